@@ -1,0 +1,50 @@
+PYTHON ?= python3.11
+ARGS ?=
+
+.PHONY: setup train test lint format benchmark lock
+
+setup: .venv/.ready
+
+train: .venv/.ready
+	.venv/bin/python -m rlhydra.train $(ARGS)
+
+test: .venv/.ready
+	.venv/bin/python -m pytest -n 2 $(ARGS)
+
+lint: .venv/.ready .venv-lint/.ready
+	.venv-lint/bin/ruff check .
+	.venv-lint/bin/ruff format --check .
+	.venv-lint/bin/mypy --python-executable .venv/bin/python
+	PYTHONPATH=. .venv-lint/bin/lint-imports
+
+format: .venv-lint/.ready
+	.venv-lint/bin/ruff check --fix-only --quiet .
+	.venv-lint/bin/ruff format .
+
+benchmark: .venv/.ready .venv-peers/.ready
+	.venv/bin/python benchmarks/speed.py --peers .venv-peers/bin/python $(ARGS)
+
+lock: .venv/.ready
+	.venv/bin/uv pip compile --quiet --no-header --no-annotate --extra test pyproject.toml \
+		-o requirements/runtime.txt
+
+.venv/bin/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info[:2] != (3, 11))' 2>/dev/null || { \
+		echo "rlhydra needs Python 3.11, the last that Reverb was built for, and '$(PYTHON)' is not it."; \
+		echo "Install it (apt install python3.11-venv, uv python install 3.11, or"; \
+		echo "conda create -n py311 python=3.11), then run: make setup PYTHON=/path/to/python3.11"; \
+		exit 1; }
+	$(PYTHON) -m venv .venv
+	.venv/bin/python -m pip install --quiet $$(grep '^uv==' requirements/runtime.txt)
+
+# Without compiled bytecode, importing TensorFlow takes three times as long.
+.venv/.ready: pyproject.toml requirements/runtime.txt | .venv/bin/uv
+	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode \
+		-r requirements/runtime.txt --editable .
+	@touch $@
+
+# TF-Agents pins a typing-extensions that linters and peers cannot live with.
+.venv-lint/.ready .venv-peers/.ready: .venv-%/.ready: requirements/%.txt | .venv/bin/uv
+	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-$*
+	.venv/bin/uv pip install --quiet --python .venv-$* -r $<
+	@touch $@

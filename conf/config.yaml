@@ -1,0 +1,46 @@
+defaults:
+  - _self_
+  - buffer: uniform
+  - compute: local
+  - agent: sac
+  - env: pendulum
+  # Values that suit this agent on this environment; tuned=none leaves them out.
+  - optional tuned: ${agent}_${env}
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+seed: 0  # every random draw of the run derives from it
+run_dir: null  # an existing one is resumed; null makes a new one under outputs/
+
+train:
+  env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
+  warmup_steps: 5000  # uniformly random steps before the first update; part of the budget
+  num_envs: ${compute.workers}  # environments over all workers
+  steps_per_iteration: 50  # steps collected between rounds of updates, over all environments
+  updates_per_step: 1.0  # gradient updates that one environment step pays for
+  policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
+
+eval:
+  every: 10_000  # environment steps between greedy evaluations; 0 means only at the end
+  episodes: 10  # episodes in one evaluation
+  num_envs: 10  # most episodes that one worker plays side by side
+  max_episode_steps: 100_000  # a longer episode fails the run instead of hanging it
+
+checkpoint:
+  every_seconds: 300  # also saved at the end and on a stop signal
+
+logging:
+  every: 1000  # environment steps between rows of metrics.jsonl
+  tensorboard: true  # mirror the rows into tensorboard/
+  progress: true  # a bar on a terminal, plain lines elsewhere
+
+hydra:
+  # rlhydra makes and fills the run directory itself, once the config has proved valid.
+  output_subdir: null
+  run:
+    dir: .
+  job:
+    chdir: false
+  help:
+    app_name: rlhydra
+    header: Train a reinforcement-learning agent, as in `python -m rlhydra.train agent=sac env=halfcheetah`.

@@ -1,0 +1,5 @@
+defaults:
+  - gym
+  - _self_
+
+id: Walker2d-v5  # the Gymnasium id

@@ -1,0 +1,57 @@
+"""Child processes that cannot outlive this one."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from rlhydra.launchers.cores import SINGLE_THREADED
+
+# Waits for its input to close, which the kernel does when we die, then kills its process group.
+_GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR2; read -r line; kill -9 0"]
+
+
+class Child:
+    """Runs a module in a process group of its own, which Ctrl-C does not reach.
+
+    The whole group, with any simulator that it started, dies when this process does.
+    """
+
+    def __init__(
+        self, module: str, arguments: Sequence[str], log: Path, env: Mapping[str, str] | None = None
+    ) -> None:
+        self.log = log
+        self.started = time.monotonic()
+        self._guard = subprocess.Popen(
+            _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
+        )
+        with log.open("ab") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, "-u", "-m", module, *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                env={**SINGLE_THREADED, **os.environ, "PYTHONPATH": python_path(), **(env or {})},
+                process_group=self._guard.pid,
+            )
+
+    def kill(self) -> None:
+        """Ends the group at once, and reaps what we started of it."""
+        if self._guard.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate()
+        self.process.wait()
+
+
+def python_path() -> str:
+    """Lets another process import what this one can, such as the user's environment."""
+    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with code {code}"

@@ -1,0 +1,39 @@
+"""A worker's process: python -m rlhydra.launchers.worker RUN_DIR INDEX."""
+
+import faulthandler
+import logging
+import os
+import signal
+import sys
+
+from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.launchers.pool import DISMISSAL
+from rlhydra.launchers.signals import STOP_SIGNALS
+from rlhydra.runs.directory import RunDirectory
+
+
+def work(directory: RunDirectory, index: int) -> None:
+    logging.basicConfig(level=logging.INFO)
+    faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
+    start_tensorflow(threads=1)
+    from rlhydra.engine.remote_worker import serve
+
+    serve(directory, index)
+
+
+def main() -> None:
+    # Stopping is the learner's decision. A handler, unlike SIG_IGN, is not passed on to children.
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)
+    signal.signal(DISMISSAL, lambda *_: sys.exit())
+    try:
+        work(RunDirectory(sys.argv[1]), int(sys.argv[2]))
+    except SystemExit as leaving:
+        if leaving.code:
+            raise
+    os._exit(0)  # threads are still blocked inside Reverb
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,3 @@
+from rlhydra.cli.main import main
+
+main()

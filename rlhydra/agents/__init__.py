@@ -1,0 +1,1 @@
+"""One module per algorithm. Config checks import this package, so it stays empty."""

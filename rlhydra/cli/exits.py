@@ -1,0 +1,22 @@
+"""How commands end when they cannot do what was asked."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rlhydra.config.composition import COMPOSITION_ERRORS, explain
+from rlhydra.errors import RlhydraError
+
+
+@contextmanager
+def short_errors() -> Iterator[None]:
+    """Exits with a message for errors that we expect; others keep their traceback."""
+    try:
+        yield
+    except (RlhydraError, *COMPOSITION_ERRORS) as error:
+        known = error if isinstance(error, RlhydraError) else explain(error)
+        print(f"Error: {known}", file=sys.stderr)
+        sys.exit(known.exit_code)
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)

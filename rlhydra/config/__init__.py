@@ -1,0 +1,1 @@
+"""From Hydra's composed config to a typed, checked one."""

@@ -1,0 +1,75 @@
+"""The edge to Hydra: overrides in, a typed config or one short error out."""
+
+import re
+from collections.abc import Sequence
+from typing import Any, cast
+
+import yaml
+from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
+from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from rlhydra.config.parsing import flatten, parse, unknown_key
+from rlhydra.config.schema import Config
+from rlhydra.errors import ConfigError
+
+CONFIG_MODULE = "rlhydra.conf"
+COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
+_OPEN_MAPPINGS = ("env.kwargs.", "env.eval_kwargs.")
+
+
+def compose_config(overrides: Sequence[str]) -> Config:
+    """The config that `python -m rlhydra.train` makes of these overrides."""
+    with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        try:
+            return from_hydra(compose("config", allow_new_keys(overrides)), overrides)
+        except COMPOSITION_ERRORS as error:
+            raise explain(error) from None
+
+
+def allow_new_keys(overrides: Sequence[str]) -> list[str]:
+    """Spares users Hydra's `+` in mappings whose keys are theirs to choose."""
+    return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
+
+
+def from_hydra(composed: DictConfig, overrides: Sequence[str]) -> Config:
+    _check_tuned_choice(overrides)
+    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
+    values = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
+    return parse(cast(dict[str, Any], values))
+
+
+def explain(error: Exception) -> ConfigError:
+    """One of `COMPOSITION_ERRORS` in a line or two."""
+    text = str(error).strip()
+    first_line = text.partition("\n")[0]
+    if isinstance(error, MissingConfigException) and error.options:
+        group, _, choice = str(error.missing_cfg_file).rpartition("/")
+        return _unknown_choice(group, choice, error.options)
+    if isinstance(error, OverrideParseException):
+        return ConfigError(f"{error.override}: not a valid override ({first_line})")
+    if isinstance(error, MissingMandatoryValue):
+        return ConfigError(f"{error.full_key}: needs a value")
+    if isinstance(error, OmegaConfBaseException):
+        return ConfigError(f"{error.full_key}: {first_line}")
+    if misspelt := re.match(r"Could not override '(.+?)'\.", text):
+        parent = getattr(error.__cause__, "parent_node", None)
+        prefix = "".join(misspelt[1].rpartition(".")[:2])
+        siblings = flatten(dict.fromkeys(parent or ()), prefix)
+        return unknown_key(misspelt[1], siblings)
+    return ConfigError(text.partition("\n\nConfig search path")[0])
+
+
+def _check_tuned_choice(overrides: Sequence[str]) -> None:
+    # The group is optional, so Hydra would pass over a misspelt choice in silence.
+    for key, _, choice in (text.partition("=") for text in overrides):
+        if key == "tuned":
+            options = GlobalHydra.instance().config_loader().get_group_options("tuned")
+            if choice not in options:
+                raise _unknown_choice(key, choice, options)
+
+
+def _unknown_choice(group: str, choice: str, options: Sequence[str]) -> ConfigError:
+    return ConfigError(f"{group}={choice}: no such choice; there are {', '.join(options)}")

@@ -1,0 +1,81 @@
+"""Converts between plain mappings, as YAML holds them, and the typed `Config`."""
+
+import difflib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any, TypeVar
+
+import msgspec
+
+from rlhydra.config.checks import check_combinations
+from rlhydra.config.schema import Agent, Component, Config
+from rlhydra.config.signatures import arguments_schema
+from rlhydra.errors import ConfigError
+
+T = TypeVar("T")
+_COMPONENTS = {"agent": Agent, "buffer": Component}
+
+
+def parse(values: Mapping[str, Any]) -> Config:
+    """Raises `ConfigError`, naming the key, unless `values` describe a possible run."""
+    nested = dict(values)
+    for group, schema in _COMPONENTS.items():
+        if isinstance(values.get(group), Mapping):
+            nested[group] = _gather_arguments(values[group], schema, group)
+    config = convert(nested, Config, known_keys=flatten(values))
+    check_combinations(config)
+    return config
+
+
+def to_plain(config: Config) -> dict[str, Any]:
+    values = msgspec.to_builtins(config)
+    for group in _COMPONENTS:
+        values[group].update(values[group].pop("arguments"))
+    return values
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The leaves of `values` under the dotted keys that a command line uses."""
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat.update(flatten(value, f"{prefix}{name}."))
+        else:
+            flat[f"{prefix}{name}"] = value
+    return flat
+
+
+def unknown_key(key: str, known_keys: Iterable[str]) -> ConfigError:
+    close = difflib.get_close_matches(key, set(known_keys) - {key}, n=1, cutoff=0.75)
+    return ConfigError(f"{key}: no such key" + (f"; did you mean {close[0]}?" if close else ""))
+
+
+def convert(
+    values: Mapping[str, Any], schema: type[T], prefix: str = "", known_keys: Iterable[str] = ()
+) -> T:
+    try:
+        return msgspec.convert(values, schema, strict=False)  # not strict, so 1e6 is a count
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        path = place.rstrip("`").lstrip(".")
+        if field := re.fullmatch(
+            r"Object (contains unknown|missing required) field `(.*)`", problem
+        ):
+            key = prefix + ".".join(filter(None, [path, field[2]]))
+            if field[1] == "contains unknown":
+                raise unknown_key(key, known_keys) from None
+            raise ConfigError(f"{key}: needs a value") from None
+        key = prefix + path
+        given = flatten(values, prefix)
+        shown = f"{key}={given[key]!r}" if key in given else key
+        raise ConfigError(f"{shown}: {problem[0].lower()}{problem[1:]}".replace("`", "")) from None
+
+
+def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> dict[str, Any]:
+    fixed = {field.encode_name for field in msgspec.structs.fields(schema)} - {"arguments"}
+    arguments = {name: value for name, value in values.items() if name not in fixed}
+    if isinstance(target := values.get("_target_"), str):
+        prefix = f"{group}."
+        typed = convert(arguments, arguments_schema(target, group), prefix, flatten(values, prefix))
+        arguments = msgspec.to_builtins(typed)
+    return {name: values[name] for name in fixed & values.keys()} | {"arguments": arguments}

@@ -1,0 +1,85 @@
+"""The shape and types of a run's config. Values and their comments are in conf/."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from rlhydra.config.types import Count, NonNegative, Positive, PositiveInt, Text
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Train(Section, frozen=True):
+    env_steps: PositiveInt
+    warmup_steps: Count
+    num_envs: PositiveInt
+    steps_per_iteration: PositiveInt
+    updates_per_step: Positive
+    policy_lag: Count
+
+
+class Eval(Section, frozen=True):
+    every: Count
+    episodes: PositiveInt
+    num_envs: PositiveInt
+    max_episode_steps: PositiveInt
+
+
+class Checkpoint(Section, frozen=True):
+    every_seconds: NonNegative
+
+
+class Logging(Section, frozen=True):
+    every: PositiveInt
+    tensorboard: bool
+    progress: bool
+
+
+class Env(Section, frozen=True):
+    id: Text
+    kwargs: dict[str, Any]
+    eval_kwargs: dict[str, Any]
+    wrappers: list[dict[str, Any]]
+    replayable: bool
+
+
+class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
+    workers: PositiveInt
+    cores: PositiveInt | None
+
+
+class Local(InProcess, frozen=True, tag="local"):
+    worker_restarts: Count
+    worker_timeout: Positive
+
+
+class Traits(Section, frozen=True):
+    actions: list[Literal["continuous", "discrete"]]
+
+
+class Component(Section, frozen=True):
+    """A class to build. Keys not named here are arguments, typed by its constructor."""
+
+    target: Text = msgspec.field(name="_target_")
+    arguments: dict[str, Any]
+
+
+class Agent(Component, frozen=True):
+    name: Text
+    traits: Traits
+    batch_size: PositiveInt
+
+
+class Config(Section, frozen=True):
+    seed: Count
+    run_dir: Text | None
+    agent: Agent
+    env: Env
+    buffer: Component
+    train: Train
+    eval: Eval
+    compute: InProcess | Local
+    checkpoint: Checkpoint
+    logging: Logging

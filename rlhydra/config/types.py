@@ -1,0 +1,17 @@
+"""Types with ranges, for the schema and for the constructors of agents and buffers."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+_LARGEST = 1e30  # rules out infinity, and fits float32
+
+Count = Annotated[int, Meta(ge=0)]
+PositiveInt = Annotated[int, Meta(ge=1)]
+Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
+NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
+Positive = Annotated[float, Meta(gt=0, le=_LARGEST)]
+UnitInterval = Annotated[float, Meta(ge=0, le=1)]
+Share = Annotated[float, Meta(gt=0, le=1)]
+Text = Annotated[str, Meta(min_length=1)]
+Layers = list[PositiveInt]

@@ -1,0 +1,80 @@
+"""The learner's view of its workers: one order out to each, exactly one answer back."""
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from rlhydra.engine.host import Host, Stopped
+from rlhydra.engine.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
+from rlhydra.engine.transport import Transport
+from rlhydra.envs.episodes import EnvState
+from rlhydra.errors import WorkerError
+
+_WAIT_SECONDS = 0.1
+_REPEAT_AFTER_SECONDS = 2.0
+
+
+class Crew:
+    """An order's answer depends on nothing but the order and the environments' states.
+
+    So a lost order, a lost answer and a replaced worker all have one cure: send it again.
+    """
+
+    def __init__(
+        self, transport: Transport, host: Host, states_of: Callable[[int], list[EnvState]]
+    ) -> None:
+        self._transport = transport
+        self._host = host
+        self._states_of = states_of
+        self._serial = 0
+        self._open: dict[int, Order] = {}
+        self._sent_at: dict[int, float] = {}
+        self._heard_at: dict[int, float] = {}
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._open)
+
+    def order(self, orders: Mapping[int, Order]) -> None:
+        self._serial += 1
+        for worker, order in orders.items():
+            self._send(worker, msgspec.structs.replace(order, serial=self._serial))
+
+    def gather(self) -> list[Any]:
+        """The answers to the open orders, in the workers' order."""
+        answers: dict[int, Any] = {}
+        while self._open:
+            if self._host.stop_requested:
+                raise Stopped
+            reply = self._transport.receive(_WAIT_SECONDS)
+            if reply is None:
+                self._host.supervise({w: self._heard_at.get(w, 0.0) for w in self._open})
+            elif self._settles_order(reply):
+                answers[reply.worker] = reply.content
+                del self._open[reply.worker]
+        return [answers[worker] for worker in sorted(answers)]
+
+    def _settles_order(self, reply: Reply) -> bool:
+        worker, content = reply.worker, reply.content
+        self._heard_at[worker] = now = time.monotonic()
+        if (order := self._open.get(worker)) is None:
+            return False
+        if isinstance(content, Heartbeat):
+            if content.idle and now - self._sent_at[worker] > _REPEAT_AFTER_SECONDS:
+                self._send(worker, order)
+            return False
+        if reply.serial != order.serial:
+            return False
+        if isinstance(content, Failure):
+            raise WorkerError(f"Worker {worker} failed.\n{content.traceback.rstrip()}")
+        if isinstance(content, NeedsStates) and isinstance(order, Collect):
+            self._send(worker, msgspec.structs.replace(order, states=self._states_of(worker)))
+            return False
+        return True
+
+    def _send(self, worker: int, order: Order) -> None:
+        self._open[worker] = order
+        self._sent_at[worker] = time.monotonic()
+        self._transport.send(worker, order)

@@ -1,0 +1,24 @@
+"""What a learner needs from the launcher that placed it."""
+
+from collections.abc import Mapping
+from typing import Protocol
+
+from rlhydra.runs.metrics import Row
+
+
+class Stopped(Exception):
+    """The run was asked to stop, and is between two iterations."""
+
+
+class Host(Protocol):
+    @property
+    def stop_requested(self) -> bool: ...
+
+    def supervise(self, last_heard: Mapping[int, float]) -> None:
+        """Called while the learner waits for these workers, last heard at these monotonic times.
+
+        May replace workers, or raise `WorkerError`.
+        """
+
+    def show(self, env_steps: int, row: Row | None) -> None:
+        """Called after every iteration, with the row of metrics if it ended in one."""

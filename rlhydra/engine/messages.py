@@ -1,0 +1,52 @@
+"""Orders from the learner, and what workers answer."""
+
+import msgspec
+import numpy as np
+
+from rlhydra.envs.episodes import EnvState, Segment
+
+
+class Collect(msgspec.Struct, tag=True):
+    iteration: int
+    steps: int  # in each environment
+    weights: list[np.ndarray] | None  # None for uniformly random actions
+    states: list[EnvState] | None = None  # attached for a worker that is new to the run
+    serial: int = 0
+
+
+class Evaluate(msgspec.Struct, tag=True):
+    episodes: list[int]
+    weights: list[np.ndarray]
+    serial: int = 0
+
+
+class Block(msgspec.Struct, tag=True):
+    segments: list[Segment]  # one for each of the worker's environments
+    abandoned_episodes: int  # those that could not be rebuilt from their states
+    seconds: float
+
+
+class Scores(msgspec.Struct, tag=True):
+    returns: list[float]
+    lengths: list[int]
+
+
+class Failure(msgspec.Struct, tag=True):
+    traceback: str
+
+
+class NeedsStates(msgspec.Struct, tag=True):
+    """The worker cannot collect until it is told where its environments stand."""
+
+
+class Heartbeat(msgspec.Struct, tag=True):
+    idle: bool  # from a worker that owes an answer, a sign that a message was lost
+
+
+Order = Collect | Evaluate
+
+
+class Reply(msgspec.Struct):
+    worker: int
+    serial: int  # of the order that it answers
+    content: Block | Scores | Failure | NeedsStates | Heartbeat

@@ -1,0 +1,116 @@
+"""Everything that a learner writes into its run directory, and reads back to resume."""
+
+import hashlib
+import logging
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents import TFAgent
+
+from rlhydra.buffers.base import Buffer
+from rlhydra.config.schema import Config
+from rlhydra.engine.board import Board
+from rlhydra.engine.building import acting_variables
+from rlhydra.engine.state import LearnerState
+from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import DivergedError
+from rlhydra.policies.saving import PolicyWriter
+from rlhydra.runs.arrays import from_bytes, to_bytes
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.metrics import MetricsFile, Row, read_rows
+
+_STATE_FILE = "learner.msgpack"
+_AGENT_PREFIX = "agent"
+log = logging.getLogger(__name__)
+
+
+class Records:
+    """Opening the records restores agent, buffer and `state` from the newest checkpoint."""
+
+    def __init__(
+        self,
+        config: Config,
+        directory: RunDirectory,
+        spaces: Spaces,
+        agent: TFAgent,
+        buffer: Buffer,
+    ) -> None:
+        self._directory = directory
+        self._agent = agent
+        self._buffer = buffer
+        self._agent_checkpoint = tf.train.Checkpoint(agent=agent)
+        self._checkpoints = Checkpoints(directory.checkpoints)
+        self._policies = PolicyWriter(agent.policy, spaces)
+        self.state = self._restore(config)
+        self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
+        self._board = None
+        if config.logging.tensorboard:
+            self._board = Board(directory.tensorboard, config, read_rows(directory.metrics_file))
+        self._publish_progress()
+
+    def write_row(self, row: Row) -> None:
+        self._metrics.write(row)
+        if self._board:
+            self._board.write(row)
+        self._publish_progress()
+
+    def save_policy(self, name: str) -> None:
+        state = self.state
+        evaluated = state.evaluated_at == state.env_steps
+        facts = self._progress() | {"eval_return": state.eval_return if evaluated else None}
+        self._policies.write(self._directory.policy / name, facts)
+
+    def save_checkpoint(self) -> None:
+        if not all(np.isfinite(v.numpy()).all() for v in self._agent.trainable_variables):
+            raise DivergedError("the weights turned NaN or infinite")
+        self.state.metrics_bytes = self._metrics.sync()
+        with self._checkpoints.writing() as folder:
+            (folder / _STATE_FILE).write_bytes(to_bytes(self.state))
+            self._agent_checkpoint.write(str(folder / _AGENT_PREFIX))
+            self._buffer.save(folder)
+        self._publish_progress()
+        self.save_policy("latest")
+
+    def weights_sha256(self) -> str:
+        digest = hashlib.sha256()
+        for variable in [*self._agent.trainable_variables, *acting_variables(self._agent)]:
+            digest.update(variable.numpy().tobytes())
+        return digest.hexdigest()
+
+    def close(self) -> None:
+        self._metrics.close()
+        if self._board:
+            self._board.close()
+
+    def _restore(self, config: Config) -> LearnerState:
+        workers = config.compute.workers
+        folder = self._checkpoints.newest()
+        if folder is None:
+            if steps := self._directory.manifest()["env_steps"]:
+                log.warning("The run reached step %d but has no checkpoint; starting again", steps)
+            weights = [variable.numpy() for variable in acting_variables(self._agent)]
+            envs = [EnvState() for _ in range(config.train.num_envs)]
+            return LearnerState(envs, [weights] * (config.train.policy_lag + 1), workers)
+        state: LearnerState = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
+        self._agent_checkpoint.read(str(folder / _AGENT_PREFIX)).assert_consumed()
+        self._buffer.load(folder)
+        log.warning("Resuming at step %d", state.env_steps)
+        if state.workers != workers:
+            log.warning(
+                "compute.workers went from %d to %d, so the result will differ from an "
+                "unbroken run's",
+                state.workers,
+                workers,
+            )
+            state.workers = workers
+        return state
+
+    def _progress(self) -> dict[str, Any]:
+        names = ("env_steps", "updates", "seconds", "eval_return")
+        return {name: getattr(self.state, name) for name in names}
+
+    def _publish_progress(self) -> None:
+        self._directory.update(**self._progress())

@@ -1,0 +1,55 @@
+"""A worker in a process of its own: finds its learner, and serves it over Reverb."""
+
+import time
+from contextlib import closing
+
+from rlhydra.engine.messages import Heartbeat, NeedsStates, Reply
+from rlhydra.engine.reverb_transport import Address, LearnerLink
+from rlhydra.engine.worker import Worker
+from rlhydra.runs.directory import RunDirectory
+
+_HEARTBEAT_SECONDS = 1.0
+
+
+class RemoteWorker:
+    def __init__(self, directory: RunDirectory, index: int, address: Address) -> None:
+        self._directory = directory
+        self._index = index
+        self._address = address
+        self._worker = Worker(directory.config(), address.spaces, index, self._while_busy)
+        self._link = LearnerLink(address, index)
+        self._next_heartbeat = 0.0
+
+    def serve(self) -> None:
+        """Returns when this learner has left."""
+        last: Reply | None = None
+        with closing(self._worker), closing(self._link):
+            self._beat(idle=True)
+            while True:
+                order = self._link.receive(_HEARTBEAT_SECONDS)
+                if order is None:
+                    if Address.read(self._directory.address_file) != self._address:
+                        return
+                    self._beat(idle=True)
+                elif last is None or order.serial > last.serial:
+                    reply = Reply(self._index, order.serial, self._worker.serve(order))
+                    self._link.send(reply)
+                    if not isinstance(reply.content, NeedsStates):
+                        last = reply
+                elif order.serial == last.serial:  # the answer may have been lost
+                    self._link.send(last)
+
+    def _while_busy(self) -> None:
+        if time.monotonic() >= self._next_heartbeat:
+            self._beat(idle=False)
+
+    def _beat(self, idle: bool) -> None:
+        self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+        if not self._link.backed_up:
+            self._link.send(Reply(self._index, 0, Heartbeat(idle)))
+
+
+def serve(directory: RunDirectory, index: int) -> None:
+    while (address := Address.read(directory.address_file)) is None:
+        time.sleep(0.05)
+    RemoteWorker(directory, index, address).serve()

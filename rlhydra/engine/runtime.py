@@ -1,0 +1,52 @@
+"""Starts TensorFlow so that results depend neither on the number of cores nor on timing."""
+
+import contextlib
+import functools
+import io
+import operator
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from rlhydra.errors import RlhydraError
+
+_MOST_THREADS = 8  # an update has no more branches that could run side by side
+
+
+def import_tensorflow() -> None:
+    """Imports TensorFlow and TF-Agents without their notices."""
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    with contextlib.redirect_stderr(io.StringIO()):
+        import tensorflow  # noqa: F401
+        import tf_agents  # noqa: F401
+
+
+def start_tensorflow(threads: int) -> None:
+    """Call before the first operation. `threads` operations may then run side by side."""
+    import_tensorflow()
+    import tensorflow as tf
+
+    try:
+        # Splitting one operation over threads would tie the order of its sums to the core count.
+        tf.config.threading.set_intra_op_parallelism_threads(1)
+    except RuntimeError:
+        raise RlhydraError(
+            "TensorFlow already runs in this process with other thread settings, which would "
+            "change the result. Train in a new process."
+        ) from None
+    with contextlib.suppress(RuntimeError):  # fixed by an earlier run; affects speed only
+        tf.config.threading.set_inter_op_parallelism_threads(min(threads, _MOST_THREADS))
+        for gpu in tf.config.list_physical_devices("GPU"):
+            tf.config.experimental.set_memory_growth(gpu, True)
+
+    # AddN starts from whichever input no other operation still holds, which depends on thread
+    # timing, and float addition is not associative. So gradients are summed pair by pair, and
+    # the optimiser pass that would merge such pairs into an AddN again is off.
+    from tensorflow.python.ops import gen_math_ops
+
+    gen_math_ops.add_n = _add_in_order
+    tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
+
+
+def _add_in_order(inputs: Sequence[Any], name: str | None = None) -> Any:
+    return functools.reduce(operator.add, inputs)

@@ -1,0 +1,39 @@
+"""The arithmetic of a run: who steps what, how much, and when things fall due."""
+
+from fractions import Fraction
+
+from rlhydra.config.schema import Train
+
+
+def crossed(before: int, now: int, every: int) -> bool:
+    """Whether a multiple of `every` lies in (before, now]. Never, if `every` is 0."""
+    return every > 0 and now // every > before // every
+
+
+def share(count: int, parts: int, part: int) -> range:
+    """Splits range(count) into nearly equal consecutive parts."""
+    return range(count * part // parts, count * (part + 1) // parts)
+
+
+class Budget:
+    """Environments step together, so step counts are rounded up to a multiple of their number."""
+
+    def __init__(self, train: Train) -> None:
+        self._num_envs = train.num_envs
+        self.env_steps = self._rounded(train.env_steps)
+        self._warmup_steps = self._rounded(train.warmup_steps)
+        self._iteration_steps = self._rounded(train.steps_per_iteration)
+        self._updates_per_step = Fraction(str(train.updates_per_step))
+
+    def warming_up(self, env_steps: int) -> bool:
+        return env_steps < self._warmup_steps
+
+    def next_steps_per_env(self, env_steps: int) -> int:
+        end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
+        return min(self._iteration_steps, end - env_steps) // self._num_envs
+
+    def updates_paid(self, env_steps: int) -> int:
+        return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step)
+
+    def _rounded(self, steps: int) -> int:
+        return -(-steps // self._num_envs) * self._num_envs

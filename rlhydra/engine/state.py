@@ -1,0 +1,38 @@
+"""The learner's own part of a checkpoint."""
+
+import msgspec
+import numpy as np
+
+from rlhydra.envs.episodes import EnvState
+
+
+class Tally(msgspec.Struct):
+    """Ratios that build up between two rows of metrics: means, speeds and shares alike."""
+
+    sums: dict[str, tuple[float, float]] = {}
+
+    def add(self, name: str, amount: float, per: float = 1.0) -> None:
+        total, base = self.sums.get(name, (0.0, 0.0))
+        self.sums[name] = (total + amount, base + per)
+
+    def take(self) -> dict[str, float]:
+        ratios = {name: total / base for name, (total, base) in sorted(self.sums.items()) if base}
+        self.sums = {}
+        return ratios
+
+
+class LearnerState(msgspec.Struct):
+    envs: list[EnvState]
+    weights: list[list[np.ndarray]]  # of the last policy_lag + 1 iterations, oldest first
+    workers: int
+    iteration: int = 0
+    env_steps: int = 0
+    updates: int = 0
+    seconds: float = 0.0
+    evaluated_at: int = 0  # environment steps
+    logged_at: int = 0
+    eval_return: float | None = None
+    best_return: float | None = None
+    tally: Tally = msgspec.field(default_factory=Tally)
+    metrics_bytes: int = 0  # how much of metrics.jsonl this state accounts for
+    warned_of_abandoning: bool = False

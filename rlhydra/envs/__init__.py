@@ -1,0 +1,1 @@
+"""Environments: making them, describing their spaces, stepping and rebuilding them."""

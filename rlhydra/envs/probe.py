@@ -1,0 +1,36 @@
+"""The checks that need the environment itself, made before any process starts."""
+
+import logging
+from contextlib import closing
+
+import numpy as np
+
+from rlhydra.config.schema import Config
+from rlhydra.envs.factory import make_env
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import ConfigError
+
+log = logging.getLogger(__name__)
+
+
+def probe(config: Config) -> Spaces:
+    with closing(make_env(config.env)) as env:
+        spaces = Spaces.of(env)
+        if spaces.action.kind not in config.agent.traits.actions:
+            raise ConfigError(
+                f"agent={config.agent.name} cannot serve the {spaces.action.kind} actions "
+                f"of {config.env.id}"
+            )
+        if config.env.replayable:
+            once, again = (spaces.split(env.reset(seed=0)[0]) for _ in range(2))
+            if not all(map(np.array_equal, once, again)):
+                log.warning(
+                    "%s gives different observations for the same reset(seed=...), so this run "
+                    "cannot be reproduced. Draw random numbers from self.np_random.",
+                    config.env.id,
+                )
+    if config.env.eval_kwargs:
+        with closing(make_env(config.env, evaluation=True)) as env:
+            if Spaces.of(env) != spaces:
+                raise ConfigError("env.eval_kwargs: these change the observation or action space")
+    return spaces

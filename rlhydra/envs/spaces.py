@@ -1,0 +1,118 @@
+"""An environment's spaces as plain data, and conversions between its values and an agent's.
+
+Between the environment and the agent an observation is a flat list of arrays, its leaves.
+Agents act in [-1, 1] on every axis, or by an index from 0.
+"""
+
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar
+
+import gymnasium
+import msgspec
+import numpy as np
+
+from rlhydra.errors import ConfigError, EnvError
+
+
+class Leaf(msgspec.Struct, frozen=True):
+    path: tuple[str | int, ...]  # keys of Dict spaces and positions in Tuple spaces
+    shape: tuple[int, ...]
+    dtype: str  # float32; uint8 where the space is; int32 for a Discrete space
+    choices: tuple[int, int] | None = None  # a Discrete space's first and last value
+
+    @property
+    def name(self) -> str:
+        return "observation" + "".join(f"[{key!r}]" for key in self.path)
+
+
+class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
+    kind: ClassVar[str] = "continuous"
+    shape: tuple[int, ...]
+    dtype: str
+    low: tuple[float, ...]
+    high: tuple[float, ...]
+
+    @functools.cached_property
+    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
+        return np.array(self.low), np.array(self.high)
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return rng.uniform(-1, 1, (count, len(self.low))).astype(np.float32)
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        low, high = self.bounds
+        scaled = (high + low) / 2 + actions * ((high - low) / 2)
+        bounded = np.minimum(np.maximum(scaled, low), high)
+        return bounded.astype(self.dtype).reshape(len(actions), *self.shape)
+
+
+class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
+    kind: ClassVar[str] = "discrete"
+    count: int
+    start: int
+
+    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        return rng.integers(self.count, size=count, dtype=np.int32)
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        return actions.astype(np.int64) + self.start
+
+
+class Spaces(msgspec.Struct, frozen=True):
+    leaves: tuple[Leaf, ...]
+    action: Continuous | Discrete
+
+    @classmethod
+    def of(cls, env: gymnasium.Env) -> "Spaces":
+        return cls(tuple(_leaves(env.observation_space, ())), _action(env.action_space))
+
+    def split(self, observation: Any) -> list[np.ndarray]:
+        """Copies of an observation's leaves, since environments may reuse their arrays."""
+        arrays = []
+        for leaf in self.leaves:
+            try:
+                value = observation
+                for key in leaf.path:
+                    value = value[key]
+                array = np.array(value, leaf.dtype)
+            except (LookupError, TypeError, ValueError) as error:
+                raise EnvError(f"{leaf.name} does not fit its space: {error!r}") from None
+            if array.shape != leaf.shape:
+                raise EnvError(
+                    f"{leaf.name} has shape {array.shape}, but its space says {leaf.shape}"
+                )
+            arrays.append(array)
+        return arrays
+
+    def nest(self, values: Sequence[Any]) -> Any:
+        """One value per leaf, in the observation's own dicts and tuples."""
+        return _nest([(leaf.path, value) for leaf, value in zip(self.leaves, values, strict=True)])
+
+
+def _nest(entries: list[tuple[tuple[str | int, ...], Any]]) -> Any:
+    if not entries[0][0]:
+        return entries[0][1]
+    groups: dict[str | int, list[Any]] = {}
+    for path, value in entries:
+        groups.setdefault(path[0], []).append((path[1:], value))
+    children = {key: _nest(group) for key, group in groups.items()}
+    return children if isinstance(entries[0][0][0], str) else tuple(children.values())
+
+
+def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Leaf]:
+    if isinstance(space, gymnasium.spaces.Box):
+        yield Leaf(path, space.shape, "uint8" if space.dtype == np.uint8 else "float32")
+    else:
+        raise ConfigError(f"env: no agent can observe {space}; use a Box")
+
+
+def _action(space: gymnasium.Space) -> Continuous | Discrete:
+    if isinstance(space, gymnasium.spaces.Discrete):
+        return Discrete(int(space.n), int(space.start))
+    if not isinstance(space, gymnasium.spaces.Box) or space.dtype.kind != "f":
+        raise ConfigError(f"env: no agent can act in {space}; use a Box of floats or a Discrete")
+    if not space.is_bounded():
+        raise ConfigError(f"env: actions need finite bounds, but the space is {space}")
+    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
+    return Continuous(space.shape, space.dtype.name, low, high)

@@ -1,0 +1,27 @@
+"""Errors whose message is all that a user needs, so they are shown without a traceback."""
+
+
+class RlhydraError(Exception):
+    exit_code = 1
+
+
+class ConfigError(RlhydraError):
+    """The request cannot be run as it stands. The message names the key."""
+
+    exit_code = 2
+
+
+class RunDirectoryError(RlhydraError):
+    """A run directory is taken, damaged or not what it was said to be."""
+
+
+class EnvError(RlhydraError):
+    """An environment returned something that cannot be learned from."""
+
+
+class WorkerError(RlhydraError):
+    """A worker raised, hung or kept dying. The learner's state is still sound."""
+
+
+class DivergedError(RlhydraError):
+    """The learner's numbers are no longer finite, so its state must not be saved."""

@@ -1,0 +1,1 @@
+"""TF-Agents networks whose initial weights come from a given random stream."""

@@ -1,0 +1,80 @@
+"""Checkpoint folders: written whole or not at all, verified before use, the last two kept."""
+
+import json
+import logging
+import shutil
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.files import replacing_folder, write_json
+
+_KEPT = 2
+_CHECKSUMS = "checksums.json"
+log = logging.getLogger(__name__)
+
+
+class Checkpoints:
+    def __init__(self, root: Path) -> None:
+        self._root = root
+
+    def folders(self) -> list[Path]:
+        """Complete checkpoints, oldest first."""
+        found = (path for path in self._root.glob("*") if path.name.isdigit())
+        return sorted(found, key=lambda path: int(path.name))
+
+    @contextmanager
+    def writing(self) -> Iterator[Path]:
+        """Yields a folder to fill, which becomes the newest checkpoint."""
+        older = self.folders()
+        number = int(older[-1].name) + 1 if older else 1
+        with replacing_folder(self._root / f"{number:06d}") as folder:
+            yield folder
+            write_json(folder / _CHECKSUMS, _checksums(folder))
+        for stale in self.folders()[:-_KEPT]:
+            # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
+            shutil.rmtree(stale.rename(stale.with_name(f".{stale.name}.partial")))
+        for leftover in self._root.glob(".*.partial"):
+            shutil.rmtree(leftover)
+
+    def newest(self) -> Path | None:
+        """The newest sound checkpoint, or None if there never was one."""
+        damaged: list[Path] = []
+        for folder in reversed(self.folders()):
+            if _is_sound(folder):
+                for path in damaged:
+                    log.warning("Checkpoint %s is damaged; going back to %s", path, folder.name)
+                    aside = path.with_name(f"{path.name}.damaged")
+                    shutil.rmtree(aside, ignore_errors=True)
+                    path.rename(aside)
+                return folder
+            damaged.append(folder)
+        if damaged:
+            raise RunDirectoryError(
+                f"Every checkpoint in {self._root} is damaged. Restore one from a backup, "
+                "or choose a new run_dir to start again."
+            )
+        return None
+
+
+def _is_sound(folder: Path) -> bool:
+    try:
+        return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
+    except (FileNotFoundError, ValueError):
+        return False
+
+
+def _checksums(folder: Path) -> dict[str, int]:
+    # Hidden files are the file system's or a file browser's, not ours.
+    files = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != _CHECKSUMS)
+    return {str(path.relative_to(folder)): _crc32(path) for path in files}
+
+
+def _crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 22):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum

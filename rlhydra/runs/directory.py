@@ -1,0 +1,167 @@
+"""A run directory: its layout, its config, its manifest and its one writer."""
+
+import fcntl
+import itertools
+import json
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import yaml
+
+from rlhydra.config.changes import check_resumable
+from rlhydra.config.parsing import parse, to_plain
+from rlhydra.config.schema import Config
+from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.files import write_json, write_text
+from rlhydra.runs.provenance import provenance
+
+FORMAT_VERSION = 1
+_LOCK_PATIENCE_SECONDS = 2.0  # a killed writer takes a moment to let go
+
+
+class RunDirectory:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser().absolute()
+        self.config_file = self.path / "config.yaml"
+        self.manifest_file = self.path / "run.json"
+        self.metrics_file = self.path / "metrics.jsonl"
+        self.tensorboard = self.path / "tensorboard"
+        self.checkpoints = self.path / "checkpoints"
+        self.policy = self.path / "policy"
+        self.logs = self.path / "logs"
+        self.learner_log = self.logs / "learner.log"
+        self.address_file = self.path / ".learner-address"
+        self._lock_file = self.path / ".lock"
+
+    @classmethod
+    def for_config(cls, config: Config) -> "RunDirectory":
+        """The config's `run_dir`, or a new directory that no other run can have."""
+        if config.run_dir is not None:
+            return cls(config.run_dir)
+        label = re.sub(r"[^\w.-]+", "-", f"{config.agent.name}_{config.env.id}")[:100]
+        return cls(new_directory(label))
+
+    def worker_log(self, index: int) -> Path:
+        return self.logs / f"worker-{index}.log"
+
+    def exists(self) -> bool:
+        return self.manifest_file.exists()
+
+    def config(self) -> Config:
+        try:
+            values = yaml.safe_load(self.config_file.read_bytes())
+        except (OSError, yaml.YAMLError) as error:
+            raise RunDirectoryError(f"Cannot read {self.config_file}: {error}") from None
+        if not isinstance(values, dict):
+            raise RunDirectoryError(f"{self.config_file} holds no config")
+        return parse(values | {"run_dir": str(self.path)})
+
+    def manifest(self) -> dict[str, Any]:
+        try:
+            manifest = json.loads(self.manifest_file.read_bytes())
+            version = manifest["format_version"]
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise RunDirectoryError(f"Cannot read {self.manifest_file}: {error}") from None
+        if version > FORMAT_VERSION:
+            raise RunDirectoryError(
+                f"{self.path} has format {version}, and this rlhydra reads up to "
+                f"{FORMAT_VERSION}. Upgrade rlhydra."
+            )
+        return dict(manifest)
+
+    def update(self, **fields: Any) -> None:
+        """Changes the manifest. The caller holds the lock."""
+        write_json(self.manifest_file, self.manifest() | fields)
+
+    def check_accepts(self, config: Config) -> None:
+        """Raises unless `config` may start or resume here. Writes nothing."""
+        if self.exists():
+            self.manifest()
+            check_resumable(self.config(), self._placed(config))
+        elif self.path.exists() and not self.path.is_dir():
+            raise RunDirectoryError(f"run_dir: {self.path} is a file")
+        elif taken := [path.name for path in self._outputs() if path.exists()]:
+            raise RunDirectoryError(
+                f"run_dir: {self.path} has no run.json, but holds {', '.join(taken)}, "
+                "which a new run would overwrite"
+            )
+
+    def is_finished(self, config: Config) -> bool:
+        """Whether the run has ended at the budget of `config`."""
+        if not self.exists():
+            return False
+        manifest = self.manifest()
+        return manifest["status"] == "finished" and manifest["env_steps"] >= config.train.env_steps
+
+    def prepare(self, config: Config) -> None:
+        """Makes this a pending run of `config`. The caller holds the lock."""
+        self.check_accepts(config)
+        self.logs.mkdir(exist_ok=True)
+        text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
+        if self.exists():
+            self.update(status="pending", error=None, weights_sha256=None)
+            write_text(self.config_file, text)
+            return
+        write_text(self.config_file, text)
+        manifest = {"format_version": FORMAT_VERSION, "status": "pending"}
+        manifest |= {"env_steps": 0, "updates": 0}
+        manifest |= dict.fromkeys(["eval_return", "weights_sha256", "error"])
+        write_json(self.manifest_file, manifest | provenance(Path.cwd()))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Makes this process the only writer. The kernel lets go however it ends."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            file = self._lock_file.open("a")
+        except OSError as error:
+            raise RunDirectoryError(f"run_dir: cannot write to {self.path}: {error}") from None
+        with file:
+            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+            while not _try_lock(file, fcntl.LOCK_EX):
+                if time.monotonic() > deadline:
+                    raise RunDirectoryError(f"{self.path} is in use by another process")
+                time.sleep(0.05)
+            yield
+
+    def _placed(self, config: Config) -> Config:
+        return msgspec.structs.replace(config, run_dir=str(self.path))
+
+    def _outputs(self) -> list[Path]:
+        outputs = [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]
+        # With our lock file beside it, a lone config is what a kill inside `prepare` left.
+        return outputs if self._lock_file.exists() else [self.config_file, *outputs]
+
+
+def new_directory(label: str) -> Path:
+    """Creates outputs/DATE/TIME_label, numbered if that is taken."""
+    stem = f"outputs/{time.strftime('%Y-%m-%d/%H-%M-%S')}_{label}"
+    for attempt in itertools.count(1):
+        path = Path(stem if attempt == 1 else f"{stem}_{attempt}")
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RunDirectoryError(f"Cannot create {path.parent}: {error}") from None
+        try:
+            path.mkdir()
+        except FileExistsError:
+            continue
+        break
+    return path
+
+
+def _try_lock(file: Any, mode: int) -> bool:
+    try:
+        fcntl.flock(file, mode | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    except OSError as error:
+        raise RunDirectoryError(
+            f"Cannot lock {file.name} ({error.strerror}). Use a file system that supports flock."
+        ) from None
+    return True

@@ -1,0 +1,60 @@
+"""Writes that leave either the old content or the new, whenever the process dies."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+
+def write_text(path: Path, text: str) -> None:
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        _sync(partial)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, values: Any) -> None:
+    write_text(path, json.dumps(values, indent=2, allow_nan=False) + "\n")
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yields an empty folder, which takes the place of `path` once it is complete on disk."""
+    partial = path.with_name(f".{path.name}.partial")
+    shutil.rmtree(partial, ignore_errors=True)
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        for entry in (*partial.rglob("*"), partial):
+            _sync(entry)
+        if path.exists():
+            shutil.rmtree(_set_aside(path), ignore_errors=True)
+            path.rename(_set_aside(path))
+        partial.rename(path)
+        _sync(path.parent)
+        shutil.rmtree(_set_aside(path), ignore_errors=True)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def current_folder(path: Path) -> Path:
+    """`path`, or its last content if `replacing_folder` died between its two renames."""
+    return _set_aside(path) if not path.exists() and _set_aside(path).exists() else path
+
+
+def _set_aside(path: Path) -> Path:
+    return path.with_name(f".{path.name}.previous")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

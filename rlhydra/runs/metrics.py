@@ -1,0 +1,42 @@
+"""metrics.jsonl: one flat, strict JSON row per line."""
+
+import json
+import os
+from pathlib import Path
+
+from rlhydra.errors import RunDirectoryError
+
+Row = dict[str, float]
+
+
+class MetricsFile:
+    """Appends rows after the first `valid_bytes`, dropping those that a checkpoint never saw."""
+
+    def __init__(self, path: Path, valid_bytes: int) -> None:
+        size = path.stat().st_size if path.exists() else 0
+        if size < valid_bytes:
+            raise RunDirectoryError(
+                f"{path} has {size} bytes, but the checkpoint counts on {valid_bytes}. "
+                "Restore the file, or choose a new run_dir."
+            )
+        self._file = path.open("ab")
+        self._file.truncate(valid_bytes)
+
+    def write(self, row: Row) -> None:
+        self._file.write(json.dumps(row, allow_nan=False).encode() + b"\n")
+        self._file.flush()
+
+    def sync(self) -> int:
+        """Forces the rows to disk, and returns their size in bytes."""
+        os.fsync(self._file.fileno())
+        return os.fstat(self._file.fileno()).st_size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The complete rows; a live or killed run may have left half of one at the end."""
+    if not path.exists():
+        return []
+    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
