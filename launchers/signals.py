@@ -1,17 +1,20 @@
 """Turns stop signals into a request that the learner honours between iterations."""
 
 import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
+_ECHO_SECONDS = 1.0  # wrappers such as timeout deliver one signal twice
 
 
 @dataclass
 class StopRequest:
     received: signal.Signals | None = None
+    at: float = 0.0
 
 
 @contextmanager
@@ -19,8 +22,11 @@ def stop_signals() -> Iterator[StopRequest]:
     request = StopRequest()
 
     def note(number: int, frame: FrameType | None) -> None:
-        request.received = request.received or signal.Signals(number)
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C again quits without saving
+        if request.received is None:
+            request.received, request.at = signal.Signals(number), time.monotonic()
+        elif number == signal.SIGINT and time.monotonic() - request.at > _ECHO_SECONDS:
+            signal.signal(number, signal.SIG_DFL)  # Ctrl-C again quits without saving
+            signal.raise_signal(number)
 
     previous = {number: signal.getsignal(number) for number in STOP_SIGNALS}
     for number, handler in previous.items():

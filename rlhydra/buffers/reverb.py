@@ -35,7 +35,8 @@ class ReverbBuffer(Buffer):
         self._start()
 
     def __len__(self) -> int:
-        return int(self._table.info.current_size)
+        # Asked of the server, which swaps the table that it was given for the one it restores.
+        return int(self._client.server_info(_TIMEOUT_MS // 1000)[_TABLE].current_size)
 
     def add(self, segments: Sequence[Segment]) -> None:
         with self._client.trajectory_writer(1, validate_items=False) as writer:
@@ -86,14 +87,14 @@ class ReverbBuffer(Buffer):
         self._scratch.cleanup()
 
     def _start(self) -> None:
-        self._table = reverb.Table(
+        table = reverb.Table(
             _TABLE,
             sampler=reverb.selectors.Uniform(),
             remover=reverb.selectors.Fifo(),
             max_size=self._capacity,
             rate_limiter=reverb.rate_limiters.MinSize(1),
         )
-        self._server = start_server([self._table], str(self._link))
+        self._server = start_server([table], str(self._link))
         self._client = connect(LOOPBACK, self._server.port)
 
     def _turn_link(self, folder: Path) -> None:

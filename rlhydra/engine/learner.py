@@ -17,7 +17,7 @@ from rlhydra.engine.schedules import Budget, crossed, share
 from rlhydra.engine.transport import Transport
 from rlhydra.engine.updater import Updater
 from rlhydra.envs.episodes import EnvState
-from rlhydra.errors import WorkerError
+from rlhydra.errors import ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
 
@@ -116,7 +116,11 @@ class Learner:
     def _update(self) -> None:
         state = self._state
         owed = self._budget.updates_paid(state.env_steps) - state.updates
-        if owed == 0 or len(self._buffer) == 0:
+        if owed == 0:
+            return
+        if len(self._buffer) == 0:  # the updates stay owed
+            if self._spent():
+                raise ConfigError("train.env_steps ends before the buffer has a whole transition")
             return
         started = time.monotonic()
         sums = self._updater.run(owed, stream(self._config.seed, "batches", state.updates))

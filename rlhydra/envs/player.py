@@ -35,7 +35,7 @@ class Player:
         observation, reward, terminated, truncated, _ = self._env.step(env_action)
         self.steps += 1
         self._observe(observation)
-        if np.size(reward) != 1 or not math.isfinite(reward):
+        if np.asarray(reward).size != 1 or not math.isfinite(reward):
             raise EnvError(f"the reward at step {self.steps} of an episode is {reward}")
         self.playing = not (terminated or truncated)
         return Outcome(self.observation, float(reward), bool(terminated), bool(truncated))

@@ -110,9 +110,9 @@ def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Lea
 def _action(space: gymnasium.Space) -> Continuous | Discrete:
     if isinstance(space, gymnasium.spaces.Discrete):
         return Discrete(int(space.n), int(space.start))
-    if not isinstance(space, gymnasium.spaces.Box) or space.dtype.kind != "f":
+    if not isinstance(space, gymnasium.spaces.Box) or space.low.dtype.kind != "f":
         raise ConfigError(f"env: no agent can act in {space}; use a Box of floats or a Discrete")
     if not space.is_bounded():
         raise ConfigError(f"env: actions need finite bounds, but the space is {space}")
     low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-    return Continuous(space.shape, space.dtype.name, low, high)
+    return Continuous(space.shape, space.low.dtype.name, low, high)

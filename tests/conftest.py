@@ -1,0 +1,32 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from rlhydra.engine.runtime import start_tensorflow
+
+start_tensorflow(threads=2)
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+
+
+def pytest_terminal_summary(terminalreporter):
+    if _unexcused_skips(terminalreporter):
+        terminalreporter.write_line("FAILED: no test may skip when RLHYDRA_NO_SKIPS is set")
+
+
+def pytest_sessionfinish(session):
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if reporter and _unexcused_skips(reporter):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def _unexcused_skips(reporter):
+    return os.environ.get("RLHYDRA_NO_SKIPS") and reporter.stats.get("skipped")

@@ -1,0 +1,111 @@
+"""Ways to start tiny runs and to look at what they left."""
+
+import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from rlhydra.config.composition import compose_config
+from rlhydra.engine.messages import Collect
+from rlhydra.engine.worker import Worker
+from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.probe import probe
+from rlhydra.launchers.learner import run_here
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.metrics import read_rows
+
+REPOSITORY = Path(__file__).parent.parent
+TINY = [
+    "env=gym",
+    "env.id=toy_envs:Drift-v0",
+    "agent.hidden=[16]",
+    "agent.batch_size=16",
+    "train.env_steps=600",
+    "train.warmup_steps=100",
+    "train.num_envs=2",
+    "train.steps_per_iteration=20",
+    "eval.every=300",
+    "eval.episodes=3",
+    "logging.every=100",
+    "compute=inprocess",
+    "run_dir=run",
+]
+
+
+def tiny(*overrides):
+    """TINY, with later overrides replacing earlier ones of the same key."""
+    return list({text.partition("=")[0]: text for text in [*TINY, *overrides]}.values())
+
+
+def configure(*overrides):
+    return compose_config(tiny(*overrides))
+
+
+def train(*overrides, exit_code=0):
+    config = configure(*overrides)
+    assert run_here(config) == exit_code
+    return RunDirectory(config.run_dir)
+
+
+@functools.cache
+def unbroken(*overrides):
+    """A finished run to compare others with. Do not change it."""
+    assert "FAULT" not in os.environ
+    return train(*overrides, f"run_dir={tempfile.mkdtemp(dir=Path.cwd())}")
+
+
+def command(*arguments, module="rlhydra.train", **variables):
+    return subprocess.run(
+        [sys.executable, "-m", module, *map(str, arguments)],
+        env=os.environ | variables,
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+
+
+def rows(run):
+    return read_rows(run.metrics_file)
+
+
+def result(run):
+    """Everything about a finished run that must not depend on timing."""
+    manifest = run.manifest()
+    assert manifest["status"] == "finished", manifest
+    timeless = [
+        {key: value for key, value in row.items() if not key.startswith(("seconds", "speed/"))}
+        for row in rows(run)
+    ]
+    return manifest["weights_sha256"], timeless
+
+
+def make_worker(*overrides):
+    config = configure(*overrides)
+    return Worker(config, probe(config), 0, lambda: None)
+
+
+def random_segments(worker, steps, iteration=0, envs=1):
+    block = worker.serve(Collect(iteration, steps, None, [EnvState() for _ in range(envs)]))
+    return block.segments
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"not within {seconds} s"
+        time.sleep(0.05)
+    return value
+
+
+def strays():
+    """Live processes, other than this one, that were started in the test's folder."""
+    return [
+        process
+        for process in psutil.process_iter(["cwd", "cmdline"])
+        if process.info["cwd"] == str(Path.cwd()) and process.pid != os.getpid()
+    ]

@@ -1,0 +1,97 @@
+import re
+import sys
+
+import pytest
+import yaml
+from support import REPOSITORY, command, configure
+
+from rlhydra.config.changes import check_resumable
+from rlhydra.config.composition import compose_config
+from rlhydra.config.parsing import parse, to_plain
+from rlhydra.errors import ConfigError
+
+YAML_FILES = sorted((REPOSITORY / "conf").rglob("*.yaml"))
+
+
+@pytest.mark.parametrize("path", YAML_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_every_config_composes_and_explains_its_keys(path):
+    group, name = path.parent.name, path.stem
+    overrides = {"conf": [], "env": [f"env={name}", "env.id=X"]}.get(group, [f"{group}={name}"])
+    if group == "tuned" and name != "none":
+        overrides = "agent={} env={}".format(*name.rsplit("_", 1)).split()
+        assert compose_config(overrides) != compose_config([*overrides, "tuned=none"])
+    config = compose_config(overrides)
+    assert parse(yaml.safe_load(yaml.safe_dump(to_plain(config)))) == config
+    ours = path.read_text().partition("\nhydra:")[0]
+    assert [line for line in re.findall(r"(?m)^ *\w+: .*", ours) if "#" not in line] == []
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("agent.gama=0.9", "agent.gama: no such key; did you mean agent.gamma?"),
+        ("+agent.gama=0.9", "agent.gama: no such key; did you mean agent.gamma?"),
+        ("+train.envsteps=9", "train.envsteps: no such key; did you mean train.env_steps?"),
+        ("sed=1", "sed: no such key; did you mean seed?"),
+        ("agent=sax", "agent=sax: no such choice; there are"),
+        ("tuned=sac_pendulm", "tuned=sac_pendulm: no such choice"),
+        ("agent.gamma=1.5", "agent.gamma=1.5: expected float <= 1.0"),
+        ("agent.gamma=nan", "agent.gamma=nan"),
+        ("agent.learning_rate=inf", "agent.learning_rate=inf"),
+        ("agent.learning_rate=fast", "agent.learning_rate='fast': expected float"),
+        ("agent.hidden=[64,0]", "agent.hidden[1]: expected int >= 1"),
+        ("agent.batch_size=true", "agent.batch_size=True: expected int"),
+        ("train.env_steps=2500.5", "train.env_steps=2500.5: expected int"),
+        ("train.env_steps=100", "train.env_steps=100 ends before the first update"),
+        ("seed=-1", "seed=-1: expected int >= 0"),
+        ("seed=${nowhere}", "seed: Interpolation key 'nowhere' not found"),
+        ("buffer.capacity=10", "buffer.capacity=10 cannot hold agent.batch_size"),
+        ("compute.workers=3", "train.num_envs=2 leaves some of compute.workers=3"),
+        ("agent._target_=nowhere.Agent", "agent._target_: there is no module 'nowhere'"),
+        ("~agent.tau", "agent.tau: needs a value"),
+        ("env.id=???", "env.id: needs a value"),
+        ("env.wrappers=[{size:1}]", "env.wrappers[0]: needs a _target_"),
+        ("seed=[", "seed=[: not a valid override"),
+    ],
+)
+def test_a_bad_override_gets_one_line_that_names_the_key(override, message):
+    with pytest.raises(ConfigError) as raised:
+        configure(override)
+    assert message in str(raised.value)
+    assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])
+def test_a_count_may_be_written_as_people_write_it(text):
+    config = configure(f"train.env_steps={text}", f"buffer.capacity={text}")
+    assert (
+        repr((config.train.env_steps, config.buffer.arguments["capacity"])) == "(1000000, 1000000)"
+    )
+
+
+@pytest.mark.parametrize("argument", ["agent.gamma=2", "agent.gama=2", "env=gym", "--help"])
+def test_errors_and_help_need_no_tensorflow_and_leave_nothing(argument, tmp_path):
+    done = command(argument, PYTHONPROFILEIMPORTTIME="1", PYTHONPATH=":".join(sys.path))
+    assert done.returncode == (0 if argument == "--help" else 2)
+    assert "hydra" in done.stderr
+    assert "tensorflow" not in done.stderr
+    assert "Traceback" not in done.stderr
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_resuming_allows_a_larger_budget_and_other_placement_or_logging():
+    changes = [
+        "train.env_steps=700",
+        "compute=local",
+        "logging.every=7",
+        "checkpoint.every_seconds=1",
+    ]
+    check_resumable(configure(), configure(*changes))
+    with pytest.raises(ConfigError) as raised:
+        check_resumable(configure(), configure(*changes, "seed=1", "env.kwargs.length=5"))
+    assert re.findall(r"  (\S+): (.*)", str(raised.value)) == [
+        ("env.kwargs.length", "unset -> 5"),
+        ("seed", "0 -> 1"),
+    ]
+    with pytest.raises(ConfigError, match=r"train.env_steps: 600 -> 500"):
+        check_resumable(configure(), configure("train.env_steps=500"))

@@ -1,0 +1,131 @@
+"""Small environments whose right answers are known, and faults that strike at an exact step."""
+
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+def register(cls):
+    gymnasium.register(f"{cls.__name__}-v0", cls)
+    return cls
+
+
+@register
+class Counter(gymnasium.Env):
+    """Observes (episode, step) and pays 1 a step. Reuses its array, as real ones do."""
+
+    observation_space = Box(0, np.inf, (2,))
+    action_space = Box(-1, 1, (1,))
+
+    def __init__(self, length=3, terminates=False):
+        self.length, self.terminates = length, terminates
+        self.position = np.array([-1, 0], np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position[:] = self.position[0] + 1, 0
+        return self.position, {}
+
+    def step(self, action):
+        self.position[1] += 1
+        over = self.position[1] == self.length
+        return self.position, 1.0, over and self.terminates, over and not self.terminates, {}
+
+
+@register
+class ShortOrLong(Counter):
+    """Instances take turns at lasting 1 step and 100."""
+
+    lengths = itertools.cycle([1, 100])
+
+    def __init__(self):
+        super().__init__(next(self.lengths), terminates=True)
+
+
+@register
+class Drift(gymnasium.Env):
+    """A noisy point that is paid for staying near `centre`. Checks its actions' bounds.
+
+    The variable FAULT="step:what" strikes once an instance has made that many steps.
+    """
+
+    observation_space = Box(-np.inf, np.inf, (2,))
+    action_space = Box(np.float32([-0.2, 0]), np.float32([0.2, 10]))
+    seeds = []  # noqa: RUF012 - of every reset in this process
+
+    def __init__(self, length=37, centre=0.0, evaluation=False, seeded=True, sleep=0.0):
+        self.length, self.centre, self.evaluation = length, centre, evaluation
+        self.seeded, self.sleep = seeded, sleep
+        self.lifetime = 0
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed if self.seeded else None)
+        self.seeds.append(seed)
+        self.point, self.steps = self.np_random.normal(size=2), 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.point += self.push(action) + self.np_random.normal(0, 0.05, 2)
+        self.steps += 1
+        self.lifetime += 1
+        time.sleep(self.sleep)
+        distance = float(np.abs(self.point).sum())
+        outcome = [self.observe(), -distance, distance > 4, self.steps == self.length, {}]
+        when, _, what = os.environ.get("FAULT", "").partition(":")
+        if when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation"):
+            strike(what.removesuffix("@evaluation"), outcome)
+        return tuple(outcome)
+
+    def push(self, action):
+        return np.array([action[0], (action[1] - 5) / 25])
+
+    def observe(self):
+        return self.point + self.centre
+
+
+def strike(what, outcome):
+    if what.endswith("-once"):  # for faults that a replacement worker would meet again
+        if Path("struck").exists():
+            return
+        Path("struck").touch()
+    match what.removesuffix("-once").split("-"):
+        case ["self", name]:
+            os.kill(os.getpid(), signal.Signals[name])
+        case ["parent", name]:
+            subprocess.Popen(["sleep", "600"])  # stands for a simulator
+            os.kill(os.getppid(), signal.Signals[name])
+        case ["raise"]:
+            raise ZeroDivisionError("the simulator broke")
+        case ["hang"]:
+            time.sleep(600)
+        case ["nan", "observation"]:
+            outcome[0] = np.array([np.nan, 0])
+        case ["nan", "reward"]:
+            outcome[1] = np.nan
+        case ["huge", "reward"]:
+            outcome[1] = 1e30
+        case ["wrong", "shape"]:
+            outcome[0] = np.zeros(3)
+        case _:
+            raise NotImplementedError(what)
+
+
+def _die_in_the_middle_of(checkpoint):
+    def watch(event, arguments):
+        if event == "open" and str(arguments[0]).endswith(f".{checkpoint}.partial/replay.bin"):
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(watch)
+
+
+if checkpoint := os.environ.get("DIE_SAVING"):
+    _die_in_the_middle_of(checkpoint)
