@@ -6,6 +6,8 @@ defaults:
   - env: pendulum
   # Values that suit this agent on this environment; tuned=none leaves them out.
   - optional tuned: ${agent}_${env}
+  - experiment: null  # a whole recipe, laid over everything above
+  - override hydra/sweeper: grid
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -39,6 +41,8 @@ hydra:
   output_subdir: null
   run:
     dir: .
+  sweep:
+    dir: outputs/${now:%Y-%m-%d/%H-%M-%S_sweep_%f}
   job:
     chdir: false
   help:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import sys
 import time
 from collections.abc import Iterator
@@ -95,7 +96,7 @@ def summary(directory: RunDirectory) -> str:
         lines.append(f"Evaluation return: {run['eval_return']:,.1f}")
     lines.append(f"Run directory: {directory.path}")
     if run["status"] == "interrupted":
-        lines.append("To go on, repeat the command with that directory as run_dir.")
+        lines.append(f"To go on: rlhydra resume {shlex.quote(str(directory.path))}")
     return "\n".join(lines)
 
 

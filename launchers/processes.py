@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from rlhydra.launchers.cores import SINGLE_THREADED
@@ -22,9 +22,8 @@ class Child:
     """
 
     def __init__(
-        self, module: str, arguments: Sequence[str], log: Path, env: Mapping[str, str] | None = None
+        self, module: str, arguments: Sequence[str], log: Path, cwd: str | None = None
     ) -> None:
-        self.log = log
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
@@ -35,7 +34,8 @@ class Child:
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**SINGLE_THREADED, **os.environ, "PYTHONPATH": python_path(), **(env or {})},
+                env={**SINGLE_THREADED, **os.environ, "PYTHONPATH": python_path()},
+                cwd=cwd,
                 process_group=self._guard.pid,
             )
 
@@ -46,6 +46,17 @@ class Child:
                 os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.communicate()
         self.process.wait()
+
+
+def end_children(children: Sequence[Child], number: signal.Signals, seconds: float) -> None:
+    """Signals them, and kills whatever is left after `seconds`."""
+    for child in children:
+        child.process.send_signal(number)
+    deadline = time.monotonic() + seconds
+    for child in children:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            child.process.wait(max(0, deadline - time.monotonic()))
+        child.kill()
 
 
 def python_path() -> str:

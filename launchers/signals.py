@@ -16,6 +16,10 @@ class StopRequest:
     received: signal.Signals | None = None
     at: float = 0.0
 
+    @property
+    def exit_code(self) -> int:
+        return 128 + self.received if self.received else 0
+
 
 @contextmanager
 def stop_signals() -> Iterator[StopRequest]:

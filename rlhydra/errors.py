@@ -15,6 +15,10 @@ class RunDirectoryError(RlhydraError):
     """A run directory is taken, damaged or not what it was said to be."""
 
 
+class SlurmError(RlhydraError):
+    """SLURM is missing, silent, or refused a request."""
+
+
 class EnvError(RlhydraError):
     """An environment returned something that cannot be learned from."""
 

@@ -1,4 +1,4 @@
-"""Starts and reaches Reverb servers. Reverb has no authentication, so they stay on loopback."""
+"""Starts and reaches Reverb servers. Having no authentication, they default to loopback."""
 
 import ctypes
 import os
@@ -16,12 +16,16 @@ _SO_ATTACH_FILTER = 26
 _INTERFACE_INDEX = 0xFFFFF008  # where a socket filter finds a packet's interface
 
 
-def start_server(tables: Sequence[reverb.Table], checkpoints: str) -> reverb.Server:
+def start_server(
+    tables: Sequence[reverb.Table], checkpoints: str, public: bool = False
+) -> reverb.Server:
     """`checkpoints` is the folder that the server loads from at start, and saves to if asked."""
     with socket.socket() as probe:
         probe.bind((LOOPBACK, 0))
         port = probe.getsockname()[1]
     server = reverb.Server(tables, port, reverb.checkpointers.DefaultCheckpointer(checkpoints))
+    if public:
+        return server
     listeners = [
         connection.fd
         for connection in psutil.Process().net_connections("tcp")

@@ -1,28 +1,48 @@
-"""python -m rlhydra.train agent=sac env=halfcheetah [overrides]"""
+"""python -m rlhydra.train agent=sac env=halfcheetah [-m] [overrides]"""
 
 import os
 import sys
 
 import hydra
+import msgspec
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
+from hydra.core.plugins import Plugins
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
+from hydra_plugins.rlhydra_sweepers import GridSweeper, TuneSweeper
 from rlhydra.cli.exits import short_errors
-from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, from_hydra
+from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices, from_hydra
+from rlhydra.errors import ConfigError
 
 
 @hydra.main(config_path=f"pkg://{CONFIG_MODULE}", config_name="config", version_base="1.3")
 def _train(composed: DictConfig) -> None:
-    with short_errors():
-        config = from_hydra(composed, HydraConfig.get().overrides.task)
-        from rlhydra.launchers.learner import run_here  # after the checks, which need no NumPy
+    settings = HydraConfig.get()
+    if settings.mode == RunMode.MULTIRUN:  # our own sweepers start runs without coming here
+        from rlhydra.launchers.single import run_for_hydra_launcher
 
-        sys.exit(run_here(config))
+        config = from_hydra(composed)
+        run_dir = config.run_dir or settings.runtime.output_dir
+        run_for_hydra_launcher(msgspec.structs.replace(config, run_dir=run_dir))
+        return
+    with short_errors():
+        check_choices(GlobalHydra.instance().config_loader(), settings.overrides.task)
+        for group, default in (("hydra/launcher", "basic"), ("hydra/sweeper", "grid")):
+            if settings.runtime.choices[group] != default:
+                raise ConfigError(f"{group}: Hydra ignores it unless you add -m")
+        config = from_hydra(composed)
+        from rlhydra.launchers.single import launch_one  # after the checks, which need no NumPy
+
+        sys.exit(launch_one(config))
 
 
 def main() -> None:
     sys.argv[1:] = allow_new_keys(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra leaves its errors to short_errors
+    for sweeper in (GridSweeper, TuneSweeper):  # Hydra's own scan misses an editable install
+        Plugins.instance().register(sweeper)
     with short_errors():
         _train()
 

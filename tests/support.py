@@ -1,6 +1,8 @@
 """Ways to start tiny runs and to look at what they left."""
 
+import contextlib
 import functools
+import json
 import os
 import subprocess
 import sys
@@ -42,6 +44,13 @@ def tiny(*overrides):
     return list({text.partition("=")[0]: text for text in [*TINY, *overrides]}.values())
 
 
+def tiny_sweep(*overrides):
+    return [
+        "-m",
+        *(text for text in tiny("hydra.sweep.dir=sweep", *overrides) if text != "run_dir=run"),
+    ]
+
+
 def configure(*overrides):
     return compose_config(tiny(*overrides))
 
@@ -59,14 +68,42 @@ def unbroken(*overrides):
     return train(*overrides, f"run_dir={tempfile.mkdtemp(dir=Path.cwd())}")
 
 
-def command(*arguments, module="rlhydra.train", **variables):
+def command(*arguments, module="rlhydra.train", prefix=(), **variables):
     return subprocess.run(
-        [sys.executable, "-m", module, *map(str, arguments)],
+        [*prefix, sys.executable, "-m", module, *map(str, arguments)],
         env=os.environ | variables,
         capture_output=True,
         text=True,
         timeout=400,
     )
+
+
+def succeeds(*arguments, **options):
+    done = command(*arguments, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def status(directory, **options):
+    return json.loads(succeeds("status", directory, "--json", module="rlhydra", **options))
+
+
+def states(directory, **options):
+    return [run["status"] for run in status(directory, **options)]
+
+
+@contextlib.contextmanager
+def in_background(*arguments, **variables):
+    line = [sys.executable, "-m", "rlhydra.train", *arguments]
+    with subprocess.Popen(line, env=os.environ | variables) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def modification_times(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*")}
 
 
 def rows(run):
@@ -94,11 +131,11 @@ def random_segments(worker, steps, iteration=0, envs=1):
     return block.segments
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=200):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"not within {seconds} s"
-        time.sleep(0.05)
+        time.sleep(0.2)
     return value
 
 

@@ -10,7 +10,7 @@ from rlhydra.config.composition import compose_config
 from rlhydra.config.parsing import parse, to_plain
 from rlhydra.errors import ConfigError
 
-YAML_FILES = sorted((REPOSITORY / "conf").rglob("*.yaml"))
+YAML_FILES = [REPOSITORY / "conf/config.yaml", *sorted(REPOSITORY.glob("conf/*/*.yaml"))]
 
 
 @pytest.mark.parametrize("path", YAML_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
@@ -95,3 +95,24 @@ def test_resuming_allows_a_larger_budget_and_other_placement_or_logging():
     ]
     with pytest.raises(ConfigError, match=r"train.env_steps: 600 -> 500"):
         check_resumable(configure(), configure("train.env_steps=500"))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ('compute.partition="a\nb"', "compute.partition="),
+        ("compute.sbatch.array=1-5", "compute.sbatch.array: rlhydra relies on its own value"),
+        ("compute.worker_job.time_minutes=2", "compute.worker_job.time_minutes=2 leaves no time"),
+    ],
+)
+def test_a_job_that_could_not_work_is_refused(override, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        configure("compute=slurm_distributed", override)
+
+
+def test_a_users_file_that_a_built_in_one_would_hide_is_an_error(tmp_path):
+    (tmp_path / "mine/agent").mkdir(parents=True)
+    (tmp_path / "mine/agent/sac.yaml").write_text("gamma: 0.5")
+    done = command("--config-dir", "mine")
+    assert done.returncode == 2
+    assert "agent/sac.yaml has the name of a built-in config" in done.stderr

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from support import result, rows, train, unbroken
+from support import modification_times, result, rows, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, WorkerError
@@ -65,14 +65,11 @@ def copy():
 
 
 def test_a_finished_run_is_left_untouched_also_by_a_changed_config(copy):
-    def files():
-        return {path: path.stat().st_mtime_ns for path in copy.path.rglob("*")}
-
-    before = files()
+    before = modification_times(copy.path)
     train()
     with pytest.raises(ConfigError, match=r"agent.gamma: 0.99 -> 0.9\n"):
         train("agent.gamma=0.9")
-    assert files() == before
+    assert modification_times(copy.path) == before
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: b"\xff" + data[1:]])

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -55,15 +56,16 @@ class Drift(gymnasium.Env):
     """A noisy point that is paid for staying near `centre`. Checks its actions' bounds.
 
     The variable FAULT="step:what" strikes once an instance has made that many steps.
+    FAULT_IN narrows it to processes whose command line matches.
     """
 
     observation_space = Box(-np.inf, np.inf, (2,))
     action_space = Box(np.float32([-0.2, 0]), np.float32([0.2, 10]))
     seeds = []  # noqa: RUF012 - of every reset in this process
 
-    def __init__(self, length=37, centre=0.0, evaluation=False, seeded=True, sleep=0.0):
+    def __init__(self, length=37, centre=0.0, evaluation=False, seeded=True, sleep=0.0, bonus=0.0):
         self.length, self.centre, self.evaluation = length, centre, evaluation
-        self.seeded, self.sleep = seeded, sleep
+        self.seeded, self.sleep, self.bonus = seeded, sleep, bonus
         self.lifetime = 0
 
     def reset(self, *, seed=None, options=None):
@@ -79,9 +81,16 @@ class Drift(gymnasium.Env):
         self.lifetime += 1
         time.sleep(self.sleep)
         distance = float(np.abs(self.point).sum())
-        outcome = [self.observe(), -distance, distance > 4, self.steps == self.length, {}]
+        outcome = [
+            self.observe(),
+            self.bonus - distance,
+            distance > 4,
+            self.steps == self.length,
+            {},
+        ]
         when, _, what = os.environ.get("FAULT", "").partition(":")
-        if when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation"):
+        aimed = re.search(os.environ.get("FAULT_IN", ""), " ".join(sys.argv))
+        if when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation") and aimed:
             strike(what.removesuffix("@evaluation"), outcome)
         return tuple(outcome)
 
@@ -93,11 +102,13 @@ class Drift(gymnasium.Env):
 
 
 def strike(what, outcome):
-    if what.endswith("-once"):  # for faults that a replacement worker would meet again
-        if Path("struck").exists():
+    words = what.split("-")
+    if limit := {"once": 1, "twice": 2}.get(words[-1]):  # or a replacement would meet it again
+        if (count := len(list(Path().glob("struck*")))) == limit:
             return
-        Path("struck").touch()
-    match what.removesuffix("-once").split("-"):
+        Path(f"struck{count + 1}").touch()
+        words.pop()
+    match words:
         case ["self", name]:
             os.kill(os.getpid(), signal.Signals[name])
         case ["parent", name]:

@@ -8,6 +8,18 @@ _FREE_SECTIONS = ("run_dir", "logging", "checkpoint", "compute")
 _BUDGET = "train.env_steps"
 
 
+def is_free(key: str) -> bool:
+    return key.split(".")[0] in _FREE_SECTIONS
+
+
+def identity(config: Config) -> str:
+    """Equal for two configs if they describe the same run, up to its budget."""
+    values = flatten(to_plain(config))
+    return repr(
+        [(key, values[key]) for key in sorted(values) if not is_free(key) and key != _BUDGET]
+    )
+
+
 def check_resumable(stored: Config, requested: Config) -> None:
     before, after = flatten(to_plain(stored)), flatten(to_plain(requested))
     refused = [
@@ -15,7 +27,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         for key in sorted(before.keys() | after.keys())
         # Compared as text, so that a NaN equals itself.
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
-        and key.split(".")[0] not in _FREE_SECTIONS
+        and not is_free(key)
         and not (key == _BUDGET and after[key] > before[key])
     ]
     if refused:

@@ -1,7 +1,14 @@
 """Rules that involve more than one key."""
 
-from rlhydra.config.schema import Config
+import re
+
+from rlhydra.config.schema import Config, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
+
+_OUR_SBATCH_OPTIONS = {
+    *("job-name", "array", "output", "error", "signal", "no-requeue", "wait", "parsable"),
+    *("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "time", "clusters"),
+}
 
 
 def check_combinations(config: Config) -> None:
@@ -29,3 +36,20 @@ def check_combinations(config: Config) -> None:
     for position, wrapper in enumerate(config.env.wrappers):
         if not isinstance(wrapper.get("_target_"), str):
             raise ConfigError(f"env.wrappers[{position}]: needs a _target_ that names the wrapper")
+    if isinstance(compute := config.compute, Slurm):
+        _check_job("compute", compute, compute.signal_seconds)
+    if isinstance(compute, SlurmDistributed):
+        _check_job("compute.worker_job", compute.worker_job, compute.signal_seconds)
+
+
+def _check_job(prefix: str, job: Slurm | WorkerJob, signal_seconds: int) -> None:
+    if job.time_minutes * 60 <= signal_seconds:
+        raise ConfigError(
+            f"{prefix}.time_minutes={job.time_minutes} leaves no time before the signal to save, "
+            f"at compute.signal_seconds={signal_seconds}"
+        )
+    for option in job.sbatch:
+        if not re.fullmatch(r"[a-z][\w-]*", option):
+            raise ConfigError(f"{prefix}.sbatch: {option!r} is not the name of an sbatch option")
+        if option.replace("_", "-") in _OUR_SBATCH_OPTIONS:
+            raise ConfigError(f"{prefix}.sbatch.{option}: rlhydra relies on its own value for this")

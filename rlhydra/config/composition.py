@@ -2,29 +2,38 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 import yaml
 from hydra import compose, initialize_config_module
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from rlhydra import conf
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
-CONFIG_MODULE = "rlhydra.conf"
+CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
-_OPEN_MAPPINGS = ("env.kwargs.", "env.eval_kwargs.")
+_OPEN_MAPPINGS = (
+    "env.kwargs.",
+    "env.eval_kwargs.",
+    "compute.sbatch.",
+    "compute.worker_job.sbatch.",
+)
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides."""
     with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
         try:
-            return from_hydra(compose("config", allow_new_keys(overrides)), overrides)
+            check_choices(GlobalHydra.instance().config_loader(), overrides)
+            return from_hydra(compose("config", allow_new_keys(overrides)))
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
 
@@ -34,8 +43,7 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
     return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
 
 
-def from_hydra(composed: DictConfig, overrides: Sequence[str]) -> Config:
-    _check_tuned_choice(overrides)
+def from_hydra(composed: DictConfig) -> Config:
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     values = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     return parse(cast(dict[str, Any], values))
@@ -62,13 +70,21 @@ def explain(error: Exception) -> ConfigError:
     return ConfigError(text.partition("\n\nConfig search path")[0])
 
 
-def _check_tuned_choice(overrides: Sequence[str]) -> None:
-    # The group is optional, so Hydra would pass over a misspelt choice in silence.
+def check_choices(loader: ConfigLoader, overrides: Sequence[str]) -> None:
+    """Refuses the two cases in which Hydra would ignore a user's file in silence."""
     for key, _, choice in (text.partition("=") for text in overrides):
-        if key == "tuned":
-            options = GlobalHydra.instance().config_loader().get_group_options("tuned")
-            if choice not in options:
-                raise _unknown_choice(key, choice, options)
+        # The group is optional, so a misspelt choice would count as none.
+        if key == "tuned" and choice not in (options := loader.get_group_options("tuned")):
+            raise _unknown_choice(key, choice, options)
+    built_in = Path(conf.__file__).parent
+    for source in loader.get_sources():
+        if source.scheme() == "file" and Path(source.path).resolve() != built_in.resolve():
+            for name in (path.relative_to(built_in) for path in built_in.glob("*/*.yaml")):
+                if Path(source.path, name).exists():
+                    raise ConfigError(
+                        f"{Path(source.path, name)} has the name of a built-in config, "
+                        "which would win; rename it"
+                    )
 
 
 def _unknown_choice(group: str, choice: str, options: Sequence[str]) -> ConfigError:

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlhydra.config.types import Count, NonNegative, Positive, PositiveInt, Text
+from rlhydra.config.types import Count, Line, NonNegative, Positive, PositiveInt, Text
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -55,6 +55,43 @@ class Local(InProcess, frozen=True, tag="local"):
     worker_timeout: Positive
 
 
+class WorkerJob(Section, frozen=True):
+    partition: Line | None
+    account: Line | int | None
+    qos: Line | None
+    constraint: Line | None
+    time_minutes: PositiveInt
+    cpus: PositiveInt
+    memory_gb: Positive | None
+    setup: list[str]
+    sbatch: dict[str, Line | int | float | bool]
+
+
+class Slurm(Local, frozen=True, tag="slurm"):
+    partition: Line | None
+    account: Line | int | None
+    qos: Line | None
+    constraint: Line | None
+    time_minutes: PositiveInt
+    cpus: PositiveInt
+    gpus: Count
+    memory_gb: Positive | None
+    setup: list[str]
+    sbatch: dict[str, Line | int | float | bool]
+    signal_seconds: PositiveInt
+    max_parallel: PositiveInt
+    retries: Count
+    wait: bool
+    dry_run: bool
+
+
+class SlurmDistributed(Slurm, frozen=True, tag="slurm_distributed"):
+    address: Line | None
+    meet_timeout: Positive
+    learner_timeout: Positive
+    worker_job: WorkerJob
+
+
 class Traits(Section, frozen=True):
     actions: list[Literal["continuous", "discrete"]]
 
@@ -80,6 +117,6 @@ class Config(Section, frozen=True):
     buffer: Component
     train: Train
     eval: Eval
-    compute: InProcess | Local
+    compute: InProcess | Local | Slurm | SlurmDistributed
     checkpoint: Checkpoint
     logging: Logging

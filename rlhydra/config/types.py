@@ -14,4 +14,5 @@ Positive = Annotated[float, Meta(gt=0, le=_LARGEST)]
 UnitInterval = Annotated[float, Meta(ge=0, le=1)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
+Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z")]  # a line break would end an sbatch option
 Layers = list[PositiveInt]

@@ -32,7 +32,7 @@ class Actor:
         first = np.array([player.steps == 0 for player in players])
         inputs = [first, *leaves] if key is None else [first, *leaves, key]
         graph = self._graph(len(players), key is None)
-        # The public call spends three times as long on matching arguments as the network takes.
+        # The public call matches its arguments anew each time, which doubles the cost.
         actions = graph._call_flat([tf.constant(x) for x in inputs], graph.captured_inputs).numpy()
         if not np.isfinite(actions).all():
             raise DivergedError("the policy's action is NaN or infinite")

@@ -19,7 +19,7 @@ def train(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -
     """Trains from the newest checkpoint to the end; returns the final weights' SHA-256."""
     with ExitStack() as stack:
         # First, so that workers get ready while the update graph is traced.
-        transport = stack.enter_context(closing(_transport(config, directory, spaces)))
+        transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
         agent = build_agent(config, spaces)
         buffer = stack.enter_context(closing(build_buffer(config, spaces)))
         updater = Updater(agent, buffer)
@@ -28,8 +28,8 @@ def train(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -
         return records.weights_sha256()
 
 
-def _transport(config: Config, directory: RunDirectory, spaces: Spaces) -> Transport:
+def _transport(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> Transport:
     workers = config.compute.workers
     if isinstance(config.compute, Local):
-        return ReverbTransport(workers, spaces, directory.address_file)
+        return ReverbTransport(workers, spaces, directory.address_file, host.public_address)
     return DirectTransport([Worker(config, spaces, i, lambda: None) for i in range(workers)])

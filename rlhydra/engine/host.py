@@ -11,6 +11,8 @@ class Stopped(Exception):
 
 
 class Host(Protocol):
+    public_address: str | None  # at which workers on other machines reach the learner
+
     @property
     def stop_requested(self) -> bool: ...
 

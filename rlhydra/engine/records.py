@@ -55,7 +55,8 @@ class Records:
         self._metrics.write(row)
         if self._board:
             self._board.write(row)
-        self._publish_progress()
+        latest = {"train_return": row["train/return"]} if "train/return" in row else {}
+        self._directory.update(**self._progress(), **latest)
 
     def save_policy(self, name: str) -> None:
         state = self.state

@@ -46,12 +46,15 @@ class Address(msgspec.Struct, frozen=True):
 class ReverbTransport:
     """The learner's end."""
 
-    def __init__(self, workers: int, spaces: Spaces, address_file: Path) -> None:
-        names = Address(LOOPBACK, 0, secrets.token_hex(8), spaces)
+    def __init__(
+        self, workers: int, spaces: Spaces, address_file: Path, public_address: str | None
+    ) -> None:
+        names = Address(public_address or LOOPBACK, 0, secrets.token_hex(8), spaces)
         self._replies = _queue(names.table(), 100_000)
         orders = [_queue(names.table(worker), 2) for worker in range(workers)]
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as no_checkpoints:
-            self._server = start_server([self._replies, *orders], no_checkpoints)
+            tables = [self._replies, *orders]
+            self._server = start_server(tables, no_checkpoints, public=public_address is not None)
         self._client = connect(LOOPBACK, self._server.port)
         self._address = msgspec.structs.replace(names, port=self._server.port)
         self._address_file = address_file

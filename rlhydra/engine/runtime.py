@@ -2,38 +2,43 @@
 
 import contextlib
 import functools
-import io
+import gc
 import operator
 import os
+import sys
 from collections.abc import Sequence
 from typing import Any
 
 from rlhydra.errors import RlhydraError
+from rlhydra.imports import quiet_imports
 
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
 
 
 def import_tensorflow() -> None:
     """Imports TensorFlow and TF-Agents without their notices."""
-    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-    with contextlib.redirect_stderr(io.StringIO()):
+    with quiet_imports():
         import tensorflow  # noqa: F401
         import tf_agents  # noqa: F401
 
 
 def start_tensorflow(threads: int) -> None:
     """Call before the first operation. `threads` operations may then run side by side."""
+    fresh = "tf_agents" not in sys.modules
     import_tensorflow()
+    if fresh:
+        gc.freeze()  # modules stay for good; visiting them slows every collection and the exit
     import tensorflow as tf
 
     try:
         # Splitting one operation over threads would tie the order of its sums to the core count.
         tf.config.threading.set_intra_op_parallelism_threads(1)
     except RuntimeError:
-        raise RlhydraError(
-            "TensorFlow already runs in this process with other thread settings, which would "
-            "change the result. Train in a new process."
-        ) from None
+        if os.environ.get("TF_NUM_INTRAOP_THREADS") != "1":
+            raise RlhydraError(
+                "TensorFlow already runs in this process with other thread settings, which "
+                "would change the result. Train in a new process."
+            ) from None
     with contextlib.suppress(RuntimeError):  # fixed by an earlier run; affects speed only
         tf.config.threading.set_inter_op_parallelism_threads(min(threads, _MOST_THREADS))
         for gpu in tf.config.list_physical_devices("GPU"):

@@ -9,6 +9,7 @@ from hydra.utils import get_object
 
 from rlhydra.config.schema import Env
 from rlhydra.errors import ConfigError
+from rlhydra.imports import quiet_imports
 
 
 def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
@@ -41,7 +42,8 @@ def _find_spec(env_id: str) -> gymnasium.envs.registration.EnvSpec:
     module, _, name = env_id.rpartition(":")
     try:
         if module:
-            importlib.import_module(module)
+            with quiet_imports():
+                importlib.import_module(module)
         return gymnasium.spec(name)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):

@@ -1,6 +1,7 @@
 """The checks that need the environment itself, made before any process starts."""
 
 import logging
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
@@ -11,6 +12,23 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 
 log = logging.getLogger(__name__)
+
+
+def check_envs(configs: Sequence[Config]) -> list[Spaces | None]:
+    """Refuses a bad config before it has a directory, making each environment only once.
+
+    Any other error gives None: it recurs inside the run, which keeps its traceback.
+    """
+    found: dict[str, Spaces | None] = {}
+    keys = [repr((config.env, config.agent.traits)) for config in configs]
+    for key, config in zip(keys, configs, strict=True):
+        try:
+            found[key] = found[key] if key in found else probe(config)
+        except ConfigError:
+            raise
+        except Exception:
+            found[key] = None
+    return [found[key] for key in keys]
 
 
 def probe(config: Config) -> Spaces:

@@ -1,12 +1,9 @@
 """A run directory: its layout, its config, its manifest and its one writer."""
 
-import fcntl
 import itertools
 import json
 import re
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +15,21 @@ from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.files import write_json, write_text
+from rlhydra.runs.locks import Lock
 from rlhydra.runs.provenance import provenance
 
 FORMAT_VERSION = 1
-_LOCK_PATIENCE_SECONDS = 2.0  # a killed writer takes a moment to let go
+_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+class Job(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    idle_requeues: int = 0  # in a row, without a step made
+
+    @property
+    def workers_name(self) -> str:
+        return f"rlhydra-workers-{self.id}"
 
 
 class RunDirectory:
@@ -36,7 +44,11 @@ class RunDirectory:
         self.logs = self.path / "logs"
         self.learner_log = self.logs / "learner.log"
         self.address_file = self.path / ".learner-address"
-        self._lock_file = self.path / ".lock"
+        self.heartbeat_file = self.path / ".learner-heartbeat"
+        self.console_log = self.logs / "console.log"
+        self.lock = Lock(self.path / ".lock")  # held by the one writer
+        self._job_file = self.path / "job.json"
+        self._cancellation_file = self.path / ".cancelled"
 
     @classmethod
     def for_config(cls, config: Config) -> "RunDirectory":
@@ -54,7 +66,7 @@ class RunDirectory:
 
     def config(self) -> Config:
         try:
-            values = yaml.safe_load(self.config_file.read_bytes())
+            values = yaml.load(self.config_file.read_bytes(), _YAML_LOADER)
         except (OSError, yaml.YAMLError) as error:
             raise RunDirectoryError(f"Cannot read {self.config_file}: {error}") from None
         if not isinstance(values, dict):
@@ -103,31 +115,42 @@ class RunDirectory:
         self.check_accepts(config)
         self.logs.mkdir(exist_ok=True)
         text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
+        budget = config.train.env_steps
         if self.exists():
-            self.update(status="pending", error=None, weights_sha256=None)
+            self.update(status="pending", budget=budget, error=None, weights_sha256=None)
             write_text(self.config_file, text)
             return
         write_text(self.config_file, text)
         manifest = {"format_version": FORMAT_VERSION, "status": "pending"}
-        manifest |= {"env_steps": 0, "updates": 0}
+        manifest |= {"budget": budget, "env_steps": 0, "updates": 0}
         manifest |= dict.fromkeys(["eval_return", "weights_sha256", "error"])
         write_json(self.manifest_file, manifest | provenance(Path.cwd()))
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """Makes this process the only writer. The kernel lets go however it ends."""
+    def job(self) -> Job | None:
+        """The SLURM job that it was last given to."""
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            file = self._lock_file.open("a")
-        except OSError as error:
-            raise RunDirectoryError(f"run_dir: cannot write to {self.path}: {error}") from None
-        with file:
-            deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
-            while not _try_lock(file, fcntl.LOCK_EX):
-                if time.monotonic() > deadline:
-                    raise RunDirectoryError(f"{self.path} is in use by another process")
-                time.sleep(0.05)
-            yield
+            return msgspec.json.decode(self._job_file.read_bytes(), type=Job)
+        except FileNotFoundError:
+            return None
+
+    def record_job(self, job: Job) -> None:
+        # Not in the manifest, which belongs to the job from the moment that it is submitted.
+        self.path.mkdir(parents=True, exist_ok=True)
+        write_json(self._job_file, msgspec.to_builtins(job))
+
+    def cancellation(self) -> str | None:
+        """Why the run must not be started or requeued, if it must not."""
+        try:
+            return self._cancellation_file.read_text()
+        except FileNotFoundError:
+            return None
+
+    def mark_cancelled(self, reason: str) -> None:
+        write_text(self._cancellation_file, reason)
+
+    def forget_launch(self) -> None:
+        self._job_file.unlink(missing_ok=True)
+        self._cancellation_file.unlink(missing_ok=True)
 
     def _placed(self, config: Config) -> Config:
         return msgspec.structs.replace(config, run_dir=str(self.path))
@@ -135,7 +158,7 @@ class RunDirectory:
     def _outputs(self) -> list[Path]:
         outputs = [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]
         # With our lock file beside it, a lone config is what a kill inside `prepare` left.
-        return outputs if self._lock_file.exists() else [self.config_file, *outputs]
+        return outputs if self.lock.path.exists() else [self.config_file, *outputs]
 
 
 def new_directory(label: str) -> Path:
@@ -153,15 +176,3 @@ def new_directory(label: str) -> Path:
             continue
         break
     return path
-
-
-def _try_lock(file: Any, mode: int) -> bool:
-    try:
-        fcntl.flock(file, mode | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    except OSError as error:
-        raise RunDirectoryError(
-            f"Cannot lock {file.name} ({error.strerror}). Use a file system that supports flock."
-        ) from None
-    return True

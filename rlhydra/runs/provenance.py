@@ -24,6 +24,7 @@ def provenance(working_directory: Path) -> dict[str, Any]:
     changes = _git(working_directory, "status", "--porcelain", "--untracked-files=no")
     return {
         "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "working_directory": str(working_directory),
         "git_commit": _git(working_directory, "rev-parse", "HEAD"),
         "git_dirty": None if changes is None else bool(changes),
     }

@@ -1,0 +1,51 @@
+"""A prepared run's learner as a child process: python -m rlhydra.launchers.background RUN_DIR."""
+
+import faulthandler
+import sys
+from pathlib import Path
+
+from rlhydra.cli.exits import short_errors
+from rlhydra.launchers.processes import Child, describe_exit
+from rlhydra.runs.directory import RunDirectory
+
+_LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
+
+
+def start_learner(run: RunDirectory, cores: int | None = None) -> Child:
+    # Where the run was first started, for the user's modules and relative paths.
+    folder = run.manifest()["working_directory"]
+    arguments = [str(run.path), *([str(cores)] if cores else [])]
+    cwd = folder if Path(folder).is_dir() else None
+    return Child("rlhydra.launchers.background", arguments, run.console_log, cwd)
+
+
+def crashed(run: RunDirectory) -> bool:
+    """Whether a learner that has exited did so without recording how."""
+    return run.manifest()["status"] in ("pending", "running")
+
+
+def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
+    """Says on a crashed learner's behalf what became of it."""
+    if run.lock.is_held() or not crashed(run):
+        return
+    with run.lock.held():
+        if stopping:  # the signal came before the learner had its handlers
+            run.update(status="interrupted")
+        else:
+            last_words = run.console_log.read_text(errors="replace")[-4000:]
+            error = f"{last_words}\nThe learner {describe_exit(exit_code)}; see {run.logs}"
+            run.update(status="failed", error=error.strip())
+
+
+def main() -> None:
+    from rlhydra.launchers.learner import run_here
+
+    faulthandler.enable()
+    path, *cores = sys.argv[1:]
+    with short_errors():
+        config = RunDirectory(path).config()
+        sys.exit(run_here(config, int(cores[0]) if cores else None, _LOCK_PATIENCE_SECONDS))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""One composed config, sent where its compute group says."""
+
+import os
+import signal
+from pathlib import Path
+
+import msgspec
+
+from rlhydra.config.schema import Config, Slurm
+from rlhydra.errors import RlhydraError, RunDirectoryError
+from rlhydra.launchers.dispatch import check_runs, launch, print_dry_run
+from rlhydra.launchers.learner import run_here
+from rlhydra.launchers.slurm.queue import own_job
+from rlhydra.launchers.status import statuses
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sweep import scope_of
+
+
+def launch_one(config: Config) -> int:
+    if isinstance(config.compute, Slurm):
+        if print_dry_run([config], Path(config.run_dir or "RUN_DIR").absolute()):
+            return 0
+        check_runs([config])
+        path = RunDirectory.for_config(config).path
+        placed = msgspec.structs.replace(config, run_dir=str(path))
+        return launch([placed], scope_of(path), config.compute.wait)
+    if config.run_dir is not None and (run := RunDirectory(config.run_dir)).exists():
+        [status] = statuses([run])
+        if status.alive and status.job_id:
+            raise RunDirectoryError(f"{run.path} is in use by SLURM job {status.job_id}")
+        if not status.alive and not run.is_finished(config):
+            run.check_accepts(config)
+            run.forget_launch()
+    return run_here(config)
+
+
+def run_for_hydra_launcher(config: Config) -> None:
+    """As one task of a launcher of Hydra's own, which expects exceptions and handles USR2."""
+    run = RunDirectory.for_config(config)
+    if os.environ.get("SUBMITIT_EXECUTOR") == "slurm":
+        run.record_job(own_job())
+    if run.cancellation():
+        raise RlhydraError(f"{run.path} was cancelled")
+    if exit_code := run_here(config):
+        if exit_code == 128 + signal.SIGUSR2:
+            signal.raise_signal(signal.SIGUSR2)  # saved; now submitit's handler requeues
+        raise RlhydraError(f"{run.path} was interrupted")

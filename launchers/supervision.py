@@ -1,0 +1,64 @@
+"""When a worker counts as lost, and how often it is replaced."""
+
+import logging
+import time
+from collections.abc import Mapping
+from typing import NamedTuple, Protocol
+
+from rlhydra.config.schema import Local
+from rlhydra.errors import WorkerError
+from rlhydra.runs.directory import RunDirectory
+
+_START_SECONDS = 300.0  # importing TensorFlow from a cold network disk
+log = logging.getLogger(__name__)
+
+
+class Condition(NamedTuple):
+    running_since: float | None = None  # monotonic; None while it waits in a queue
+    ended: str | None = None  # how
+
+
+class Pool(Protocol):
+    """A run's workers, wherever they live. They start with the pool."""
+
+    def condition(self, index: int) -> Condition: ...
+
+    def restart(self, index: int) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Supervisor:
+    def __init__(self, pool: Pool, settings: Local, directory: RunDirectory) -> None:
+        self._pool = pool
+        self._settings = settings
+        self._directory = directory
+        self._restarts = 0
+
+    def supervise(self, last_heard: Mapping[int, float]) -> None:
+        for index, heard in last_heard.items():
+            if cause := self._trouble(self._pool.condition(index), heard):
+                self._replace(index, cause)
+
+    def _trouble(self, condition: Condition, heard: float) -> str | None:
+        if condition.ended or condition.running_since is None:
+            return condition.ended
+        patience, now = self._settings.worker_timeout, time.monotonic()
+        if heard < condition.running_since:
+            if now - condition.running_since > max(patience, _START_SECONDS):
+                return "started but never reached the learner's address"
+        elif now - heard > patience:
+            return f"made no step in {patience:g} s (compute.worker_timeout)"
+        return None
+
+    def _replace(self, index: int, cause: str) -> None:
+        allowed = self._settings.worker_restarts
+        if self._restarts == allowed:
+            raise WorkerError(
+                f"The learner waited for worker {index}, which {cause}, and "
+                f"compute.worker_restarts={allowed} are used up. "
+                f"See {self._directory.worker_log(index)}"
+            )
+        self._restarts += 1
+        log.warning("Worker %d %s; restart %d of %d", index, cause, self._restarts, allowed)
+        self._pool.restart(index)

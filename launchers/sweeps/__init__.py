@@ -1,0 +1,1 @@
+"""From a command line with -m to runs."""

@@ -1,0 +1,88 @@
+"""A sweep over every combination of values."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.plugins import Plugins
+from submitit.core.utils import FailedJobError, UncompletedJobError
+
+from rlhydra.config.schema import Config, Slurm
+from rlhydra.errors import ConfigError, SlurmError
+from rlhydra.launchers.console import say
+from rlhydra.launchers.dispatch import (
+    check_runs,
+    launch,
+    prepare_unfinished,
+    print_dry_run,
+    report,
+    wants_wait,
+)
+from rlhydra.launchers.slurm.queue import slurm
+from rlhydra.launchers.status import statuses
+from rlhydra.launchers.sweeps.naming import directory_name, place
+from rlhydra.launchers.sweeps.planning import Planner, as_override, key_of
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sweep import launch_lock
+
+_ALWAYS_NAMED = {"agent", "env", "experiment"}
+
+
+def sweep(planner: Planner, settings: dict[str, Any]) -> int:
+    if settings:
+        raise ConfigError(f"hydra.sweeper.{next(iter(settings))}: no such key")
+    for override in planner.overrides:
+        if override.is_interval_sweep():
+            raise ConfigError(f"{override.input_line}: an interval needs hydra/sweeper=tune")
+    [combinations] = BasicSweeper.split_arguments(planner.overrides, None)
+    if not combinations:
+        raise ConfigError("The sweep has no runs: one of its ranges or globs is empty")
+    named = _ALWAYS_NAMED | {
+        key_of(override.get_key_element())
+        for override in planner.overrides
+        if override.is_sweep_override()
+    }
+    configs = [planner.compose(overrides) for overrides in combinations]
+    names = [
+        directory_name(
+            {key_of(text): text.partition("=")[2] for text in overrides if key_of(text) in named}
+            | {"seed": str(config.seed)}
+        )
+        for overrides, config in zip(combinations, configs, strict=True)
+    ]
+    configs = place(configs, names, planner.path)
+    if print_dry_run(configs, planner.path):
+        return 0
+    if planner.foreign_launcher:
+        return _hand_to_hydra(planner, configs, combinations)
+    check_runs(configs)
+    planner.open_directory("grid")
+    return launch(configs, planner.path, wants_wait(configs))
+
+
+def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[list[str]]) -> int:
+    if any(isinstance(config.compute, Slurm) for config in configs):
+        raise ConfigError("compute=slurm submits jobs itself; leave out hydra/launcher")
+    if planner.foreign_launcher == "submitit_slurm":
+        slurm("sbatch", "--version")
+    check_runs(configs)
+    planner.open_directory("grid")
+    launcher = Plugins.instance().instantiate_launcher(
+        hydra_context=planner.context, task_function=planner.task, config=planner.master
+    )
+    with launch_lock(planner.path).held():
+        ready = {config.run_dir for config in prepare_unfinished(configs)}
+        # Hydra would make a numbered folder for each task, and read the clock again in the job.
+        place_task = [as_override("hydra.sweep.dir", planner.path), "hydra.sweep.subdir=."]
+        tasks = [
+            [*texts, *place_task, as_override("run_dir", config.run_dir or "")]
+            for texts, config in zip(overrides, configs, strict=True)
+            if config.run_dir in ready
+        ]
+        say(f"Started {len(tasks)} of {len(configs)} runs in {planner.path}")
+        try:
+            if tasks:
+                launcher.launch(tasks, initial_job_idx=0)
+        except (FailedJobError, UncompletedJobError) as error:
+            raise SlurmError(str(error)) from None
+    return report(statuses([RunDirectory.for_config(config) for config in configs]))

@@ -1,0 +1,98 @@
+"""What grids and searches share: their overrides, fast composition and the sweep directory."""
+
+import copy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.object_type import ObjectType
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.types import HydraContext
+from omegaconf import DictConfig, OmegaConf
+
+from rlhydra.config.composition import (
+    COMPOSITION_ERRORS,
+    allow_new_keys,
+    check_choices,
+    explain,
+    from_hydra,
+)
+from rlhydra.config.schema import Config
+from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sweep import describe_sweep, sweep_description
+
+
+class Planner:
+    def __init__(
+        self, context: HydraContext, task: Any, master: DictConfig, arguments: Sequence[str]
+    ) -> None:
+        self.context, self.task, self.master = context, task, master
+        self.path = Path(master.hydra.sweep.dir).expanduser().absolute()
+        self._parser = OverridesParser.create(config_loader=context.config_loader)
+        parsed = self._parser.parse_overrides(allow_new_keys(arguments))
+        self.overrides = list({key_of(o.get_key_element()): o for o in parsed}.values())
+        launcher = master.hydra.runtime.choices["hydra/launcher"]
+        self.foreign_launcher: str | None = None if launcher == "basic" else launcher
+        self._groups = context.config_loader.get_group_options("", ObjectType.GROUP)
+        self._parsed: dict[str, Override] = {}
+        self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
+
+    def compose(self, overrides: Sequence[str]) -> Config:
+        """Hydra composes once for each choice of groups, which is most of its time."""
+        choices = tuple(text for text in overrides if self.chooses_group(text))
+        try:
+            if choices not in self._bases:
+                check_choices(self.context.config_loader, choices)
+                whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
+                own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+                OmegaConf.set_struct(own, True)
+                self._bases[choices] = whole, own
+            whole, own = self._bases[choices]
+            HydraConfig.instance().cfg = cast(Any, whole)  # for ${hydra:...} in users' files
+            composed = copy.deepcopy(own)
+            values = [self.parse(text) for text in overrides if text not in choices]
+            ConfigLoaderImpl._apply_overrides_to_config(values, composed)
+            config = from_hydra(composed)
+        except COMPOSITION_ERRORS as error:
+            raise explain(error) from None
+        if config.run_dir is not None:
+            raise ConfigError("run_dir: a sweep names its runs itself; set hydra.sweep.dir instead")
+        return config
+
+    def parse(self, text: str) -> Override:
+        if text not in self._parsed:
+            self._parsed[text] = self._parser.parse_override(text)
+        return self._parsed[text]
+
+    def chooses_group(self, text: str) -> bool:
+        override = self.parse(text)
+        return override.key_or_group in self._groups and not isinstance(override.value(), dict)
+
+    def open_directory(self, kind: str) -> None:
+        """Makes the sweep directory, with the command that resuming a search repeats."""
+        if RunDirectory(self.path).exists():
+            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} is a run, not a sweep")
+        if (before := sweep_description(self.path).get("kind", kind)) != kind:
+            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} holds a {before}, not a {kind}")
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise RunDirectoryError(f"hydra.sweep.dir: {error}") from None
+        describe_sweep(
+            self.path, kind=kind, arguments=sys.argv[1:], working_directory=str(Path.cwd())
+        )
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def as_override(key: str, text: str | Path) -> str:
+    """An override that gives `key` exactly this text."""
+    literal = str(text).replace("${", "\\${")
+    return f"{key}={QuotedString(literal, Quote.single).with_quotes()}"

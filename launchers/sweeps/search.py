@@ -1,0 +1,207 @@
+"""A hyperparameter search: trials over several seeds, pruning, and finals on fresh seeds."""
+
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import msgspec
+import optuna
+from optuna.trial import FrozenTrial, TrialState
+
+from rlhydra.config.parsing import convert
+from rlhydra.config.schema import Config, Slurm
+from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.launchers.cancel import ask_to_stop
+from rlhydra.launchers.console import say
+from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
+from rlhydra.launchers.signals import stop_signals
+from rlhydra.launchers.status import Status, statuses
+from rlhydra.launchers.sweeps.planning import Planner, key_of
+from rlhydra.launchers.sweeps.space import Space
+from rlhydra.launchers.sweeps.study import SearchSettings, open_study, write_experiment
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.files import write_json
+from rlhydra.runs.metrics import read_rows
+from rlhydra.seeding import draw_seed, stream
+
+Runs = list[RunDirectory]
+_WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+
+
+def sweep(planner: Planner, values: dict[str, Any]) -> int:
+    settings = convert(values, SearchSettings, "hydra.sweeper.")
+    if planner.foreign_launcher:
+        raise ConfigError("hydra/launcher: a search runs on SLURM with compute=slurm instead")
+    space = Space(planner.overrides)
+    samples = [planner.compose(space.overrides(corner)) for corner in space.corners()]
+    if print_dry_run(samples[:1], planner.path):
+        return 0
+    check_runs(samples)
+    planner.open_directory("search")
+    with stop_signals() as stop, dispatching(planner.path, stop) as dispatcher:
+        say(f"Searching in {planner.path}")
+        search = Search(planner, settings, space, samples[0], dispatcher)
+        if search.run_trials() and search.run_finals():
+            return 0
+    say("The search was stopped. Repeat the command, or use rlhydra resume, to go on.")
+    return stop.exit_code
+
+
+class Search:
+    def __init__(
+        self,
+        planner: Planner,
+        settings: SearchSettings,
+        space: Space,
+        sample: Config,
+        dispatcher: Dispatcher,
+    ) -> None:
+        self._planner = planner
+        self._settings = settings
+        self._space = space
+        self._dispatcher = dispatcher
+        self._study = open_study(planner, settings)
+        self._on_slurm = isinstance(sample.compute, Slurm)
+        self._began = time.monotonic()
+        self._seeds = range(sample.seed, sample.seed + settings.seeds)
+        self._final_seeds = range(self._seeds.stop, self._seeds.stop + settings.final_seeds)
+
+    def run_trials(self) -> bool:
+        """False if it was stopped before the last trial ended."""
+        study, settings = self._study, self._settings
+        active: dict[optuna.Trial, Runs] = {}
+        for unfinished in study.get_trials(states=[TrialState.RUNNING]):
+            if unfinished.params.keys() == self._space.distributions.keys():
+                self._begin(optuna.Trial(study, unfinished._trial_id), active)
+            else:
+                self._end(unfinished.number, TrialState.FAIL, "killed while it was being sampled")
+        while active or len(study.trials) < settings.trials:
+            while (
+                len(active) < settings.parallel and (number := len(study.trials)) < settings.trials
+            ):
+                # Seeded for each trial, or a resumed search would repeat its first draws.
+                seed = draw_seed(stream(self._seeds[0], "trial", number))
+                study.sampler = optuna.samplers.TPESampler(
+                    n_startup_trials=settings.startup_trials, seed=seed, constant_liar=True
+                )
+                self._begin(study.ask(self._space.distributions), active)
+            found = self._look([run for runs in active.values() for run in runs])
+            if self._dispatcher.stop_requested:
+                return False
+            active = {t: runs for t, runs in active.items() if self._goes_on(t, runs, found)}
+        return True
+
+    def run_finals(self) -> bool:
+        """The best trials' scores are lucky by selection, so fresh seeds decide between them."""
+        complete = self._study.get_trials(states=[TrialState.COMPLETE])
+        best = sorted(complete, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
+        finals = {trial.number: self._start(trial, self._final_seeds) for trial in best}
+        everyone = [run for runs in finals.values() for run in runs]
+        while any(map(_under_way, (found := self._look(everyone)).values())):
+            if self._dispatcher.stop_requested:
+                return False
+        if self._dispatcher.stop_requested:
+            return False
+        scores = {}
+        for number, runs in finals.items():
+            if lost := _first_lost(runs, found):
+                say(f"Finalist {number} failed: {lost}")
+            else:
+                scores[number] = [self._curve(run)[-1] for run in runs]
+                say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
+        self._conclude(scores)
+        return True
+
+    def _begin(self, trial: optuna.Trial, active: dict[optuna.Trial, Runs]) -> None:
+        try:
+            active[trial] = self._start(trial, self._seeds)
+        except ConfigError as error:  # an impossible combination
+            self._end(trial.number, TrialState.FAIL, str(error))
+
+    def _start(self, trial: optuna.Trial | FrozenTrial, seeds: range) -> Runs:
+        overrides = [text for text in self._space.overrides(trial.params) if key_of(text) != "seed"]
+        configs = [
+            msgspec.structs.replace(
+                self._planner.compose([*overrides, f"seed={seed}"]),
+                run_dir=str(self._planner.path / f"trial={trial.number},seed={seed}"),
+            )
+            for seed in seeds
+        ]
+        self._dispatcher.start(configs)
+        return [RunDirectory.for_config(config) for config in configs]
+
+    def _look(self, runs: Sequence[RunDirectory]) -> dict[str, Status]:
+        self._dispatcher.pause(time.monotonic() - self._began, self._on_slurm)
+        return {status.path: status for status in statuses(runs)}
+
+    def _goes_on(self, trial: optuna.Trial, runs: Runs, found: Mapping[str, Status]) -> bool:
+        if lost := _first_lost(runs, found):
+            ask_to_stop(runs, "another seed of its trial failed")
+            self._end(trial.number, TrialState.FAIL, lost)
+            return False
+        curves = [self._curve(run) for run in runs]
+        finished = all(found[str(run.path)].status == "finished" for run in runs)
+        reported = len(self._study.trials[trial.number].intermediate_values)
+        for step in range(reported, min(map(len, curves))):
+            trial.report(statistics.fmean(curve[step] for curve in curves), step)
+            if not finished and trial.should_prune():
+                ask_to_stop(runs, "pruned")
+                self._end(trial.number, TrialState.PRUNED, f"at evaluation {step + 1}")
+                return False
+        if finished:
+            score = statistics.fmean(curve[-1] for curve in curves)
+            self._end(trial.number, TrialState.COMPLETE, f"{score:.6g}", score)
+        return not finished
+
+    def _curve(self, run: RunDirectory) -> list[float]:
+        metric = self._settings.metric
+        evaluations = [row for row in read_rows(run.metrics_file) if "eval/return" in row]
+        if not all(metric in row for row in evaluations):
+            raise ConfigError(
+                f"hydra.sweeper.metric={metric}: {run.metrics_file} has no such value"
+            )
+        return [row[metric] for row in evaluations]
+
+    def _end(self, number: int, state: TrialState, remark: str, score: float | None = None) -> None:
+        params = self._study.tell(number, score, state).params
+        shown = " ".join(f"{key_of(key)}={value}" for key, value in params.items())
+        say(f"Trial {number} ({shown}): {_WORDS[state]}, {remark}")
+
+    def _conclude(self, finals: Mapping[int, list[float]]) -> None:
+        means = {number: statistics.fmean(scores) for number, scores in finals.items()}
+        winner = max(means, key=means.__getitem__, default=None)
+        trials = [
+            {
+                "trial": trial.number,
+                "state": _WORDS[trial.state],
+                "params": {key_of(key): value for key, value in trial.params.items()},
+                "score": trial.value if trial.state == TrialState.COMPLETE else None,
+                "final_scores": finals.get(trial.number),
+            }
+            for trial in self._study.trials
+        ]
+        write_json(self._planner.path / "search.json", {"winner": winner, "trials": trials})
+        if winner is None:
+            raise RlhydraError(
+                f"No trial completed its runs; see rlhydra status {self._planner.path}"
+            )
+        verdict = (
+            f"Trial {winner} won, with a mean {self._settings.metric} of {means[winner]:.6g} "
+            f"on {len(self._final_seeds)} fresh seeds."
+        )
+        overrides = self._space.overrides(self._study.trials[winner].params)
+        path = write_experiment(self._planner, overrides, verdict)
+        say(f"{verdict}\nIt is in {path}: use --config-dir {self._planner.path} experiment=best")
+
+
+def _under_way(status: Status) -> bool:
+    # A pending run with a job id has lost that job, unless it is alive.
+    return status.alive or (status.status in ("pending", "running") and not status.job_id)
+
+
+def _first_lost(runs: Runs, found: Mapping[str, Status]) -> str | None:
+    for status in (found[str(run.path)] for run in runs):
+        if status.status == "failed" or (status.status != "finished" and not _under_way(status)):
+            return f"{status.name}: {(status.error or 'its process is gone').splitlines()[-1]}"
+    return None
