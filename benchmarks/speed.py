@@ -44,6 +44,19 @@ WORKLOADS = {
             "gradient_steps": 50,
         },
     ),
+    "ppo": Workload(
+        steps=16 * 2048,
+        settled_after=3 * 2048,
+        num_envs=8,
+        overrides="train.steps_per_iteration=2048 buffer.epochs=10 agent.batch_size=64 "
+        "agent.hidden=[64,64]",
+        arguments={
+            "n_steps": 2048 // 8,
+            "n_epochs": 10,
+            "batch_size": 64,
+            "policy_kwargs": {"net_arch": [64, 64]},
+        },
+    ),
 }
 
 

@@ -14,11 +14,22 @@ defaults:
 seed: 0  # every random draw of the run derives from it
 run_dir: null  # an existing one is resumed; null makes a new one under outputs/
 
+env:  # a file of the env group sets id or _target_, and whatever else it needs
+  id: null  # a Gymnasium id; module:Id imports the module first
+  _target_: null  # or a class or function that makes a Gymnasium or TF-Agents environment
+  kwargs: {}  # arguments of gymnasium.make, such as max_episode_steps, or of the _target_
+  eval_kwargs: {}  # laid over kwargs for evaluation
+  wrappers: []  # innermost first, each {_target_: module.Class, argument: value}
+  replayable: true  # the same seed and actions give the same episode; false for hardware
+  curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
+  info_metrics: {}  # KEY of a step's info: last, mean, sum or max over an episode
+
 train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
   warmup_steps: 5000  # uniformly random steps before the first update; part of the budget
   num_envs: ${compute.workers}  # environments over all workers
   steps_per_iteration: 50  # steps collected between rounds of updates, over all environments
+  episodes_per_iteration: null  # whole episodes instead of those steps; a multiple of num_envs
   updates_per_step: 1.0  # gradient updates that one environment step pays for
   policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
 
@@ -26,7 +37,8 @@ eval:
   every: 10_000  # environment steps between greedy evaluations; 0 means only at the end
   episodes: 10  # episodes in one evaluation
   num_envs: 10  # most episodes that one worker plays side by side
-  max_episode_steps: 100_000  # a longer episode fails the run instead of hanging it
+  max_episode_steps: 100_000  # waiting for the end of a longer episode fails the run
+  follow_curriculum: false  # evaluate at the current levels instead of the final ones
 
 checkpoint:
   every_seconds: 300  # also saved at the end and on a stop signal

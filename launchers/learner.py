@@ -62,7 +62,7 @@ def run_here(
     with stop_signals() as stop, directory.lock.held(lock_patience):
         directory.prepare(config)
         directory.update(status="running", host=socket.gethostname(), cpu=cpu_model())
-        say(f"Training {config.agent.name} on {config.env.id} in {directory.path}")
+        say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
         try:
             directory.update(
                 status="finished", weights_sha256=_train(config, directory, spaces, stop, cores)

@@ -12,16 +12,21 @@ from pathlib import Path
 
 import psutil
 
+import rlhydra
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.messages import Collect
+from rlhydra.engine.building import build_agent
+from rlhydra.engine.messages import Block, Collect
 from rlhydra.engine.worker import Worker
 from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
 from rlhydra.launchers.learner import run_here
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
+from rlhydra.seeding import evaluation_episode_seed
 
 REPOSITORY = Path(__file__).parent.parent
+AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
 TINY = [
     "env=gym",
     "env.id=toy_envs:Drift-v0",
@@ -55,8 +60,22 @@ def configure(*overrides):
     return compose_config(tiny(*overrides))
 
 
-def train(*overrides, exit_code=0):
-    config = configure(*overrides)
+@functools.cache
+def fitted(name):
+    """Overrides that suit TINY to an agent, by what its YAML says."""
+    agent = compose_config([f"agent={name}"]).agent
+    overrides = [f"agent={name}", "train.steps_per_iteration=100"]
+    if agent.traits.on_policy:
+        overrides.append("train.warmup_steps=0")
+    if "continuous" not in agent.traits.actions:
+        overrides.append("env.id=toy_envs:DriftByChoice-v0")
+    if "critic_hidden" in agent.arguments:
+        overrides += ["agent.critic_hidden=[16]", "agent.renorm_warmup=50"]
+    return tuple(overrides)
+
+
+def train(*overrides, exit_code=0, base=None):
+    config = compose_config(base or tiny(*overrides))
     assert run_here(config) == exit_code
     return RunDirectory(config.run_dir)
 
@@ -126,9 +145,32 @@ def make_worker(*overrides):
     return Worker(config, probe(config), 0, lambda: None)
 
 
-def random_segments(worker, steps, iteration=0, envs=1):
-    block = worker.serve(Collect(iteration, steps, None, [EnvState() for _ in range(envs)]))
+def make_agent(*overrides):
+    config = configure(*overrides)
+    return build_agent(config, probe(config))
+
+
+def collect(worker, steps, iteration=0, envs=1, weights=None):
+    """One segment for each environment; of random actions, unless there are weights."""
+    states = [EnvState() for _ in range(envs)]
+    block = worker.serve(
+        Collect(iteration, iteration * steps * envs, steps, False, weights, states)
+    )
+    assert isinstance(block, Block), block
     return block.segments
+
+
+def replayed_return(run, folder=None):
+    """What a saved policy earns on the run's evaluation episodes, through the public interface."""
+    config, policy = run.config(), rlhydra.load_policy(folder or run.path)
+    env, total = make_env(config.env, evaluation=True), 0
+    for episode in range(config.eval.episodes):
+        observation, over = env.reset(seed=evaluation_episode_seed(config.seed, episode))[0], False
+        policy.reset()
+        while not over:
+            observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
+            total, over = total + reward, terminated or truncated
+    return total / config.eval.episodes
 
 
 def wait_until(condition, seconds=200):

@@ -5,10 +5,10 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import configure, make_worker, random_segments
+from support import collect, configure, make_agent, make_worker
 
 from rlhydra.buffers.base import BufferContext
-from rlhydra.buffers.transitions import Transitions
+from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.engine.building import build_buffer
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe
@@ -18,13 +18,14 @@ from rlhydra.errors import ConfigError
 COUNTER = ["env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1"]
 
 
-@pytest.fixture(params=["uniform", "reverb"])
+@pytest.fixture(params=["uniform", "reverb", "prioritized"])
 def make_buffer(request):
     made = []
 
     def make(*overrides):
-        config = configure(*COUNTER, f"buffer={request.param}", *overrides)
-        made.append(build_buffer(config, probe(config)))
+        settings = [*COUNTER, f"buffer={request.param}", *overrides]
+        config = configure(*settings)
+        made.append(build_buffer(config, probe(config), make_agent(*settings)))
         return made[-1]
 
     yield make
@@ -39,16 +40,20 @@ def as_tuples(batch):
     return [tuple(row) for row in np.hstack(columns).tolist()]
 
 
+def batches(buffer, updates=40):
+    [plan] = buffer.plans(updates, np.random.default_rng(0))
+    return [buffer.batch(*map(tf.constant, entry)) for entry in zip(*plan, strict=True)]
+
+
 def contents(buffer):
-    plan = buffer.plan(40, np.random.default_rng(0))
-    return {row for entry in plan for row in as_tuples(buffer.batch(tf.constant(entry)))}
+    return {row for batch in batches(buffer) for row in as_tuples(batch.experience)}
 
 
 @pytest.mark.parametrize("terminates", [False, True])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(make_buffer, terminates):
     buffer = make_buffer("buffer.n_step=3")
     worker = make_worker(*COUNTER, "env.kwargs.length=2", f"env.kwargs.terminates={terminates}")
-    buffer.add(random_segments(worker, 2))
+    buffer.add(collect(worker, 2))
     # With the agent's own gamma of 0.5, the first target is 1.5 + 0.25 V(final observation).
     first, second = (0, 0) if terminates else (0.5, 1)
     assert contents(buffer) == {(0, 0, 1.5, first, 0, 2), (0, 1, 1, second, 0, 2)}
@@ -61,7 +66,7 @@ def test_no_transition_joins_two_episodes(make_buffer, n_step):
         make_worker(*COUNTER, "env.kwargs.length=5"),
     )
     for iteration in range(5):
-        buffer.add(random_segments(worker, 4, iteration))
+        buffer.add(collect(worker, 4, iteration))
     assert {(row[0], row[1], row[4], row[5]) for row in contents(buffer)} == {
         (episode, step, episode, min(step + n_step, 5)) for episode in range(4) for step in range(5)
     }
@@ -70,7 +75,7 @@ def test_no_transition_joins_two_episodes(make_buffer, n_step):
 def test_episodes_of_3_and_5_steps_give_8_transitions_with_their_final_observations(make_buffer):
     buffer = make_buffer("train.num_envs=2")
     workers = {length: make_worker(*COUNTER, f"env.kwargs.length={length}") for length in (3, 5)}
-    buffer.add([random_segments(worker, length)[0] for length, worker in workers.items()])
+    buffer.add([collect(worker, length)[0] for length, worker in workers.items()])
     assert len(buffer) == 8
     assert {row[-1] for row in contents(buffer)} == {1, 2, 3, 4, 5}
 
@@ -80,12 +85,12 @@ def test_the_oldest_leave_first_and_a_saved_buffer_goes_on_where_it_was(make_buf
     worker = make_worker(*COUNTER, "env.kwargs.length=1000")
     saved, loaded = make_buffer(*settings), make_buffer(*settings)
     for iteration in range(2):
-        saved.add(random_segments(worker, 13, iteration))
+        saved.add(collect(worker, 13, iteration))
     saved.save(tmp_path)
     loaded.load(tmp_path)
     assert len(loaded) == 20
     assert contents(loaded) == {(0, step, 1.5, 0.5, 0, step + 2) for step in range(5, 25)}
-    loaded.add(random_segments(worker, 3, 2))
+    loaded.add(collect(worker, 3, 2))
     assert contents(loaded) == {(0, step, 1.5, 0.5, 0, step + 2) for step in range(8, 28)}
 
 
@@ -118,8 +123,7 @@ def test_n_step_returns_equal_the_definition_however_blocks_are_cut(episodes, n_
         expected.append((episode, step, reward, discount, episode, step + k))
 
     spaces = Spaces((Leaf((), (2,), "float32"),), Continuous((1,), "float32", (-1,), (1,)))
-    transitions = Transitions(BufferContext(spaces, 1, 1, 0.5, 100), n_step)
-    rows = []
+    buffer = UniformBuffer(BufferContext(spaces, 1, 1, 0.5, 1000), capacity=1000, n_step=n_step)
     for at in range(0, len(steps), block):
         episode, step, end = map(np.array, zip(*steps[at : at + block], strict=True))
         segment = Segment(
@@ -131,5 +135,48 @@ def test_n_step_returns_equal_the_definition_however_blocks_are_cut(episodes, n_
             terminated=end == "terminated",
             truncated=end == "truncated",
         )
-        rows.append(transitions.rows([segment]))
-    assert as_tuples(transitions.experience(tf.constant(np.concatenate(rows)))) == expected
+        buffer.add([segment])
+    assert as_tuples(buffer.batch(tf.range(len(buffer), dtype=tf.int64)).experience) == expected
+
+
+def test_no_sequence_joins_two_episodes_and_padding_has_no_weight(make_buffer):
+    settings = ["agent.recurrent=true", "agent.sequence_length=4", "env.kwargs.length=6"]
+    buffer, worker = make_buffer(*settings), make_worker(*COUNTER, *settings)
+    for iteration in range(3):
+        buffer.add(collect(worker, 5, iteration))
+    seen = set()
+    for experience, weights in batches(buffer):
+        assert np.mean(weights) == pytest.approx(1)
+        for steps, real in zip(
+            experience.next_time_step.observation.numpy(), weights > 0, strict=True
+        ):
+            seen.add(tuple(map(tuple, steps[real])))
+    pieces = [(1, 2, 3, 4), (5, 6)]
+    assert seen == {
+        tuple((episode, step) for step in piece) for episode in (0, 1) for piece in pieces
+    }
+
+
+@pytest.mark.parametrize("make_buffer", ["prioritized"], indirect=True)
+def test_errors_set_the_chances_and_weights_undo_them(make_buffer, tmp_path):
+    settings = [
+        "buffer.priority_exponent=0.5",
+        "buffer.importance_exponent=0.5",
+        "agent.batch_size=200",
+    ]
+    saved, buffer = make_buffer(*settings), make_buffer(*settings)
+    worker = make_worker(*COUNTER, "env.kwargs.length=1000")
+    saved.add(collect(worker, 2))
+    steps = [batch.experience.time_step.observation[:, 1] for batch in batches(saved, 2)]
+    saved.reprioritize(np.where(np.array(steps) == 0, 1.0, 16.0))
+    saved.save(tmp_path)
+    buffer.load(tmp_path)
+    buffer.add(collect(worker, 1, 1))  # a new item gets the largest priority so far
+    drawn = batches(buffer)
+    steps = np.concatenate([batch.experience.time_step.observation[:, 1] for batch in drawn])
+    np.testing.assert_allclose(
+        np.bincount(steps.astype(int)) / 8000, np.array([1, 4, 4]) / 9, atol=0.03
+    )
+    exponent = 0.5 + 0.5 * 3 / 600
+    weights = np.concatenate([batch.weights for batch in drawn])
+    np.testing.assert_allclose(weights, np.where(steps == 0, 1, 0.25**exponent), rtol=1e-4)

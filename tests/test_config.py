@@ -16,7 +16,8 @@ YAML_FILES = [REPOSITORY / "conf/config.yaml", *sorted(REPOSITORY.glob("conf/*/*
 @pytest.mark.parametrize("path", YAML_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_config_composes_and_explains_its_keys(path):
     group, name = path.parent.name, path.stem
-    overrides = {"conf": [], "env": [f"env={name}", "env.id=X"]}.get(group, [f"{group}={name}"])
+    overrides = {"config": [], "gym": ["env=gym", "env.id=X"]}.get(name, [f"{group}={name}"])
+    overrides += ["agent=ppo"] if name == "rollout" else []
     if group == "tuned" and name != "none":
         overrides = "agent={} env={}".format(*name.rsplit("_", 1)).split()
         assert compose_config(overrides) != compose_config([*overrides, "tuned=none"])
@@ -49,7 +50,7 @@ def test_every_config_composes_and_explains_its_keys(path):
         ("compute.workers=3", "train.num_envs=2 leaves some of compute.workers=3"),
         ("agent._target_=nowhere.Agent", "agent._target_: there is no module 'nowhere'"),
         ("~agent.tau", "agent.tau: needs a value"),
-        ("env.id=???", "env.id: needs a value"),
+        ("env.id=null", "env.id: needs a value"),
         ("env.wrappers=[{size:1}]", "env.wrappers[0]: needs a _target_"),
         ("seed=[", "seed=[: not a valid override"),
     ],

@@ -185,7 +185,8 @@ def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster):
 @with_accounting
 def test_a_crash_is_retried_an_exception_is_not_and_both_end_as_failed(cluster):
     arguments = tiny_sweep("seed=0,1", "compute=slurm", "compute.retries=1", "compute.wait=true")
-    setup = "compute.setup=['export FAULT=5:$([ $SLURM_ARRAY_TASK_ID = 0 ] && echo raise || echo parent-SIGKILL)']"
+    fault = "$([ $SLURM_ARRAY_TASK_ID = 0 ] && echo raise || echo parent-SIGKILL)"
+    setup = f"compute.setup=['export FAULT=5:{fault}']"
     assert command(*arguments, setup, prefix=cluster.prefix).returncode == 1
     raised, crashed = runs = runs_in(Path("sweep"))
     assert "ZeroDivisionError" in raised.manifest()["error"]
@@ -221,7 +222,8 @@ def test_a_search_runs_its_trials_as_jobs(cluster):
 def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():
     Path("site/compute").mkdir(parents=True)
     Path("site/compute/mine.yaml").write_text(
-        "defaults: [slurm, _self_]\npartition: gpu\naccount: 1234\nqos: long\nconstraint: a100|h100\n"
+        "defaults: [slurm, _self_]\npartition: gpu\naccount: 1234\nqos: long\n"
+        "constraint: a100|h100\n"
         "gpus: 1\nmemory_gb: 1.5\nsetup: [module load cuda]\nsbatch: {exclude: node7}\n"
     )
     arguments = ["--config-dir", "site", *tiny("compute=mine")]

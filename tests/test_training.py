@@ -8,7 +8,17 @@ import tensorflow as tf
 import toy_envs
 from hypothesis import given
 from hypothesis import strategies as st
-from support import configure, make_worker, random_segments, rows, tiny, train, unbroken
+from support import (
+    collect,
+    configure,
+    make_agent,
+    make_worker,
+    replayed_return,
+    rows,
+    tiny,
+    train,
+    unbroken,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tf_agents.policies import policy_loader
 from tf_agents.trajectories import restart
@@ -16,22 +26,26 @@ from tf_agents.trajectories import restart
 import rlhydra
 from rlhydra.config.composition import compose_config
 from rlhydra.config.schema import Train
-from rlhydra.engine.building import acting_variables, build_agent
+from rlhydra.engine.building import acting_variables
 from rlhydra.engine.messages import Collect, Evaluate
 from rlhydra.engine.schedules import Budget
 from rlhydra.engine.worker import Worker
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError, WorkerError
 from rlhydra.launchers.learner import run_here
-from rlhydra.runs.directory import RunDirectory
-from rlhydra.seeding import evaluation_episode_seed
 
 
-def test_sac_learns_to_swing_up():
-    assert (
-        run_here(compose_config(["train.env_steps=5000", "compute=inprocess", "run_dir=run"])) == 0
-    )
-    assert RunDirectory("run").manifest()["eval_return"] > -300
+@pytest.mark.parametrize(
+    ("overrides", "least"),
+    [
+        ("agent=sac env=pendulum train.env_steps=4000", -300),
+        ("agent=ppo env=recall agent.recurrent=true", 0.9),
+        ("agent=dqn env=catch", 0.7),
+    ],
+)
+def test_it_learns(overrides, least):
+    run = train(base=[*overrides.split(), "compute=inprocess", "run_dir=run"])
+    assert run.manifest()["eval_return"] > least
 
 
 def test_a_finished_run_holds_what_the_contract_names():
@@ -82,9 +96,9 @@ def test_schedules_fire_on_crossing_and_the_budget_is_rounded_up_to_the_environm
 
 @given(st.integers(1, 400), st.integers(0, 100), st.integers(1, 9), st.integers(1, 60))
 def test_blocks_add_up_to_the_budget(learning, warmup, num_envs, per_iteration):
-    budget = Budget(Train(warmup + learning, warmup, num_envs, per_iteration, 1.0, 1))
+    budget = Budget(Train(warmup + learning, warmup, num_envs, per_iteration, None, 1.0, 1))
     marks = [0]
-    while steps := budget.next_steps_per_env(marks[-1]):
+    while steps := budget.next_count_per_env(marks[-1]):
         marks.append(marks[-1] + steps * num_envs)
     assert marks[-1] == math.ceil((warmup + learning) / num_envs) * num_envs
     assert math.ceil(warmup / num_envs) * num_envs in marks
@@ -109,23 +123,15 @@ def test_collection_uses_the_weights_of_lag_iterations_ago(lag, monkeypatch):
 @pytest.mark.parametrize("name", ["latest", "best"])
 def test_a_saved_policy_earns_the_logged_return_on_raw_observations(name):
     run = unbroken()
-    policy = rlhydra.load_policy(run.path if name == "latest" else run.policy / "best")
-    env, returns = toy_envs.Drift(), np.zeros(3)
-    for episode in range(3):
-        observation, over = env.reset(seed=evaluation_episode_seed(0, episode))[0], False
-        policy.reset()
-        while not over:
-            observation, reward, terminated, truncated, _ = env.step(policy.act(observation))
-            returns[episode] += reward
-            over = terminated or truncated
     logged = [row["eval/return"] for row in rows(run) if "eval/return" in row]
-    assert returns.mean() == pytest.approx(
-        logged[-1] if name == "latest" else max(logged), rel=1e-5
-    )
+    expected = logged[-1] if name == "latest" else max(logged)
+    assert replayed_return(run, run.policy / name) == pytest.approx(expected, rel=1e-5)
 
-    theirs = policy_loader.load(str(run.policy / name))
-    action = theirs.action(restart(np.float32(observation))).action
-    np.testing.assert_allclose(action, policy.act(observation), atol=1e-6)
+    observation = np.float32([0.5, -1])
+    action = policy_loader.load(str(run.policy / name)).action(restart(observation)).action
+    np.testing.assert_allclose(
+        action, rlhydra.load_policy(run.policy / name).act(observation), atol=1e-6
+    )
 
 
 def test_loading_what_is_no_policy_says_so(tmp_path):
@@ -133,15 +139,13 @@ def test_loading_what_is_no_policy_says_so(tmp_path):
         rlhydra.load_policy(tmp_path)
 
 
-def initial_weights(*overrides):
-    config = configure(*overrides)
-    return [variable.numpy() for variable in acting_variables(build_agent(config, probe(config)))]
+def initial_weights():
+    return [variable.numpy() for variable in acting_variables(make_agent())]
 
 
 def test_saturated_actions_reach_the_bounds_and_never_pass_them():
     worker, weights = make_worker(), [100 * value for value in initial_weights()]
-    random_segments(worker, 1, envs=2)
-    actions = worker.serve(Collect(1, 200, weights)).segments[0].action  # Drift asserts its bounds
+    actions = collect(worker, 200, envs=2, weights=weights)[0].action  # Drift asserts its bounds
     sent = probe(configure()).action.to_env(actions)
     np.testing.assert_array_equal([sent.min(0), sent.max(0)], np.float32([[-0.2, 0], [0.2, 10]]))
 
@@ -151,9 +155,9 @@ def test_no_two_environments_share_a_stream_with_each_other_or_with_evaluation()
     for seed in range(10):
         worker = make_worker(f"seed={seed}", "train.num_envs=4", "env.kwargs.length=1")
         toy_envs.Drift.seeds = training
-        first_actions |= {s.action[0].tobytes() for s in random_segments(worker, 2, envs=4)}
+        first_actions |= {s.action[0].tobytes() for s in collect(worker, 2, envs=4)}
         toy_envs.Drift.seeds = evaluation
-        worker.serve(Evaluate([0, 1, 2], weights))
+        worker.serve(Evaluate([0, 1, 2], 0, weights))
         toy_envs.Drift.seeds = []
     assert (len(first_actions), len(set(training)), len(set(evaluation))) == (40, 80, 30)
     assert not set(training) & set(evaluation)
@@ -179,7 +183,7 @@ def test_an_evaluation_episode_without_an_end_fails_instead_of_hanging():
         (["env.kwargs.lenght=3"], "env.kwargs.lenght: "),
         (["env.eval_kwargs.lenght=3"], "env.eval_kwargs.lenght: "),
         (["env.id=CartPole-v1"], "agent=sac cannot serve the discrete actions"),
-        (["env.wrappers=[{_target_:no.Wrapper}]"], "env.wrappers[0]: cannot import no.Wrapper"),
+        (["env.wrappers=[{_target_:no.Wrapper}]"], "env.wrappers[0]: no module 'no'"),
     ],
 )
 def test_an_unusable_environment_is_refused_before_anything_is_written(
@@ -194,7 +198,7 @@ def test_an_unusable_environment_is_refused_before_anything_is_written(
 @pytest.mark.parametrize("name", ["halfcheetah", "hopper", "walker2d", "ant", "humanoid"])
 def test_the_mujoco_environments_step_without_littering(name, tmp_path):
     config = compose_config([f"env={name}"])
-    [segment] = random_segments(Worker(config, probe(config), 0, lambda: None), 5)
+    [segment] = collect(Worker(config, probe(config), 0, lambda: None), 5)
     assert len(segment) == 5
     assert list(tmp_path.iterdir()) == []
 

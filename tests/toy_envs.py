@@ -11,7 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Text, Tuple
 
 
 def register(cls):
@@ -38,7 +38,8 @@ class Counter(gymnasium.Env):
     def step(self, action):
         self.position[1] += 1
         over = self.position[1] == self.length
-        return self.position, 1.0, over and self.terminates, over and not self.terminates, {}
+        info = {"step": self.position[1]}
+        return self.position, 1.0, over and self.terminates, over and not self.terminates, info
 
 
 @register
@@ -99,6 +100,67 @@ class Drift(gymnasium.Env):
 
     def observe(self):
         return self.point + self.centre
+
+
+@register
+class DriftByChoice(Drift):
+    action_space = Discrete(4, start=-1)
+
+    def push(self, action):
+        return 0.2 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]][action])
+
+
+@register
+class Nested(Drift):
+    observation_space = Dict(
+        z=Tuple([Box(-np.inf, np.inf, (2, 1), np.float64), Discrete(2, start=5)]),
+        a=Dict(
+            image=Box(0, 255, (6, 6, 3), np.uint8), flags=MultiBinary(2), count=Box(0, 99, (), int)
+        ),
+    )
+
+    def observe(self):
+        inner = {
+            "image": np.full((6, 6, 3), self.steps),
+            "flags": self.point > 0,
+            "count": self.steps,
+        }
+        return {"a": inner, "z": (self.point[:, None], 5 + self.steps % 2)}
+
+
+@register
+class Levelled(Drift):
+    """Never terminates, and shows its level in its observations and its info."""
+
+    level = 0
+
+    def step(self, action):
+        observation, reward, _, truncated, _ = super().step(action)
+        return observation + self.level, reward, False, truncated, {"level": self.level}
+
+
+@register
+class Hooked(Levelled):
+    def set_curriculum(self, params):
+        self.level = -params["level"]
+
+
+@register
+class Pixels(gymnasium.Env):
+    observation_space = Box(0, 255, (84, 84, 4), np.uint8)
+    action_space = Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(None)[0], {}
+
+    def step(self, action):
+        return self.np_random.integers(256, size=(84, 84, 4), dtype=np.uint8), 0, False, False, {}
+
+
+@register
+class Wordy(Counter):
+    observation_space = Text(5)
 
 
 def strike(what, outcome):

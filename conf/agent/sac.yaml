@@ -2,11 +2,16 @@
 _target_: rlhydra.agents.sac.Sac  # the class to build
 name: sac  # label in directory names and summaries
 traits:  # what validation may assume
+  regime: off_policy  # it learns from replay
   actions: [continuous]  # kinds of action space it serves
-batch_size: 256  # transitions in one update
+  priorities: true  # it reports each step's error
+batch_size: 256  # steps in one update
 gamma: 0.99  # discount
 learning_rate: 3e-4  # Adam's, for actor, critics and temperature
 hidden: [256, 256]  # ReLU layers of the actor and of each critic
+recurrent: false  # an LSTM in the actor and in each critic
+memory_size: 64  # units of each LSTM
+sequence_length: 20  # steps that an LSTM is trained over
 tau: 0.005  # share of a critic that moves into its target
 target_period: 1  # updates between such moves
 reward_scale: 1.0  # multiplies rewards in the critic's target; reported returns stay raw

@@ -1,5 +1,1 @@
-defaults:
-  - gym
-  - _self_
-
 id: HalfCheetah-v5  # the Gymnasium id

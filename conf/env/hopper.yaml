@@ -1,5 +1,1 @@
-defaults:
-  - gym
-  - _self_
-
 id: Hopper-v5  # the Gymnasium id

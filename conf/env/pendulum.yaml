@@ -1,5 +1,1 @@
-defaults:
-  - gym
-  - _self_
-
 id: Pendulum-v1  # the Gymnasium id

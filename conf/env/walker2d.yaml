@@ -1,5 +1,1 @@
-defaults:
-  - gym
-  - _self_
-
 id: Walker2d-v5  # the Gymnasium id

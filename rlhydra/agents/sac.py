@@ -1,11 +1,12 @@
 """Soft Actor-Critic on TF-Agents' `SacAgent`.
 
 The losses are the stock agent's. They are written out again so that noise comes from a
-checkpointed generator, and so that the temperature reuses the actor's forward pass.
+checkpointed generator, memories start from their stored states, and the temperature reuses the
+actor's forward pass.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,8 +14,21 @@ from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
+from rlhydra.agents.exploration import StochasticPolicy
+from rlhydra.agents.training import (
+    adam,
+    batch_loss,
+    descend,
+    every,
+    flat,
+    follow,
+    lowest,
+    step_counter,
+    twin_error,
+    weighted_mean,
+)
 from rlhydra.config.types import Finite, Layers, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Critic, SquashedActor
+from rlhydra.networks.heads import Architecture, Critic, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -24,6 +38,7 @@ class SacInfo(NamedTuple):
     alpha_loss: tf.Tensor
     temperature: tf.Tensor
     entropy: tf.Tensor
+    td_error: tf.Tensor
 
 
 class Sac(SacAgent):
@@ -36,6 +51,8 @@ class Sac(SacAgent):
         gamma: UnitInterval,
         learning_rate: Positive,
         hidden: Layers,
+        recurrent: bool,
+        memory_size: PositiveInt,
         tau: Share,
         target_period: PositiveInt,
         reward_scale: Positive,
@@ -43,75 +60,77 @@ class Sac(SacAgent):
         initial_temperature: Positive,
         target_entropy: Finite | None,
     ) -> None:
-        shape = (time_step_spec.observation, action_spec, rng, hidden)
+        memory = memory_size if recurrent else None
+        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, memory=memory)
         super().__init__(
             time_step_spec,
             action_spec,
-            actor_network=SquashedActor(*shape),
-            critic_network=Critic(*shape),
-            critic_network_2=Critic(*shape),
-            target_critic_network=Critic(*shape),
-            target_critic_network_2=Critic(*shape),
-            # The legacy Adam is one fused operation per variable; the newer one is slower.
-            actor_optimizer=tf.keras.optimizers.legacy.Adam(learning_rate),
-            critic_optimizer=tf.keras.optimizers.legacy.Adam(learning_rate),
-            alpha_optimizer=tf.keras.optimizers.legacy.Adam(learning_rate),
+            actor_network=SquashedActor(plan),
+            critic_network=Critic(plan),
+            critic_network_2=Critic(plan),
+            target_critic_network=Critic(plan),
+            target_critic_network_2=Critic(plan),
+            actor_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
+            critic_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
+            alpha_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
             gamma=gamma,
             target_update_tau=tau,
             target_update_period=target_period,
             reward_scale_factor=reward_scale,
-            gradient_clipping=gradient_clipping,
             initial_log_alpha=math.log(initial_temperature),
             target_entropy=-action_spec.shape[0] if target_entropy is None else target_entropy,
-            train_step_counter=tf.Variable(0, dtype=tf.int64, trainable=False),
+            train_step_counter=step_counter(),
+        )
+        critics = (self._critic_network_1, self._critic_network_2)
+        self._collect_policy = StochasticPolicy(
+            time_step_spec, action_spec, self._actor_network, critics
         )
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
 
     def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        now, chosen, then = experience
-        temperature = tf.exp(self._log_alpha)
+        _, chosen, then = experience
+        actor = self._actor_network
         critics = (self._critic_network_1, self._critic_network_2)
         targets = (self._target_critic_network_1, self._target_critic_network_2)
+        actor_state, *states = chosen.state or ((), (), ())
+        temperature = tf.exp(self._log_alpha)
 
-        next_action, next_log_pi = self._actions_and_log_probs(then)
-        next_value = _lowest(targets, then, next_action) - temperature * next_log_pi
-        target = self._reward_scale_factor * then.reward + self._gamma * then.discount * next_value
-        with tf.GradientTape() as tape:
-            errors = [critic((now.observation, chosen.action))[0] - target for critic in critics]
-            critic_loss = 0.5 * _mean(tf.square(errors[0]) + tf.square(errors[1]), weights)
-        variables = [v for critic in critics for v in critic.trainable_variables]
-        self._apply_gradients(
-            tape.gradient(critic_loss, variables), variables, self._critic_optimizer
-        )
+        next_policy = actor.output_for(actor.after(experience, actor_state))
+        next_action, next_log_pi = next_policy.draw(self._generator)
+        next_features = [t.after(experience, s) for t, s in zip(targets, states, strict=True)]
+        next_value = lowest(targets, next_features, next_action) - temperature * next_log_pi
+        reward = self._reward_scale_factor * flat(then.reward)
+        target = reward + self._gamma * flat(then.discount) * next_value
 
-        variables = self._actor_network.trainable_variables
-        with tf.GradientTape(watch_accessed_variables=False) as tape:
-            tape.watch(variables)
-            action, log_pi = self._actions_and_log_probs(now)
-            actor_loss = _mean(temperature * log_pi - _lowest(critics, now, action), weights)
-        self._apply_gradients(
-            tape.gradient(actor_loss, variables), variables, self._actor_optimizer
-        )
+        def features() -> list[tf.Tensor]:
+            return [c.before(experience, s) for c, s in zip(critics, states, strict=True)]
 
+        def critics_objective() -> tuple[tf.Tensor, tf.Tensor]:
+            errors = [
+                c.value(f, chosen.action) - target for c, f in zip(critics, features(), strict=True)
+            ]
+            squares = tf.square(errors[0]) + tf.square(errors[1])
+            return 0.5 * batch_loss(squares, weights), twin_error(errors)
+
+        def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
+            policy = actor.output_for(actor.before(experience, actor_state))
+            action, log_pi = policy.draw(self._generator)
+            value = lowest(critics, features(), action)
+            return batch_loss(temperature * log_pi - value, weights), log_pi
+
+        critic_loss, td_error = descend(self._critic_optimizer, critics, critics_objective)
+        actor_loss, log_pi = descend(self._actor_optimizer, [actor], actors_objective)
         # The loss is linear in log(temperature), so the excess entropy is its gradient.
-        excess_entropy = _mean(-log_pi - self._target_entropy, weights)
+        excess_entropy = batch_loss(-log_pi - self._target_entropy, weights)
         alpha_loss = self._log_alpha * excess_entropy
-        self._apply_gradients([excess_entropy], [self._log_alpha], self._alpha_optimizer)
+        self._alpha_optimizer.apply_gradients([(excess_entropy, self._log_alpha)])
 
         self.train_step_counter.assign_add(1)
-        self._update_target()
-        info = SacInfo(critic_loss, actor_loss, alpha_loss, temperature, _mean(-log_pi, None))
+        every(
+            self._target_update_period,
+            self.train_step_counter,
+            lambda: follow(targets, critics, self._target_update_tau),
+        )
+        entropy = weighted_mean(-log_pi, weights)
+        info = SacInfo(critic_loss, actor_loss, alpha_loss, temperature, entropy, td_error)
         return LossInfo(critic_loss + actor_loss + alpha_loss, info)
-
-    def _actions_and_log_probs(
-        self, time_steps: TimeStep, training: bool = False
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        return self._actor_network(time_steps.observation)[0].draw(self._generator)
-
-
-def _lowest(critics: Any, time_step: TimeStep, action: tf.Tensor) -> tf.Tensor:
-    return tf.minimum(*(critic((time_step.observation, action))[0] for critic in critics))
-
-
-def _mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
-    return tf.reduce_mean(values if weights is None else values * weights)

@@ -1,31 +1,49 @@
 """What the learner asks of a buffer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 import tensorflow as tf
+from tf_agents.trajectories import Transition
 
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
+
+Plan = tuple[np.ndarray, ...]  # every array has an entry for each update
+_LARGEST_PLAN_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
 class BufferContext:
     spaces: Spaces
     num_envs: int
-    batch_size: int
+    batch_size: int | None  # in steps; None for a whole rollout
     gamma: float
-    most_steps: int  # the run will never add more
+    budget: int  # in environment steps
+    whole_episodes: bool = False  # so the run may pass its budget, by an unknown amount
+    sequence_length: int | None = None  # of an item, for recurrent agents
+    state_spec: Any = ()  # the collecting policy's
+    preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
+
+    def items(self, steps: int) -> int:
+        return max(1, steps // (self.sequence_length or 1))
+
+
+class Batch(NamedTuple):
+    experience: Transition
+    weights: tf.Tensor | None  # of each step in the loss, if they differ
 
 
 class Buffer(ABC):
-    """Updates run many to a graph call: `plan` picks their batches, `batch` reads one."""
+    """Updates run many to a graph call: a plan picks their batches, and `batch` reads one."""
+
+    prioritized = False  # wants `reprioritize` after each plan
 
     @abstractmethod
     def __len__(self) -> int:
@@ -37,16 +55,20 @@ class Buffer(ABC):
 
     @property
     @abstractmethod
-    def plan_spec(self) -> tf.TensorSpec:
-        """One update's entry in a plan."""
+    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
+        """One update's entries in a plan."""
 
     @abstractmethod
-    def plan(self, updates: int, rng: np.random.Generator) -> np.ndarray:
-        """An entry for each of the next updates."""
+    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
+        """The plans for this iteration. `owed` updates have been paid for by environment steps."""
 
     @abstractmethod
-    def batch(self, entry: tf.Tensor) -> Any:
-        """In the graph: the experience for one update."""
+    def batch(self, *entry: tf.Tensor) -> Batch:
+        """In the graph: one update's batch."""
+
+    def reprioritize(self, errors: np.ndarray) -> None:
+        """Takes the error of each (update, item) of the last plan."""
+        raise NotImplementedError
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
@@ -58,10 +80,16 @@ class Buffer(ABC):
         pass
 
 
+def portions(updates: int, entry_bytes: int) -> Iterator[int]:
+    """Splits updates into plans of a bounded size."""
+    most = max(1, _LARGEST_PLAN_BYTES // entry_bytes)
+    return (min(most, updates - done) for done in range(0, updates, most))
+
+
 def require_memory(rows: int, row_bytes: int) -> None:
     needed, total = rows * row_bytes, psutil.virtual_memory().total
     if needed > total:
         raise ConfigError(
-            f"buffer.capacity: {rows:,} transitions of {row_bytes:,} bytes need "
+            f"buffer.capacity: {rows:,} items of {row_bytes:,} bytes need "
             f"{needed / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB"
         )

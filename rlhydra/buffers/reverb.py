@@ -1,33 +1,31 @@
 """Uniform replay from a Reverb table, one packed row to an item."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import reverb
 import tensorflow as tf
-from tf_agents.trajectories import Transition
 
-from rlhydra.buffers.base import Buffer, BufferContext, require_memory
-from rlhydra.buffers.transitions import Transitions
+from rlhydra.buffers.base import Batch, BufferContext, Plan, portions
+from rlhydra.buffers.replay import Replay
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 from rlhydra.reverb_server import LOOPBACK, connect, start_server
 
-_TABLE = "replay"
+TABLE = "replay"
 _FOLDER = "reverb"
 _TIMEOUT_MS = 120_000
 
 
-class ReverbBuffer(Buffer):
+class ReverbBuffer(Replay):
     def __init__(
         self, context: BufferContext, *, capacity: PositiveInt, n_step: PositiveInt
     ) -> None:
-        self._batch_size = context.batch_size
-        self._capacity = capacity
-        self._transitions = Transitions(context, n_step)
-        require_memory(min(capacity, context.most_steps), self._transitions.format.width)
+        super().__init__(context, capacity, n_step)
+        self._new_priority = 1.0
         # Reverb saves to one fixed path and prunes it. That path is a link, turned to each new
         # checkpoint in turn, so Reverb never sees an older save that it could delete.
         self._scratch = tempfile.TemporaryDirectory(prefix="rlhydra-")
@@ -36,63 +34,67 @@ class ReverbBuffer(Buffer):
 
     def __len__(self) -> int:
         # Asked of the server, which swaps the table that it was given for the one it restores.
-        return int(self._client.server_info(_TIMEOUT_MS // 1000)[_TABLE].current_size)
+        return int(self._client.server_info(_TIMEOUT_MS // 1000)[TABLE].current_size)
 
     def add(self, segments: Sequence[Segment]) -> None:
         with self._client.trajectory_writer(1, validate_items=False) as writer:
-            for row in self._transitions.rows(segments):
+            for row in self._completed_rows(segments):
                 writer.append([row])
-                writer.create_item(_TABLE, 1.0, writer.history[0][-1])
+                writer.create_item(TABLE, self._new_priority, writer.history[0][-1])
             writer.flush(timeout_ms=_TIMEOUT_MS)
 
     @property
-    def plan_spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec([self._batch_size, self._transitions.format.width], tf.uint8)
+    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
+        return (tf.TensorSpec([self._batch_items, self._width], tf.uint8),)
 
-    def plan(self, updates: int, rng: np.random.Generator) -> np.ndarray:
-        count = updates * self._batch_size
-        # A new stream each time: one kept open would hand out rows drawn before the last `add`.
-        samples = reverb.TrajectoryDataset(
-            self._client.server_address,
-            _TABLE,
-            shapes=self.plan_spec.shape[1:],
-            dtypes=tf.uint8,
-            max_in_flight_samples_per_worker=count,
-            num_workers_per_iterator=1,
-            rate_limiter_timeout_ms=_TIMEOUT_MS,
-            max_samples=count,
-        )
-        rows = samples.batch(count).get_single_element().data.numpy()
-        return rows.reshape(updates, *self.plan_spec.shape)
+    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
+        for updates in portions(owed, self._batch_items * self._width):
+            count = updates * self._batch_items
+            # A new stream each time: one kept open would hand out rows drawn before the last `add`.
+            stream = reverb.TrajectoryDataset(
+                self._client.server_address,
+                TABLE,
+                shapes=tf.TensorShape([self._width]),
+                dtypes=tf.uint8,
+                max_in_flight_samples_per_worker=count,
+                num_workers_per_iterator=1,
+                rate_limiter_timeout_ms=_TIMEOUT_MS,
+                max_samples=count,
+            )
+            by_update = stream.batch(self._batch_items).batch(updates).get_single_element()
+            yield self._plan(tf.nest.map_structure(lambda tensor: tensor.numpy(), by_update))
 
-    def batch(self, entry: tf.Tensor) -> Transition:
-        return self._transitions.experience(entry)
+    def batch(self, *entry: tf.Tensor) -> Batch:
+        return self._items.batch(entry[0])
 
     def save(self, folder: Path) -> None:
+        super().save(folder)
         (folder / _FOLDER).mkdir()
         self._turn_link(folder)
         self._client.checkpoint()
         self._link.unlink()
-        self._transitions.save(folder)
 
     def load(self, folder: Path) -> None:
+        super().load(folder)
         self._server.stop()
         self._turn_link(folder)
         self._start()
         self._link.unlink()
-        self._transitions.load(folder)
 
     def close(self) -> None:
         self._server.stop()
         self._scratch.cleanup()
 
+    def _plan(self, samples: reverb.ReplaySample) -> Plan:
+        return (samples.data,)
+
+    def _sampler(self) -> Any:
+        return reverb.selectors.Uniform()
+
     def _start(self) -> None:
+        limiter = reverb.rate_limiters.MinSize(1)
         table = reverb.Table(
-            _TABLE,
-            sampler=reverb.selectors.Uniform(),
-            remover=reverb.selectors.Fifo(),
-            max_size=self._capacity,
-            rate_limiter=reverb.rate_limiters.MinSize(1),
+            TABLE, self._sampler(), reverb.selectors.Fifo(), self._capacity, limiter
         )
         self._server = start_server([table], str(self._link))
         self._client = connect(LOOPBACK, self._server.port)

@@ -21,8 +21,8 @@ class RowFormat:
         return records.view(np.uint8).reshape(len(records), self.width)
 
     def unpack(self, rows: tf.Tensor) -> dict[str, tf.Tensor]:
-        """In the graph. `rows` has a static shape, whose last axis is the width."""
-        outer = rows.shape[:-1].as_list()
+        """In the graph."""
+        outer = [rows.shape[0] or -1]
         widths = [self._record[name].itemsize for name in self._columns]
         values = {}
         for (name, spec), part in zip(

@@ -1,52 +1,49 @@
 """Uniform replay from a ring in the learner."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import Transition
 
-from rlhydra.buffers.base import Buffer, BufferContext, require_memory
+from rlhydra.buffers.base import Batch, BufferContext, Plan, portions
+from rlhydra.buffers.replay import Replay
 from rlhydra.buffers.ring import Ring
-from rlhydra.buffers.transitions import Transitions
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 
 _FILE = "replay.bin"
 
 
-class UniformBuffer(Buffer):
+class UniformBuffer(Replay):
     def __init__(
         self, context: BufferContext, *, capacity: PositiveInt, n_step: PositiveInt
     ) -> None:
-        self._batch_size = context.batch_size
-        self._transitions = Transitions(context, n_step)
+        super().__init__(context, capacity, n_step)
         # A ring that the budget cannot fill never wraps, so a larger budget may enlarge it.
-        rows = min(capacity, context.most_steps)
-        require_memory(rows, self._transitions.format.width)
-        self._ring = Ring(rows, self._transitions.format.width)
+        self._ring = Ring(self._most_held, self._width)
 
     def __len__(self) -> int:
         return len(self._ring)
 
     def add(self, segments: Sequence[Segment]) -> None:
-        self._ring.add(self._transitions.rows(segments))
+        self._ring.add(self._completed_rows(segments))
 
     @property
-    def plan_spec(self) -> tf.TensorSpec:
-        return tf.TensorSpec([self._batch_size], tf.int64)
+    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
+        return (tf.TensorSpec([self._batch_items], tf.int64),)
 
-    def plan(self, updates: int, rng: np.random.Generator) -> np.ndarray:
-        return rng.integers(len(self), size=(updates, self._batch_size))
+    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
+        for updates in portions(owed, 8 * self._batch_items):
+            yield (rng.integers(len(self), size=(updates, self._batch_items)),)
 
-    def batch(self, entry: tf.Tensor) -> Transition:
-        return self._transitions.experience(self._ring.read(entry))
+    def batch(self, *entry: tf.Tensor) -> Batch:
+        return self._items.batch(self._ring.read(entry[0]))
 
     def save(self, folder: Path) -> None:
+        super().save(folder)
         self._ring.save(folder / _FILE)
-        self._transitions.save(folder)
 
     def load(self, folder: Path) -> None:
+        super().load(folder)
         self._ring.load(folder / _FILE)
-        self._transitions.load(folder)

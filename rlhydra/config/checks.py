@@ -2,7 +2,7 @@
 
 import re
 
-from rlhydra.config.schema import Config, Slurm, SlurmDistributed, WorkerJob
+from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 
 _OUR_SBATCH_OPTIONS = {
@@ -12,13 +12,60 @@ _OUR_SBATCH_OPTIONS = {
 
 
 def check_combinations(config: Config) -> None:
+    _check_agent_and_buffer(config)
+    _check_budget(config)
+    _check_env(config.env)
+    if isinstance(compute := config.compute, Slurm):
+        _check_job("compute", compute, compute.signal_seconds)
+    if isinstance(compute, SlurmDistributed):
+        _check_job("compute.worker_job", compute.worker_job, compute.signal_seconds)
+    if compute.replicas is not None and compute.strategy != "mirrored":
+        raise ConfigError("compute.replicas: needs compute.strategy=mirrored")
+
+
+def _check_agent_and_buffer(config: Config) -> None:
+    agent, buffer, train = config.agent, config.buffer, config.train
+    if "gamma" not in agent.arguments:
+        raise ConfigError("agent.gamma: needs a value")
+    if agent.traits.regime != buffer.traits.regime:
+        fitting = "rollout" if agent.traits.on_policy else "uniform"
+        raise ConfigError(
+            f"buffer: agent={agent.name} needs one that is {agent.traits.regime}, "
+            f"such as buffer={fitting}"
+        )
+    if buffer.traits.priorities and not agent.traits.priorities:
+        raise ConfigError(f"buffer: agent={agent.name} reports no errors to prioritize by")
+    if agent.traits.on_policy:
+        if train.updates_per_step is not None:
+            raise ConfigError(
+                "train.updates_per_step: an on-policy agent follows buffer.epochs instead"
+            )
+        if train.warmup_steps:
+            raise ConfigError(
+                "train.warmup_steps: an on-policy agent cannot learn from random steps"
+            )
+    elif train.updates_per_step is None or agent.batch_size is None:
+        key = "agent.batch_size" if agent.batch_size is None else "train.updates_per_step"
+        raise ConfigError(f"{key}: needs a value for an off-policy agent")
+    if agent.recurrent and agent.sequence_length is None:
+        raise ConfigError("agent.sequence_length: needs a value with agent.recurrent=true")
+    if agent.recurrent and buffer.arguments.get("n_step", 1) != 1:
+        raise ConfigError("buffer.n_step: must be 1 with agent.recurrent=true")
+
+
+def _check_budget(config: Config) -> None:
     train = config.train
     if train.num_envs < config.compute.workers:
         raise ConfigError(
             f"train.num_envs={train.num_envs} leaves some of "
             f"compute.workers={config.compute.workers} without an environment"
         )
-    if (train.env_steps - train.warmup_steps) * train.updates_per_step < 1:
+    if (train.episodes_per_iteration or 0) % train.num_envs:
+        raise ConfigError(
+            f"train.episodes_per_iteration={train.episodes_per_iteration} is no multiple of "
+            f"train.num_envs={train.num_envs}"
+        )
+    if (train.env_steps - train.warmup_steps) * (train.updates_per_step or 1) < 1:
         raise ConfigError(
             f"train.env_steps={train.env_steps} ends before the first update, given "
             f"train.warmup_steps={train.warmup_steps} and "
@@ -26,20 +73,38 @@ def check_combinations(config: Config) -> None:
         )
     capacity = config.buffer.arguments.get("capacity")
     needed = {
-        "agent.batch_size": config.agent.batch_size,
+        "agent.batch_size": config.agent.batch_size or 1,
         "train.steps_per_iteration": train.steps_per_iteration,
         "train.num_envs": train.num_envs,
     }
     for key, size in needed.items():
         if capacity is not None and capacity < size:
             raise ConfigError(f"buffer.capacity={capacity} cannot hold {key}={size}")
-    for position, wrapper in enumerate(config.env.wrappers):
+
+
+def _check_env(env: Env) -> None:
+    if env.id is None and env.target is None:
+        raise ConfigError("env.id: needs a value")
+    if env.id is not None and env.target is not None:
+        raise ConfigError("env.id and env._target_ both name an environment; set one to null")
+    for position, wrapper in enumerate(env.wrappers):
         if not isinstance(wrapper.get("_target_"), str):
             raise ConfigError(f"env.wrappers[{position}]: needs a _target_ that names the wrapper")
-    if isinstance(compute := config.compute, Slurm):
-        _check_job("compute", compute, compute.signal_seconds)
-    if isinstance(compute, SlurmDistributed):
-        _check_job("compute.worker_job", compute.worker_job, compute.signal_seconds)
+    if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
+        raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
+    for name, schedule in env.curriculum.items():
+        key, at = f"env.curriculum.{name}", schedule.at
+        if (schedule.values is None) == (schedule.range is None):
+            raise ConfigError(f"{key}: needs either values or range")
+        if not at or at != sorted(set(at)):
+            raise ConfigError(f"{key}.at: needs step counts that rise")
+        if schedule.values is not None and len(schedule.values) != len(at):
+            raise ConfigError(
+                f"{key}: has {len(schedule.values)} values but {len(at)} step counts; "
+                "at gives the step from which each value applies"
+            )
+        if schedule.range is not None and len(at) < 2:
+            raise ConfigError(f"{key}.at: a range needs at least two step counts")
 
 
 def _check_job(prefix: str, job: Slurm | WorkerJob, signal_seconds: int) -> None:

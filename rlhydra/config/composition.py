@@ -21,6 +21,8 @@ from rlhydra.errors import ConfigError
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 _OPEN_MAPPINGS = (
+    "env.curriculum.",
+    "env.info_metrics.",
     "env.kwargs.",
     "env.eval_kwargs.",
     "compute.sbatch.",

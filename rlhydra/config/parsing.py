@@ -8,12 +8,12 @@ from typing import Any, TypeVar
 import msgspec
 
 from rlhydra.config.checks import check_combinations
-from rlhydra.config.schema import Agent, Component, Config
+from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import arguments_schema
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
-_COMPONENTS = {"agent": Agent, "buffer": Component}
+_COMPONENTS = {"agent": Agent, "buffer": Buffer}
 
 
 def parse(values: Mapping[str, Any]) -> Config:
@@ -22,6 +22,8 @@ def parse(values: Mapping[str, Any]) -> Config:
     for group, schema in _COMPONENTS.items():
         if isinstance(values.get(group), Mapping):
             nested[group] = _gather_arguments(values[group], schema, group)
+    if isinstance(env := values.get("env"), Mapping):
+        nested["env"] = _read_env(env)
     config = convert(nested, Config, known_keys=flatten(values))
     check_combinations(config)
     return config
@@ -65,10 +67,23 @@ def convert(
             if field[1] == "contains unknown":
                 raise unknown_key(key, known_keys) from None
             raise ConfigError(f"{key}: needs a value") from None
-        key = prefix + path
-        given = flatten(values, prefix)
+        key = (prefix + path).rstrip(".")
+        given = flatten(values, prefix) if path else {}
         shown = f"{key}={given[key]!r}" if key in given else key
         raise ConfigError(f"{shown}: {problem[0].lower()}{problem[1:]}".replace("`", "")) from None
+
+
+def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
+    env = dict(values)
+    if isinstance(env.get("curriculum"), Mapping):
+        for name, schedule in env["curriculum"].items():  # here an error can name the key
+            convert(schedule, Schedule, f"env.curriculum.{name}.")
+    if env.get("_target_") and isinstance(env.get("kwargs"), Mapping):
+        # As everywhere in Hydra, keys beside a _target_ are its arguments.
+        fixed = {field.encode_name for field in msgspec.structs.fields(Env)}
+        beside = {name: env.pop(name) for name in values if name not in fixed}
+        env["kwargs"] = beside | env["kwargs"]
+    return env
 
 
 def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> dict[str, Any]:

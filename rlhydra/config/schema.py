@@ -16,7 +16,8 @@ class Train(Section, frozen=True):
     warmup_steps: Count
     num_envs: PositiveInt
     steps_per_iteration: PositiveInt
-    updates_per_step: Positive
+    episodes_per_iteration: PositiveInt | None
+    updates_per_step: Positive | None
     policy_lag: Count
 
 
@@ -25,6 +26,7 @@ class Eval(Section, frozen=True):
     episodes: PositiveInt
     num_envs: PositiveInt
     max_episode_steps: PositiveInt
+    follow_curriculum: bool
 
 
 class Checkpoint(Section, frozen=True):
@@ -37,17 +39,32 @@ class Logging(Section, frozen=True):
     progress: bool
 
 
+class Schedule(Section, frozen=True, omit_defaults=True):
+    at: list[Count]
+    values: list[Any] | None = None
+    range: tuple[int | float, int | float] | None = None
+
+
 class Env(Section, frozen=True):
-    id: Text
+    id: Text | None
+    target: Text | None = msgspec.field(name="_target_")
     kwargs: dict[str, Any]
     eval_kwargs: dict[str, Any]
     wrappers: list[dict[str, Any]]
     replayable: bool
+    curriculum: dict[str, Schedule]
+    info_metrics: dict[str, Literal["last", "mean", "sum", "max"]]
+
+    @property
+    def name(self) -> str:
+        return self.id or str(self.target).rpartition(".")[2]
 
 
 class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
     workers: PositiveInt
     cores: PositiveInt | None
+    strategy: Literal["none", "mirrored"]
+    replicas: PositiveInt | None
 
 
 class Local(InProcess, frozen=True, tag="local"):
@@ -92,7 +109,16 @@ class SlurmDistributed(Slurm, frozen=True, tag="slurm_distributed"):
     worker_job: WorkerJob
 
 
-class Traits(Section, frozen=True):
+class BufferTraits(Section, frozen=True):
+    regime: Literal["off_policy", "on_policy"]
+    priorities: bool
+
+    @property
+    def on_policy(self) -> bool:
+        return self.regime == "on_policy"
+
+
+class AgentTraits(BufferTraits, frozen=True):
     actions: list[Literal["continuous", "discrete"]]
 
 
@@ -103,10 +129,19 @@ class Component(Section, frozen=True):
     arguments: dict[str, Any]
 
 
-class Agent(Component, frozen=True):
+class Agent(Component, frozen=True, omit_defaults=True):
     name: Text
-    traits: Traits
-    batch_size: PositiveInt
+    traits: AgentTraits
+    batch_size: PositiveInt | None
+    sequence_length: PositiveInt | None = None  # only agents that can be recurrent have it
+
+    @property
+    def recurrent(self) -> bool:
+        return bool(self.arguments.get("recurrent"))
+
+
+class Buffer(Component, frozen=True):
+    traits: BufferTraits
 
 
 class Config(Section, frozen=True):
@@ -114,7 +149,7 @@ class Config(Section, frozen=True):
     run_dir: Text | None
     agent: Agent
     env: Env
-    buffer: Component
+    buffer: Buffer
     train: Train
     eval: Eval
     compute: InProcess | Local | Slurm | SlurmDistributed

@@ -1,8 +1,8 @@
-"""An agent's policies as graph calls on a batch of observations."""
+"""An agent's policies as graph calls on a batch of environments."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -15,10 +15,19 @@ from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError
 
 
+class Decision(NamedTuple):
+    action: np.ndarray
+    log_prob: np.ndarray | None
+    state: list[np.ndarray]  # of the policy, afterwards
+
+
 class Actor:
-    def __init__(self, agent: TFAgent, spaces: Spaces) -> None:
+    """On-policy actions stay as sampled, with their log-probability; the others are clipped."""
+
+    def __init__(self, agent: TFAgent, spaces: Spaces, on_policy: bool) -> None:
         self._agent = agent
         self._spaces = spaces
+        self._on_policy = on_policy
         self._variables = acting_variables(agent)
         self._graph = functools.cache(self._trace)
 
@@ -26,28 +35,51 @@ class Actor:
         for variable, value in zip(self._variables, weights, strict=True):
             variable.assign(value, read_value=False)
 
-    def act(self, players: Sequence[Player], key: np.ndarray | None = None) -> np.ndarray:
+    def blank_state(self, batch_size: int, greedy: bool) -> list[np.ndarray]:
+        specs = tf.nest.flatten(self._policy(greedy).policy_state_spec)
+        return [np.zeros((batch_size, *spec.shape), spec.dtype.as_numpy_dtype) for spec in specs]
+
+    def act(
+        self, players: Sequence[Player], state: list[np.ndarray], key: np.ndarray | None = None
+    ) -> Decision:
         """Samples the collecting policy with the seed `key`; without one, acts greedily."""
         leaves = [np.array(leaf) for leaf in zip(*(p.observation for p in players), strict=True)]
         first = np.array([player.steps == 0 for player in players])
-        inputs = [first, *leaves] if key is None else [first, *leaves, key]
+        inputs = [first, *leaves, *state, *([] if key is None else [key])]
         graph = self._graph(len(players), key is None)
         # The public call matches its arguments anew each time, which doubles the cost.
-        actions = graph._call_flat([tf.constant(x) for x in inputs], graph.captured_inputs).numpy()
-        if not np.isfinite(actions).all():
+        action, log_prob, after = graph._call_flat(
+            list(map(tf.constant, inputs)), graph.captured_inputs
+        )
+        action = action.numpy()
+        if not np.isfinite(action).all():
             raise DivergedError("the policy's action is NaN or infinite")
-        return actions
+        return Decision(
+            action, None if log_prob is None else log_prob.numpy(), [s.numpy() for s in after]
+        )
+
+    def _policy(self, greedy: bool) -> Any:
+        return self._agent.policy if greedy else self._agent.collect_policy
 
     def _trace(self, batch_size: int, greedy: bool) -> Any:
-        leaves = self._spaces.leaves
+        policy, leaves = self._policy(greedy), self._spaces.leaves
+        states = tf.nest.flatten(policy.policy_state_spec)
 
-        def act(first: tf.Tensor, *inputs: tf.Tensor) -> tf.Tensor:
+        def act(first: tf.Tensor, *inputs: tf.Tensor) -> tuple[Any, ...]:
             time_step = as_time_step(self._spaces.nest(inputs[: len(leaves)]), first)
-            if greedy:
-                return self._agent.policy.distribution(time_step).action.mode()
-            return self._agent.collect_policy.distribution(time_step).action.sample(seed=inputs[-1])
+            state = inputs[len(leaves) : len(leaves) + len(states)]
+            step = policy.distribution(
+                time_step, tf.nest.pack_sequence_as(policy.policy_state_spec, state)
+            )
+            action = step.action.mode() if greedy else step.action.sample(seed=inputs[-1])
+            log_prob = None
+            if self._on_policy and not greedy:
+                log_prob = step.action.log_prob(action)
+            elif action.dtype.is_floating:
+                action = tf.clip_by_value(action, -1, 1)
+            return action, log_prob, tf.nest.flatten(step.state)
 
         specs = [tf.TensorSpec([batch_size], tf.bool)]
-        specs += [tf.TensorSpec([batch_size, *leaf.shape], leaf.dtype) for leaf in leaves]
+        specs += [tf.TensorSpec([batch_size, *x.shape], x.dtype) for x in (*leaves, *states)]
         specs += [] if greedy else [tf.TensorSpec([2], tf.int32)]
         return tf.function(act, autograph=False).get_concrete_function(*specs)

@@ -3,7 +3,7 @@
 from contextlib import ExitStack, closing
 
 from rlhydra.config.schema import Config, Local
-from rlhydra.engine.building import build_agent, build_buffer
+from rlhydra.engine.building import build_agent, build_buffer, build_strategy
 from rlhydra.engine.host import Host
 from rlhydra.engine.learner import Learner
 from rlhydra.engine.records import Records
@@ -18,11 +18,13 @@ from rlhydra.runs.directory import RunDirectory
 def train(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> str:
     """Trains from the newest checkpoint to the end; returns the final weights' SHA-256."""
     with ExitStack() as stack:
-        # First, so that workers get ready while the update graph is traced.
+        strategy = build_strategy(config.compute)
+        # Early, so that workers get ready while the update graph is traced.
         transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
-        agent = build_agent(config, spaces)
-        buffer = stack.enter_context(closing(build_buffer(config, spaces)))
-        updater = Updater(agent, buffer)
+        with strategy.scope():
+            agent = build_agent(config, spaces)
+        buffer = stack.enter_context(closing(build_buffer(config, spaces, agent)))
+        updater = Updater(agent, buffer, strategy)
         records = stack.enter_context(closing(Records(config, directory, spaces, agent, buffer)))
         Learner(config, agent, buffer, updater, records, transport, host).run()
         return records.weights_sha256()

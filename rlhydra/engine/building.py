@@ -5,10 +5,11 @@ from hydra.utils import get_object
 from tf_agents.agents import TFAgent
 
 from rlhydra.buffers.base import Buffer, BufferContext
-from rlhydra.config.schema import Config
+from rlhydra.config.schema import Config, InProcess
 from rlhydra.engine.schedules import Budget
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
+from rlhydra.errors import ConfigError
 from rlhydra.seeding import stream
 
 
@@ -23,13 +24,39 @@ def build_agent(config: Config, spaces: Spaces) -> TFAgent:
     return agent
 
 
-def build_buffer(config: Config, spaces: Spaces) -> Buffer:
+def build_strategy(compute: InProcess) -> tf.distribute.Strategy:
+    """Call before TensorFlow's first operation."""
+    if compute.strategy == "none":
+        return tf.distribute.get_strategy()
+    gpus = tf.config.list_physical_devices("GPU")
+    replicas = compute.replicas or len(gpus)
+    if not replicas or 0 < len(gpus) < replicas:
+        raise ConfigError(
+            f"compute.strategy=mirrored found {len(gpus)} GPUs, "
+            f"with compute.replicas={compute.replicas}"
+        )
+    if not gpus:
+        [cpu] = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration()] * replicas
+        )
+    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")[:replicas]
+    # Collective operations would sum in an order of their own, and clash between runs.
+    return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
+
+
+def build_buffer(config: Config, spaces: Spaces, agent: TFAgent) -> Buffer:
+    budget = Budget(config.train)
     context = BufferContext(
         spaces=spaces,
         num_envs=config.train.num_envs,
         batch_size=config.agent.batch_size,
         gamma=config.agent.arguments["gamma"],
-        most_steps=Budget(config.train).env_steps,
+        budget=budget.env_steps,
+        whole_episodes=budget.whole_episodes,
+        sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
+        state_spec=agent.collect_policy.policy_state_spec,
+        preprocess=agent.preprocess_sequence,
     )
     return get_object(config.buffer.target)(context, **config.buffer.arguments)
 

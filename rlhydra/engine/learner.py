@@ -2,6 +2,7 @@
 
 import logging
 import time
+from statistics import fmean, pstdev
 
 import numpy as np
 from tf_agents.agents import TFAgent
@@ -16,6 +17,7 @@ from rlhydra.engine.records import Records
 from rlhydra.engine.schedules import Budget, crossed, share
 from rlhydra.engine.transport import Transport
 from rlhydra.engine.updater import Updater
+from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
@@ -44,6 +46,7 @@ class Learner:
         self._config = config
         self._budget = Budget(config.train)
         self._variables = acting_variables(agent)
+        self._end_iteration = getattr(agent, "end_iteration", lambda env_steps, budget: None)
         self._buffer = buffer
         self._updater = updater
         self._records = records
@@ -79,6 +82,7 @@ class Learner:
         if len(state.weights) > 1 and not self._evaluation_due():
             self._order_collection(state.weights[1])
         self._update()
+        self._end_iteration(state.env_steps, self._budget.env_steps)
         state.weights = [*state.weights[1:], [variable.numpy() for variable in self._variables]]
         seconds = self._tick()
         state.tally.add("speed/env_steps_per_second", steps, seconds)
@@ -88,7 +92,9 @@ class Learner:
         state = self._state
         order = Collect(
             iteration=state.iteration,
-            steps=self._budget.next_steps_per_env(state.env_steps),
+            env_steps=state.env_steps,
+            count=self._budget.next_count_per_env(state.env_steps),
+            whole_episodes=self._budget.whole_episodes,
             weights=None if self._budget.warming_up(state.env_steps) else weights,
         )
         self._crew.order(dict.fromkeys(self._workers, order))
@@ -98,9 +104,10 @@ class Learner:
         segments = [segment for block in blocks for segment in block.segments]
         self._buffer.add(segments)
         for env, segment in zip(state.envs, segments, strict=True):
-            for episode_return, length in env.advance(segment):
-                state.tally.add("train/return", episode_return)
-                state.tally.add("train/episode_length", length)
+            env.advance(segment)
+        for summary in (summary for block in blocks for summary in block.summaries):
+            for name, value in summary.items():
+                state.tally.add(f"train/{name}", value)
         if any(block.abandoned_episodes for block in blocks) and not state.warned_of_abandoning:
             state.warned_of_abandoning = True
             log.warning(
@@ -115,19 +122,18 @@ class Learner:
 
     def _update(self) -> None:
         state = self._state
-        owed = self._budget.updates_paid(state.env_steps) - state.updates
-        if owed == 0:
-            return
         if len(self._buffer) == 0:  # the updates stay owed
             if self._spent():
-                raise ConfigError("train.env_steps ends before the buffer has a whole transition")
+                raise ConfigError("train.env_steps ends before the buffer has a whole item")
             return
         started = time.monotonic()
-        sums = self._updater.run(owed, stream(self._config.seed, "batches", state.updates))
-        state.tally.add("speed/updates_per_second", owed, time.monotonic() - started)
-        for name, total in sums.items():
-            state.tally.add(name, total, owed)
-        state.updates += owed
+        owed = self._budget.updates_paid(state.env_steps) - state.updates
+        made, sums = self._updater.run(owed, stream(self._config.seed, "batches", state.updates))
+        if made:
+            state.tally.add("speed/updates_per_second", made, time.monotonic() - started)
+            for name, total in sums.items():
+                state.tally.add(name, total, made)
+            state.updates += made
 
     def _report(self) -> None:
         state = self._state
@@ -137,6 +143,7 @@ class Learner:
             state.logged_at = state.env_steps
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
             row |= state.tally.take() | scores
+            row |= as_metrics(self._config.env.curriculum, state.env_steps)
             self._records.write_row(row)
         self._host.show(state.env_steps, row)
 
@@ -148,24 +155,19 @@ class Learner:
         state = self._state
         episodes = self._config.eval.episodes
         parts = {w: list(share(episodes, len(self._workers), w)) for w in self._workers}
-        self._crew.order(
-            {w: Evaluate(part, state.weights[-1]) for w, part in parts.items() if part}
-        )
-        scores: list[Scores] = self._crew.gather()
-        seconds = self._tick()
-        returns = [value for part in scores for value in part.returns]
-        lengths = [value for part in scores for value in part.lengths]
-        state.evaluated_at = state.env_steps
-        state.eval_return = mean = float(np.mean(returns))
-        if state.best_return is None or mean > state.best_return:
-            state.best_return = mean
+        weights, now = state.weights[-1], state.env_steps
+        self._crew.order({w: Evaluate(part, now, weights) for w, part in parts.items() if part})
+        answers: list[Scores] = self._crew.gather()
+        summaries = [summary for answer in answers for summary in answer.summaries]
+        row = {f"eval/{name}": fmean(s[name] for s in summaries) for name in summaries[0]}
+        row["eval/return_std"] = pstdev(summary["return"] for summary in summaries)
+        row["speed/eval_steps_per_second"] = row["eval/episode_length"] * episodes / self._tick()
+        state.evaluated_at = now
+        state.eval_return = row["eval/return"]
+        if state.best_return is None or state.eval_return > state.best_return:
+            state.best_return = state.eval_return
             self._records.save_policy("best")
-        return {
-            "eval/return": mean,
-            "eval/return_std": float(np.std(returns)),
-            "eval/episode_length": float(np.mean(lengths)),
-            "speed/eval_steps_per_second": sum(lengths) / seconds,
-        }
+        return row
 
     def _spent(self) -> bool:
         return self._state.env_steps >= self._budget.env_steps

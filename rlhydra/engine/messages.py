@@ -3,12 +3,14 @@
 import msgspec
 import numpy as np
 
-from rlhydra.envs.episodes import EnvState, Segment
+from rlhydra.envs.episodes import EnvState, Segment, Summary
 
 
 class Collect(msgspec.Struct, tag=True):
     iteration: int
-    steps: int  # in each environment
+    env_steps: int  # of the run so far, which names the curriculum levels
+    count: int  # of steps or whole episodes, in each environment
+    whole_episodes: bool
     weights: list[np.ndarray] | None  # None for uniformly random actions
     states: list[EnvState] | None = None  # attached for a worker that is new to the run
     serial: int = 0
@@ -16,19 +18,20 @@ class Collect(msgspec.Struct, tag=True):
 
 class Evaluate(msgspec.Struct, tag=True):
     episodes: list[int]
+    env_steps: int
     weights: list[np.ndarray]
     serial: int = 0
 
 
 class Block(msgspec.Struct, tag=True):
     segments: list[Segment]  # one for each of the worker's environments
+    summaries: list[Summary]  # of the episodes that ended
     abandoned_episodes: int  # those that could not be rebuilt from their states
     seconds: float
 
 
 class Scores(msgspec.Struct, tag=True):
-    returns: list[float]
-    lengths: list[int]
+    summaries: list[Summary]
 
 
 class Failure(msgspec.Struct, tag=True):

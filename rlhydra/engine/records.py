@@ -87,26 +87,26 @@ class Records:
             self._board.close()
 
     def _restore(self, config: Config) -> LearnerState:
-        workers = config.compute.workers
+        keys = ("workers", "strategy", "replicas")
+        placement = " ".join(f"compute.{key}={getattr(config.compute, key)}" for key in keys)
         folder = self._checkpoints.newest()
         if folder is None:
             if steps := self._directory.manifest()["env_steps"]:
                 log.warning("The run reached step %d but has no checkpoint; starting again", steps)
             weights = [variable.numpy() for variable in acting_variables(self._agent)]
             envs = [EnvState() for _ in range(config.train.num_envs)]
-            return LearnerState(envs, [weights] * (config.train.policy_lag + 1), workers)
+            return LearnerState(envs, [weights] * (config.train.policy_lag + 1), placement)
         state: LearnerState = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
         self._agent_checkpoint.read(str(folder / _AGENT_PREFIX)).assert_consumed()
         self._buffer.load(folder)
         log.warning("Resuming at step %d", state.env_steps)
-        if state.workers != workers:
+        if state.placement != placement:
             log.warning(
-                "compute.workers went from %d to %d, so the result will differ from an "
-                "unbroken run's",
-                state.workers,
-                workers,
+                "The run went from %s to %s, so the result will differ from an unbroken run's",
+                state.placement,
+                placement,
             )
-            state.workers = workers
+            state.placement = placement
         return state
 
     def _progress(self) -> dict[str, Any]:

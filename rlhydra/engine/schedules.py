@@ -23,12 +23,16 @@ class Budget:
         self.env_steps = self._rounded(train.env_steps)
         self._warmup_steps = self._rounded(train.warmup_steps)
         self._iteration_steps = self._rounded(train.steps_per_iteration)
-        self._updates_per_step = Fraction(str(train.updates_per_step))
+        self._episodes = train.episodes_per_iteration
+        self.whole_episodes = self._episodes is not None
+        self._updates_per_step = Fraction(str(train.updates_per_step or 0))
 
     def warming_up(self, env_steps: int) -> bool:
         return env_steps < self._warmup_steps
 
-    def next_steps_per_env(self, env_steps: int) -> int:
+    def next_count_per_env(self, env_steps: int) -> int:
+        if self._episodes is not None:
+            return self._episodes // self._num_envs
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
         return min(self._iteration_steps, end - env_steps) // self._num_envs
 

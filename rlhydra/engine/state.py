@@ -24,7 +24,7 @@ class Tally(msgspec.Struct):
 class LearnerState(msgspec.Struct):
     envs: list[EnvState]
     weights: list[list[np.ndarray]]  # of the last policy_lag + 1 iterations, oldest first
-    workers: int
+    placement: str  # the compute settings that a result depends on
     iteration: int = 0
     env_steps: int = 0
     updates: int = 0

@@ -1,4 +1,4 @@
-"""Runs many updates in one graph call."""
+"""Runs many updates in one graph call, on one device or on a strategy's replicas."""
 
 import math
 from typing import Any
@@ -8,58 +8,104 @@ import tensorflow as tf
 from tf_agents.agents import TFAgent
 from tf_agents.agents.tf_agent import LossInfo
 
-from rlhydra.buffers.base import Buffer
-from rlhydra.errors import DivergedError
-
-_LARGEST_PLAN_BYTES = 1 << 26
+from rlhydra.buffers.base import Batch, Buffer
+from rlhydra.errors import ConfigError, DivergedError
 
 
 class Updater:
-    def __init__(self, agent: TFAgent, buffer: Buffer) -> None:
+    def __init__(self, agent: TFAgent, buffer: Buffer, strategy: tf.distribute.Strategy) -> None:
+        self._agent = agent
         self._buffer = buffer
-        spec = buffer.plan_spec
-        entry_bytes = spec.shape.num_elements() * spec.dtype.size
-        self._most_per_call = max(1, _LARGEST_PLAN_BYTES // entry_bytes)
+        self._strategy = strategy
         self._names: list[str] = []
-
-        @tf.function(autograph=False)
-        def update(entry: tf.Tensor) -> tf.Tensor:
-            measures = _measures(agent.train(buffer.batch(entry)))
-            self._names = list(measures)
-            return tf.stack(list(measures.values()))
-
         # Tracing also creates the optimisers' variables, ready for a checkpoint to fill.
-        one_update = update.get_concrete_function(spec)
+        self._update = _traced(self._one_update, buffer.entry_spec)
+        plan_spec = [tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in buffer.entry_spec]
+        self._update_many = _traced(self._many_updates, plan_spec)
 
-        @tf.function(autograph=False)
-        def update_many(plan: tf.Tensor) -> tf.Tensor:
-            return tf.while_loop(
-                lambda done, _: done < tf.shape(plan)[0],
-                lambda done, sums: (done + 1, sums + one_update(plan[done])),
-                (0, tf.zeros(len(self._names))),
-            )[1]
+    def run(self, owed: int, rng: np.random.Generator) -> tuple[int, dict[str, float]]:
+        """Returns how many updates it made, and each of the agent's measures summed over them."""
+        updates, sums = 0, np.zeros(len(self._names))
+        for plan in self._buffer.plans(owed, rng):
+            try:
+                measures, errors = self._update_many(*map(tf.constant, plan))
+            except tf.errors.InvalidArgumentError as error:
+                if "is inf or nan" not in error.message:  # the stock agents' own check
+                    raise
+                raise DivergedError("the loss turned NaN or infinite") from None
+            updates += len(plan[0])
+            sums += measures.numpy()
+            if broken := [
+                n for n, v in zip(self._names, sums, strict=True) if not math.isfinite(v)
+            ]:
+                raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
+            if self._buffer.prioritized:
+                self._buffer.reprioritize(errors.numpy())
+        return updates, dict(zip(self._names, sums.tolist(), strict=True))
 
-        self._update_many = update_many.get_concrete_function(
-            tf.TensorSpec([None, *spec.shape], spec.dtype)
+    def _many_updates(self, *plan: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        count = tf.shape(plan[0])[0]
+
+        def step(done: tf.Tensor, sums: tf.Tensor, errors: tf.TensorArray) -> tuple[Any, ...]:
+            measures, error = self._update(*(entries[done] for entries in plan))
+            return done + 1, sums + measures, errors if error is None else errors.write(done, error)
+
+        start = (0, tf.zeros(len(self._names)), tf.TensorArray(tf.float32, count))
+        _, sums, errors = tf.while_loop(lambda done, *_: done < count, step, start)
+        return sums, errors.stack() if self._buffer.prioritized else None
+
+    def _one_update(self, *entry: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
+        batch, strategy = self._buffer.batch(*entry), self._strategy
+        parts = strategy.experimental_distribute_values_from_function(
+            lambda replica: _part(
+                batch, replica.replica_id_in_sync_group, replica.num_replicas_in_sync
+            )
         )
+        results = strategy.experimental_local_results(strategy.run(self._on_replica, (parts,)))
+        measures, errors = zip(*results, strict=True)
+        mean = measures[0] if len(measures) == 1 else tf.reduce_mean(measures, 0)
+        return mean, tf.concat(errors, 0) if self._buffer.prioritized else None
 
-    def run(self, updates: int, rng: np.random.Generator) -> dict[str, float]:
-        """Returns each of the agent's measures, summed over the updates."""
-        sums = np.zeros(len(self._names))
-        for done in range(0, updates, self._most_per_call):
-            plan = self._buffer.plan(min(self._most_per_call, updates - done), rng)
-            sums += self._update_many(tf.constant(plan)).numpy()
-        measures = dict(zip(self._names, sums.tolist(), strict=True))
-        if broken := [name for name, value in measures.items() if not math.isfinite(value)]:
-            raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
-        return measures
+    def _on_replica(self, batch: Batch) -> tuple[tf.Tensor, Any]:
+        info = self._agent.train(*batch)
+        measures = _measures(info, self._strategy.num_replicas_in_sync)
+        self._names = list(measures)
+        error = ()
+        if self._buffer.prioritized:  # a sequence counts by its worst real step
+            weights = batch.weights
+            assert weights is not None
+            by_step = tf.abs(tf.reshape(info.extra.td_error, weights.shape)) * tf.sign(weights)
+            error = tf.reduce_max(tf.reshape(by_step, [weights.shape[0], -1]), 1)
+        return tf.stack(list(measures.values())), error
 
 
-def _measures(info: LossInfo) -> dict[str, Any]:
+def _traced(function: Any, specs: Any) -> Any:
+    return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+
+def _part(batch: Batch, replica: int, replicas: int) -> Batch:
+    if replicas == 1:
+        return batch
+    reward = batch.experience.next_time_step.reward
+    if (items := reward.shape[0]) is None:
+        items = tf.shape(reward)[0]
+    elif items % replicas:
+        raise ConfigError(
+            f"agent.batch_size: {items} items do not divide among {replicas} replicas"
+        )
+    start, stop = items * replica // replicas, items * (replica + 1) // replicas
+    return tf.nest.map_structure(lambda x: None if x is None else x[start:stop], batch)
+
+
+def _measures(info: LossInfo, replicas: int) -> dict[str, Any]:
     """The scalars of `info.extra`: `x_loss` as loss/x, any other as agent/name."""
     measures = {"loss/total": info.loss}
     for name, value in getattr(info.extra, "_asdict", dict)().items():
         if tf.is_tensor(value) and value.shape.rank == 0:
             is_loss = name.endswith("_loss")
             measures[f"loss/{name.removesuffix('_loss')}" if is_loss else f"agent/{name}"] = value
-    return {name: tf.cast(value, tf.float32) for name, value in measures.items()}
+    # A replica's loss is its share of the whole, and measures are averaged over replicas.
+    return {
+        name: tf.cast(value, tf.float32) * (replicas if name.startswith("loss/") else 1)
+        for name, value in measures.items()
+    }

@@ -3,9 +3,11 @@
 import msgspec
 import numpy as np
 
+Summary = dict[str, float]  # of one episode: return, episode_length and env.info_metrics
+
 
 class Segment(msgspec.Struct):
-    """Consecutive steps of one environment. Every array's first axis is time."""
+    """Consecutive steps of one environment. Up to `policy_state`, arrays' first axis is time."""
 
     observation: list[np.ndarray]
     action: np.ndarray
@@ -14,6 +16,10 @@ class Segment(msgspec.Struct):
     first: np.ndarray  # the step opens an episode
     terminated: np.ndarray
     truncated: np.ndarray
+    log_prob: np.ndarray | None = None  # of the action, for on-policy agents
+    policy_state: list[np.ndarray] = []  # before the step, for recurrent agents
+    last_policy_state: list[np.ndarray] = []  # after the last step
+    last_began_at: int = 0  # the run's step count when the last episode began
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -23,22 +29,20 @@ class EnvState(msgspec.Struct):
     """Where one environment stands. The learner keeps it, so that a worker may be lost."""
 
     episodes: int = 0  # how many have begun, which names the seed of the current one
+    began_at: int = 0  # the run's step count then, which names its curriculum levels
     actions: list[np.ndarray] = []  # of the current episode in pieces; none between episodes
     observation: list[np.ndarray] = []  # what replaying those actions must lead to
-    episode_return: float = 0.0
+    policy_state: list[np.ndarray] = []
 
-    def advance(self, segment: Segment) -> list[tuple[float, int]]:
-        """Moves past `segment`; returns (return, length) of each episode that ended in it."""
-        ended = []
-        starts = sorted({0, *np.flatnonzero(segment.first).tolist()})
-        for start, stop in zip(starts, [*starts[1:], len(segment)], strict=True):
-            if segment.first[start]:
-                self.episodes += 1
-                self.actions, self.episode_return = [], 0.0
-            self.actions.append(segment.action[start:stop])
-            self.episode_return += float(segment.reward[start:stop].sum())
-            if segment.terminated[stop - 1] or segment.truncated[stop - 1]:
-                ended.append((self.episode_return, sum(map(len, self.actions))))
-                self.actions = []
+    def advance(self, segment: Segment) -> None:
+        starts = np.flatnonzero(segment.first)
+        self.episodes += len(starts)
+        if segment.terminated[-1] or segment.truncated[-1]:
+            self.actions = []
+        elif len(starts):
+            self.actions = [segment.action[starts[-1] :]]
+        else:
+            self.actions.append(segment.action)
+        self.began_at = segment.last_began_at
         self.observation = [leaf[-1, ...] for leaf in segment.next_observation]
-        return ended
+        self.policy_state = segment.last_policy_state

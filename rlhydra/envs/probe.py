@@ -6,7 +6,9 @@ from contextlib import closing
 
 import numpy as np
 
+from rlhydra.config.catalogue import agents_for
 from rlhydra.config.schema import Config
+from rlhydra.envs.curriculum import apply_levels, final_levels
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
@@ -37,15 +39,17 @@ def probe(config: Config) -> Spaces:
         if spaces.action.kind not in config.agent.traits.actions:
             raise ConfigError(
                 f"agent={config.agent.name} cannot serve the {spaces.action.kind} actions "
-                f"of {config.env.id}"
+                f"of {config.env.name}; these agents can: "
+                + ", ".join(agents_for(spaces.action.kind))
             )
+        apply_levels(env, final_levels(config.env.curriculum))
         if config.env.replayable:
             once, again = (spaces.split(env.reset(seed=0)[0]) for _ in range(2))
             if not all(map(np.array_equal, once, again)):
                 log.warning(
                     "%s gives different observations for the same reset(seed=...), so this run "
                     "cannot be reproduced. Draw random numbers from self.np_random.",
-                    config.env.id,
+                    config.env.name,
                 )
     if config.env.eval_kwargs:
         with closing(make_env(config.env, evaluation=True)) as env:

@@ -82,6 +82,8 @@ class Spaces(msgspec.Struct, frozen=True):
                 raise EnvError(
                     f"{leaf.name} has shape {array.shape}, but its space says {leaf.shape}"
                 )
+            if leaf.choices and not leaf.choices[0] <= array <= leaf.choices[1]:
+                raise EnvError(f"{leaf.name} is {array}, outside its space's {leaf.choices}")
             arrays.append(array)
         return arrays
 
@@ -103,8 +105,21 @@ def _nest(entries: list[tuple[tuple[str | int, ...], Any]]) -> Any:
 def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Leaf]:
     if isinstance(space, gymnasium.spaces.Box):
         yield Leaf(path, space.shape, "uint8" if space.dtype == np.uint8 else "float32")
+    elif isinstance(space, gymnasium.spaces.MultiBinary):
+        yield Leaf(path, space.shape, "float32")
+    elif isinstance(space, gymnasium.spaces.Discrete):
+        yield Leaf(path, (), "int32", (int(space.start), int(space.start + space.n) - 1))
+    elif isinstance(space, gymnasium.spaces.Tuple) and space.spaces:
+        for position, part in enumerate(space.spaces):
+            yield from _leaves(part, (*path, position))
+    elif isinstance(space, gymnasium.spaces.Dict) and {type(key) for key in space} == {str}:
+        for key in sorted(space):
+            yield from _leaves(space[key], (*path, key))
     else:
-        raise ConfigError(f"env: no agent can observe {space}; use a Box")
+        raise ConfigError(
+            f"env: no agent can observe {space}. All of them take Box, Discrete and MultiBinary, "
+            "in any nesting of Dict and Tuple; env.wrappers can convert it."
+        )
 
 
 def _action(space: gymnasium.Space) -> Continuous | Discrete:

@@ -1,12 +1,94 @@
-"""From an observation to a feature vector."""
+"""From observations of any supported space to rows of features."""
 
+from typing import Any
+
+import numpy as np
 import tensorflow as tf
+
+from rlhydra.networks.layers import initializer
+from rlhydra.networks.normalization import Normalizer
+
+_SMALLEST_IMAGE = 5  # pixels on each side; a smaller uint8 array is taken as numbers
+# Convolutions as (filters, size, stride), and the features that they end in.
+_ATARI = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
+_SMALLEST_FOR_ATARI = 36
+_SMALL = ([(16, 3, 1), (16, 3, 2)], 128)
+
+
+def _image_axes(spec: tf.TensorSpec) -> tuple[int, int] | None:
+    """Which axes are height and width. The others are channels or stacked frames."""
+    shape = spec.shape.as_list()
+    if spec.dtype != tf.uint8 or len(shape) not in (2, 3, 4):
+        return None
+    # Height and width are neighbours, and the pair with the longest shorter side.
+    at = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
+    return (at, at + 1) if min(shape[at : at + 2]) >= _SMALLEST_IMAGE else None
+
+
+def numbers(spec: Any, observation: Any) -> tf.Tensor | None:
+    """The leaves that are neither images nor choices, side by side. None if there are none."""
+    columns = [
+        tf.reshape(tf.cast(leaf, tf.float32), [-1, leaf_spec.shape.num_elements()])
+        for leaf_spec, leaf in zip(tf.nest.flatten(spec), tf.nest.flatten(observation), strict=True)
+        if leaf_spec.dtype != tf.int32 and _image_axes(leaf_spec) is None
+    ]
+    return tf.concat(columns, -1) if columns else None
 
 
 class Encoder(tf.keras.layers.Layer):
-    def __init__(self, spec: tf.TensorSpec) -> None:
-        super().__init__(autocast=False)
-        self._size = spec.shape.num_elements()
+    """Any outer axes of the observation, such as (sequence, step), are merged into one."""
 
-    def call(self, observation: tf.Tensor) -> tf.Tensor:
-        return tf.reshape(tf.cast(observation, tf.float32), [-1, self._size])
+    def __init__(
+        self, spec: Any, rng: np.random.Generator, normalizer: Normalizer | None = None
+    ) -> None:
+        super().__init__(autocast=False)
+        self._specs = tf.nest.flatten(spec)
+        self._normalizer = normalizer
+        self._pixels = {
+            str(index): _Pixels(leaf, axes, rng)
+            for index, leaf in enumerate(self._specs)
+            if (axes := _image_axes(leaf))
+        }
+
+    def call(self, observation: Any) -> tf.Tensor:
+        leaves = tf.nest.flatten(observation)
+        parts = []
+        if (plain := numbers(list(self._specs), leaves)) is not None:
+            parts.append(self._normalizer(plain) if self._normalizer else plain)
+        for index, (spec, leaf) in enumerate(zip(self._specs, leaves, strict=True)):
+            if str(index) in self._pixels:
+                parts.append(self._pixels[str(index)](leaf))
+            elif spec.dtype == tf.int32:
+                choice = tf.reshape(leaf, [-1]) - spec.minimum
+                parts.append(tf.one_hot(choice, int(spec.maximum - spec.minimum) + 1))
+        return tf.concat(parts, -1)
+
+
+class _Pixels(tf.keras.layers.Layer):
+    def __init__(
+        self, spec: tf.TensorSpec, axes: tuple[int, int], rng: np.random.Generator
+    ) -> None:
+        super().__init__(autocast=False)
+        self._spec, self._axes = spec, axes
+        sides = np.array([spec.shape[axis] for axis in axes])
+        convolutions, features = _ATARI if sides.min() >= _SMALLEST_FOR_ATARI else _SMALL
+        stack, gain = [], 2**0.5
+        for filters, size, stride in convolutions:
+            # Without padding, strides that do not come out even would skip the far edges.
+            padding = "same" if ((sides - size) % stride).any() else "valid"
+            sides = -(-(sides - (0 if padding == "same" else size - 1)) // stride)
+            options = {"activation": "relu", "kernel_initializer": initializer(rng, gain)}
+            stack.append(tf.keras.layers.Conv2D(filters, size, stride, padding, **options))
+        dense = tf.keras.layers.Dense(features, "relu", kernel_initializer=initializer(rng, gain))
+        self._stack = [*stack, tf.keras.layers.Flatten(), dense]
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        shape = self._spec.shape.as_list()
+        order = [*self._axes, *(axis for axis in range(len(shape)) if axis not in self._axes)]
+        images = tf.transpose(tf.reshape(images, [-1, *shape]), [0, *(axis + 1 for axis in order)])
+        height, width = (shape[axis] for axis in self._axes)
+        channels = int(np.prod(shape)) // (height * width)
+        features = tf.cast(tf.reshape(images, [-1, height, width, channels]), tf.float32) / 255
+        for layer in self._stack:
+            features = layer(features)
+        return features

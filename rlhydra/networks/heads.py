@@ -1,53 +1,156 @@
-"""Actors and critics: an encoder, hidden layers and an output."""
+"""Actors and critics: an encoder, perhaps a memory, hidden layers and an output."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
+from tf_agents.trajectories import Transition
 
-from rlhydra.networks.distributions import SquashedNormal
+from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder
-from rlhydra.networks.layers import Mlp
+from rlhydra.networks.layers import Memory, Mlp
+from rlhydra.networks.normalization import Normalizer
 
 _LOG_SCALE_RANGE = (-20.0, 2.0)
 
 
-class SquashedActor(Network):
-    """Observation to a distribution over actions in [-1, 1]."""
+@dataclass(frozen=True)
+class Architecture:
+    observation_spec: Any
+    action_spec: Any
+    rng: np.random.Generator  # every network that is built draws its own weights from it
+    hidden: Sequence[int]
+    activation: str = "relu"
+    memory: int | None = None  # LSTM units
+    normalizer: Normalizer | None = None
+    orthogonal: bool = False
+    renorm_warmup: int | None = None
+
+    @property
+    def action_size(self) -> int:
+        spec = self.action_spec
+        return int(spec.maximum) + 1 if spec.dtype.is_integer else spec.shape[0]
+
+
+class Head(Network):
+    """`call` takes one step. Updates use `before` or `after`, and then `output_for`.
+
+    The memory sees observations only, so one pass over a sequence serves any actions.
+    """
 
     def __init__(
-        self,
-        observation_spec: Any,
-        action_spec: Any,
-        rng: np.random.Generator,
-        hidden: Sequence[int],
+        self, plan: Architecture, outputs: int, output_gain: float = 1.0, input_spec: Any = None
     ) -> None:
-        super().__init__(observation_spec)
-        self._encoder = Encoder(observation_spec)
-        self._mlp = Mlp(rng, hidden, 2 * action_spec.shape[0])
+        state_spec = tf.TensorSpec([2 * plan.memory]) if plan.memory else ()
+        super().__init__(input_spec or plan.observation_spec, state_spec)
+        self._encoder = Encoder(plan.observation_spec, plan.rng, plan.normalizer)
+        self._memory = Memory(plan.rng, plan.memory) if plan.memory else None
+        gain = output_gain if plan.orthogonal else None
+        self._mlp = Mlp(plan.rng, plan.hidden, outputs, plan.activation, gain, plan.renorm_warmup)
 
-    def call(self, observation: Any, network_state: Any = ()) -> tuple[SquashedNormal, Any]:
-        loc, log_scale = tf.split(self._mlp(self._encoder(observation)), 2, axis=-1)
-        return SquashedNormal(loc, tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE)), network_state
-
-
-class Critic(Network):
-    """(observation, action) to a value."""
-
-    def __init__(
+    def call(
         self,
-        observation_spec: Any,
-        action_spec: Any,
-        rng: np.random.Generator,
-        hidden: Sequence[int],
-    ) -> None:
-        super().__init__((observation_spec, action_spec))
-        self._encoder = Encoder(observation_spec)
-        self._mlp = Mlp(rng, hidden, 1)
+        observation: Any,
+        step_type: Any = None,
+        network_state: Any = (),
+        training: bool = False,
+    ) -> tuple[Any, Any]:
+        features, state = self.features(observation, network_state)
+        return self.output_for(features, training=training), state
 
-    def call(self, inputs: Any, network_state: Any = ()) -> tuple[tf.Tensor, Any]:
+    def copy(self, **renaming: Any) -> "Head":
+        """A network of the same shape with weights of its own, as stock agents make targets."""
+        return type(self)(**self._saved_kwargs)
+
+    def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
+        features = self._encoder(observation)
+        if self._memory is None:
+            return features, state
+        remembered, state = self._memory(features, state, steps)
+        return tf.concat([features, remembered], -1), state
+
+    def before(self, experience: Transition, state: Any = ()) -> tf.Tensor:
+        """A row of features for each step's own observation."""
+        now = experience.time_step
+        return self.features(now.observation, state, now.reward.shape[-1])[0]
+
+    def after(self, experience: Transition, state: Any = ()) -> tf.Tensor:
+        """A row of features for the observation that each step led to."""
+        now, _, then = experience
+        if self._memory is not None:
+            opening = tf.nest.map_structure(lambda leaf: leaf[:, 0], now.observation)
+            state = self.features(opening, state)[1]
+        return self.features(then.observation, state, then.reward.shape[-1])[0]
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
+        return self._mlp(features, training=training)
+
+
+class SquashedActor(Head):
+    """A distribution over actions in [-1, 1]."""
+
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, 2 * plan.action_size)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> SquashedNormal:
+        loc, log_scale = tf.split(super().output_for(features, training), 2, axis=-1)
+        return SquashedNormal(loc, tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE))
+
+
+class DeterministicActor(Head):
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, plan.action_size)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.tanh(super().output_for(features, training))
+
+
+class GaussianActor(Head):
+    """An unbounded Gaussian, whose spread is learned but the same in every state."""
+
+    def __init__(self, plan: Architecture, initial_log_std: float) -> None:
+        super().__init__(plan, plan.action_size, output_gain=0.01)
+        start = tf.keras.initializers.Constant(initial_log_std)
+        self._log_std = self.add_weight("log_std", (plan.action_size,), initializer=start)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> DiagonalNormal:
+        loc = super().output_for(features, training)
+        return DiagonalNormal(loc, tf.broadcast_to(self._log_std, tf.shape(loc)))
+
+
+class CategoricalActor(Head):
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, plan.action_size, output_gain=0.01)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
+        return tfp.distributions.Categorical(logits=super().output_for(features, training))
+
+
+class Value(Head):
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, 1)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.squeeze(super().output_for(features, training), -1)
+
+
+class Critic(Head):
+    """The value of (observation, action)."""
+
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, 1, input_spec=(plan.observation_spec, plan.action_spec))
+
+    def call(
+        self, inputs: Any, step_type: Any = None, network_state: Any = (), training: bool = False
+    ) -> tuple[tf.Tensor, Any]:
         observation, action = inputs
-        features = tf.concat([self._encoder(observation), action], -1)
-        return tf.squeeze(self._mlp(features), -1), network_state
+        features, state = self.features(observation, network_state)
+        return self.value(features, action, training), state
+
+    def value(self, features: tf.Tensor, action: tf.Tensor, training: bool = False) -> tf.Tensor:
+        action = tf.reshape(action, [-1, action.shape[-1]])
+        return tf.squeeze(self.output_for(tf.concat([features, action], -1), training), -1)

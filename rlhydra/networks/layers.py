@@ -1,27 +1,93 @@
 """Seeded building blocks."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from rlhydra.networks.normalization import BatchRenormalization
 from rlhydra.seeding import draw_seed
 
 
-def dense(rng: np.random.Generator, units: int, activation: str | None = None) -> tf.Module:
+def initializer(rng: np.random.Generator, orthogonal_gain: float | None = None) -> Any:
+    if orthogonal_gain is not None:
+        return tf.keras.initializers.Orthogonal(orthogonal_gain, draw_seed(rng))
     # Uniform within 1/sqrt(fan-in), under which the published off-policy results were made.
-    initializer = tf.keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform", draw_seed(rng))
-    return tf.keras.layers.Dense(units, activation, kernel_initializer=initializer)
+    return tf.keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform", draw_seed(rng))
 
 
 class Mlp(tf.keras.layers.Layer):
-    """ReLU layers and a linear output."""
+    """Hidden layers and a linear output.
 
-    def __init__(self, rng: np.random.Generator, hidden: Sequence[int], outputs: int) -> None:
+    With an `output_gain` the weights start orthogonal. With a `renorm_warmup` each layer's input
+    is batch-renormalised.
+    """
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        hidden: Sequence[int],
+        outputs: int,
+        activation: str = "relu",
+        output_gain: float | None = None,
+        renorm_warmup: int | None = None,
+    ) -> None:
         super().__init__()
-        self._stack = [*(dense(rng, units, "relu") for units in hidden), dense(rng, outputs)]
+        hidden_gain = None if output_gain is None else math.sqrt(2)
+        layers = [
+            *((units, activation, hidden_gain) for units in hidden),
+            (outputs, None, output_gain),
+        ]
+        stack = []
+        for units, function, gain in layers:
+            if renorm_warmup is not None:
+                stack.append(BatchRenormalization(renorm_warmup))
+            stack.append(
+                tf.keras.layers.Dense(units, function, kernel_initializer=initializer(rng, gain))
+            )
+        self._stack = stack
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
+    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         for layer in self._stack:
-            features = layer(features)
+            features = layer(features, training=training)
         return features
+
+
+class Memory(tf.keras.layers.Layer):
+    """An LSTM whose state is one tensor. TensorFlow's fused kernel unrolls it in one operation."""
+
+    def __init__(self, rng: np.random.Generator, units: int) -> None:
+        super().__init__()
+        self._units = units
+        self._initializer = tf.keras.initializers.GlorotUniform(draw_seed(rng))
+
+    def build(self, shape: tf.TensorShape) -> None:
+        gates = 4 * self._units
+        self._kernel = self.add_weight(
+            "kernel", (shape[-1] + self._units, gates), initializer=self._initializer
+        )
+        self._bias = self.add_weight("bias", (gates,), initializer="zeros")
+
+    def call(
+        self, features: tf.Tensor, state: tf.Tensor, steps: int
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """`features` and the outputs have a row for each (sequence, step), in that order."""
+        by_step = tf.transpose(tf.reshape(features, [-1, steps, features.shape[-1]]), [1, 0, 2])
+        cell, output = tf.split(state, 2, -1)
+        no_peephole = tf.zeros(self._units)
+        lstm = tf.raw_ops.BlockLSTM(
+            seq_len_max=steps,
+            x=by_step,
+            cs_prev=cell,
+            h_prev=output,
+            w=self._kernel,
+            wci=no_peephole,
+            wcf=no_peephole,
+            wco=no_peephole,
+            b=self._bias,
+            cell_clip=-1,
+        )
+        outputs = tf.reshape(tf.transpose(lstm.h, [1, 0, 2]), [-1, self._units])
+        return outputs, tf.concat([lstm.cs[-1], lstm.h[-1]], -1)

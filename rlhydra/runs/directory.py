@@ -55,7 +55,7 @@ class RunDirectory:
         """The config's `run_dir`, or a new directory that no other run can have."""
         if config.run_dir is not None:
             return cls(config.run_dir)
-        label = re.sub(r"[^\w.-]+", "-", f"{config.agent.name}_{config.env.id}")[:100]
+        label = re.sub(r"[^\w.-]+", "-", f"{config.agent.name}_{config.env.name}")[:100]
         return cls(new_directory(label))
 
     def worker_log(self, index: int) -> Path:

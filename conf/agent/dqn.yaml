@@ -1,0 +1,23 @@
+# @package _global_
+# Double DQN (van Hasselt et al. 2016) with a Huber loss. buffer.n_step sets n-step returns.
+agent:
+  _target_: rlhydra.agents.dqn.Dqn  # the class to build
+  name: dqn  # label in directory names and summaries
+  traits:  # what validation may assume
+    regime: off_policy  # it learns from replay
+    actions: [discrete]  # kinds of action space it serves
+    priorities: true  # it reports each step's error
+  batch_size: 64  # transitions in one update
+  gamma: 0.99  # discount
+  learning_rate: 3e-4  # Adam's
+  learning_rate_decay: false  # linearly to 0 at the end of the budget
+  hidden: [256, 256]  # ReLU layers
+  tau: 1.0  # share of the network that moves into its target
+  target_period: 250  # updates between such moves
+  epsilon_start: 1.0  # chance of a random action at first
+  epsilon_end: 0.05  # and at last
+  epsilon_steps: 100_000  # environment steps over which it falls, linearly
+  gradient_clipping: 10.0  # largest norm of all gradients together; null for no clipping
+
+train:
+  updates_per_step: 0.25  # as usual for DQN

@@ -1,0 +1,72 @@
+"""Collecting policies. Workers sample their distributions with a stateless seed."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_probability as tfp
+from tf_agents.policies import TFPolicy
+from tf_agents.trajectories import PolicyStep, TimeStep
+
+from rlhydra.networks.distributions import DiagonalNormal
+from rlhydra.networks.heads import Head
+
+
+class StochasticPolicy(TFPolicy):
+    """The actor's own distribution. Its state is the actor's memory, then each companion's.
+
+    Companions are critics: stepping their memories too lets a stored sequence start from the
+    state that each network really had there.
+    """
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: Any,
+        actor: Head,
+        companions: Sequence[Head] = (),
+    ) -> None:
+        recurrent = actor.state_spec != ()
+        networks = [actor, *companions] if recurrent else []
+        super().__init__(time_step_spec, action_spec, tuple(net.state_spec for net in networks))
+        self._actor = actor
+        self._companions = networks[1:]
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        observation = time_step.observation
+        if not policy_state:
+            return PolicyStep(self._actor(observation)[0])
+        distribution, state = self._actor(observation, network_state=policy_state[0])
+        others = zip(self._companions, policy_state[1:], strict=True)
+        return PolicyStep(
+            distribution, (state, *(n.features(observation, s)[1] for n, s in others))
+        )
+
+
+class NoisyPolicy(TFPolicy):
+    """A deterministic policy plus Gaussian noise."""
+
+    def __init__(self, policy: TFPolicy, std: float) -> None:
+        super().__init__(policy.time_step_spec, policy.action_spec)
+        self._policy = policy
+        self._log_std = math.log(std) if std else -math.inf
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        action = self._policy.distribution(time_step).action.mode()
+        return PolicyStep(DiagonalNormal(action, tf.fill(tf.shape(action), self._log_std)))
+
+
+class EpsilonGreedyPolicy(TFPolicy):
+    """A greedy policy that acts uniformly at random with the probability `epsilon`."""
+
+    def __init__(self, policy: TFPolicy, epsilon: float) -> None:
+        super().__init__(policy.time_step_spec, policy.action_spec)
+        self._policy = policy
+        self.epsilon = tf.Variable(epsilon, trainable=False)  # travels with the weights
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        count = int(self.action_spec.maximum) + 1
+        best = tf.one_hot(self._policy.distribution(time_step).action.mode(), count)
+        chances = (1 - self.epsilon) * best + self.epsilon / count
+        return PolicyStep(tfp.distributions.Categorical(probs=chances))

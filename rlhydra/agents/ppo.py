@@ -1,0 +1,163 @@
+"""Clipped PPO on TF-Agents' `PPOClipAgent`.
+
+The losses are the stock agent's. Returns are estimated here, because the stock agent does not
+bootstrap at time limits, and `train` makes one step on a minibatch instead of whole epochs.
+"""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.specs import tensor_spec
+from tf_agents.trajectories import TimeStep, Transition
+
+from rlhydra.agents.exploration import StochasticPolicy
+from rlhydra.agents.training import adam, batch_loss, descend, flat, step_counter, weighted_mean
+from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
+from rlhydra.networks.encoders import numbers
+from rlhydra.networks.heads import Architecture, CategoricalActor, GaussianActor, Value
+from rlhydra.networks.normalization import Moments, Normalizer
+
+
+class PpoInfo(NamedTuple):
+    actor_loss: tf.Tensor
+    critic_loss: tf.Tensor
+    entropy: tf.Tensor
+    approximate_kl: tf.Tensor
+    clip_fraction: tf.Tensor
+    learning_rate: tf.Tensor
+
+
+class Ppo(PPOClipAgent):
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: tf.TensorSpec,
+        rng: np.random.Generator,
+        *,
+        gamma: UnitInterval,
+        gae_lambda: UnitInterval,
+        learning_rate: Positive,
+        learning_rate_decay: bool,
+        hidden: Layers,
+        activation: Literal["tanh", "relu"],
+        orthogonal_init: bool,
+        recurrent: bool,
+        memory_size: PositiveInt,
+        clip: Positive,
+        value_weight: Positive,
+        entropy_weight: NonNegative,
+        initial_log_std: Finite,
+        gradient_clipping: Positive | None,
+        normalize_observations: bool,
+        normalize_rewards: bool,
+    ) -> None:
+        spec = time_step_spec.observation
+        plain = numbers(spec, tensor_spec.zero_spec_nest(spec, [1]))
+        normalizer = Normalizer() if normalize_observations and plain is not None else None
+        memory = memory_size if recurrent else None
+        plan = Architecture(
+            spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
+        )
+        discrete = action_spec.dtype.is_integer
+        actor = CategoricalActor(plan) if discrete else GaussianActor(plan, initial_log_std)
+        super().__init__(
+            time_step_spec,
+            action_spec,
+            optimizer=adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping),
+            actor_net=actor,
+            value_net=Value(plan),
+            importance_ratio_clipping=clip,
+            lambda_value=gae_lambda,
+            discount_factor=gamma,
+            entropy_regularization=entropy_weight,
+            value_pred_loss_coef=value_weight,
+            normalize_rewards=False,
+            normalize_observations=False,
+            train_step_counter=step_counter(),
+        )
+        self._policy = StochasticPolicy(time_step_spec, action_spec, actor)
+        self._collect_policy = StochasticPolicy(
+            time_step_spec, action_spec, actor, [self._value_net]
+        )
+        self._normalizer = normalizer
+        self._observation_moments = (
+            Moments(plain.shape[1:]) if normalizer and plain is not None else None
+        )
+        self._return_moments = Moments(()) if normalize_rewards else None
+        self._decaying_rate = learning_rate if learning_rate_decay else None
+
+    def end_iteration(self, env_steps: int, budget: int) -> None:
+        # Only now, so that a rollout is learned from under the statistics that collected it.
+        if self._normalizer and self._observation_moments:
+            self._normalizer.adopt(self._observation_moments)
+        if self._decaying_rate:
+            self._optimizer.learning_rate = self._decaying_rate * max(0, 1 - env_steps / budget)
+
+    def _preprocess_sequence(self, rollout: Transition) -> Transition:
+        now, chosen, then = rollout
+        if self._observation_moments:
+            self._observation_moments.update(
+                numbers(self.time_step_spec.observation, now.observation)
+            )
+        reward = then.reward
+        if self._return_moments:
+            self._return_moments.update(chosen.info["return_so_far"])
+            reward = self._return_moments.scale(reward)
+        _, state = chosen.state or ((), ())
+        value, state = self._value_net(now.observation, network_state=state)
+        next_value, _ = self._value_net(then.observation, network_state=state)
+        surprise = reward + self._discount_factor * then.discount * next_value - value
+        carry = self._discount_factor * self._lambda * tf.cast(~then.is_last(), tf.float32)
+        advantage = _sum_backwards(surprise, carry)
+        mean, variance = tf.nn.moments(advantage, 0)
+        info = {
+            "log_prob": chosen.info["log_prob"],
+            "return": value + advantage,
+            "advantage": (advantage - mean) * tf.math.rsqrt(variance + 1e-8),
+        }
+        return rollout._replace(action_step=chosen._replace(info=info))
+
+    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
+        chosen, actor, critic = experience.action_step, self._actor_net, self._value_net
+        actor_state, critic_state = chosen.state or ((), ())
+        action = tf.reshape(chosen.action, [-1, *self.action_spec.shape])
+        advantage, clip = flat(chosen.info["advantage"]), self._importance_ratio_clipping
+
+        def objective() -> LossInfo:
+            policy = actor.output_for(actor.before(experience, actor_state))
+            log_ratio = policy.log_prob(action) - flat(chosen.info["log_prob"])
+            ratio = tf.exp(log_ratio)
+            bounded = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
+            actor_loss = -batch_loss(tf.minimum(ratio * advantage, bounded * advantage), weights)
+            value = critic.output_for(critic.before(experience, critic_state))
+            squares = tf.square(value - flat(chosen.info["return"]))
+            critic_loss = self._value_pred_loss_coef * batch_loss(squares, weights)
+            loss, entropy = actor_loss + critic_loss, policy.entropy()
+            if self._entropy_regularization:
+                loss -= self._entropy_regularization * batch_loss(entropy, weights)
+            info = PpoInfo(
+                actor_loss,
+                critic_loss,
+                entropy=weighted_mean(entropy, weights),
+                approximate_kl=weighted_mean(ratio - 1 - log_ratio, weights),
+                clip_fraction=weighted_mean(tf.cast(ratio != bounded, tf.float32), weights),
+                learning_rate=tf.identity(self._optimizer.learning_rate),
+            )
+            return LossInfo(loss, info)
+
+        self.train_step_counter.assign_add(1)
+        return descend(self._optimizer, [actor, critic], objective)
+
+
+def _sum_backwards(terms: tf.Tensor, carry: tf.Tensor) -> tf.Tensor:
+    """Solves x[t] = terms[t] + carry[t] * x[t + 1], doubling the horizon in each pass."""
+
+    def double(reach: tf.Tensor, sums: tf.Tensor, carry: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        later_sums, later_carry = (tf.pad(x[reach:], [[0, reach]]) for x in (sums, carry))
+        sums, carry = sums + carry * later_sums, carry * later_carry
+        return 2 * reach, tf.ensure_shape(sums, terms.shape), tf.ensure_shape(carry, terms.shape)
+
+    return tf.while_loop(lambda reach, *_: reach < tf.size(terms), double, (1, terms, carry))[1]

@@ -1,0 +1,85 @@
+"""Parts of an update that work the same on one device and on every replica of a strategy."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+
+def step_counter() -> tf.Variable:
+    first = tf.VariableAggregation.ONLY_FIRST_REPLICA
+    return tf.Variable(0, dtype=tf.int64, trainable=False, aggregation=first)
+
+
+def last_value() -> tf.Variable:
+    """Holds a loss for the log between the updates that compute it."""
+    return tf.Variable(0.0, trainable=False, aggregation=tf.VariableAggregation.MEAN)
+
+
+def adam(learning_rate: float, **options: Any) -> Any:
+    # The legacy Adam is one fused operation per variable; the newer one is slower.
+    optimizer = tf.keras.optimizers.legacy.Adam(learning_rate, **options)
+    optimizer._create_all_weights([])  # if made while tracing, the update is traced twice
+    return optimizer
+
+
+def weighted_mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    return tf.reduce_mean(values if weights is None else values * flat(weights))
+
+
+def batch_loss(losses: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    """This replica's share of the mean loss, since optimisers add replicas' gradients up."""
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    mean = weighted_mean(losses, weights)
+    return mean if replicas == 1 else mean / replicas
+
+
+def flat(values: tf.Tensor) -> tf.Tensor:
+    """One value for each step, whether the batch holds transitions or sequences."""
+    return tf.reshape(values, [-1])
+
+
+def descend(optimizer: Any, modules: Sequence[Any], loss_and_more: Callable[[], Any]) -> Any:
+    """One step down the first value that `loss_and_more` returns; returns them all."""
+    variables = [variable for module in modules for variable in module.trainable_variables]
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        tape.watch(variables)
+        results = loss_and_more()
+    optimizer.apply_gradients(zip(tape.gradient(results[0], variables), variables, strict=True))
+    return results
+
+
+def every(period: int, counter: tf.Variable, action: Callable[..., None], *arguments: Any) -> None:
+    """Runs `action(*arguments)` on each replica when `counter` is a multiple of `period`."""
+
+    def merged(strategy: tf.distribute.Strategy, *arguments: Any) -> None:
+        # Replicas cannot meet inside a conditional, so they meet first and part again in it.
+        def run() -> None:
+            strategy.extended.call_for_each_replica(action, arguments)
+
+        tf.cond(counter % period == 0, run, lambda: None)
+
+    if period == 1:
+        action(*arguments)
+    else:
+        tf.distribute.get_replica_context().merge_call(merged, arguments)
+
+
+def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
+    """Moves each target network by the share `tau` towards its source."""
+
+    def move(_: tf.distribute.Strategy) -> None:
+        for target, source in zip(targets, sources, strict=True):
+            for old, new in zip(target.variables, source.variables, strict=True):
+                old.assign(new if tau == 1 else old + tau * (new - old), read_value=False)
+
+    tf.distribute.get_replica_context().merge_call(move)
+
+
+def lowest(critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Tensor) -> tf.Tensor:
+    return tf.minimum(*(c.value(f, action) for c, f in zip(critics, features, strict=True)))
+
+
+def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The size of two critics' errors, by which prioritized replay ranks a transition."""
+    return 0.5 * (tf.abs(errors[0]) + tf.abs(errors[1]))

@@ -1,0 +1,76 @@
+"""Prioritized replay (Schaul et al. 2016) on Reverb's proportional sampler."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import reverb
+import tensorflow as tf
+
+from rlhydra.buffers.base import Batch, BufferContext, Plan
+from rlhydra.buffers.reverb import TABLE, ReverbBuffer
+from rlhydra.config.types import PositiveInt, UnitInterval
+from rlhydra.envs.episodes import Segment
+from rlhydra.runs.arrays import from_bytes, to_bytes
+
+_FILE = "priorities.msgpack"
+_LEAST_PRIORITY = 1e-6  # an item without an error must still be drawn again
+
+
+class PrioritizedBuffer(ReverbBuffer):
+    prioritized = True
+
+    def __init__(
+        self,
+        context: BufferContext,
+        *,
+        capacity: PositiveInt,
+        n_step: PositiveInt,
+        priority_exponent: UnitInterval,
+        importance_exponent: UnitInterval,
+    ) -> None:
+        self._priority_exponent = priority_exponent
+        self._importance_schedule = ((0, context.budget), (importance_exponent, 1))
+        self._steps = 0
+        self._keys = np.empty(0, np.uint64)  # of the last plan
+        super().__init__(context, capacity=capacity, n_step=n_step)
+
+    def add(self, segments: Sequence[Segment]) -> None:
+        super().add(segments)
+        self._steps += sum(map(len, segments))
+
+    @property
+    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
+        return (*super().entry_spec, tf.TensorSpec([self._batch_items], tf.float32))
+
+    def batch(self, *entry: tf.Tensor) -> Batch:
+        rows, importance = entry
+        experience, mask = super().batch(rows)
+        return Batch(experience, importance if mask is None else importance[:, None] * mask)
+
+    def reprioritize(self, errors: np.ndarray) -> None:
+        priorities = errors.ravel() + _LEAST_PRIORITY
+        self._new_priority = max(self._new_priority, float(priorities.max()))
+        latest = dict(zip(self._keys.ravel().tolist(), priorities.tolist(), strict=True))
+        self._client.mutate_priorities(TABLE, latest)
+
+    def save(self, folder: Path) -> None:
+        super().save(folder)
+        (folder / _FILE).write_bytes(to_bytes((self._steps, self._new_priority)))
+
+    def load(self, folder: Path) -> None:
+        super().load(folder)
+        self._steps, self._new_priority = from_bytes(
+            (folder / _FILE).read_bytes(), tuple[int, float]
+        )
+
+    def _plan(self, samples: reverb.ReplaySample) -> Plan:
+        self._keys, chances = samples.info.key, samples.info.probability
+        exponent = np.interp(self._steps, *self._importance_schedule)
+        # Relative to the batch's largest weight, so that weights only ever scale updates down.
+        weights = (chances.min(-1, keepdims=True) / chances) ** exponent
+        return samples.data, weights.astype(np.float32)
+
+    def _sampler(self) -> Any:
+        return reverb.selectors.Prioritized(self._priority_exponent)

@@ -1,0 +1,182 @@
+"""The user's own environments: where they come from, their spaces, curricula and metrics."""
+
+import re
+import shutil
+import signal
+
+import psutil
+import pytest
+from support import (
+    REPOSITORY,
+    collect,
+    configure,
+    fitted,
+    in_background,
+    make_agent,
+    make_worker,
+    replayed_return,
+    rows,
+    succeeds,
+    tiny,
+    train,
+    wait_until,
+)
+
+from rlhydra.engine.building import build_buffer
+from rlhydra.envs.curriculum import levels_at
+from rlhydra.envs.probe import probe
+from rlhydra.errors import ConfigError, WorkerError
+from rlhydra.runs.directory import RunDirectory
+
+TIME_LIMIT = "{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:15}"
+WRAPPED = "env.wrappers=[{_target_:gymnasium.Wrapper}," + TIME_LIMIT + "]"
+LEVELLED = ["env.id=toy_envs:Levelled-v0", WRAPPED, "env.info_metrics.level=last", "eval.every=100"]
+LEVELS = "env.curriculum.level={values:[1,2,3],at:[0,200,400]}"
+
+
+def test_the_examples_in_the_docs_train_together_in_worker_processes():
+    shutil.copytree(REPOSITORY / "docs/examples", ".", dirs_exist_ok=True)
+    short = [
+        "train.env_steps=1000",
+        "train.warmup_steps=200",
+        "agent.hidden=[32]",
+        "agent.batch_size=32",
+    ]
+    succeeds(
+        "--config-dir", "conf", "agent=ddpg", "env=thermostat", "run_dir=run", *short, PYTHONPATH=""
+    )
+    [row] = rows(RunDirectory("run"))
+    assert row["updates"] == 800 and row["curriculum/draught"] == 0
+    assert {"loss/critic", "train/comfortable", "eval/comfortable"} <= row.keys()
+
+
+@pytest.mark.parametrize("name", ["sac", "ppo"])
+def test_a_nested_observation_of_every_kind_trains_and_deploys(name):
+    run = train(*fitted(name), "env.id=toy_envs:Nested-v0", "train.env_steps=200")
+    assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+
+
+def test_images_stay_bytes_in_the_buffer():
+    settings = ["env.id=toy_envs:Pixels-v0"]
+    config = configure(*settings)
+    buffer = build_buffer(config, probe(config), make_agent(*settings))
+    assert buffer._width == 2 * 84 * 84 * 4 + 3 * 4
+
+
+def test_a_tf_agents_environment_is_seeded_under_its_wrappers_and_keeps_its_kind_of_ending():
+    settings = ["env.id=null", "env._target_=py_envs.limited_walk", "train.num_envs=1"]
+    settings += ["env.curriculum.goal={values:[2,99],at:[0,2]}"]
+    first, again, other = (collect(make_worker(*settings, f"seed={s}"), 7)[0] for s in (0, 0, 1))
+    assert first.terminated.tolist() == [0, 1, 0, 0, 0, 0, 0]
+    assert first.truncated.tolist() == [0, 0, 0, 0, 0, 0, 1]
+    assert (
+        first.observation[0].tolist()
+        == again.observation[0].tolist()
+        != other.observation[0].tolist()
+    )
+
+
+def test_keys_beside_a_target_are_its_arguments():
+    config = configure("env.id=null", "env._target_=toy_envs.Counter", "+env.length=7")
+    assert config.env.kwargs == {"length": 7}
+
+
+def test_a_level_reaches_the_inner_environment_of_every_worker_also_after_a_resume(monkeypatch):
+    settings = [*LEVELLED, LEVELS, "compute.workers=2"]
+    with monkeypatch.context() as patch:
+        patch.setenv("FAULT", "98:self-SIGUSR2")  # at step 200, inside an episode of level 1
+        train(*settings, exit_code=128 + signal.SIGUSR2)
+    run = train(*settings)
+    assert "could not be replayed" not in run.learner_log.read_text()
+    assert [row["curriculum/level"] for row in rows(run)] == [1, 2, 2, 3, 3, 3]
+    # Both workers begin an episode every 30 steps of the run, so at 210 and 420.
+    assert [row["train/level"] for row in rows(run)] == [1, 1, 7 / 4, 2, 8 / 3, 3]
+    assert [row["eval/level"] for row in rows(run)] == [3] * 6
+
+
+def test_evaluation_may_follow_the_curriculum_and_a_hook_comes_before_attributes():
+    run = train(*LEVELLED, LEVELS, "env.id=toy_envs:Hooked-v0", "eval.follow_curriculum=true")
+    assert [row["eval/level"] for row in rows(run)] == [-1, -2, -2, -3, -3, -3]
+
+
+@pytest.mark.parametrize(
+    ("bounds", "expected"),
+    [
+        ("[1,10]", "[None, 1, 4, 7, 10]"),
+        ("[0,5]", "[None, 0, 2, 3, 5]"),
+        ("[0,1.5]", "[None, 0.0, 0.5, 1.0, 1.5]"),
+    ],
+)
+def test_a_range_is_even_and_integers_stay_integers(bounds, expected):
+    curriculum = configure(f"env.curriculum.x={{range:{bounds},at:[10,20,30,1e2]}}").env.curriculum
+    assert repr([levels_at(curriculum, step).get("x") for step in (9, 10, 29, 30, 500)]) == expected
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        (
+            "env.curriculum.levl={values:[1],at:[0]}",
+            "env.curriculum.levl: Drift and its wrappers have neither",
+        ),
+        (
+            "env.curriculum.x={values:[1,2],at:[5]}",
+            "env.curriculum.x: has 2 values but 1 step counts",
+        ),
+        (
+            "env.curriculum.x={values:[1,2],at:[5,5]}",
+            "env.curriculum.x.at: needs step counts that rise",
+        ),
+        ("env.curriculum.x={value:[1],at:[0]}", "env.curriculum.x.value: no such key"),
+        ("env.curriculum.x=3", "env.curriculum.x: expected object"),
+        ("env.id=toy_envs:Wordy-v0", "no agent can observe Text"),
+        ("env.id=CartPole-v1", "these agents can: dqn, ppo"),
+        ("buffer=rollout", "agent=sac needs one that is off_policy"),
+        ("env._target_=toy_envs.Drift", "both name an environment"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(override, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        probe(configure(override))
+
+
+@pytest.mark.parametrize(("how", "expected"), [("last", 3), ("mean", 2), ("sum", 6), ("max", 3)])
+def test_info_values_are_summed_up_over_each_episode(how, expected):
+    worker = make_worker(
+        "env.id=toy_envs:Counter-v0", "train.num_envs=1", f"env.info_metrics.step={how}"
+    )
+    collect(worker, 3)
+    assert worker._training.take(1)[0].summary() == {
+        "return": 3,
+        "episode_length": 3,
+        "step": expected,
+    }
+
+
+def test_an_info_key_that_never_comes_is_an_error():
+    with pytest.raises(WorkerError, match=r"env\.info_metrics\.sucess: no info"):
+        train("env.info_metrics.sucess=last")
+
+
+def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_memory():
+    settings = [
+        "env.id=toy_envs:Pixels-v0",
+        "compute=local",
+        "buffer.capacity=1000",
+        "eval.every=0",
+    ]
+    with in_background(
+        *tiny(*settings, "train.warmup_steps=1e7", "train.env_steps=2e7")
+    ) as process:
+        run = RunDirectory("run")
+        wait_until(lambda: run.exists() and run.manifest()["env_steps"] >= 1000)
+        [worker] = (
+            p for p in psutil.Process(process.pid).children() if "worker" in " ".join(p.cmdline())
+        )
+        process.send_signal(signal.SIGSTOP)
+        sizes = []
+        wait_until(lambda: sizes.append(worker.memory_info().rss) or len(sizes) == 20)
+        process.send_signal(signal.SIGCONT)
+        steps = run.manifest()["env_steps"]
+        wait_until(lambda: run.manifest()["env_steps"] > steps + 100)
+    assert max(sizes[5:]) - sizes[5] < 5e6  # one block is 1.1 MB
