@@ -8,8 +8,9 @@ setup: .venv/.ready
 train: .venv/.ready
 	.venv/bin/python -m rlhydra.train $(ARGS)
 
+# One process more than CI has cores, because the SLURM tests spend much of their time waiting.
 test: .venv/.ready
-	.venv/bin/python -m pytest -n 2 $(ARGS)
+	.venv/bin/python -m pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/.ready .venv-lint/.ready
 	.venv-lint/bin/ruff check .

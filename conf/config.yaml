@@ -24,17 +24,30 @@ env:  # a file of the env group sets id or _target_, and whatever else it needs
   curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
   info_metrics: {}  # KEY of a step's info: last, mean, sum or max over an episode
 
+dataset:  # for offline agents
+  path: null  # Minari, D4RL HDF5, a BRAC checkpoint or .npz; the format is detected
+  id: null  # or a Minari dataset that has been downloaded
+  n_train: null  # use only this many transitions, the first after shuffling
+  shuffle_steps: 0  # shuffle blocks of this many transitions; 0 keeps the order
+  use_run_seed: false  # shuffle and split by the run's seed instead of by 0
+  validation_share: 0.0  # of the episodes, held out for a validation loss
+  max_episode_steps: null  # for files that mark no time-outs; null is the environment's limit
+  clip_actions: false  # clip actions that are out of bounds instead of refusing them
+
 train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
+  updates: null  # the budget of an offline run
+  target_return: null  # finish early once evaluations reach this return
+  target_evaluations: 2  # how many in a row must reach it
   warmup_steps: 5000  # uniformly random steps before the first update; part of the budget
   num_envs: ${compute.workers}  # environments over all workers
-  steps_per_iteration: 50  # steps collected between rounds of updates, over all environments
+  steps_per_iteration: 50  # steps collected between rounds of updates; offline, the updates in a round
   episodes_per_iteration: null  # whole episodes instead of those steps; a multiple of num_envs
   updates_per_step: 1.0  # gradient updates that one environment step pays for
   policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
 
 eval:
-  every: 10_000  # environment steps between greedy evaluations; 0 means only at the end
+  every: 10_000  # steps (offline: updates) between greedy evaluations; 0 means only at the end
   episodes: 10  # episodes in one evaluation
   num_envs: 10  # most episodes that one worker plays side by side
   max_episode_steps: 100_000  # waiting for the end of a longer episode fails the run
@@ -42,9 +55,10 @@ eval:
 
 checkpoint:
   every_seconds: 300  # also saved at the end and on a stop signal
+  policy_snapshots: false  # keep the policy of every evaluation, as policy/STEP
 
 logging:
-  every: 1000  # environment steps between rows of metrics.jsonl
+  every: 1000  # steps (offline: updates) between rows of metrics.jsonl
   tensorboard: true  # mirror the rows into tensorboard/
   progress: true  # a bar on a terminal, plain lines elsewhere
 

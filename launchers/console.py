@@ -26,7 +26,7 @@ class Display(logging.Handler):
     def __init__(self, config: Config) -> None:
         super().__init__(logging.WARNING)
         self._enabled = config.logging.progress
-        self._total = config.train.env_steps
+        self._total, self._unit = config.budget, config.unit
         self._latest: Row = {}
         self._next_line = 0.0
         self._bar = progress.Progress(
@@ -56,22 +56,23 @@ class Display(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         say(record.getMessage())
 
-    def show(self, env_steps: int, row: Row | None) -> None:
+    def show(self, done: int, row: Row | None) -> None:
         self._latest |= row or {}
         if not self._bar.disable:
-            self._bar.update(self._task, completed=env_steps, description=self._line(env_steps))
+            self._bar.update(self._task, completed=done, description=self._line(done))
         elif self._enabled and row and (time.monotonic() > self._next_line or "eval/return" in row):
             self._next_line = time.monotonic() + _PLAIN_LINE_SECONDS
-            say(self._line(env_steps))
+            say(self._line(done))
 
-    def _line(self, env_steps: int) -> str:
-        parts = [f"{env_steps:,}/{self._total:,} steps"]
+    def _line(self, done: int) -> str:
+        unit = self._unit.removeprefix("env_")
+        parts = [f"{done:,}/{self._total:,} {unit}"]
         for label, name in (("return", "train/return"), ("eval", "eval/return")):
             if name in self._latest:
                 parts.append(f"{label} {self._latest[name]:,.1f}")
-        if speed := self._latest.get("speed/env_steps_per_second"):
-            left = duration(max(0, self._total - env_steps) / speed)
-            parts += [f"{speed:,.0f} steps/s", f"{left} left"]
+        if speed := self._latest.get(f"speed/{self._unit}_per_second"):
+            left = duration(max(0, self._total - done) / speed)
+            parts += [f"{speed:,.0f} {unit}/s", f"{left} left"]
         return "  ".join(parts)
 
 

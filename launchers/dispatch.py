@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.envs.probe import check_envs
+from rlhydra.inputs import check_inputs
 from rlhydra.launchers.console import say
 from rlhydra.launchers.local_queue import LocalQueue
 from rlhydra.launchers.signals import StopRequest, stop_signals
@@ -26,7 +26,7 @@ def check_runs(configs: Sequence[Config]) -> None:
         if config.run_dir is not None:
             RunDirectory(config.run_dir).check_accepts(config)
     # A job's set-up lines may supply an environment that cannot be made here.
-    check_envs([c for c in configs if not (isinstance(c.compute, Slurm) and c.compute.setup)])
+    check_inputs([c for c in configs if not (isinstance(c.compute, Slurm) and c.compute.setup)])
     check_requests(configs)
 
 

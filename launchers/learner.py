@@ -6,13 +6,14 @@ import traceback
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from typing import Any
 
 from rlhydra.config.schema import Config, Local, SlurmDistributed
+from rlhydra.datasets.table import DatasetError
 from rlhydra.engine.host import Stopped
 from rlhydra.engine.runtime import start_tensorflow
-from rlhydra.envs.probe import check_envs, probe
-from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import RlhydraError
+from rlhydra.inputs import Inputs, read_inputs, try_inputs
 from rlhydra.launchers.console import Display, say, stderr_to, summary
 from rlhydra.launchers.cores import usable_cores
 from rlhydra.launchers.pool import LocalPool
@@ -42,8 +43,8 @@ class _Host:
         if self.supervisor:
             self.supervisor.supervise(last_heard)
 
-    def show(self, env_steps: int, row: Row | None) -> None:
-        self.display.show(env_steps, row)
+    def show(self, progress: int, row: Row | None) -> None:
+        self.display.show(progress, row)
 
 
 def run_here(
@@ -56,17 +57,18 @@ def run_here(
         if directory.is_finished(config):
             say(summary(directory))
             return 0
-    spaces = check_envs([config])[0]
+    inputs = try_inputs(config)
     cores = cores or config.compute.cores or usable_cores()
     directory = RunDirectory.for_config(config)
     with stop_signals() as stop, directory.lock.held(lock_patience):
+        dataset_hash = _unchanged_dataset(directory, inputs)
         directory.prepare(config)
-        directory.update(status="running", host=socket.gethostname(), cpu=cpu_model())
+        directory.update(
+            status="running", host=socket.gethostname(), cpu=cpu_model(), **dataset_hash
+        )
         say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
         try:
-            directory.update(
-                status="finished", weights_sha256=_train(config, directory, spaces, stop, cores)
-            )
+            directory.update(status="finished", **_train(config, directory, inputs, stop, cores))
         except Stopped:
             directory.update(status="interrupted")
             return stop.exit_code
@@ -79,23 +81,37 @@ def run_here(
     return 0
 
 
+def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> dict[str, str]:
+    """What the manifest should remember of the dataset. Raises if it remembers another."""
+    if inputs is None or inputs.dataset is None:
+        return {}
+    table, key = inputs.dataset.table, "dataset_sha256"
+    digest = table.sha256()
+    if directory.exists() and directory.manifest().get(key, digest) != digest:
+        raise DatasetError(
+            table.path,
+            f"has changed since {directory.path} began; restore it, or choose a new run_dir",
+        )
+    return {key: digest}
+
+
 def _train(
-    config: Config, directory: RunDirectory, spaces: Spaces | None, stop: StopRequest, cores: int
-) -> str:
+    config: Config, directory: RunDirectory, inputs: Inputs | None, stop: StopRequest, cores: int
+) -> dict[str, Any]:
     host = _Host(stop, Display(config))
     with stderr_to(directory.learner_log), host.display.showing(), ExitStack() as stack:
         try:
-            spaces = spaces or probe(config)
+            inputs = inputs or read_inputs(config)
             directory.address_file.unlink(missing_ok=True)
             if isinstance(settings := config.compute, SlurmDistributed):
                 host.public_address = learner_address(settings.address)
-            if isinstance(settings, Local):
+            if isinstance(settings, Local) and config.has_worker_processes:
                 pool = stack.enter_context(closing(_start_workers(settings, directory)))
                 host.supervisor = Supervisor(pool, settings, directory)
             start_tensorflow(threads=cores)
             from rlhydra.engine.assembly import train
 
-            return train(config, directory, spaces, host)
+            return train(config, directory, inputs, host)
         except Stopped:
             raise
         except Exception:

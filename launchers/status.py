@@ -16,6 +16,7 @@ class Status(msgspec.Struct):
     status: str  # run.json's; or dead, if nothing is left to go on with it; or unknown
     alive: bool  # a process or a SLURM job has it, or may have
     env_steps: int
+    progress: int  # in the budget's unit: env_steps, or updates for an offline run
     budget: int
     updates: int
     eval_return: float | None
@@ -60,6 +61,7 @@ def _status(run: RunDirectory, job: QueuedJob | None) -> Status:
         status=state,
         alive=alive,
         env_steps=manifest["env_steps"],
+        progress=manifest["progress"],
         budget=manifest["budget"],
         updates=manifest["updates"],
         eval_return=manifest["eval_return"],

@@ -76,7 +76,7 @@ def _table(found: Sequence[Status]) -> Table:
         table.add_row(
             Text(status.name),
             Text(status.status, _COLOURS[status.status]),
-            f"{status.env_steps:,}/{status.budget:,}",
+            f"{status.progress:,}/{status.budget:,}",
             "" if latest is None else f"{latest:,.1f}",
             status.job_id or "",
             Text(note),

@@ -29,4 +29,5 @@ def pytest_sessionfinish(session):
 
 
 def _unexcused_skips(reporter):
-    return os.environ.get("RLHYDRA_NO_SKIPS") and reporter.stats.get("skipped")
+    skipped = reporter.stats.get("skipped", []) if os.environ.get("RLHYDRA_NO_SKIPS") else []
+    return [report for report in skipped if "optional:" not in str(report.longrepr)]

@@ -1,16 +1,22 @@
 """Ways to start tiny runs and to look at what they left."""
 
+import atexit
 import contextlib
 import functools
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import psutil
+import tensorflow as tf
+from logged_data import d4rl_arrays, write_npz
+from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
 from rlhydra.config.composition import compose_config
@@ -27,6 +33,9 @@ from rlhydra.seeding import evaluation_episode_seed
 
 REPOSITORY = Path(__file__).parent.parent
 AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
+OFFLINE = [
+    n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
+]
 TINY = [
     "env=gym",
     "env.id=toy_envs:Drift-v0",
@@ -61,16 +70,29 @@ def configure(*overrides):
 
 
 @functools.cache
+def _small_dataset():
+    folder = tempfile.mkdtemp(prefix="rlhydra-tests-")
+    atexit.register(shutil.rmtree, folder)
+    return write_npz(d4rl_arrays(), f"{folder}/data.npz")
+
+
+@functools.cache
 def fitted(name):
     """Overrides that suit TINY to an agent, by what its YAML says."""
-    agent = compose_config([f"agent={name}"]).agent
+    agent = compose_config(
+        [f"agent={name}", *(["dataset.path=x"] if name in OFFLINE else [])]
+    ).agent
     overrides = [f"agent={name}", "train.steps_per_iteration=100"]
     if agent.traits.on_policy:
         overrides.append("train.warmup_steps=0")
     if "continuous" not in agent.traits.actions:
         overrides.append("env.id=toy_envs:DriftByChoice-v0")
-    if "critic_hidden" in agent.arguments:
-        overrides += ["agent.critic_hidden=[16]", "agent.renorm_warmup=50"]
+    if name in OFFLINE:
+        overrides += ["train.env_steps=0", "train.warmup_steps=0", "train.updates=600"]
+        overrides.append(f"dataset.path={_small_dataset()}")
+    small = {"renorm_warmup": 50, "behaviour_updates": 200, "actor_warmup": 50}
+    small |= {key: "[16]" for key in agent.arguments if key.endswith("_hidden")}
+    overrides += [f"agent.{key}={value}" for key, value in small.items() if key in agent.arguments]
     return tuple(overrides)
 
 
@@ -148,6 +170,18 @@ def make_worker(*overrides):
 def make_agent(*overrides):
     config = configure(*overrides)
     return build_agent(config, probe(config))
+
+
+def make_batch(seed, discrete=False):
+    rng = np.random.default_rng(seed)
+    now, action, then = tf.constant(rng.uniform(-1, 1, (3, 16, 2)), tf.float32)
+    kind, reward = tf.ones(16, tf.int32), tf.constant(rng.normal(size=16), tf.float32)
+    discount = tf.constant(rng.choice([0, 0.5, 1], 16), tf.float32)
+    return Transition(
+        TimeStep(kind, reward * 0, discount * 0 + 1, now),
+        PolicyStep(tf.constant(rng.integers(4, size=16), tf.int32) if discrete else action),
+        TimeStep(kind, reward, discount, then),
+    )
 
 
 def collect(worker, steps, iteration=0, envs=1, weights=None):

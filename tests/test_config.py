@@ -3,7 +3,7 @@ import sys
 
 import pytest
 import yaml
-from support import REPOSITORY, command, configure
+from support import OFFLINE, REPOSITORY, command, configure
 
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
@@ -11,15 +11,26 @@ from rlhydra.config.parsing import parse, to_plain
 from rlhydra.errors import ConfigError
 
 YAML_FILES = [REPOSITORY / "conf/config.yaml", *sorted(REPOSITORY.glob("conf/*/*.yaml"))]
+CHOICES = {  # files that need more than their own name
+    "conf/config": "",
+    "env/gym": "env=gym env.id=X",
+    "env/none": "env=none agent=bc",
+    "buffer/rollout": "agent=ppo",
+    "buffer/dataset": "agent=bc",
+    "regime/offline": "agent=bc",
+    "experiment/brac_dual": "experiment=brac_dual dataset.path=x",
+}
 
 
 @pytest.mark.parametrize("path", YAML_FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_every_config_composes_and_explains_its_keys(path):
     group, name = path.parent.name, path.stem
-    overrides = {"config": [], "gym": ["env=gym", "env.id=X"]}.get(name, [f"{group}={name}"])
-    overrides += ["agent=ppo"] if name == "rollout" else []
+    overrides = CHOICES.get(f"{group}/{name}", f"{group}={name}").split()
     if group == "tuned" and name != "none":
         overrides = "agent={} env={}".format(*name.rsplit("_", 1)).split()
+    if {f"agent={agent}" for agent in OFFLINE} & set(overrides):
+        overrides.append("dataset.path=x")
+    if group == "tuned" and name != "none":
         assert compose_config(overrides) != compose_config([*overrides, "tuned=none"])
     config = compose_config(overrides)
     assert parse(yaml.safe_load(yaml.safe_dump(to_plain(config)))) == config

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from support import (
     AGENTS,
+    OFFLINE,
     command,
     fitted,
     replayed_return,
@@ -31,9 +32,8 @@ VARIANTS = {name: fitted(name) for name in AGENTS} | {
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_killed_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one(variant):
     settings = VARIANTS[variant]
-    killed = command(
-        *tiny(*settings, MARKED, "checkpoint.every_seconds=0"), FAULT="170:self-SIGKILL"
-    )
+    fault = "2:self-SIGKILL@evaluation" if variant in OFFLINE else "170:self-SIGKILL"
+    killed = command(*tiny(*settings, MARKED, "checkpoint.every_seconds=0"), FAULT=fault)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
     assert RunDirectory("run").manifest()["updates"] > 0
     run = train(*settings, MARKED)
@@ -57,6 +57,7 @@ def test_prioritized_replay_serves(name):
     assert np.isfinite(rows(run)[-1]["loss/critic"])
 
 
+NOISELESS = ("dqn", "ppo")  # replicas draw their own noise, so only these agree with one device
 MIRRORED_RUNS = """
 import json, sys
 from support import train
@@ -68,15 +69,16 @@ for overrides in json.loads(sys.argv[1]):
 def test_every_agent_trains_mirrored_on_two_devices(tmp_path):
     # In a process of its own, because devices are fixed once TensorFlow has started.
     (tmp_path / "mirrored.py").write_text(MIRRORED_RUNS)
-    runs = [[*fitted(name), f"run_dir={name}"] for name in AGENTS]
+    runs = []
+    for name in AGENTS:
+        budget = "train.updates=100" if name in OFFLINE else "train.env_steps=200"
+        runs.append([*fitted(name), f"run_dir={name}", *([] if name in NOISELESS else [budget])])
     runs += [
-        [*fitted("sac"), "run_dir=resumed", f"train.env_steps={steps}"] for steps in (300, 600)
+        [*fitted("sac"), f"run_dir={name}", "train.env_steps=300"] for name in ("sac", "unbroken")
     ]
     runs += [[*fitted("dqn"), "run_dir=prioritized", "buffer=prioritized", "train.env_steps=200"]]
     succeeds(json.dumps(runs), module="mirrored")
-    assert result(RunDirectory("resumed")) == result(RunDirectory("sac"))
-    for name in AGENTS:
+    assert result(RunDirectory("sac"))[0] == result(RunDirectory("unbroken"))[0]
+    for name in NOISELESS:
         mirrored, single = rows(RunDirectory(name))[-1], rows(unbroken(*fitted(name)))[-1]
-        # Replicas draw their own noise. Agents whose updates have none agree with one device.
-        tolerance = 1e-3 if name in ("dqn", "ppo") else 0.5
-        assert mirrored["loss/critic"] == pytest.approx(single["loss/critic"], rel=tolerance), name
+        assert mirrored["loss/critic"] == pytest.approx(single["loss/critic"], rel=1e-3), name

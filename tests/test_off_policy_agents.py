@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import fitted, make_agent
+from support import fitted, make_agent, make_batch
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
-from tf_agents.trajectories import PolicyStep, TimeStep, Transition, restart
+from tf_agents.trajectories import restart
 
 WEIGHTS = np.linspace(0.5, 1.5, 16, dtype=np.float32)
 
@@ -20,18 +20,6 @@ def steady_agent(name, *overrides):
     agent = make_agent(*fitted(name), "agent.gamma=0.9", *overrides)
     agent._generator = SameNoise()
     return agent
-
-
-def make_batch(seed, discrete=False):
-    rng = np.random.default_rng(seed)
-    now, action, then = tf.constant(rng.uniform(-1, 1, (3, 16, 2)), tf.float32)
-    kind, reward = tf.ones(16, tf.int32), tf.constant(rng.normal(size=16), tf.float32)
-    discount = tf.constant(rng.choice([0, 0.5, 1], 16), tf.float32)
-    return Transition(
-        TimeStep(kind, reward * 0, discount * 0 + 1, now),
-        PolicyStep(tf.constant(rng.integers(4, size=16), tf.int32) if discrete else action),
-        TimeStep(kind, reward, discount, then),
-    )
 
 
 def assert_same_weights(ours, stock):

@@ -96,7 +96,9 @@ def test_schedules_fire_on_crossing_and_the_budget_is_rounded_up_to_the_environm
 
 @given(st.integers(1, 400), st.integers(0, 100), st.integers(1, 9), st.integers(1, 60))
 def test_blocks_add_up_to_the_budget(learning, warmup, num_envs, per_iteration):
-    budget = Budget(Train(warmup + learning, warmup, num_envs, per_iteration, None, 1.0, 1))
+    budget = Budget(
+        Train(warmup + learning, warmup, num_envs, per_iteration, None, 1.0, 1, None, None, 2)
+    )
     marks = [0]
     while steps := budget.next_count_per_env(marks[-1]):
         marks.append(marks[-1] + steps * num_envs)

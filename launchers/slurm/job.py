@@ -27,7 +27,7 @@ _MOST_IDLE_REQUEUES = 10
 
 def tend_learner(run: RunDirectory, stop: StopRequest) -> int:
     settings = run.config().compute
-    steps_before = run.manifest()["env_steps"]
+    trained_before = run.manifest().get("seconds", 0)
     exit_code = 0
     for _ in range(1 + (settings.retries if isinstance(settings, Slurm) else 0)):
         if stop.received or run.cancellation():
@@ -40,7 +40,7 @@ def tend_learner(run: RunDirectory, stop: StopRequest) -> int:
     manifest = run.manifest()
     if manifest["status"] == "interrupted" and not run.cancellation():
         job = run.job() or own_job()
-        idle = job.idle_requeues + 1 if manifest["env_steps"] <= steps_before else 0
+        idle = job.idle_requeues + 1 if manifest.get("seconds", 0) <= trained_before else 0
         run.record_job(msgspec.structs.replace(job, idle_requeues=idle))
         if idle < _MOST_IDLE_REQUEUES:
             return _requeue(stop)

@@ -35,6 +35,13 @@ class Td3Info(NamedTuple):
     td_error: tf.Tensor
 
 
+def smoothed(
+    action: tf.Tensor, generator: tf.random.Generator, std: float, most: float
+) -> tf.Tensor:
+    noise = tf.clip_by_value(std * generator.normal(tf.shape(action)), -most, most)
+    return tf.clip_by_value(action + noise, -1, 1)
+
+
 class Td3(Td3Agent):
     def __init__(
         self,
@@ -81,10 +88,10 @@ class Td3(Td3Agent):
         critics = (self._critic_network_1, self._critic_network_2)
         targets = (self._target_critic_network_1, self._target_critic_network_2)
 
-        noise = self._target_policy_noise * self._generator.normal(tf.shape(chosen.action))
-        most = self._target_policy_noise_clip
         next_action = self._target_actor_network(then.observation)[0]
-        next_action = tf.clip_by_value(next_action + tf.clip_by_value(noise, -most, most), -1, 1)
+        next_action = smoothed(
+            next_action, self._generator, self._target_policy_noise, self._target_policy_noise_clip
+        )
         next_value = lowest(targets, [t.after(experience) for t in targets], next_action)
         target = then.reward + self._gamma * then.discount * next_value
 

@@ -11,6 +11,7 @@ import psutil
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
+from rlhydra.datasets.table import Table
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
@@ -30,6 +31,9 @@ class BufferContext:
     sequence_length: int | None = None  # of an item, for recurrent agents
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
+    table: Table | None = None  # an offline run's dataset
+    rows: np.ndarray | None = None  # those of it to draw from
+    fresh_batches: int = 0  # further batches that each of its updates needs
 
     def items(self, steps: int) -> int:
         return max(1, steps // (self.sequence_length or 1))
@@ -65,6 +69,10 @@ class Buffer(ABC):
     @abstractmethod
     def batch(self, *entry: tf.Tensor) -> Batch:
         """In the graph: one update's batch."""
+
+    def observations(self) -> Iterator[Any]:
+        """Batches of those that are known before the run begins."""
+        return iter(())
 
     def reprioritize(self, errors: np.ndarray) -> None:
         """Takes the error of each (update, item) of the last plan."""

@@ -40,6 +40,9 @@ class UniformBuffer(Replay):
     def batch(self, *entry: tf.Tensor) -> Batch:
         return self._items.batch(self._ring.read(entry[0]))
 
+    def oldest_first(self) -> Batch:
+        return self.batch(np.arange(self._ring.added - len(self), self._ring.added) % len(self))
+
     def save(self, folder: Path) -> None:
         super().save(folder)
         self._ring.save(folder / _FILE)

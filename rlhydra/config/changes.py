@@ -5,7 +5,7 @@ from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 _FREE_SECTIONS = ("run_dir", "logging", "checkpoint", "compute")
-_BUDGET = "train.env_steps"
+_BUDGETS = ("train.env_steps", "train.updates")
 
 
 def is_free(key: str) -> bool:
@@ -16,24 +16,27 @@ def identity(config: Config) -> str:
     """Equal for two configs if they describe the same run, up to its budget."""
     values = flatten(to_plain(config))
     return repr(
-        [(key, values[key]) for key in sorted(values) if not is_free(key) and key != _BUDGET]
+        [(key, values[key]) for key in sorted(values) if not is_free(key) and key not in _BUDGETS]
     )
 
 
 def check_resumable(stored: Config, requested: Config) -> None:
     before, after = flatten(to_plain(stored)), flatten(to_plain(requested))
+    budget = f"train.{requested.unit}"
     refused = [
         f"  {key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}"
         for key in sorted(before.keys() | after.keys())
         # Compared as text, so that a NaN equals itself.
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
         and not is_free(key)
-        and not (key == _BUDGET and after[key] > before[key])
+        and not (
+            key == budget and stored.unit == requested.unit and requested.budget > stored.budget
+        )
     ]
     if refused:
         raise ConfigError(
             f"{requested.run_dir} holds a run with another config:\n"
             + "\n".join(refused)
-            + f"\nOnly a larger {_BUDGET} and logging, checkpoint or compute settings may change. "
+            + f"\nOnly a larger {budget} and logging, checkpoint or compute settings may change. "
             "Restore these values, or choose a new run_dir."
         )

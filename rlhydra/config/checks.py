@@ -5,6 +5,7 @@ import re
 from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 
+_USUAL_BUFFERS = {"off_policy": "uniform", "on_policy": "rollout", "offline": "dataset"}
 _OUR_SBATCH_OPTIONS = {
     *("job-name", "array", "output", "error", "signal", "no-requeue", "wait", "parsable"),
     *("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "time", "clusters"),
@@ -13,7 +14,12 @@ _OUR_SBATCH_OPTIONS = {
 
 def check_combinations(config: Config) -> None:
     _check_agent_and_buffer(config)
-    _check_budget(config)
+    _check_workers(config)
+    if config.offline:
+        _check_offline(config)
+    else:
+        _check_online(config)
+        _check_budget(config)
     _check_env(config.env)
     if isinstance(compute := config.compute, Slurm):
         _check_job("compute", compute, compute.signal_seconds)
@@ -24,17 +30,54 @@ def check_combinations(config: Config) -> None:
 
 
 def _check_agent_and_buffer(config: Config) -> None:
-    agent, buffer, train = config.agent, config.buffer, config.train
-    if "gamma" not in agent.arguments:
-        raise ConfigError("agent.gamma: needs a value")
+    agent, buffer = config.agent, config.buffer
     if agent.traits.regime != buffer.traits.regime:
-        fitting = "rollout" if agent.traits.on_policy else "uniform"
+        fitting = _USUAL_BUFFERS[agent.traits.regime]
         raise ConfigError(
             f"buffer: agent={agent.name} needs one that is {agent.traits.regime}, "
             f"such as buffer={fitting}"
         )
     if buffer.traits.priorities and not agent.traits.priorities:
         raise ConfigError(f"buffer: agent={agent.name} reports no errors to prioritize by")
+
+
+def _check_offline(config: Config) -> None:
+    train, dataset = config.train, config.dataset
+    if (dataset.path is None) == (dataset.id is None):
+        raise ConfigError(
+            f"dataset.path: agent={config.agent.name} needs either this or dataset.id"
+        )
+    for key, value in (
+        ("train.updates", train.updates),
+        ("agent.batch_size", config.agent.batch_size),
+    ):
+        if value is None:
+            raise ConfigError(f"{key}: needs a value for an offline agent")
+    for key in (
+        "env_steps",
+        "warmup_steps",
+        "updates_per_step",
+        "episodes_per_iteration",
+        "policy_lag",
+    ):
+        if getattr(train, key):
+            raise ConfigError(
+                f"train.{key}: an offline run collects nothing; its budget is train.updates"
+            )
+    if config.env.absent and train.target_return is not None:
+        raise ConfigError("train.target_return: with env=none there is no evaluation")
+
+
+def _check_online(config: Config) -> None:
+    agent, buffer, train = config.agent, config.buffer, config.train
+    given: dict[str, object] = {"train.updates": train.updates, "env=none": config.env.absent}
+    given |= {"dataset.path": config.dataset.path, "dataset.id": config.dataset.id}
+    if key := next((key for key, value in given.items() if value), None):
+        raise ConfigError(
+            f"{key}: is for offline agents, and agent={agent.name} collects for itself"
+        )
+    if "gamma" not in agent.arguments:
+        raise ConfigError("agent.gamma: needs a value")
     if agent.traits.on_policy:
         if train.updates_per_step is not None:
             raise ConfigError(
@@ -53,13 +96,17 @@ def _check_agent_and_buffer(config: Config) -> None:
         raise ConfigError("buffer.n_step: must be 1 with agent.recurrent=true")
 
 
-def _check_budget(config: Config) -> None:
+def _check_workers(config: Config) -> None:
     train = config.train
     if train.num_envs < config.compute.workers:
         raise ConfigError(
             f"train.num_envs={train.num_envs} leaves some of "
             f"compute.workers={config.compute.workers} without an environment"
         )
+
+
+def _check_budget(config: Config) -> None:
+    train = config.train
     if (train.episodes_per_iteration or 0) % train.num_envs:
         raise ConfigError(
             f"train.episodes_per_iteration={train.episodes_per_iteration} is no multiple of "

@@ -4,7 +4,16 @@ from typing import Any, Literal
 
 import msgspec
 
-from rlhydra.config.types import Count, Line, NonNegative, Positive, PositiveInt, Text
+from rlhydra.config.types import (
+    BelowOne,
+    Count,
+    Finite,
+    Line,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    Text,
+)
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -12,13 +21,16 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
 
 class Train(Section, frozen=True):
-    env_steps: PositiveInt
+    env_steps: Count
     warmup_steps: Count
     num_envs: PositiveInt
     steps_per_iteration: PositiveInt
     episodes_per_iteration: PositiveInt | None
     updates_per_step: Positive | None
     policy_lag: Count
+    updates: PositiveInt | None
+    target_return: Finite | None
+    target_evaluations: PositiveInt
 
 
 class Eval(Section, frozen=True):
@@ -31,6 +43,7 @@ class Eval(Section, frozen=True):
 
 class Checkpoint(Section, frozen=True):
     every_seconds: NonNegative
+    policy_snapshots: bool
 
 
 class Logging(Section, frozen=True):
@@ -58,6 +71,21 @@ class Env(Section, frozen=True):
     @property
     def name(self) -> str:
         return self.id or str(self.target).rpartition(".")[2]
+
+    @property
+    def absent(self) -> bool:
+        return self.id == "none"
+
+
+class Dataset(Section, frozen=True):
+    path: Text | None
+    id: Text | None
+    n_train: PositiveInt | None
+    shuffle_steps: Count
+    use_run_seed: bool
+    validation_share: BelowOne
+    max_episode_steps: PositiveInt | None
+    clip_actions: bool
 
 
 class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
@@ -110,7 +138,7 @@ class SlurmDistributed(Slurm, frozen=True, tag="slurm_distributed"):
 
 
 class BufferTraits(Section, frozen=True):
-    regime: Literal["off_policy", "on_policy"]
+    regime: Literal["off_policy", "on_policy", "offline"]
     priorities: bool
 
     @property
@@ -150,8 +178,26 @@ class Config(Section, frozen=True):
     agent: Agent
     env: Env
     buffer: Buffer
+    dataset: Dataset
     train: Train
     eval: Eval
     compute: InProcess | Local | Slurm | SlurmDistributed
     checkpoint: Checkpoint
     logging: Logging
+
+    @property
+    def offline(self) -> bool:
+        return self.agent.traits.regime == "offline"
+
+    @property
+    def unit(self) -> str:
+        """Of the budget and the schedules; also the budget's key under train."""
+        return "updates" if self.offline else "env_steps"
+
+    @property
+    def budget(self) -> int:
+        return int(getattr(self.train, self.unit))
+
+    @property
+    def has_worker_processes(self) -> bool:
+        return isinstance(self.compute, Local) and not self.env.absent

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
-from rlhydra.engine.building import acting_variables
+from rlhydra.engine.building import acting_variables, greedy_policies
 from rlhydra.envs.player import Player
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
@@ -35,18 +35,19 @@ class Actor:
         for variable, value in zip(self._variables, weights, strict=True):
             variable.assign(value, read_value=False)
 
-    def blank_state(self, batch_size: int, greedy: bool) -> list[np.ndarray]:
+    def blank_state(self, batch_size: int, greedy: str | None) -> list[np.ndarray]:
         specs = tf.nest.flatten(self._policy(greedy).policy_state_spec)
         return [np.zeros((batch_size, *spec.shape), spec.dtype.as_numpy_dtype) for spec in specs]
 
     def act(
-        self, players: Sequence[Player], state: list[np.ndarray], key: np.ndarray | None = None
+        self, players: Sequence[Player], state: list[np.ndarray], how: np.ndarray | str
     ) -> Decision:
-        """Samples the collecting policy with the seed `key`; without one, acts greedily."""
+        """`how` is a seed to sample the collecting policy with, or a greedy policy's name."""
+        greedy = how if isinstance(how, str) else None
         leaves = [np.array(leaf) for leaf in zip(*(p.observation for p in players), strict=True)]
         first = np.array([player.steps == 0 for player in players])
-        inputs = [first, *leaves, *state, *([] if key is None else [key])]
-        graph = self._graph(len(players), key is None)
+        inputs = [first, *leaves, *state, *([] if greedy else [how])]
+        graph = self._graph(len(players), greedy)
         # The public call matches its arguments anew each time, which doubles the cost.
         action, log_prob, after = graph._call_flat(
             list(map(tf.constant, inputs)), graph.captured_inputs
@@ -58,10 +59,10 @@ class Actor:
             action, None if log_prob is None else log_prob.numpy(), [s.numpy() for s in after]
         )
 
-    def _policy(self, greedy: bool) -> Any:
-        return self._agent.policy if greedy else self._agent.collect_policy
+    def _policy(self, greedy: str | None) -> Any:
+        return greedy_policies(self._agent)[greedy] if greedy else self._agent.collect_policy
 
-    def _trace(self, batch_size: int, greedy: bool) -> Any:
+    def _trace(self, batch_size: int, greedy: str | None) -> Any:
         policy, leaves = self._policy(greedy), self._spaces.leaves
         states = tf.nest.flatten(policy.policy_state_spec)
 

@@ -1,37 +1,47 @@
 """Puts a learner together, for any agent and placement, and runs it."""
 
 from contextlib import ExitStack, closing
+from typing import Any
 
-from rlhydra.config.schema import Config, Local
+from rlhydra.config.schema import Config
 from rlhydra.engine.building import build_agent, build_buffer, build_strategy
 from rlhydra.engine.host import Host
-from rlhydra.engine.learner import Learner
+from rlhydra.engine.learner import Parts
+from rlhydra.engine.offline import OfflineLearner
+from rlhydra.engine.online import OnlineLearner
 from rlhydra.engine.records import Records
 from rlhydra.engine.reverb_transport import ReverbTransport
 from rlhydra.engine.transport import DirectTransport, Transport
-from rlhydra.engine.updater import Updater
 from rlhydra.engine.worker import Worker
 from rlhydra.envs.spaces import Spaces
+from rlhydra.inputs import Inputs
 from rlhydra.runs.directory import RunDirectory
 
 
-def train(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> str:
-    """Trains from the newest checkpoint to the end; returns the final weights' SHA-256."""
+def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -> dict[str, Any]:
+    """Trains from the newest checkpoint to the end; returns what the manifest should say of it."""
+    spaces = inputs.spaces
+    data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
     with ExitStack() as stack:
         strategy = build_strategy(config.compute)
         # Early, so that workers get ready while the update graph is traced.
         transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
         with strategy.scope():
             agent = build_agent(config, spaces)
-        buffer = stack.enter_context(closing(build_buffer(config, spaces, agent)))
-        updater = Updater(agent, buffer, strategy)
+        buffer = stack.enter_context(closing(build_buffer(config, spaces, agent, *data)))
         records = stack.enter_context(closing(Records(config, directory, spaces, agent, buffer)))
-        Learner(config, agent, buffer, updater, records, transport, host).run()
-        return records.weights_sha256()
+        parts = Parts(config, inputs, agent, buffer, strategy, records, transport, host)
+        learner = OfflineLearner(parts) if config.offline else OnlineLearner(parts)
+        records.restore_agent()  # only now that tracing has made the optimisers' variables
+        learner.run()
+        return {
+            "weights_sha256": records.weights_sha256(),
+            "reached_target": learner.reached_target(),
+        }
 
 
 def _transport(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> Transport:
-    workers = config.compute.workers
-    if isinstance(config.compute, Local):
+    workers = 0 if config.env.absent else config.compute.workers
+    if config.has_worker_processes:
         return ReverbTransport(workers, spaces, directory.address_file, host.public_address)
     return DirectTransport([Worker(config, spaces, i, lambda: None) for i in range(workers)])

@@ -18,6 +18,7 @@ class Board:
     """Starts from `rows` afresh, so that a resumed run shows no step twice."""
 
     def __init__(self, folder: Path, config: Config, rows: list[Row]) -> None:
+        self._unit = config.unit
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("events.out.tfevents.*"):
             stale.unlink()
@@ -40,7 +41,7 @@ class Board:
             for name, value in row.items()
             if "/" in name
         ]
-        self._add(row["seconds"], step=int(row["env_steps"]), summary=Summary(value=values))
+        self._add(row["seconds"], step=int(row[self._unit]), summary=Summary(value=values))
 
     def close(self) -> None:
         self._records.close()

@@ -1,16 +1,21 @@
 """Builds the agent and the buffer that a config names."""
 
+import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
 from tf_agents.agents import TFAgent
+from tf_agents.policies import TFPolicy
 
 from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.config.schema import Config, InProcess
+from rlhydra.datasets.table import Table
 from rlhydra.engine.schedules import Budget
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
 from rlhydra.errors import ConfigError
 from rlhydra.seeding import stream
+
+MAIN = "main"
 
 
 def build_agent(config: Config, spaces: Spaces) -> TFAgent:
@@ -45,23 +50,37 @@ def build_strategy(compute: InProcess) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
 
 
-def build_buffer(config: Config, spaces: Spaces, agent: TFAgent) -> Buffer:
+def build_buffer(
+    config: Config,
+    spaces: Spaces,
+    agent: TFAgent,
+    table: Table | None = None,
+    rows: np.ndarray | None = None,
+) -> Buffer:
     budget = Budget(config.train)
     context = BufferContext(
         spaces=spaces,
         num_envs=config.train.num_envs,
         batch_size=config.agent.batch_size,
-        gamma=config.agent.arguments["gamma"],
+        gamma=config.agent.arguments.get("gamma", 1.0),
         budget=budget.env_steps,
         whole_episodes=budget.whole_episodes,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,
         preprocess=agent.preprocess_sequence,
+        table=table,
+        rows=rows,
+        fresh_batches=getattr(agent, "fresh_batches", 0),
     )
     return get_object(config.buffer.target)(context, **config.buffer.arguments)
 
 
+def greedy_policies(agent: TFAgent) -> dict[str, TFPolicy]:
+    """Those that are evaluated. The main one gives eval/return, and is the one that is saved."""
+    return {MAIN: agent.policy, **getattr(agent, "test_policies", {})}
+
+
 def acting_variables(agent: TFAgent) -> list[tf.Variable]:
     """The weights that travel to workers, in an order on which every process agrees."""
-    both = [*agent.policy.variables(), *agent.collect_policy.variables()]
-    return list({id(variable): variable for variable in both}.values())
+    policies = [*greedy_policies(agent).values(), agent.collect_policy]
+    return list({id(v): v for policy in policies for v in policy.variables()}.values())

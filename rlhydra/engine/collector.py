@@ -29,7 +29,7 @@ class Collector:
         self._players: list[Player] = []
         self._episodes = [0] * len(envs)  # how many each environment has begun
         self._began_at = [0] * len(envs)  # the run's step count when the last one did
-        self._memory = actor.blank_state(len(envs), greedy=False)
+        self._memory = actor.blank_state(len(envs), greedy=None)
         self._next_iteration: int | None = None
 
     def collect(self, order: Collect) -> Block | NeedsStates:

@@ -30,14 +30,14 @@ class Evaluator:
             players = self._players.take(len(episodes))
             for player, episode in zip(players, episodes, strict=True):
                 player.begin(evaluation_episode_seed(config.seed, episode), levels)
-            self._play_out(players)
+            self._play_out(players, order.policy)
             summaries += [player.summary() for player in players]
         return Scores(summaries)
 
-    def _play_out(self, players: Sequence[Player]) -> None:
-        state = self._actor.blank_state(len(players), greedy=True)
+    def _play_out(self, players: Sequence[Player], policy: str) -> None:
+        state = self._actor.blank_state(len(players), policy)
         while any(player.playing for player in players):
-            actions, _, state = self._actor.act(players, state)
+            actions, _, state = self._actor.act(players, state, policy)
             for player, action in zip(players, self._spaces.action.to_env(actions), strict=True):
                 if player.playing:
                     player.step(action)

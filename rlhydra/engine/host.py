@@ -22,5 +22,5 @@ class Host(Protocol):
         May replace workers, or raise `WorkerError`.
         """
 
-    def show(self, env_steps: int, row: Row | None) -> None:
+    def show(self, progress: int, row: Row | None) -> None:
         """Called after every iteration, with the row of metrics if it ended in one."""

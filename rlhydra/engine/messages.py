@@ -20,6 +20,7 @@ class Evaluate(msgspec.Struct, tag=True):
     episodes: list[int]
     env_steps: int
     weights: list[np.ndarray]
+    policy: str = "main"
     serial: int = 0
 
 

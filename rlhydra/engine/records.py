@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ log = logging.getLogger(__name__)
 
 
 class Records:
-    """Opening the records restores agent, buffer and `state` from the newest checkpoint."""
+    """Opening the records restores the buffer and `state` from the newest checkpoint."""
 
     def __init__(
         self,
@@ -44,12 +45,19 @@ class Records:
         self._agent_checkpoint = tf.train.Checkpoint(agent=agent)
         self._checkpoints = Checkpoints(directory.checkpoints)
         self._policies = PolicyWriter(agent.policy, spaces)
-        self.state = self._restore(config)
+        self._resumed_from = self._checkpoints.newest()
+        self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._board = None
         if config.logging.tensorboard:
             self._board = Board(directory.tensorboard, config, read_rows(directory.metrics_file))
         self._publish_progress()
+
+    def restore_agent(self) -> None:
+        if self._resumed_from:
+            self._agent_checkpoint.read(str(self._resumed_from / _AGENT_PREFIX)).assert_consumed()
+        elif hasattr(self._agent, "begin_run"):
+            self._agent.begin_run(self._buffer.observations())
 
     def write_row(self, row: Row) -> None:
         self._metrics.write(row)
@@ -60,9 +68,9 @@ class Records:
 
     def save_policy(self, name: str) -> None:
         state = self.state
-        evaluated = state.evaluated_at == state.env_steps
+        evaluated = state.evaluated_at == state.progress
         facts = self._progress() | {"eval_return": state.eval_return if evaluated else None}
-        self._policies.write(self._directory.policy / name, facts)
+        self._policies.write(self._directory.policy / name, facts, state.weights[-1])
 
     def save_checkpoint(self) -> None:
         if not all(np.isfinite(v.numpy()).all() for v in self._agent.trainable_variables):
@@ -86,20 +94,20 @@ class Records:
         if self._board:
             self._board.close()
 
-    def _restore(self, config: Config) -> LearnerState:
+    def _restore(self, config: Config, folder: Path | None) -> LearnerState:
         keys = ("workers", "strategy", "replicas")
         placement = " ".join(f"compute.{key}={getattr(config.compute, key)}" for key in keys)
-        folder = self._checkpoints.newest()
         if folder is None:
-            if steps := self._directory.manifest()["env_steps"]:
+            if steps := self._directory.manifest()["progress"]:
                 log.warning("The run reached step %d but has no checkpoint; starting again", steps)
             weights = [variable.numpy() for variable in acting_variables(self._agent)]
             envs = [EnvState() for _ in range(config.train.num_envs)]
-            return LearnerState(envs, [weights] * (config.train.policy_lag + 1), placement)
+            return LearnerState(
+                envs, [weights] * (config.train.policy_lag + 1), placement, config.offline
+            )
         state: LearnerState = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
-        self._agent_checkpoint.read(str(folder / _AGENT_PREFIX)).assert_consumed()
         self._buffer.load(folder)
-        log.warning("Resuming at step %d", state.env_steps)
+        log.warning("Resuming at step %d", state.progress)
         if state.placement != placement:
             log.warning(
                 "The run went from %s to %s, so the result will differ from an unbroken run's",
@@ -110,7 +118,7 @@ class Records:
         return state
 
     def _progress(self) -> dict[str, Any]:
-        names = ("env_steps", "updates", "seconds", "eval_return")
+        names = ("progress", "env_steps", "updates", "seconds", "eval_return")
         return {name: getattr(self.state, name) for name in names}
 
     def _publish_progress(self) -> None:

@@ -25,14 +25,22 @@ class LearnerState(msgspec.Struct):
     envs: list[EnvState]
     weights: list[list[np.ndarray]]  # of the last policy_lag + 1 iterations, oldest first
     placement: str  # the compute settings that a result depends on
+    offline: bool
     iteration: int = 0
+    pretraining_updates: int = 0
     env_steps: int = 0
     updates: int = 0
     seconds: float = 0.0
-    evaluated_at: int = 0  # environment steps
+    evaluated_at: int = 0  # as progress
     logged_at: int = 0
     eval_return: float | None = None
     best_return: float | None = None
+    evaluations_on_target: int = 0  # in a row
     tally: Tally = msgspec.field(default_factory=Tally)
     metrics_bytes: int = 0  # how much of metrics.jsonl this state accounts for
     warned_of_abandoning: bool = False
+
+    @property
+    def progress(self) -> int:
+        """In the budget's unit."""
+        return self.updates if self.offline else self.env_steps

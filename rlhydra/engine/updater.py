@@ -1,11 +1,11 @@
 """Runs many updates in one graph call, on one device or on a strategy's replicas."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import TFAgent
 from tf_agents.agents.tf_agent import LossInfo
 
 from rlhydra.buffers.base import Batch, Buffer
@@ -13,8 +13,10 @@ from rlhydra.errors import ConfigError, DivergedError
 
 
 class Updater:
-    def __init__(self, agent: TFAgent, buffer: Buffer, strategy: tf.distribute.Strategy) -> None:
-        self._agent = agent
+    def __init__(
+        self, train: Callable[..., LossInfo], buffer: Buffer, strategy: tf.distribute.Strategy
+    ) -> None:
+        self._train = train
         self._buffer = buffer
         self._strategy = strategy
         self._names: list[str] = []
@@ -67,7 +69,7 @@ class Updater:
         return mean, tf.concat(errors, 0) if self._buffer.prioritized else None
 
     def _on_replica(self, batch: Batch) -> tuple[tf.Tensor, Any]:
-        info = self._agent.train(*batch)
+        info = self._train(*batch)
         measures = _measures(info, self._strategy.num_replicas_in_sync)
         self._names = list(measures)
         error = ()

@@ -1,13 +1,12 @@
 """The checks that need the environment itself, made before any process starts."""
 
 import logging
-from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
 
 from rlhydra.config.catalogue import agents_for
-from rlhydra.config.schema import Config
+from rlhydra.config.schema import Config, Env
 from rlhydra.envs.curriculum import apply_levels, final_levels
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.spaces import Spaces
@@ -16,21 +15,9 @@ from rlhydra.errors import ConfigError
 log = logging.getLogger(__name__)
 
 
-def check_envs(configs: Sequence[Config]) -> list[Spaces | None]:
-    """Refuses a bad config before it has a directory, making each environment only once.
-
-    Any other error gives None: it recurs inside the run, which keeps its traceback.
-    """
-    found: dict[str, Spaces | None] = {}
-    keys = [repr((config.env, config.agent.traits)) for config in configs]
-    for key, config in zip(keys, configs, strict=True):
-        try:
-            found[key] = found[key] if key in found else probe(config)
-        except ConfigError:
-            raise
-        except Exception:
-            found[key] = None
-    return [found[key] for key in keys]
+def time_limit(settings: Env) -> int | None:
+    with closing(make_env(settings)) as env:
+        return env.spec.max_episode_steps if env.spec else None
 
 
 def probe(config: Config) -> Spaces:

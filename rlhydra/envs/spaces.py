@@ -46,6 +46,12 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
         bounded = np.minimum(np.maximum(scaled, low), high)
         return bounded.astype(self.dtype).reshape(len(actions), *self.shape)
 
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        """For flat actions. An axis without any range gives 0."""
+        low, high = self.bounds
+        half_range = np.where(high > low, (high - low) / 2, np.inf)
+        return np.clip((actions - (high + low) / 2) / half_range, -1, 1)
+
 
 class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
     kind: ClassVar[str] = "discrete"
@@ -65,7 +71,11 @@ class Spaces(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> "Spaces":
-        return cls(tuple(_leaves(env.observation_space, ())), _action(env.action_space))
+        return cls.between(env.observation_space, env.action_space)
+
+    @classmethod
+    def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
+        return cls(tuple(_leaves(observations, ())), _action(actions))
 
     def split(self, observation: Any) -> list[np.ndarray]:
         """Copies of an observation's leaves, since environments may reuse their arrays."""

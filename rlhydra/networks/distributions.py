@@ -55,9 +55,12 @@ class SquashedNormal(DiagonalNormal):
     def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
         return DiagonalNormal._parameter_properties(dtype)  # a subclass must restate them
 
-    def draw(self, generator: tf.random.Generator) -> tuple[tf.Tensor, tf.Tensor]:
+    def draw(
+        self, generator: tf.random.Generator, samples: int | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
         """A reparameterised sample and its log-density, exact even where tanh saturates."""
-        noise = generator.normal(tf.shape(self.loc))
+        shape = tf.shape(self.loc)
+        noise = generator.normal(shape if samples is None else tf.concat([[samples], shape], 0))
         raw = self.loc + tf.exp(self.log_scale) * noise
         return tf.tanh(raw), self._log_prob_of_noise(noise) - _log_slope_of_tanh(raw)
 

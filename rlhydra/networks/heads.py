@@ -101,6 +101,21 @@ class SquashedActor(Head):
         return SquashedNormal(loc, tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE))
 
 
+class NarrowActor(Head):
+    """The same, with a log-deviation that is squashed into [-5, 0] (Wu et al. 2019)."""
+
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, 2 * plan.action_size)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> SquashedNormal:
+        loc, spread = tf.split(super().output_for(features, training), 2, axis=-1)
+        return SquashedNormal(loc, 2.5 * (tf.tanh(spread) - 1))
+
+    def propose(self, observation: Any, noise: tf.Tensor) -> tf.Tensor:
+        policy = self(observation)[0]
+        return tf.tanh(policy.loc + tf.exp(policy.log_scale) * noise)
+
+
 class DeterministicActor(Head):
     def __init__(self, plan: Architecture) -> None:
         super().__init__(plan, plan.action_size)
@@ -138,19 +153,40 @@ class Value(Head):
         return tf.squeeze(super().output_for(features, training), -1)
 
 
-class Critic(Head):
-    """The value of (observation, action)."""
+class Conditioned(Head):
+    """A vector from (observation, another vector of `size` numbers)."""
 
-    def __init__(self, plan: Architecture) -> None:
-        super().__init__(plan, 1, input_spec=(plan.observation_spec, plan.action_spec))
+    def __init__(self, plan: Architecture, size: int, outputs: int) -> None:
+        super().__init__(plan, outputs, input_spec=(plan.observation_spec, tf.TensorSpec([size])))
 
     def call(
         self, inputs: Any, step_type: Any = None, network_state: Any = (), training: bool = False
     ) -> tuple[tf.Tensor, Any]:
-        observation, action = inputs
+        observation, vector = inputs
         features, state = self.features(observation, network_state)
-        return self.value(features, action, training), state
+        return self.given(features, vector, training), state
 
-    def value(self, features: tf.Tensor, action: tf.Tensor, training: bool = False) -> tf.Tensor:
-        action = tf.reshape(action, [-1, action.shape[-1]])
-        return tf.squeeze(self.output_for(tf.concat([features, action], -1), training), -1)
+    def given(self, features: tf.Tensor, vector: tf.Tensor, training: bool = False) -> tf.Tensor:
+        """`vector` may have an axis of samples in front, and one row for all of the batch."""
+        if vector.shape.rank == 2:
+            return self.output_for(tf.concat([features, vector], -1), training)
+        samples, _, size = vector.shape
+        rows = tf.reshape(
+            tf.broadcast_to(vector, [samples, tf.shape(features)[0], size]), [-1, size]
+        )
+        outputs = self.given(tf.tile(features, [samples, 1]), rows, training)
+        return tf.reshape(outputs, [samples, -1, *outputs.shape[1:]])
+
+
+class Critic(Conditioned):
+    """The value of (observation, action)."""
+
+    def __init__(self, plan: Architecture) -> None:
+        super().__init__(plan, plan.action_size, 1)
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return tf.squeeze(super().output_for(features, training), -1)
+
+    def value(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
+        """For a row of features and an action for each step of a batch, also of sequences."""
+        return self.given(features, tf.reshape(action, [-1, action.shape[-1]]))

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from rlhydra.policies.policy import Policy
 
 DESCRIPTION_FILE = "policy.json"
+WEIGHTS_FILE = "weights.msgpack"  # of the agent's own policies, which can also sample
 FORMAT_VERSION = 1
 
 
@@ -21,6 +22,14 @@ def load_policy(path: str | Path) -> "Policy":
         if (folder / DESCRIPTION_FILE).is_file():
             return _load(folder, json.loads((folder / DESCRIPTION_FILE).read_bytes()))
     raise RunDirectoryError(f"{given} is neither a saved policy nor a run that has saved one")
+
+
+def find_policy(folder: Path, name: str) -> Path:
+    """`name` is latest, best or a snapshot's number, in a run's policy folder."""
+    if ((found := current_folder(folder / name)) / DESCRIPTION_FILE).is_file():
+        return found
+    others = sorted((path.name for path in folder.glob("[!.]*")), key=lambda n: (len(n), n))
+    raise RunDirectoryError(f"{folder} has no policy {name}; it has {', '.join(others) or 'none'}")
 
 
 def _load(folder: Path, description: dict[str, Any]) -> "Policy":

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.policies import PolicySaver, TFPolicy
@@ -11,7 +12,8 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.envs.spaces import Continuous, Discrete, Spaces
-from rlhydra.policies.loading import DESCRIPTION_FILE, FORMAT_VERSION
+from rlhydra.policies.loading import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
+from rlhydra.runs.arrays import to_bytes
 from rlhydra.runs.files import replacing_folder, write_json
 
 
@@ -47,7 +49,7 @@ class PolicyWriter:
         self._spaces = spaces
         self._saver: PolicySaver | None = None
 
-    def write(self, path: Path, facts: dict[str, Any]) -> None:
+    def write(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
         if self._saver is None:  # tracing takes a while, so not before the first update
             self._saver = PolicySaver(DeployedPolicy(self._policy, self._spaces.action))
         description = {
@@ -56,4 +58,5 @@ class PolicyWriter:
         }
         with replacing_folder(path) as folder:
             self._saver.save(str(folder))
+            (folder / WEIGHTS_FILE).write_bytes(to_bytes(weights))
             write_json(folder / DESCRIPTION_FILE, description | facts)

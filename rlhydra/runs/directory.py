@@ -104,25 +104,27 @@ class RunDirectory:
             )
 
     def is_finished(self, config: Config) -> bool:
-        """Whether the run has ended at the budget of `config`."""
+        """Whether the run has ended at the budget of `config`, or at its target return."""
         if not self.exists():
             return False
         manifest = self.manifest()
-        return manifest["status"] == "finished" and manifest["env_steps"] >= config.train.env_steps
+        return manifest["status"] == "finished" and (
+            manifest["progress"] >= config.budget or manifest["reached_target"]
+        )
 
     def prepare(self, config: Config) -> None:
         """Makes this a pending run of `config`. The caller holds the lock."""
         self.check_accepts(config)
         self.logs.mkdir(exist_ok=True)
         text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
-        budget = config.train.env_steps
+        budget = config.budget
         if self.exists():
             self.update(status="pending", budget=budget, error=None, weights_sha256=None)
             write_text(self.config_file, text)
             return
         write_text(self.config_file, text)
         manifest = {"format_version": FORMAT_VERSION, "status": "pending"}
-        manifest |= {"budget": budget, "env_steps": 0, "updates": 0}
+        manifest |= {"budget": budget, "progress": 0, "env_steps": 0, "updates": 0}
         manifest |= dict.fromkeys(["eval_return", "weights_sha256", "error"])
         write_json(self.manifest_file, manifest | provenance(Path.cwd()))
 

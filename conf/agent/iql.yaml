@@ -1,0 +1,19 @@
+# @package _global_
+# Implicit Q-Learning (Kostrikov et al. 2022).
+defaults:
+  - /regime/offline@_global_
+  - _self_
+  - override /buffer: dataset
+
+agent:
+  _target_: rlhydra.agents.iql.Iql  # the class to build
+  name: iql  # label in directory names and summaries
+  expectile: 0.7  # of the action values that the state value estimates
+  inverse_temperature: 3.0  # how much the actor favours advantages, in the rewards' units
+  gamma: 0.99  # discount
+  learning_rate: 3e-4  # Adam's, for the critics and the state value
+  actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
+  hidden: [256, 256]  # ReLU layers of every network
+  critics: 2  # size of the ensemble
+  tau: 0.005  # share of a network that moves into its target
+  target_period: 1  # updates between such moves

@@ -1,0 +1,211 @@
+"""Behaviour Regularized Actor Critic (Wu, Tucker and Nachum 2019)."""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.agents.tf_agent import LossInfo, TFAgent
+from tf_agents.trajectories import TimeStep, Transition
+
+from rlhydra.agents.bc import Bc
+from rlhydra.agents.divergences import Discriminator, mmd, primal_kl
+from rlhydra.agents.exploration import StochasticPolicy
+from rlhydra.agents.offline import BestOfSamples, Ensemble, Multiplier, Offline, Step
+from rlhydra.agents.training import adam, batch_loss, step_counter
+from rlhydra.config.types import (
+    Count,
+    Layers,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    Share,
+    Text,
+    UnitInterval,
+)
+from rlhydra.errors import ConfigError
+from rlhydra.networks.heads import Architecture, Critic, NarrowActor
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.seeding import draw_seed
+
+_PRIMAL = {"kl": primal_kl, "mmd": mmd}
+_LARGEST_ALPHA = 500.0
+_TEST_SAMPLES = 10
+
+
+class BracInfo(NamedTuple):
+    critic_loss: tf.Tensor
+    actor_loss: tf.Tensor
+    discriminator_loss: tf.Tensor | None
+    divergence: tf.Tensor
+    alpha: tf.Tensor
+    entropy_weight: tf.Tensor
+
+
+class Brac(Offline, TFAgent):
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: tf.TensorSpec,
+        rng: np.random.Generator,
+        *,
+        divergence: Literal["kl", "mmd", "dual_kl", "wasserstein"],
+        value_penalty: bool,
+        alpha: NonNegative,
+        learn_alpha: bool,
+        target_divergence: NonNegative,
+        entropy_weight: NonNegative,
+        learn_entropy_weight: bool,
+        gamma: UnitInterval,
+        learning_rate: Positive,
+        actor_learning_rate: Positive,
+        critic_learning_rate: Positive,
+        discriminator_learning_rate: Positive,
+        weight_decay: NonNegative,
+        hidden: Layers,
+        critic_hidden: Layers,
+        critics: PositiveInt,
+        pessimism: UnitInterval,
+        tau: Share,
+        target_period: PositiveInt,
+        actor_warmup: Count,
+        behaviour_run: Text | None,
+        behaviour_updates: PositiveInt,
+        behaviour_hidden: Layers,
+        behaviour_learning_rate: Positive,
+    ) -> None:
+        tf.Module.__init__(self)
+        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        wide = dataclasses.replace(plan, hidden=critic_hidden)
+        self._actor = NarrowActor(plan)
+        self._actor.create_variables()
+        self._actor_optimizer = adam(actor_learning_rate)
+        self._ensemble = Ensemble(wide, critics, critic_learning_rate, pessimism, tau)
+        self._alpha = Multiplier(alpha, learning_rate if learn_alpha else None, _LARGEST_ALPHA)
+        self._entropy_weight = Multiplier(
+            entropy_weight, learning_rate if learn_entropy_weight else None
+        )
+        self._behaviour: Bc | None = None
+        self._discriminator: Discriminator | None = None
+        if divergence in _PRIMAL:
+            self._behaviour = Bc(
+                time_step_spec,
+                action_spec,
+                rng,
+                learning_rate=behaviour_learning_rate,
+                hidden=behaviour_hidden,
+                weight_decay=0,
+            )
+            self.pretraining_updates = 0 if behaviour_run else behaviour_updates
+        else:
+            kl = divergence == "dual_kl"
+            self._discriminator = Discriminator(Critic(wide), kl, discriminator_learning_rate)
+            self.fresh_batches = 2
+        self._divergence_name, self._behaviour_run = divergence, behaviour_run
+        self._value_penalty, self._target_divergence = value_penalty, target_divergence
+        self._gamma, self._weight_decay = gamma, weight_decay
+        self._target_period, self._actor_warmup = target_period, actor_warmup
+        self._generator = tf.random.Generator.from_seed(draw_seed(rng))
+        policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
+        noise = rng.normal(size=(_TEST_SAMPLES, plan.action_size))
+        best = BestOfSamples(
+            time_step_spec, action_spec, self._actor, self._ensemble.critics[0], noise
+        )
+        self.test_policies = {"max_q": best}
+        super().__init__(
+            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
+        )
+
+    def pretrain(self, experience: Transition, weights: None) -> LossInfo:
+        assert self._behaviour is not None
+        return self._behaviour.train(experience)
+
+    def begin_run(self, observations: Iterable[Any]) -> None:
+        if self._behaviour_run is None:
+            return
+        key, run = f"agent.behaviour_run={self._behaviour_run}", RunDirectory(self._behaviour_run)
+        if self._behaviour is None:
+            raise ConfigError(
+                f"{key}: agent.divergence={self._divergence_name} has no behaviour model"
+            )
+        if (
+            not run.exists()
+            or run.config().agent.name != "bc"
+            or run.manifest()["status"] != "finished"
+        ):
+            raise ConfigError(f"{key}: not a finished run of agent=bc")
+        folder = Checkpoints(run.checkpoints).newest()
+        saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=self._behaviour.actor))
+        try:
+            saved.read(f"{folder}/agent").expect_partial().assert_existing_objects_matched()
+        except (ValueError, AssertionError):
+            hidden = run.config().agent.arguments["hidden"]
+            raise ConfigError(
+                f"{key}: needs the same spaces, and agent.behaviour_hidden={hidden}"
+            ) from None
+
+    def _update(self, experience: Transition, step: Step) -> LossInfo:
+        now, chosen, then = experience
+        ensemble = self._ensemble
+        alpha, entropy_weight = (m.value.read_value() for m in (self._alpha, self._entropy_weight))
+        step.every(self._target_period, ensemble.move_targets)
+
+        next_policy = self._actor(then.observation)[0]
+        next_action, next_log_pi = next_policy.draw(self._generator)
+        next_value = ensemble.mixed(ensemble.targets, then.observation, next_action)
+        next_value -= entropy_weight * next_log_pi
+        if self._value_penalty:
+            logged = chosen.info["next_action"]
+            next_value -= alpha * self._divergence(
+                then.observation, next_policy, next_action, logged
+            )
+        critic_loss = ensemble.fit(
+            experience, then.reward + self._gamma * then.discount * next_value, step
+        )
+
+        def objective() -> tuple[tf.Tensor, ...]:
+            policy = self._actor(now.observation)[0]
+            action, log_pi = policy.draw(self._generator)
+            divergence = self._divergence(now.observation, policy, action, chosen.action)
+            trusted = tf.cast(self.train_step_counter > self._actor_warmup, tf.float32)
+            value = trusted * ensemble.mixed(ensemble.critics, now.observation, action)
+            return (
+                batch_loss(entropy_weight * log_pi + alpha * divergence - value, None),
+                divergence,
+                log_pi,
+            )
+
+        actor_loss, divergence, log_pi = step.descend(
+            self._actor_optimizer, [self._actor], objective
+        )
+        discriminator_loss = self._fit_discriminator(experience, step)
+        self._alpha.adapt(divergence - self._target_divergence, step)
+        self._entropy_weight.adapt(log_pi - self.action_spec.shape[0], step)
+        measures = tf.reduce_mean(divergence), alpha, entropy_weight
+        return LossInfo(
+            critic_loss + actor_loss,
+            BracInfo(critic_loss, actor_loss, discriminator_loss, *measures),
+        )
+
+    def _divergence(
+        self, observation: Any, policy: Any, sampled: tf.Tensor, logged: tf.Tensor
+    ) -> tf.Tensor:
+        if self._discriminator is not None:
+            return self._discriminator.divergence(observation, sampled, logged)
+        assert self._behaviour is not None
+        behaviour = self._behaviour.actor(observation)[0]
+        return _PRIMAL[self._divergence_name](policy, behaviour, self._generator)
+
+    def _fit_discriminator(self, experience: Transition, step: Step) -> tf.Tensor | None:
+        if self._discriminator is None:
+            return None
+        now, chosen, _ = experience
+        losses = []
+        for observation, logged in ((now.observation, chosen.action), *chosen.info["fresh"]):
+            sampled, _ = self._actor(observation)[0].draw(self._generator)
+            losses.append(
+                self._discriminator.fit(observation, sampled, logged, self._generator, step)
+            )
+        return losses[0]

@@ -1,0 +1,1 @@
+"""Fixed datasets: reading, checking, choosing from and writing them."""

@@ -1,0 +1,119 @@
+"""From a table to what a run trains on: checked against its spaces, then subset and split."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from rlhydra.config.schema import Config, Dataset
+from rlhydra.datasets.reading import read_table
+from rlhydra.datasets.table import PIECE, DatasetError, Table
+from rlhydra.envs.spaces import Continuous, Leaf, Spaces
+from rlhydra.seeding import stream
+
+_ROUNDING = 1e-5  # of half the action range
+
+
+@dataclass(frozen=True)
+class Selection:
+    table: Table
+    spaces: Spaces
+    training: np.ndarray  # rows
+    validation: np.ndarray
+
+
+def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) -> Selection:
+    settings = config.dataset
+    table = read_table(settings, time_limit)
+    _check_finite(table)
+    spaces = env_spaces or table.spaces or _spaces_from_values(table)
+    _fit_to_spaces(table, spaces, settings.clip_actions)
+    seed = config.seed if settings.use_run_seed else 0
+    rows = _subset(table, settings, seed)
+    held_out = np.zeros(len(rows), bool)
+    if settings.validation_share:
+        episodes = table.episodes()[rows]
+        names = np.unique(episodes)
+        count = max(1, round(settings.validation_share * len(names)))
+        if count >= len(names):
+            raise DatasetError(
+                table.path, f"dataset.validation_share takes all {len(names)} episodes"
+            )
+        held_out = np.isin(episodes, stream(seed, "validation").permutation(names)[:count])
+    return Selection(table, spaces, rows[~held_out], rows[held_out])
+
+
+def _subset(table: Table, settings: Dataset, seed: int) -> np.ndarray:
+    rows = np.flatnonzero(table.usable)
+    if not len(rows):
+        raise DatasetError(table.path, "holds no whole transition")
+    if (settings.n_train or 0) > len(rows):
+        raise DatasetError(
+            table.path,
+            f"has {len(rows)} transitions, fewer than dataset.n_train={settings.n_train}",
+        )
+    if block := settings.shuffle_steps:
+        blocks = rows[: len(rows) // block * block].reshape(-1, block)
+        blocks[:] = blocks[np.random.RandomState(seed % 2**32).permutation(len(blocks))]
+    return rows[: settings.n_train]
+
+
+def _check_finite(table: Table) -> None:
+    columns = {"observations": table.observation, "next observations": table.next_observation or []}
+    for name, arrays in (columns | {"actions": [table.action], "rewards": [table.reward]}).items():
+        for array in arrays:
+            for at in range(0, len(array), PIECE):
+                if not (finite := np.isfinite(array[at : at + PIECE])).all():
+                    row = at + np.argwhere(~finite)[0, 0]
+                    place = f"row {row}, episode {table.episodes()[row]}"
+                    raise DatasetError(table.path, f"{name} hold NaN or infinity in {place}")
+
+
+def _spaces_from_values(table: Table) -> Spaces:
+    """Actions are taken to lie in [-1, 1] if they all do, and else between their extremes."""
+    [observation] = table.observation
+    actions = table.action.reshape(len(table.action), -1)
+    low, high = actions.min(0), actions.max(0)
+    if max(-low.min(), high.max()) <= 1 + _ROUNDING:
+        low, high = -np.ones_like(low), np.ones_like(high)
+    action = Continuous(
+        table.action.shape[1:], "float32", tuple(low.tolist()), tuple(high.tolist())
+    )
+    return Spaces((Leaf((), observation.shape[1:], observation.dtype.name),), action)
+
+
+def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
+    if not isinstance(space := spaces.action, Continuous):
+        raise DatasetError(
+            table.path, "has discrete actions, and the offline agents need continuous ones"
+        )
+    paths = [leaf.path for leaf in table.spaces.leaves] if table.spaces else [()]
+    found = {path: array.shape[1:] for path, array in zip(paths, table.observation, strict=True)}
+    wanted = {leaf.path: leaf.shape for leaf in spaces.leaves}
+    if found != wanted:
+        ours, theirs = (shapes.get((), shapes) for shapes in (found, wanted))
+        raise DatasetError(
+            table.path, f"observations have the shape {ours}, the environment's {theirs}"
+        )
+    if (shape := table.action.shape[1:]) != space.shape and (shape, space.shape) != ((), (1,)):
+        raise DatasetError(
+            table.path, f"actions have the shape {shape}, the environment's {space.shape}"
+        )
+    for leaf, array in zip(spaces.leaves, table.observation, strict=True):
+        if leaf.dtype == "uint8" and array.dtype != np.uint8:
+            raise DatasetError(table.path, f"{leaf.name} is not uint8, as the environment's is")
+    table.action = table.action.reshape(len(table.action), -1)
+    low, high = space.bounds
+    slack = _ROUNDING * (high - low) / 2
+    for at in range(0, 0 if clip_actions else len(table.action), PIECE):
+        piece = table.action[at : at + PIECE]
+        outside = ((piece < low - slack) | (piece > high + slack)) & table.usable[
+            at : at + PIECE, None
+        ]
+        if outside.any():
+            row, axis = np.argwhere(outside)[0]
+            raise DatasetError(
+                table.path,
+                f"the action in row {at + row} is {piece[row, axis]:g} on axis {axis}, "
+                f"out of bounds [{low[axis]:g}, {high[axis]:g}]; "
+                "dataset.clip_actions=true clips such actions",
+            )

@@ -1,0 +1,88 @@
+"""Logged steps as columns, whatever file they came from."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import psutil
+
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import ConfigError
+
+PIECE = 1 << 16  # rows; checks go piece by piece, so that they need no second copy
+
+
+class DatasetError(ConfigError):
+    def __init__(self, path: Path, cause: str) -> None:
+        super().__init__(f"Dataset {path}: {cause}")
+
+
+@dataclass
+class Table:
+    """Rows in the order in which they were logged. Actions are in the environment's units."""
+
+    path: Path
+    observation: list[np.ndarray]
+    action: np.ndarray
+    reward: np.ndarray
+    terminated: np.ndarray
+    last: np.ndarray  # the row is its episode's last transition, or lies after it
+    usable: np.ndarray  # the row is a whole transition
+    # None where it is the following row's observation, which spares a copy of them all.
+    next_observation: list[np.ndarray] | None = None
+    has_successor: np.ndarray | None = None  # then: the following row is of the same episode
+    spaces: Spaces | None = None  # if the file names them
+    reference_returns: tuple[float, float] | None = None
+
+    def next_observations(self, rows: np.ndarray) -> list[np.ndarray]:
+        if self.next_observation is not None:
+            return [leaf[rows] for leaf in self.next_observation]
+        # After a termination there may be none. Its value counts for nothing, so any will do.
+        assert self.has_successor is not None
+        return [leaf[rows + self.has_successor[rows]] for leaf in self.observation]
+
+    def next_actions(self, rows: np.ndarray) -> np.ndarray:
+        """The action that followed. At an episode's end none did, so the row's own stands in."""
+        return self.action[rows + ~self.last[rows]]
+
+    def episodes(self) -> np.ndarray:
+        """Each row's episode, counted from 0."""
+        closing = self.last & self.usable
+        return np.cumsum(closing) - closing
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        flags = [self.terminated, self.last, self.usable]
+        for column in (
+            *self.observation,
+            *(self.next_observation or []),
+            self.action,
+            self.reward,
+            *flags,
+        ):
+            digest.update(np.ascontiguousarray(column).data)
+        return digest.hexdigest()
+
+
+def breaks(observation: np.ndarray, next_observation: np.ndarray) -> np.ndarray:
+    """Rows that the following row does not go on from."""
+    found = np.ones(len(observation), bool)
+    for at in range(0, len(observation) - 1, PIECE):
+        following = observation[at + 1 : at + 1 + PIECE]
+        differs = following != next_observation[at : at + len(following)]
+        found[at : at + len(following)] = differs.reshape(len(following), -1).any(1)
+    return found
+
+
+def stored_type(dtype: np.dtype, shape: tuple[int, ...]) -> type:
+    """Images stay bytes, and everything else becomes float32."""
+    return np.uint8 if dtype == np.uint8 and len(shape) > 1 else np.float32
+
+
+def require_room(path: Path, size: int) -> None:
+    if size > (available := psutil.virtual_memory().available):
+        raise DatasetError(
+            path,
+            f"needs {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB are available",
+        )

@@ -1,0 +1,51 @@
+"""What a run takes from outside its config, read and checked before any process starts."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, NamedTuple
+
+from rlhydra.config.schema import Config
+from rlhydra.datasets.references import d4rl_references
+from rlhydra.envs.probe import probe, time_limit
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import ConfigError
+
+if TYPE_CHECKING:
+    from rlhydra.datasets.selection import Selection
+
+
+class Inputs(NamedTuple):
+    spaces: Spaces
+    dataset: "Selection | None"
+    reference_returns: tuple[float, float] | None
+
+
+def read_inputs(config: Config) -> Inputs:
+    references = d4rl_references(config.env.id)
+    if not config.offline:
+        return Inputs(probe(config), None, references)
+    from rlhydra.datasets.selection import select  # online runs need not wait for its libraries
+
+    if config.env.absent:
+        dataset = select(config, None, None)
+    else:
+        dataset = select(config, probe(config), time_limit(config.env))
+    return Inputs(dataset.spaces, dataset, dataset.table.reference_returns or references)
+
+
+def try_inputs(config: Config) -> Inputs | None:
+    """Refuses a bad config before it has a directory.
+
+    Any other error gives None: it recurs inside the run, which keeps its traceback.
+    """
+    try:
+        return read_inputs(config)
+    except ConfigError:
+        raise
+    except Exception:
+        return None
+
+
+def check_inputs(configs: Sequence[Config]) -> None:
+    """Tries each environment and dataset once, however many runs share it."""
+    for config in {repr((c.env, c.dataset, c.agent.traits)): c for c in configs}.values():
+        try_inputs(config)
