@@ -104,6 +104,7 @@ class Brac(Offline, TFAgent):
             self._discriminator = Discriminator(Critic(wide), kl, discriminator_learning_rate)
             self.fresh_batches = 2
         self._divergence_name, self._behaviour_run = divergence, behaviour_run
+        self._behaviour_hidden = behaviour_hidden
         self._value_penalty, self._target_divergence = value_penalty, target_divergence
         self._gamma, self._weight_decay = gamma, weight_decay
         self._target_period, self._actor_warmup = target_period, actor_warmup
@@ -136,15 +137,14 @@ class Brac(Offline, TFAgent):
             or run.manifest()["status"] != "finished"
         ):
             raise ConfigError(f"{key}: not a finished run of agent=bc")
+        if (hidden := run.config().agent.arguments["hidden"]) != list(self._behaviour_hidden):
+            raise ConfigError(f"{key}: needs agent.behaviour_hidden={hidden}")
         folder = Checkpoints(run.checkpoints).newest()
         saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=self._behaviour.actor))
         try:
             saved.read(f"{folder}/agent").expect_partial().assert_existing_objects_matched()
         except (ValueError, AssertionError):
-            hidden = run.config().agent.arguments["hidden"]
-            raise ConfigError(
-                f"{key}: needs the same spaces, and agent.behaviour_hidden={hidden}"
-            ) from None
+            raise ConfigError(f"{key}: was trained on other spaces") from None
 
     def _update(self, experience: Transition, step: Step) -> LossInfo:
         now, chosen, then = experience

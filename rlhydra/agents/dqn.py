@@ -9,7 +9,7 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.training import adam, every, follow, step_counter
+from rlhydra.agents.training import adam, decay, every, follow, step_counter
 from rlhydra.config.types import Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Head
 
@@ -55,8 +55,7 @@ class Dqn(DdqnAgent):
         self._decaying_rate = learning_rate if learning_rate_decay else None
 
     def end_iteration(self, env_steps: int, budget: int) -> None:
-        if self._decaying_rate:
-            self._optimizer.learning_rate = self._decaying_rate * max(0, 1 - env_steps / budget)
+        decay(self._optimizer, self._decaying_rate, env_steps, budget)
         self._collect_policy.epsilon.assign(np.interp(env_steps, *self._epsilon_schedule))
 
     def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:

@@ -14,7 +14,15 @@ from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.training import adam, batch_loss, descend, flat, step_counter, weighted_mean
+from rlhydra.agents.training import (
+    adam,
+    batch_loss,
+    decay,
+    descend,
+    flat,
+    step_counter,
+    weighted_mean,
+)
 from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
 from rlhydra.networks.encoders import numbers
 from rlhydra.networks.heads import Architecture, CategoricalActor, GaussianActor, Value
@@ -93,8 +101,7 @@ class Ppo(PPOClipAgent):
         # Only now, so that a rollout is learned from under the statistics that collected it.
         if self._normalizer and self._observation_moments:
             self._normalizer.adopt(self._observation_moments)
-        if self._decaying_rate:
-            self._optimizer.learning_rate = self._decaying_rate * max(0, 1 - env_steps / budget)
+        decay(self._optimizer, self._decaying_rate, env_steps, budget)
 
     def _preprocess_sequence(self, rollout: Transition) -> Transition:
         now, chosen, then = rollout

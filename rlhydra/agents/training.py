@@ -23,6 +23,12 @@ def adam(learning_rate: float, **options: Any) -> Any:
     return optimizer
 
 
+def decay(optimizer: Any, initial_rate: float | None, progress: int, budget: int) -> None:
+    """Lowers the learning rate linearly to 0 at the budget, unless `initial_rate` is None."""
+    if initial_rate:
+        optimizer.learning_rate = initial_rate * max(0, 1 - progress / budget)
+
+
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
     return tf.reduce_mean(values if weights is None else values * flat(weights))
 

@@ -1,5 +1,6 @@
 """Writes an agent's greedy policy, acting in the environment's own bounds."""
 
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,9 @@ from rlhydra.envs.spaces import Continuous, Discrete, Spaces
 from rlhydra.policies.loading import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
 from rlhydra.runs.arrays import to_bytes
 from rlhydra.runs.files import replacing_folder, write_json
+
+_GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
+_VARIABLES = "variables/variables"
 
 
 class DeployedPolicy(TFPolicy):
@@ -44,19 +48,45 @@ class DeployedPolicy(TFPolicy):
 
 
 class PolicyWriter:
+    """Serialising the graph takes a second, so that is done once. Later saves reuse its files."""
+
     def __init__(self, policy: TFPolicy, spaces: Spaces) -> None:
-        self._policy = policy
-        self._spaces = spaces
-        self._saver: PolicySaver | None = None
+        self._policy = DeployedPolicy(policy, spaces.action)
+        self._description = {
+            "format_version": FORMAT_VERSION,
+            "spaces": msgspec.to_builtins(spaces),
+        }
+        self._graph_files: dict[str, bytes] = {}
+        self._tensors: dict[str, Any] = {}
 
     def write(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
-        if self._saver is None:  # tracing takes a while, so not before the first update
-            self._saver = PolicySaver(DeployedPolicy(self._policy, self._spaces.action))
-        description = {
-            "format_version": FORMAT_VERSION,
-            "spaces": msgspec.to_builtins(self._spaces),
-        }
+        if not self._graph_files:
+            self._serialise()
+        names, tensors = zip(*self._tensors.items(), strict=True)
         with replacing_folder(path) as folder:
-            self._saver.save(str(folder))
+            for name, content in self._graph_files.items():
+                (folder / name).write_bytes(content)
+            (folder / _VARIABLES).parent.mkdir()
+            tf.raw_ops.SaveV2(
+                prefix=str(folder / _VARIABLES),
+                tensor_names=names,
+                shape_and_slices=[""] * len(names),
+                tensors=list(map(tf.convert_to_tensor, tensors)),
+            )
             (folder / WEIGHTS_FILE).write_bytes(to_bytes(weights))
-            write_json(folder / DESCRIPTION_FILE, description | facts)
+            write_json(folder / DESCRIPTION_FILE, self._description | facts)
+
+    def _serialise(self) -> None:
+        with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
+            PolicySaver(self._policy).save(folder)
+            self._graph_files = {name: Path(folder, name).read_bytes() for name in _GRAPH_FILES}
+            saved = tf.train.load_checkpoint(f"{folder}/{_VARIABLES}")
+            stored = {name: saved.get_tensor(name) for name in saved.get_variable_to_shape_map()}
+        live = {_key(f"model_variables/{i}"): v for i, v in enumerate(self._policy.variables())}
+        # Any other variable would silently keep the value that it has now.
+        assert stored.keys() - live.keys() == {_key("train_step"), "_CHECKPOINTABLE_OBJECT_GRAPH"}
+        self._tensors = stored | live
+
+
+def _key(path: str) -> str:
+    return f"{path}/.ATTRIBUTES/VARIABLE_VALUE"
