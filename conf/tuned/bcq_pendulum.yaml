@@ -3,10 +3,6 @@ defaults:
   - bc_pendulum
   - _self_
 
-train:
-  updates: 16_000  # it needs longer than the others
-eval:
-  every: 4000  # four points on the curve
 agent:
   gamma: 0.95  # smaller values are fitted more exactly
   tau: 0.05  # values spread faster

@@ -4,8 +4,8 @@ defaults:
   - _self_
 
 agent:
-  gamma: 0.98  # a swing-up takes under 50 steps
-  tau: 0.02  # values spread faster
+  gamma: 0.95  # smaller values are fitted more exactly
+  tau: 0.05  # values spread faster
   alpha: 0.3  # leaves room to improve on poor data
   critic_hidden: [64, 64]  # as small as the actor
   behaviour_hidden: [64, 64]  # likewise
