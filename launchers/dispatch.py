@@ -126,6 +126,7 @@ def report(found: Sequence[Status]) -> int:
     print_table(found)
     if any(status.status == "failed" for status in found):
         say("The whole error of each failed run is in its run.json.")
+        return 1  # even while its job is still leaving the queue
     return 0 if all(status.status == "finished" or status.alive for status in found) else 1
 
 

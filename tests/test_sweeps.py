@@ -23,6 +23,8 @@ from support import (
     wait_until,
 )
 
+from rlhydra.launchers.dispatch import report
+from rlhydra.launchers.status import Status
 from rlhydra.launchers.sweeps.naming import directory_name
 from rlhydra.runs.directory import RunDirectory
 
@@ -136,3 +138,10 @@ def test_any_values_give_distinct_names_that_are_safe_in_a_path(sweep):
     names = [directory_name(values) for values in sweep]
     assert len(set(names)) == len(names)
     assert all(re.fullmatch(r"[\w.+=,-]{2,200}", name, re.ASCII) for name in names)
+
+
+@pytest.mark.parametrize(("state", "exit_code"), [("failed", 1), ("finished", 0), ("pending", 0)])
+def test_a_failure_counts_while_its_job_is_still_in_the_queue(state, exit_code):
+    fields = dict.fromkeys(Status.__struct_fields__)
+    fields |= {"name": "run", "status": state, "alive": True, "progress": 0, "budget": 1}
+    assert report([Status(**fields)]) == exit_code
