@@ -61,6 +61,10 @@ logging:
   every: 1000  # steps (offline: updates) between rows of metrics.jsonl
   tensorboard: true  # mirror the rows into tensorboard/
   progress: true  # a bar on a terminal, plain lines elsewhere
+  wandb:  # Weights & Biases, which needs the wandb extra
+    project: null  # mirror the rows into this project
+    entity: null  # a team; null is the account's default
+    mode: online  # or offline, for `wandb sync` later
 
 hydra:
   # rlhydra makes and fills the run directory itself, once the config has proved valid.

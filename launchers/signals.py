@@ -1,6 +1,7 @@
 """Turns stop signals into a request that the learner honours between iterations."""
 
 import signal
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,7 +33,8 @@ def stop_signals() -> Iterator[StopRequest]:
             signal.signal(number, signal.SIG_DFL)  # Ctrl-C again quits without saving
             signal.raise_signal(number)
 
-    previous = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    handled = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else ()
+    previous = {number: signal.getsignal(number) for number in handled}
     for number, handler in previous.items():
         if not (number == signal.SIGHUP and handler == signal.SIG_IGN):  # under nohup
             signal.signal(number, note)

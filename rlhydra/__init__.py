@@ -1,5 +1,27 @@
 """Fast, exactly resumable reinforcement-learning experiments."""
 
-from rlhydra.policies.loading import load_policy
+import importlib
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["load_policy"]
+if TYPE_CHECKING:
+    from rlhydra.analysis.frame import load_results
+    from rlhydra.launchers.api import run
+    from rlhydra.policies.loading import load_policy
+
+__all__ = ["load_policy", "load_results", "run"]
+_HOMES = {
+    "load_policy": "policies.loading",
+    "load_results": "analysis.frame",
+    "run": "launchers.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    # On demand, because every command and worker imports this package.
+    if name not in _HOMES:
+        raise AttributeError(f"module 'rlhydra' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"rlhydra.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

@@ -5,7 +5,7 @@ import gc
 import io
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 
 @contextlib.contextmanager
@@ -24,6 +24,18 @@ def quiet_imports() -> Iterator[None]:
         muted.on = False
         if collecting:
             gc.enable()
+
+
+@contextlib.contextmanager
+def hidden_modules(names: Iterable[str]) -> Iterator[None]:
+    """Makes importing them fail meanwhile, unless they are loaded already."""
+    absent = [name for name in names if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(absent))  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        for name in absent:
+            del sys.modules[name]
 
 
 class _Muted(io.TextIOBase):

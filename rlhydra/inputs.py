@@ -1,5 +1,6 @@
 """What a run takes from outside its config, read and checked before any process starts."""
 
+import importlib.metadata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -20,6 +21,8 @@ class Inputs(NamedTuple):
 
 
 def read_inputs(config: Config) -> Inputs:
+    if config.logging.wandb.project and not any(importlib.metadata.distributions(name="wandb")):
+        raise ConfigError("logging.wandb.project: needs the wandb extra, or `pip install wandb`")
     references = d4rl_references(config.env.id)
     if not config.offline:
         return Inputs(probe(config), None, references)

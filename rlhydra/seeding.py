@@ -25,5 +25,9 @@ def training_episode_seed(seed: int, env_index: int, episode: int) -> int:
     return draw_seed(stream(seed, "training episode", env_index, episode)) & ~1
 
 
+def fresh_episode_seed(seed: int, episode: int) -> int:
+    return draw_seed(stream(seed, "fresh episode", episode)) | 1
+
+
 def evaluation_episode_seed(seed: int, episode: int) -> int:
     return draw_seed(stream(seed, "evaluation episode", episode)) | 1

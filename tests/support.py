@@ -11,14 +11,17 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
+import pytest
 import tensorflow as tf
 from logged_data import d4rl_arrays, write_npz
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
+from rlhydra.cli.main import main
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.building import build_agent
 from rlhydra.engine.messages import Block, Collect
@@ -36,6 +39,7 @@ AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
 OFFLINE = [
     n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
 ]
+RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",
     "env.id=toy_envs:Drift-v0",
@@ -123,6 +127,21 @@ def succeeds(*arguments, **options):
     done = command(*arguments, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def cli(*arguments):
+    """The `rlhydra` command in this process, which spares TensorFlow's start; its exit code."""
+    with (
+        mock.patch.object(sys, "argv", ["rlhydra", *map(str, arguments)]),
+        mock.patch.object(sys, "path", list(sys.path)),
+        pytest.raises(SystemExit) as leaving,
+    ):
+        main()
+    return leaving.value.code
+
+
+def needs(program):
+    return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 
 
 def status(directory, **options):

@@ -8,6 +8,7 @@ import pytest
 from support import (
     AGENTS,
     OFFLINE,
+    RECURRENT,
     command,
     fitted,
     replayed_return,
@@ -22,7 +23,6 @@ from support import (
 from rlhydra.runs.directory import RunDirectory
 
 MARKED = "env.eval_kwargs.evaluation=true"
-RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 VARIANTS = {name: fitted(name) for name in AGENTS} | {
     "sac-recurrent": (*fitted("sac"), *RECURRENT),
     "ppo-episodic": (*fitted("ppo"), "train.episodes_per_iteration=4", "agent.batch_size=null"),

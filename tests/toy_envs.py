@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+import psutil
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, Text, Tuple
 
 
@@ -156,6 +157,25 @@ class Pixels(gymnasium.Env):
 
     def step(self, action):
         return self.np_random.integers(256, size=(84, 84, 4), dtype=np.uint8), 0, False, False, {}
+
+
+@register
+class Filmed(Drift):
+    """Renders large frames of odd sides, and tells its process's memory after each episode."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 25}  # noqa: RUF012
+
+    def __init__(self, render_mode=None, **options):
+        super().__init__(**options)
+        self.render_mode = render_mode
+
+    def step(self, action):
+        observation, reward, _, truncated, _ = super().step(action)
+        print("Noise on stdout")
+        return observation, reward, False, truncated, {"memory": psutil.Process().memory_info().rss}
+
+    def render(self):
+        return np.full((301, 401, 3), [200, 20 * self.steps, 0], np.uint8)
 
 
 @register

@@ -56,7 +56,7 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     if planner.foreign_launcher:
         return _hand_to_hydra(planner, configs, combinations)
     check_runs(configs)
-    planner.open_directory("grid")
+    planner.open_directory("grid", configs)
     return launch(configs, planner.path, wants_wait(configs))
 
 
@@ -66,7 +66,7 @@ def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[
     if planner.foreign_launcher == "submitit_slurm":
         slurm("sbatch", "--version")
     check_runs(configs)
-    planner.open_directory("grid")
+    planner.open_directory("grid", configs)
     launcher = Plugins.instance().instantiate_launcher(
         hydra_context=planner.context, task_function=planner.task, config=planner.master
     )

@@ -73,18 +73,27 @@ class Planner:
         override = self.parse(text)
         return override.key_or_group in self._groups and not isinstance(override.value(), dict)
 
-    def open_directory(self, kind: str) -> None:
-        """Makes the sweep directory, with the command that resuming a search repeats."""
+    def open_directory(self, kind: str, configs: Sequence[Config] = ()) -> None:
+        """Makes the sweep directory, with the command that resuming a search repeats.
+
+        It also lists the runs that are known beforehand, so that a report can miss one.
+        """
         if RunDirectory(self.path).exists():
             raise RunDirectoryError(f"hydra.sweep.dir: {self.path} is a run, not a sweep")
-        if (before := sweep_description(self.path).get("kind", kind)) != kind:
+        earlier = sweep_description(self.path)
+        if (before := earlier.get("kind", kind)) != kind:
             raise RunDirectoryError(f"hydra.sweep.dir: {self.path} holds a {before}, not a {kind}")
         try:
             self.path.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise RunDirectoryError(f"hydra.sweep.dir: {error}") from None
+        names = [*earlier.get("runs", ()), *(Path(c.run_dir or "").name for c in configs)]
         describe_sweep(
-            self.path, kind=kind, arguments=sys.argv[1:], working_directory=str(Path.cwd())
+            self.path,
+            kind=kind,
+            arguments=sys.argv[1:],
+            working_directory=str(Path.cwd()),
+            runs=list(dict.fromkeys(names)),
         )
 
 

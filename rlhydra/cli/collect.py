@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-import numpy as np
-
 from rlhydra.datasets.minari import Episode, write_minari
 from rlhydra.datasets.recipes import components
 from rlhydra.engine.runtime import start_tensorflow
@@ -15,22 +13,23 @@ from rlhydra.envs.factory import make_env
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.launchers.console import say
-from rlhydra.policies.loading import WEIGHTS_FILE, find_policy
-from rlhydra.runs.arrays import from_bytes
+from rlhydra.policies.loading import find_policy, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.files import is_taken
 
 
 def collect(
     directory: Path, out: Path | None, policy: str, recipe: str, steps: int, seed: int, replay: bool
 ) -> int:
     run = RunDirectory(directory)
+    run.reach_users_modules()
     config, mixture = run.config(), components(recipe, steps)
     if config.env.absent:
         raise ConfigError(f"{run.path} has env=none, so there is nothing to collect from")
     label = "replay" if replay else re.sub(r"\W+", "_", recipe)
     out = (out or run.path / "datasets" / f"{label}-v0").absolute()
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+    if is_taken(out):
         raise ConfigError(f"--out: {out} is taken")
     saved = None if replay else find_policy(run.policy, policy)
     source = "its replay buffer" if replay else f"its policy {policy}, by the recipe {recipe}"
@@ -41,8 +40,7 @@ def collect(
         from rlhydra.engine.demonstrations import played_episodes, replayed_episodes
 
         if saved:
-            weights = from_bytes((saved / WEIGHTS_FILE).read_bytes(), list[np.ndarray])
-            episodes = played_episodes(config, Spaces.of(env), weights, mixture, seed)
+            episodes = played_episodes(config, Spaces.of(env), weights_of(saved), mixture, seed)
         else:
             stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
             if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:

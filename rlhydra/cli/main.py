@@ -1,20 +1,18 @@
 """rlhydra COMMAND, or python -m rlhydra COMMAND."""
 
 import argparse
+import importlib
+import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from rlhydra.cli import control
 from rlhydra.cli.exits import short_errors
 from rlhydra.datasets.recipes import RECIPES
 
-
-def collect(**options: Any) -> int:
-    from rlhydra.cli.collect import collect  # the other commands need not wait for Minari
-
-    return collect(**options)
+# A command is the function of its name in the module of its name, unless it is listed here.
+_MODULES = dict.fromkeys(["status", "resume", "cancel"], "control")
+_POLICY = "latest (the default), best or a snapshot's number"
 
 
 def _count(least: int) -> Callable[[str], int]:
@@ -26,35 +24,84 @@ def _count(least: int) -> Callable[[str], int]:
     return count
 
 
-def _parser() -> argparse.ArgumentParser:
+def _path(text: str) -> Path:
+    return Path(text).expanduser().resolve()
+
+
+def _reference(text: str) -> tuple[str, tuple[float, float]]:
+    env, _, returns = text.rpartition("=")
+    try:
+        low, high = map(float, returns.split(","))
+    except ValueError:
+        low = high = math.nan
+    if not (env and -math.inf < low < high < math.inf):
+        raise argparse.ArgumentTypeError(f"{text} is not ENV=LOW,HIGH with LOW below HIGH")
+    return env, (low, high)
+
+
+def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
     parser = argparse.ArgumentParser(prog="rlhydra")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     commands.add_parser("train", help="the same as python -m rlhydra.train")
 
-    def add(action: Callable[..., int], text: str, place: str = "DIR") -> argparse.ArgumentParser:
-        command = commands.add_parser(action.__name__, help=text, description=text)
-        command.add_argument(
-            "directory",
-            metavar=place,
-            type=lambda path: Path(path).resolve(),
-            help="a run or a sweep" if place == "DIR" else "a run",
-        )
-        command.set_defaults(action=action)
-        return command
+    def add(name: str, text: str, place: str | None = "DIR") -> Callable[..., object]:
+        option = commands.add_parser(name, help=text, description=text).add_argument
+        if place:
+            kind = "a run or a sweep" if place == "DIR" else "a run"
+            option("directory", metavar=place, type=_path, help=kind)
+        return option
 
-    add(control.status, "show each run's state, progress and latest return").add_argument(
-        "--json", action="store_true", help="print a JSON list with an object for each run"
+    option = add("status", "show each run's state, progress and latest return")
+    option("--json", action="store_true", help="print a JSON list with an object for each run")
+
+    option = add("resume", "start the runs that are neither finished nor alive")
+    option("--wait", action="store_true", help="follow SLURM jobs, and exit with their result")
+
+    option = add("cancel", "make runs save and stop")
+    option("--timeout", type=float, default=300, help="seconds to save in before a run is killed")
+
+    option = add("report", "compare runs in a page, figures and tables", None)
+    option("directories", metavar="DIR", nargs="+", type=_path, help="runs, or folders of them")
+    option("--out", type=_path, help="the report's folder; default the first DIR/report")
+    option(
+        "--group-by",
+        metavar="KEY",
+        nargs="+",
+        action="extend",
+        help="the keys that make a group; default those that vary",
     )
-    add(control.resume, "start the runs that are neither finished nor alive").add_argument(
-        "--wait", action="store_true", help="follow SLURM jobs, and exit with their result"
+    option(
+        "--reference",
+        metavar="ENV=LOW,HIGH",
+        type=_reference,
+        action="append",
+        default=[],
+        help="the returns that count as 0 and 1 in an environment",
     )
-    add(control.cancel, "make runs save and stop").add_argument(
-        "--timeout", type=float, default=300, help="seconds to save in before a run is killed"
+
+    option = add("evaluate", "play a run's policy on fresh episodes", "RUN")
+    option("overrides", nargs="*", metavar="OVERRIDE", help="env=NAME or env.KEY=VALUE")
+    option("--policy", default="latest", help=_POLICY)
+    option("--episodes", type=_count(1), help="default the run's eval.episodes")
+    option("--seed", type=_count(0), default=0, help="names the set of episodes")
+    option("--json", action="store_true", help="print one JSON object")
+    option(
+        "--video",
+        metavar="FILE",
+        nargs="?",
+        const="video.mp4",
+        type=_path,
+        help="record the episodes as .mp4 or .gif; default video.mp4",
     )
-    collecting = add(collect, "write a Minari dataset from a run's policy or replay buffer", "RUN")
-    option = collecting.add_argument
+
+    option = add("export", "write a run's policy as a model that needs only TensorFlow", "RUN")
+    option("--out", type=_path, required=True, help="a new or empty folder")
+    option("--policy", default="latest", help=_POLICY)
+    option("--format", choices=["saved_model", "tflite"], default="saved_model")
+
+    option = add("collect", "write a Minari dataset from a run's policy or replay buffer", "RUN")
     option("--out", type=Path, help="the dataset's folder; default RUN/datasets/RECIPE-v0")
-    option("--policy", default="latest", help="latest, best or a snapshot's number")
+    option("--policy", default="latest", help=_POLICY)
     option(
         "--recipe",
         default="pure",
@@ -63,17 +110,23 @@ def _parser() -> argparse.ArgumentParser:
     option("--steps", type=_count(1), default=1_000_000, help="transitions; default 1e6")
     option("--seed", type=_count(0), default=0, help="of the episodes and of the noise")
     option("--replay", action="store_true", help="write the replay buffer instead of playing")
-    return parser
+    return parser, commands.choices
 
 
 def main() -> None:
     sys.path.insert(0, "")  # as under python -m: the user's modules in the working directory
-    if sys.argv[1:2] == ["train"]:
+    name = sys.argv[1] if sys.argv[1:] else ""
+    if name == "train":
         from rlhydra import train
 
         del sys.argv[1]  # the rest is Hydra's to parse
         train.main()
         return
-    options = vars(_parser().parse_args())
+    parser, commands = _parsers()
+    if name not in commands:
+        parser.parse_args()  # exits, with help or an error
+    options = commands[name].parse_intermixed_args(sys.argv[2:])
+    # Only now, so that no command waits for another's libraries.
+    module = importlib.import_module(f"rlhydra.cli.{_MODULES.get(name, name)}")
     with short_errors():
-        sys.exit(options.pop("action")(**options))
+        sys.exit(getattr(module, name)(**vars(options)))

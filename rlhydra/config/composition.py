@@ -1,7 +1,9 @@
 """The edge to Hydra: overrides in, a typed config or one short error out."""
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +22,7 @@ from rlhydra.errors import ConfigError
 
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
+_COMPOSING = threading.Lock()
 _OPEN_MAPPINGS = (
     "env.curriculum.",
     "env.info_metrics.",
@@ -32,12 +35,29 @@ _OPEN_MAPPINGS = (
 
 def compose_config(overrides: Sequence[str]) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides."""
-    with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+    return parse(composed_values(overrides))
+
+
+def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
+    with _own_hydra():
         try:
             check_choices(GlobalHydra.instance().config_loader(), overrides)
-            return from_hydra(compose("config", allow_new_keys(overrides)))
+            return _resolved(compose("config", allow_new_keys(overrides)))
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
+
+
+@contextmanager
+def _own_hydra() -> Iterator[None]:
+    """Hydra is a singleton, which another thread or the caller's own Hydra app may be using."""
+    with _COMPOSING:
+        theirs = GlobalHydra.instance().hydra
+        GlobalHydra.instance().clear()
+        try:
+            with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+                yield
+        finally:
+            GlobalHydra.instance().hydra = theirs
 
 
 def allow_new_keys(overrides: Sequence[str]) -> list[str]:
@@ -46,9 +66,13 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
 
 
 def from_hydra(composed: DictConfig) -> Config:
+    return parse(_resolved(composed))
+
+
+def _resolved(composed: DictConfig) -> dict[str, Any]:
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     values = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return parse(cast(dict[str, Any], values))
+    return cast(dict[str, Any], values)
 
 
 def explain(error: Exception) -> ConfigError:

@@ -46,10 +46,17 @@ class Checkpoint(Section, frozen=True):
     policy_snapshots: bool
 
 
+class Wandb(Section, frozen=True):
+    project: Text | None
+    entity: Text | None
+    mode: Literal["online", "offline"]
+
+
 class Logging(Section, frozen=True):
     every: PositiveInt
     tensorboard: bool
     progress: bool
+    wandb: Wandb
 
 
 class Schedule(Section, frozen=True, omit_defaults=True):

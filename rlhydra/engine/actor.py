@@ -2,17 +2,25 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
 from rlhydra.engine.building import acting_variables, greedy_policies
-from rlhydra.envs.player import Player
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError
+
+
+class Observer(Protocol):
+    @property
+    def observation(self) -> list[np.ndarray]: ...
+
+    @property
+    def steps(self) -> int:
+        """Of its episode so far."""
 
 
 class Decision(NamedTuple):
@@ -40,7 +48,7 @@ class Actor:
         return [np.zeros((batch_size, *spec.shape), spec.dtype.as_numpy_dtype) for spec in specs]
 
     def act(
-        self, players: Sequence[Player], state: list[np.ndarray], how: np.ndarray | str
+        self, players: Sequence[Observer], state: list[np.ndarray], how: np.ndarray | str
     ) -> Decision:
         """`how` is a seed to sample the collecting policy with, or a greedy policy's name."""
         greedy = how if isinstance(how, str) else None

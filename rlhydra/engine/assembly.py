@@ -37,6 +37,7 @@ def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -
         return {
             "weights_sha256": records.weights_sha256(),
             "reached_target": learner.reached_target(),
+            "reference_returns": inputs.reference_returns,
         }
 
 

@@ -14,6 +14,7 @@ from rlhydra.config.schema import Config
 from rlhydra.engine.board import Board
 from rlhydra.engine.building import acting_variables
 from rlhydra.engine.state import LearnerState
+from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import DivergedError
@@ -48,9 +49,12 @@ class Records:
         self._resumed_from = self._checkpoints.newest()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
-        self._board = None
+        rows = read_rows(directory.metrics_file)
+        self._mirrors: list[Board | WandbMirror] = []
         if config.logging.tensorboard:
-            self._board = Board(directory.tensorboard, config, read_rows(directory.metrics_file))
+            self._mirrors.append(Board(directory.tensorboard, config, rows))
+        if config.logging.wandb.project:
+            self._mirrors.append(WandbMirror(directory, config, rows))
         self._publish_progress()
 
     def restore_agent(self) -> None:
@@ -61,8 +65,8 @@ class Records:
 
     def write_row(self, row: Row) -> None:
         self._metrics.write(row)
-        if self._board:
-            self._board.write(row)
+        for mirror in self._mirrors:
+            mirror.write(row)
         latest = {"train_return": row["train/return"]} if "train/return" in row else {}
         self._directory.update(**self._progress(), **latest)
 
@@ -91,8 +95,8 @@ class Records:
 
     def close(self) -> None:
         self._metrics.close()
-        if self._board:
-            self._board.close()
+        for mirror in self._mirrors:
+            mirror.close()
 
     def _restore(self, config: Config, folder: Path | None) -> LearnerState:
         keys = ("workers", "strategy", "replicas")

@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhydra.errors import RlhydraError
-from rlhydra.imports import quiet_imports
+from rlhydra.imports import hidden_modules, quiet_imports
 
+_WANTED_BY_KERAS_ALONE = ("pandas", "scipy")  # for Model.fit; half a second in every process
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
 
 
@@ -22,10 +23,16 @@ def import_tensorflow() -> None:
         import tf_agents  # noqa: F401
 
 
+def tensorflow_can_start() -> bool:
+    """Whether it is yet to be imported, or was imported by us."""
+    return "tensorflow" not in sys.modules or os.environ.get("TF_NUM_INTRAOP_THREADS") == "1"
+
+
 def start_tensorflow(threads: int) -> None:
     """Call before the first operation. `threads` operations may then run side by side."""
     fresh = "tf_agents" not in sys.modules
-    import_tensorflow()
+    with hidden_modules(_WANTED_BY_KERAS_ALONE):
+        import_tensorflow()
     if fresh:
         gc.freeze()  # modules stay for good; visiting them slows every collection and the exit
     import tensorflow as tf
@@ -34,7 +41,7 @@ def start_tensorflow(threads: int) -> None:
         # Splitting one operation over threads would tie the order of its sums to the core count.
         tf.config.threading.set_intra_op_parallelism_threads(1)
     except RuntimeError:
-        if os.environ.get("TF_NUM_INTRAOP_THREADS") != "1":
+        if not tensorflow_can_start():
             raise RlhydraError(
                 "TensorFlow already runs in this process with other thread settings, which "
                 "would change the result. Train in a new process."

@@ -33,7 +33,7 @@ class Player:
     def __init__(
         self, config: Config, spaces: Spaces, on_step: Callable[[], None], evaluation: bool
     ) -> None:
-        self._env = make_env(config.env, evaluation)
+        self.env = make_env(config.env, evaluation)
         self._spaces = spaces
         self._on_step = on_step
         self._metrics = config.env.info_metrics
@@ -46,8 +46,8 @@ class Player:
         self.playing = False
 
     def begin(self, seed: int, levels: Mapping[str, Any]) -> None:
-        apply_levels(self._env, levels)
-        self._observe(self._env.reset(seed=seed)[0])
+        apply_levels(self.env, levels)
+        self._observe(self.env.reset(seed=seed)[0])
         self.steps, self.playing, self._return = 0, True, 0.0
         self._reported = {name: [] for name in self._metrics}
 
@@ -57,7 +57,7 @@ class Player:
                 f"an episode outlasted eval.max_episode_steps={self._most_steps}; "
                 "give the environment a time limit with env.kwargs.max_episode_steps"
             )
-        observation, reward, terminated, truncated, info = self._env.step(env_action)
+        observation, reward, terminated, truncated, info = self.env.step(env_action)
         self.steps += 1
         self._observe(observation)
         reward = self._number(reward, "the reward")
@@ -88,7 +88,7 @@ class Player:
         self.playing = all(map(np.array_equal, self.observation, expected))
 
     def close(self) -> None:
-        self._env.close()
+        self.env.close()
 
     def _number(self, value: Any, what: str) -> float:
         try:

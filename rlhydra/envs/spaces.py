@@ -5,6 +5,7 @@ Agents act in [-1, 1] on every axis, or by an index from 0.
 """
 
 import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -76,6 +77,13 @@ class Spaces(msgspec.Struct, frozen=True):
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
         return cls(tuple(_leaves(observations, ())), _action(actions))
+
+    @property
+    def input_names(self) -> list[str]:
+        """Of the leaves, as identifiers for an export's signature."""
+        paths = ("_".join(map(str, ["observation", *leaf.path])) for leaf in self.leaves)
+        names = [re.sub(r"[^a-z0-9]", "_", path.lower()) for path in paths]
+        return names if len(set(names)) == len(names) else [f"{n}_{i}" for i, n in enumerate(names)]
 
     def split(self, observation: Any) -> list[np.ndarray]:
         """Copies of an observation's leaves, since environments may reuse their arrays."""

@@ -1,10 +1,16 @@
 """Opens a saved policy. Importing this module is cheap; loading a policy imports TensorFlow."""
 
 import json
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+import numpy as np
+
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.arrays import from_bytes
 from rlhydra.runs.files import current_folder
 
 if TYPE_CHECKING:
@@ -12,15 +18,17 @@ if TYPE_CHECKING:
 
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.msgpack"  # of the agent's own policies, which can also sample
+LITE_FILE = "policy.tflite"
 FORMAT_VERSION = 1
 
 
-def load_policy(path: str | Path) -> "Policy":
-    """The latest policy of a run directory, or the one in a folder such as RUN/policy/best."""
+def load_policy(path: str | os.PathLike[str]) -> "Policy":
+    """A run's latest policy, the one in a folder such as RUN/policy/best, or an export."""
     given = Path(path).expanduser()
-    for folder in map(current_folder, (given / "policy" / "latest", given)):
+    own = given.parent if given.name == LITE_FILE else given
+    for folder in map(current_folder, (given / "policy" / "latest", own)):
         if (folder / DESCRIPTION_FILE).is_file():
-            return _load(folder, json.loads((folder / DESCRIPTION_FILE).read_bytes()))
+            return _load(folder, describe_policy(folder))
     raise RunDirectoryError(f"{given} is neither a saved policy nor a run that has saved one")
 
 
@@ -32,12 +40,29 @@ def find_policy(folder: Path, name: str) -> Path:
     raise RunDirectoryError(f"{folder} has no policy {name}; it has {', '.join(others) or 'none'}")
 
 
-def _load(folder: Path, description: dict[str, Any]) -> "Policy":
+def describe_policy(folder: Path) -> dict[str, Any]:
+    try:
+        description = dict(json.loads((folder / DESCRIPTION_FILE).read_bytes()))
+    except ValueError as error:
+        raise RunDirectoryError(f"Cannot read {folder / DESCRIPTION_FILE}: {error}") from None
     if description["format_version"] > FORMAT_VERSION:
         raise RunDirectoryError(f"{folder} was saved by a later rlhydra. Upgrade rlhydra.")
+    return description
+
+
+def spaces_of(folder: Path) -> Spaces:
+    return msgspec.convert(describe_policy(folder)["spaces"], Spaces)
+
+
+def weights_of(folder: Path) -> list[np.ndarray]:
+    return from_bytes((folder / WEIGHTS_FILE).read_bytes(), list[np.ndarray])
+
+
+def _load(folder: Path, description: dict[str, Any]) -> "Policy":
     from rlhydra.engine.runtime import import_tensorflow
 
     import_tensorflow()
-    from rlhydra.policies.policy import Policy
+    from rlhydra.policies.policy import ExportedPolicy, LitePolicy, Policy
 
-    return Policy(folder, description["spaces"])
+    kinds = {None: Policy, "saved_model": ExportedPolicy, "tflite": LitePolicy}
+    return kinds[description.get("export")](folder, description["spaces"])

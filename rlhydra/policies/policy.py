@@ -1,33 +1,65 @@
-"""A saved policy, one observation at a time."""
+"""A saved or exported policy, one observation at a time."""
 
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 import tensorflow as tf
 
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
+from rlhydra.policies.loading import LITE_FILE
 
 
 class Policy:
+    """As TF-Agents saves it."""
+
     def __init__(self, folder: Path, spaces: dict[str, Any]) -> None:
-        self._spaces = msgspec.convert(spaces, Spaces)
-        self._model = tf.saved_model.load(str(folder))
-        self._step = tf.function(self._greedy_step, autograph=False)
+        self.spaces = msgspec.convert(spaces, Spaces)
+        self._open(folder)
         self.reset()
 
     def reset(self) -> None:
         """Call when an episode begins."""
-        self._state = self._model.get_initial_state(1)
+        self._state = self._initial_state()
 
     def act(self, observation: Any) -> Any:
         """The greedy action, in the environment's bounds, for an observation as it gives it."""
-        leaves = [leaf[None] for leaf in self._spaces.split(observation)]
+        leaves = [leaf[None] for leaf in self.spaces.split(observation)]
         action, self._state = self._step(leaves, self._state)
-        return action.numpy()[0]
+        return np.asarray(action)[0]
 
-    def _greedy_step(self, leaves: list[tf.Tensor], state: Any) -> tuple[tf.Tensor, Any]:
-        time_step = as_time_step(self._spaces.nest(leaves), tf.constant([False]))
+    def _open(self, folder: Path) -> None:
+        self._model = tf.saved_model.load(str(folder))
+        self._step = tf.function(self._greedy_step, autograph=False)
+
+    def _initial_state(self) -> Any:
+        return self._model.get_initial_state(1)
+
+    def _greedy_step(self, leaves: list[Any], state: Any) -> tuple[Any, Any]:
+        time_step = as_time_step(self.spaces.nest(leaves), tf.constant([False]))
         step = self._model.action(time_step, state)
         return step.action, step.state
+
+
+class ExportedPolicy(Policy):
+    def _initial_state(self) -> Any:
+        return self._model.initial_state(1)
+
+    def _greedy_step(self, leaves: list[Any], state: Any) -> tuple[Any, Any]:
+        return self._model.act(self.spaces.nest(leaves), state)
+
+
+class LitePolicy(Policy):
+    def _open(self, folder: Path) -> None:
+        interpreter = tf.lite.Interpreter(model_content=(folder / LITE_FILE).read_bytes())
+        self._model = interpreter.get_signature_runner()
+        self._step = self._greedy_step
+
+    def _initial_state(self) -> Any:
+        return ()
+
+    def _greedy_step(self, leaves: list[Any], state: Any) -> tuple[Any, Any]:
+        inputs = dict(zip(self.spaces.input_names, leaves, strict=True))
+        return self._model(**inputs)["action"], state

@@ -22,16 +22,21 @@ _VARIABLES = "variables/variables"
 
 
 class DeployedPolicy(TFPolicy):
-    def __init__(self, policy: TFPolicy, action: Continuous | Discrete) -> None:
+    """`widest` is the type in which actions are scaled to their bounds."""
+
+    def __init__(
+        self, policy: TFPolicy, action: Continuous | Discrete, widest: tf.DType = tf.float64
+    ) -> None:
         if isinstance(action, Discrete):
             spec = BoundedTensorSpec((), tf.int64, action.start, action.start + action.count - 1)
         else:
             low, high = (bound.reshape(action.shape) for bound in action.bounds)
-            spec = BoundedTensorSpec(action.shape, action.dtype, low, high)
+            dtype = min(tf.as_dtype(action.dtype), widest, key=lambda dtype: dtype.size)
+            spec = BoundedTensorSpec(action.shape, dtype, low, high)
         # The base class clips to the spec.
         super().__init__(policy.time_step_spec, spec, policy.policy_state_spec)
         self._policy = policy
-        self._space = action
+        self._space, self._widest = action, widest
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         step = self._action(time_step, policy_state)
@@ -43,8 +48,9 @@ class DeployedPolicy(TFPolicy):
         if isinstance(space, Discrete):
             return PolicyStep(tf.cast(greedy, tf.int64) + space.start, step.state)
         low, high = space.bounds
-        scaled = (high + low) / 2 + tf.cast(greedy, tf.float64) * ((high - low) / 2)
-        return PolicyStep(tf.reshape(tf.cast(scaled, space.dtype), [-1, *space.shape]), step.state)
+        scaled = (high + low) / 2 + tf.cast(greedy, self._widest) * ((high - low) / 2)
+        action = tf.cast(scaled, self.action_spec.dtype)
+        return PolicyStep(tf.reshape(action, [-1, *space.shape]), step.state)
 
 
 class PolicyWriter:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import sys
 import time
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ import yaml
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
+from rlhydra.config.upgrades import upgraded
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.files import write_json, write_text
 from rlhydra.runs.locks import Lock
@@ -65,13 +67,17 @@ class RunDirectory:
         return self.manifest_file.exists()
 
     def config(self) -> Config:
+        return parse(self.stored_values())
+
+    def stored_values(self) -> dict[str, Any]:
+        """The config unchecked, for readers that lack the code of a user's agent."""
         try:
             values = yaml.load(self.config_file.read_bytes(), _YAML_LOADER)
         except (OSError, yaml.YAMLError) as error:
             raise RunDirectoryError(f"Cannot read {self.config_file}: {error}") from None
         if not isinstance(values, dict):
             raise RunDirectoryError(f"{self.config_file} holds no config")
-        return parse(values | {"run_dir": str(self.path)})
+        return upgraded(values) | {"run_dir": str(self.path)}
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -85,6 +91,10 @@ class RunDirectory:
                 f"{FORMAT_VERSION}. Upgrade rlhydra."
             )
         return dict(manifest)
+
+    def reach_users_modules(self) -> None:
+        """Lets this process import what the run could from the folder that it was started in."""
+        sys.path.append(self.manifest()["working_directory"])
 
     def update(self, **fields: Any) -> None:
         """Changes the manifest. The caller holds the lock."""

@@ -4,9 +4,12 @@ import json
 import os
 from pathlib import Path
 
+import msgspec
+
 from rlhydra.errors import RunDirectoryError
 
 Row = dict[str, float]
+_ROW = msgspec.json.Decoder(dict[str, bool | int | float])
 
 
 class MetricsFile:
@@ -39,4 +42,10 @@ def read_rows(path: Path) -> list[Row]:
     """The complete rows; a live or killed run may have left half of one at the end."""
     if not path.exists():
         return []
-    return [json.loads(line) for line in path.read_bytes().split(b"\n")[:-1]]
+    rows = []
+    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+        try:
+            rows.append(_ROW.decode(line))
+        except msgspec.DecodeError as error:
+            raise RunDirectoryError(f"Line {number} of {path} is damaged: {error}") from None
+    return rows

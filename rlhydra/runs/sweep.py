@@ -35,7 +35,7 @@ def runs_in(path: Path) -> list[RunDirectory]:
     """The run at `path`, or those directly inside it, with seed=2 before seed=10."""
     if (run := RunDirectory(path)).exists():
         return [run]
-    folders = sorted((found.parent for found in path.glob("*/run.json")), key=_natural_order)
+    folders = sorted((found.parent for found in path.glob("*/run.json")), key=natural_order)
     return list(map(RunDirectory, folders))
 
 
@@ -56,6 +56,6 @@ def launch_lock(scope: Path) -> Lock:
     return Lock(scope / ".launch-lock")
 
 
-def _natural_order(path: Path) -> list[Any]:
+def natural_order(path: Path) -> list[Any]:
     parts = re.split(r"([0-9]+)", path.name)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)]

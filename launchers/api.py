@@ -1,0 +1,71 @@
+"""A run as a function call, for scripts and notebooks."""
+
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from rlhydra.config.composition import compose_config
+from rlhydra.config.schema import Config, Local, Slurm
+from rlhydra.engine.runtime import import_tensorflow, tensorflow_can_start
+from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.launchers.dispatch import check_runs, launch
+from rlhydra.launchers.single import launch_one
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sweep import scope_of
+
+
+@dataclass(frozen=True)
+class Run(os.PathLike[str]):
+    """A finished run, as its run.json has it. It serves wherever its path would."""
+
+    path: Path
+    status: str
+    env_steps: int
+    updates: int
+    eval_return: float | None
+    weights_sha256: str
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+
+def run(overrides: Sequence[str] = ()) -> Run:
+    """Trains or resumes as `python -m rlhydra.train` would. Raises unless the run finishes."""
+    if isinstance(overrides, str) or not all(isinstance(text, str) for text in overrides):
+        raise ConfigError('rlhydra.run takes a list of overrides, such as ["agent=sac", "seed=1"]')
+    if flags := [text for text in overrides if text.startswith("-")]:
+        raise ConfigError(f"{flags[0]}: rlhydra.run makes one run, and takes only overrides")
+    config = compose_config(overrides)
+    if isinstance(config.compute, Slurm) and config.compute.dry_run:
+        raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
+    check_runs([config])
+    directory = RunDirectory.for_config(config)
+    config = msgspec.structs.replace(config, run_dir=str(directory.path))
+    if _belongs_here(config):
+        import_tensorflow()  # whole, since the caller may go on to use Keras
+        exit_code = launch_one(config)
+    else:
+        exit_code = launch([config], scope_of(directory.path), wait=True)
+    if exit_code == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
+    manifest = directory.manifest()
+    if manifest["status"] != "finished":
+        cause = manifest["error"] or "Call again with this run_dir to go on."
+        raise RlhydraError(f"{directory.path} is {manifest['status']}. {cause}")
+    facts = ("status", "env_steps", "updates", "eval_return", "weights_sha256")
+    return Run(directory.path, *(manifest[fact] for fact in facts))
+
+
+def _belongs_here(config: Config) -> bool:
+    """Elsewhere, a run neither disturbs the caller's TensorFlow nor depends on it."""
+    return (
+        not isinstance(config.compute, Local)
+        and config.compute.strategy == "none"
+        and threading.current_thread() is threading.main_thread()
+        and tensorflow_can_start()
+    )

@@ -1,0 +1,163 @@
+"""A report's figures."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+
+from rlhydra.analysis import drawing
+from rlhydra.analysis.comparison import AGGREGATES, MOST_DRAWN, Comparison, curve
+from rlhydra.analysis.grouping import Group, as_text, buckets, label, sort_key
+from rlhydra.analysis.results import Result
+
+_UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
+_TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
+_AGGREGATE_TITLES = {"iqm": "Interquartile mean", "median": "Median", "mean": "Mean"}
+_MOST_TICKS = 8
+_INTERVALS = "95% bootstrap intervals over seeds"
+
+
+class Plot(NamedTuple):
+    name: str  # the stem of its files
+    section: str
+    caption: str
+    figure: Figure
+
+
+def make_plots(comparison: Comparison) -> Iterator[Plot]:
+    """Call, and save the figures, under `drawing.STYLE`."""
+    looks = {group: drawing.look(at) for at, group in enumerate(comparison.drawn)}
+    if any(run.counts for group in looks for run in group.runs):
+        for name, clock in (("curves_steps", False), ("curves_time", True)):
+            against = "wall time, without start-up and lost work" if clock else "steps"
+            caption = f"Mean evaluation return against {against}. Bands are {_INTERVALS}."
+            yield Plot(name, "curves", caption, _curves(looks, clock))
+    if complete := {group: looks[group] for group in comparison.ranked if group in looks}:
+        caption = f"Final normalised scores, with {_INTERVALS}, stratified by environment."
+        yield Plot("aggregates", "across", caption, _aggregates(comparison, complete))
+        caption = "The share of runs whose final normalised score is above each threshold."
+        yield Plot("profiles", "across", caption, _profiles(comparison, complete))
+    if len(complete) > 1:
+        caption = "The chance that a run of X beats a run of Y on a random environment."
+        yield Plot("improvement", "across", caption, _improvement(comparison, complete))
+    swept = [key for key in comparison.keys if key != "agent" and comparison.scales]
+    stems = [re.sub(r"[^A-Za-z0-9_]+", "_", key)[:100] for key in swept]
+    for at, (key, stem) in enumerate(zip(swept, stems, strict=True)):
+        name = f"score_by_{stem}" + (f"_{at}" if stems.count(stem) > 1 else "")
+        caption = f"Mean final return against {key}: a point for each group, with {_INTERVALS}."
+        yield Plot(name, "keys", caption, _score_by(comparison, key))
+    if unfinished := [r for r in comparison.results if r.score is None and r.evaluations]:
+        caption = "Each unfinished or failed run so far. None of these enters any statistic."
+        yield Plot("unfinished", "left_out", caption, _unfinished(unfinished, looks))
+
+
+def _curves(looks: dict[Group, dict[str, Any]], clock: bool) -> Figure:
+    counted = [run for group in looks for run in group.runs if run.counts]
+    # Steps and updates cannot share an axis.
+    tasks = sorted({(run.env, "seconds" if clock else run.unit) for run in counted})
+    legend = {g.label: style for g, style in looks.items() if any(run.counts for run in g.runs)}
+    figure, panels = drawing.panels(len(tasks), legend)
+    for axes, (env, against) in zip(panels, tasks, strict=True):
+        longest = max(run.evaluations[-1]["seconds"] for run in counted if run.env == env)
+        _, divisor, unit = next(entry for entry in _TIME_UNITS if longest >= entry[0])
+        for group, style in looks.items():
+            if runs := [run for run in group.counted(env) if clock or run.unit == against]:
+                places, found = curve(runs, against)
+                drawing.band(axes, places / (divisor if clock else 1), found, style)
+        _label_curves(axes, env, f"Wall time ({unit})" if clock else _UNITS[against], not clock)
+    return figure
+
+
+def _unfinished(runs: Sequence[Result], looks: dict[Group, dict[str, Any]]) -> Figure:
+    owners = {id(run): group for group in looks for run in group.runs}
+    shown = {owners[id(run)] for run in runs if id(run) in owners}
+    tasks = buckets(runs, lambda run: (run.env, run.unit))
+    figure, panels = drawing.panels(len(tasks), {g.label: looks[g] for g in looks if g in shown})
+    for axes, alike in zip(panels, tasks, strict=True):
+        for run in alike:
+            style = looks[owners[id(run)]] if id(run) in owners else {"color": "0.8", "marker": "."}
+            drawing.band(axes, *curve([run], run.unit), style)
+        _label_curves(axes, alike[0].env, _UNITS[alike[0].unit], steps=True)
+    return figure
+
+
+def _label_curves(axes: Axes, env: str, against: str, steps: bool) -> None:
+    axes.set(title=env, xlabel=against, ylabel="Evaluation return")
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    if steps:
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def _aggregates(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> Figure:
+    height = drawing.interval_height(group.label for group in looks)
+    figure = Figure((drawing.WIDTH, height), layout="constrained")
+    for axes, name in zip(figure.subplots(1, 3, sharey=True), AGGREGATES, strict=True):
+        rows = [(g.label, comparison.aggregates[g][name], style) for g, style in looks.items()]
+        drawing.interval_rows(axes, rows)
+        axes.set(title=_AGGREGATE_TITLES[name], xlabel="Normalised score")
+        axes.xaxis.set_major_locator(MaxNLocator(4))
+    return figure
+
+
+def _profiles(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> Figure:
+    lines = {group: style | {"marker": ""} for group, style in looks.items()}
+    figure, [axes] = drawing.panels(1, {group.label: style for group, style in lines.items()})
+    for group, style in lines.items():
+        drawing.band(axes, *comparison.profile(group), style)
+    axes.set(xlabel="Normalised score τ", ylabel="Share of runs with score > τ", ylim=(-0.02, 1.02))
+    return figure
+
+
+def _improvement(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> Figure:
+    rows = [
+        (f"{x.label}  vs  {y.label}", found, looks[x])
+        for (x, y), found in comparison.improvements.items()
+        if x in looks and y in looks
+    ]
+    labels = [text for text, _, _ in rows]
+    width = drawing.WIDTH * (1 if max(map(len, labels)) > 20 else 0.65)
+    figure = Figure((width, drawing.interval_height(labels)), layout="constrained")
+    axes = figure.add_subplot()
+    drawing.interval_rows(axes, rows)
+    axes.axvline(0.5, color="0.4", linewidth=0.8, linestyle=":")
+    axes.set(xlabel="Probability of improvement, P(X > Y)", ylabel="X vs Y", xlim=(-0.02, 1.02))
+    return figure
+
+
+def _score_by(comparison: Comparison, key: str) -> Figure:
+    """Lines join the groups that differ in this key alone."""
+    groups = [group for group in comparison.groups if group.values[key] != ""]
+    others = [other for other in comparison.keys if other != key]
+    series = buckets(groups, lambda group: label(group.values, others))
+    joined = len(series) <= MOST_DRAWN
+    if not joined:
+        others = [other for other in others if other == "agent"]
+        series = buckets(groups, lambda group: label(group.values, others))
+    styles = [drawing.look(at) | ({} if joined else {"linestyle": ""}) for at in range(len(series))]
+    legend = {label(line[0].values, others): s for line, s in zip(series, styles, strict=True)}
+    values = sorted({as_text(g.values[key]): g.values[key] for g in groups}.values(), key=sort_key)
+    numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
+    places = {as_text(value): value if numeric else at for at, value in enumerate(values)}
+    figure, panels = drawing.panels(len(comparison.scales), legend if others else {})
+    for axes, env in zip(panels, comparison.scales, strict=True):
+        if numeric and values[0] > 0 and values[-1] >= 8 * values[0]:
+            axes.set_xscale("log")
+            axes.xaxis.set_minor_locator(NullLocator())
+            axes.xaxis.set_major_formatter("{x:g}")
+        for line, style in zip(series, styles, strict=True):
+            scored = [group for group in line if group.counted(env)]
+            scored.sort(key=lambda group: sort_key(group.values[key]))
+            found = [comparison.final(group, env) for group in scored]
+            drawing.bars(axes, [places[as_text(g.values[key])] for g in scored], found, style)
+        if not numeric or len(values) <= _MOST_TICKS:
+            texts = [f"{value:.3g}" if numeric else as_text(value)[:30] for value in values]
+            slant = 30 if len("".join(texts)) > 24 else 0
+            anchor = "right" if slant else "center"
+            axes.set_xticks(list(places.values()), texts, rotation=slant, ha=anchor)
+        axes.set(title=env, xlabel=key, ylabel="Final return")
+    return figure

@@ -1,0 +1,29 @@
+"""Runs' metrics as a pandas frame."""
+
+import os
+from pathlib import Path
+
+import pandas as pd
+
+from rlhydra.analysis.grouping import as_text, varying_keys
+from rlhydra.analysis.results import read_results
+
+
+def load_results(*directories: str | os.PathLike[str], final: bool = False) -> pd.DataFrame:
+    """A row for each row of metrics, with `run`, `status`, the swept keys, `env` and `seed`.
+
+    With `final`, a row for each run, whose metrics are empty unless it has finished. A run without
+    metrics has such a row either way.
+    """
+    results = read_results([Path(directory).expanduser() for directory in directories])
+    varying = varying_keys([result for result in results if result.settings])
+    keys = list(dict.fromkeys(["agent", *varying, "env", "seed"]))
+    records = []
+    for result in results:
+        labels: dict[str, object] = {"run": str(result.path), "status": result.status}
+        for key in keys:
+            value = result.settings.get(key)
+            labels[key] = as_text(value) if isinstance(value, list) else value  # so that it groups
+        rows = (result.evaluations[-1:] if result.counts else []) if final else result.rows
+        records += [labels | row for row in rows or [{}]]
+    return pd.DataFrame(records)

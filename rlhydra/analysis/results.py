@@ -1,0 +1,101 @@
+"""Reads whatever runs some directories hold, in any state, without the code that made them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from rlhydra.config.parsing import flatten
+from rlhydra.datasets.references import d4rl_references
+from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.metrics import Row, read_rows
+from rlhydra.runs.sweep import natural_order, sweep_description
+
+# Hydra's groups, by the keys that say which member a run has.
+GROUP_KEYS = {"agent.name": "agent", "env.id": "env", "buffer._target_": "buffer"}
+
+
+@dataclass
+class Result:
+    path: Path
+    status: str  # run.json's; or missing, unreadable, unscored or duplicate
+    detail: str = ""  # why it does not count
+    settings: dict[str, Any] = field(default_factory=dict)  # flat; empty if they cannot be read
+    rows: list[Row] = field(default_factory=list)
+    score: float | None = None  # the final evaluation
+    references: tuple[float, float] | None = None  # returns of a random and an expert policy
+
+    @property
+    def counts(self) -> bool:
+        return self.status == "finished"
+
+    @property
+    def env(self) -> str:
+        return str(self.settings["env"])
+
+    @property
+    def unit(self) -> str:
+        return "updates" if self.settings["agent.traits.regime"] == "offline" else "env_steps"
+
+    @property
+    def evaluations(self) -> list[Row]:
+        return [row for row in self.rows if "eval/return" in row]
+
+
+def read_results(directories: Sequence[Path]) -> list[Result]:
+    paths: dict[Path, None] = {}
+    for directory in directories:
+        found = list(_run_paths(directory.resolve())) if directory.is_dir() else []
+        if not found:
+            raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs")
+        paths |= dict.fromkeys(path.resolve() for path in found)
+    return [_read(RunDirectory(path)) for path in paths]
+
+
+def _run_paths(folder: Path) -> Iterator[Path]:
+    run = RunDirectory(folder)
+    if run.exists() or run.metrics_file.exists() or run.lock.path.exists():
+        yield folder
+        return
+    planned = {folder / name for name in sweep_description(folder).get("runs", ())}
+    present = {path for path in folder.glob("[!.]*") if path.is_dir()}
+    for path in sorted(planned | present, key=natural_order):
+        if path in planned:
+            yield path
+        elif not folder.resolve().is_relative_to(path.resolve()):  # a link may lead back up
+            yield from _run_paths(path)
+
+
+def _read(run: RunDirectory) -> Result:
+    if not run.path.exists():
+        return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
+    try:
+        manifest, settings = run.manifest(), _settings(run.stored_values())
+        result = Result(run.path, manifest["status"], "", settings, read_rows(run.metrics_file))
+        progress = f"{manifest['progress']:,} of {manifest['budget']:,} {result.unit}"
+    except RunDirectoryError as error:
+        return Result(run.path, "unreadable", str(error))
+    except KeyError as error:
+        return Result(run.path, "unreadable", f"its config.yaml or run.json lacks {error}")
+    if not result.counts:
+        cause = (manifest["error"] or run.cancellation() or "").strip().rpartition("\n")[2]
+        result.detail = f"at {progress}" + (f": {cause}" if cause else "")
+    elif manifest["eval_return"] is None:
+        result.status, result.detail = "unscored", "it finished without an evaluation"
+    elif not result.evaluations or result.evaluations[-1][result.unit] != manifest["progress"]:
+        result.status, result.detail = "unreadable", "metrics.jsonl lacks the final evaluation"
+    else:
+        result.score = result.evaluations[-1]["eval/return"]
+        stored = manifest.get("reference_returns")
+        result.references = tuple(stored) if stored else d4rl_references(result.env)
+    return result
+
+
+def _settings(values: dict[str, Any]) -> dict[str, Any]:
+    settings = flatten(values)
+    settings["env.id"] = settings["env.id"] or settings["env._target_"].rpartition(".")[2]
+    buffer = settings["buffer._target_"].rpartition(".")[2]
+    settings["buffer._target_"] = buffer.removesuffix("Buffer").lower()
+    del settings["run_dir"]
+    return {GROUP_KEYS.get(key, key): value for key, value in settings.items()}

@@ -1,0 +1,140 @@
+"""A report's tables, in formats in which a user's values stay text."""
+
+import csv
+import io
+import os
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlhydra.analysis.comparison import AGGREGATES, Comparison
+from rlhydra.analysis.grouping import as_text
+from rlhydra.analysis.statistics import interquartile_mean
+
+_LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",  # after a row's end it would open an argument
+    "*": "{*}",
+}
+
+
+class Table(NamedTuple):
+    """A cell is text, a number, or None where there is no such number."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+
+    @property
+    def numeric(self) -> list[bool]:
+        return [
+            not any(isinstance(row[at], str) for row in self.rows)
+            for at in range(len(self.columns))
+        ]
+
+
+def make_tables(comparison: Comparison) -> dict[str, Table]:
+    """By the stem of their files' names."""
+    improvements = [[x.label, y.label, *e] for (x, y), e in comparison.improvements.items()]
+    return {
+        "summary": _summary(comparison),
+        "aggregates": _aggregates(comparison),
+        "improvement": Table(["x", "y", "probability", "ci_low", "ci_high"], improvements),
+        "normalization": Table(
+            ["env", "return_at_0", "return_at_1", "source"],
+            [[env, *scale] for env, scale in comparison.scales.items()],
+        ),
+        "left_out": _left_out(comparison),
+    }
+
+
+def _summary(comparison: Comparison) -> Table:
+    rows = []
+    for group in comparison.groups:
+        for env in sorted({run.env for run in group.runs}):
+            scores, numbers = comparison.scores(group, env), [None] * 5
+            if len(scores):
+                mean, low, high = comparison.final(group, env)
+                numbers = [mean, np.median(scores), interquartile_mean(scores), low, high]
+            rows.append([*map(as_text, group.values.values()), env, len(scores), *numbers])
+    measures = ["runs", "mean", "median", "iqm", "ci_low", "ci_high"]
+    return Table([*comparison.keys, "env", *measures], rows)
+
+
+def _aggregates(comparison: Comparison) -> Table:
+    measures = [f"{name}{part}" for name in AGGREGATES for part in ("", "_low", "_high")]
+    rows = [
+        [
+            *map(as_text, group.values.values()),
+            sum(run.counts for run in group.runs),
+            *(number for found in comparison.aggregates[group].values() for number in found),
+        ]
+        for group in comparison.ranked
+    ]
+    return Table([*comparison.keys, "runs", *measures], rows)
+
+
+def _left_out(comparison: Comparison) -> Table:
+    root = os.path.commonpath([result.path.parent for result in comparison.results])
+    rows = [
+        [str(result.path.relative_to(root)), result.status, result.detail]
+        for result in comparison.results
+        if not result.counts
+    ]
+    return Table(["run", "state", "detail"], rows)
+
+
+def readable(cell: Any) -> str:
+    """Rounded for people; the CSV files keep every digit."""
+    if cell is None:
+        return "n/a"
+    if isinstance(cell, str | int):
+        return str(cell)
+    return f"{cell:.1f}" if abs(cell) >= 100 else f"{cell:#.3g}"
+
+
+def as_csv(table: Table) -> str:
+    text = io.StringIO()
+    rows = [table.columns, *table.rows]
+    csv.writer(text, lineterminator="\r\n").writerows(map(_no_formula, row) for row in rows)
+    return text.getvalue()
+
+
+def _no_formula(cell: Any) -> Any:
+    if not isinstance(cell, str) or re.fullmatch(r"-[\d.]+(e[-+]?\d+)?", cell):
+        return cell
+    return f"'{cell}" if re.match(r"\s*[-=+@]|[\t\r]", cell) else cell
+
+
+def as_markdown(table: Table) -> str:
+    def line(cells: Sequence[Any]) -> str:
+        # An underscore inside a word is no emphasis.
+        special = r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])"
+        texts = (re.sub(special, r"\\\g<0>", _one_line(cell)) for cell in cells)
+        return f"| {' | '.join(texts)} |\n"
+
+    rule = ["---:" if numeric else "---" for numeric in table.numeric]
+    return "".join(map(line, [table.columns, rule, *table.rows]))
+
+
+def as_latex(table: Table) -> str:
+    def escaped(cell: Any) -> str:
+        if isinstance(cell, int | float):
+            return f"${readable(cell)}$"
+        text = "".join(_LATEX.get(character, character) for character in _one_line(cell))
+        return re.sub("-(?=-)", "-{}", text)  # or two would join into a dash
+
+    head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in [table.columns, *table.rows])
+    alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
+    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    return "\n".join([*lines, head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _one_line(cell: Any) -> str:
+    return re.sub(r"[\x00-\x1f]", " ", readable(cell))

@@ -1,0 +1,66 @@
+"""Mirrors the metrics file into Weights & Biases, as one run however often it is resumed."""
+
+import logging
+import secrets
+import shutil
+
+from rlhydra.config.parsing import to_plain
+from rlhydra.config.schema import Config
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.metrics import Row
+from rlhydra.runs.sweep import scope_of
+
+log = logging.getLogger(__name__)
+
+
+class WandbMirror:
+    """Sends those of `rows` that the service lacks. Its failures never cost the run."""
+
+    def __init__(self, directory: RunDirectory, config: Config, rows: list[Row]) -> None:
+        import wandb
+
+        settings, self._unit = config.logging.wandb, config.unit
+        identity = directory.manifest().get("wandb_id") or secrets.token_hex(8)
+        directory.update(wandb_id=identity)
+        if offline := settings.mode == "offline":
+            # An offline run cannot be resumed, so it is written afresh under the same id.
+            for earlier in directory.path.glob(f"wandb/offline-run-*-{identity}"):
+                shutil.rmtree(earlier)
+        scope = scope_of(directory.path)
+        self._run = None
+        try:
+            self._run = wandb.init(
+                project=settings.project,
+                entity=settings.entity,
+                mode=settings.mode,
+                id=identity,
+                resume=None if offline else "allow",
+                name=directory.path.name,
+                group=None if scope == directory.path else scope.name,
+                dir=str(directory.path),
+                config=to_plain(config),
+                settings=wandb.Settings(console="off", silent=True),
+            )
+            self._first_new_step = self._run.step
+        except Exception as error:
+            self._give_up(error)
+        for row in rows:
+            self.write(row)
+
+    def write(self, row: Row) -> None:
+        if self._run and row[self._unit] >= self._first_new_step:
+            try:
+                self._run.log(dict(row), step=int(row[self._unit]), commit=True)
+            except Exception as error:
+                self._give_up(error)
+
+    def close(self) -> None:
+        if self._run:
+            try:
+                self._run.finish()
+            except Exception as error:
+                self._give_up(error)
+
+    def _give_up(self, error: Exception) -> None:
+        self._run = None
+        log.warning("Weights & Biases failed, and the run goes on without it: %s", error)

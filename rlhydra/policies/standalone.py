@@ -1,0 +1,78 @@
+"""A policy as a model that needs nothing but TensorFlow, or TensorFlow Lite."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.lite.python.convert_phase import ConverterError
+from tf_agents.policies import TFPolicy
+
+from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.specs import as_time_step
+from rlhydra.errors import ConfigError
+from rlhydra.policies.loading import LITE_FILE
+from rlhydra.policies.saving import DeployedPolicy
+
+
+def write_saved_model(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
+    _write(DeployedPolicy(policy, spaces.action), spaces, folder)
+
+
+def write_tflite(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
+    deployed = DeployedPolicy(policy, spaces.action, widest=tf.float32)  # Lite has no float64
+    with tempfile.TemporaryDirectory(prefix="rlhydra-") as model:
+        _write(deployed, spaces, Path(model))
+        try:
+            (folder / LITE_FILE).write_bytes(
+                tf.lite.TFLiteConverter.from_saved_model(model).convert()
+            )
+        except ConverterError as error:
+            raise ConfigError(f"--format tflite cannot hold this policy: {error}") from None
+
+
+WRITERS: dict[str, Callable[[TFPolicy, Spaces, Path], None]] = {
+    "saved_model": write_saved_model,
+    "tflite": write_tflite,
+}
+
+
+def _write(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
+    """All of a policy's memories are one tensor, which has no columns if there are none."""
+    memories = tf.nest.flatten(policy.policy_state_spec)
+    widths = [spec.shape.num_elements() for spec in memories]
+    state_spec = tf.TensorSpec([None, sum(widths)], tf.float32, "state")
+    leaf_specs = [
+        tf.TensorSpec([None, *leaf.shape], leaf.dtype, name)
+        for leaf, name in zip(spaces.leaves, spaces.input_names, strict=True)
+    ]
+
+    def act(observation: Any, state: tf.Tensor | None) -> tuple[tf.Tensor, tf.Tensor]:
+        batch = tf.shape(tf.nest.flatten(observation)[0])[:1]
+        parts = tf.split(state, widths, 1) if memories else []
+        parts = [tf.reshape(p, [-1, *spec.shape]) for p, spec in zip(parts, memories, strict=True)]
+        step = policy.action(
+            as_time_step(observation, tf.zeros(batch, tf.bool)),
+            tf.nest.pack_sequence_as(policy.policy_state_spec, parts),
+        )
+        after = zip(tf.nest.flatten(step.state), widths, strict=True)
+        parts = [tf.reshape(part, [-1, width]) for part, width in after]
+        return step.action, tf.concat(parts, 1) if memories else state
+
+    def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        observation = spaces.nest(inputs[: len(leaf_specs)])
+        action, state = act(observation, inputs[-1] if memories else None)
+        return {"action": action} | ({"state": state} if memories else {})
+
+    def graph(function: Callable[..., Any], *specs: Any) -> Any:
+        return tf.function(function, input_signature=specs, autograph=False)
+
+    model = tf.Module()
+    model.weights = list(policy.variables())
+    model.act = graph(act, spaces.nest(leaf_specs), state_spec)
+    model.initial_state = graph(
+        lambda batch_size: tf.zeros([batch_size, sum(widths)]), tf.TensorSpec([], tf.int32)
+    )
+    serving = graph(serve, *leaf_specs, *([state_spec] if memories else []))
+    tf.saved_model.save(model, str(folder), serving)

@@ -1,0 +1,87 @@
+"""rlhydra from a script, and its rows in Weights & Biases."""
+
+import json
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import hydra
+import pytest
+from hydra.core.global_hydra import GlobalHydra
+from support import command, result, rows, succeeds, tiny, unbroken
+
+import rlhydra
+from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.runs.directory import RunDirectory
+
+BUSY_SCRIPT = """
+import json, sys
+import tensorflow as tf
+tf.ones(3) + 1  # starts TensorFlow with its own thread settings
+import rlhydra
+run = rlhydra.run(json.loads(sys.argv[1]))
+assert rlhydra.load_policy(run).act([0, 0]).shape == (2,)
+print(run.weights_sha256)
+"""
+
+
+def test_several_runs_in_one_process_and_inside_a_hydra_app():
+    expected = unbroken().manifest()
+    with hydra.initialize(version_base="1.3"):
+        theirs = GlobalHydra.instance().hydra
+        first, second = (rlhydra.run(tiny(f"run_dir=runs/{n}", f"seed={n}")) for n in (0, 1))
+        assert GlobalHydra.instance().hydra is theirs
+    assert first.weights_sha256 == expected["weights_sha256"] != second.weights_sha256
+    assert rlhydra.run(tiny("run_dir=runs/0")) == first
+    frame = rlhydra.load_results("runs", final=True)
+    assert frame["eval/return"].tolist() == [expected["eval_return"], second.eval_return]
+    assert len(rlhydra.load_results(first)) == len(rows(unbroken()))
+
+
+def test_a_script_that_already_uses_tensorflow_gets_the_same_weights():
+    Path("script.py").write_text(BUSY_SCRIPT)
+    said = succeeds(json.dumps(tiny()), module="script")
+    assert said.splitlines()[-1] == result(unbroken())[0]
+
+
+def test_a_failed_run_raises_its_cause_also_in_a_thread(monkeypatch):
+    monkeypatch.setenv("FAULT", "5:raise")
+    with ThreadPoolExecutor() as threads, pytest.raises(RlhydraError, match="the simulator broke"):
+        threads.submit(rlhydra.run, tiny()).result()
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [("agent=sac", "a list of overrides"), (["-m"], "one run"), (["sede=1"], "did you mean seed")],
+)
+def test_bad_overrides_raise(overrides, message):
+    with pytest.raises(ConfigError, match=message):
+        rlhydra.run(overrides)
+
+
+def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
+    from wandb.proto.wandb_internal_pb2 import Record
+    from wandb.sdk.internal.datastore import DataStore
+
+    monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
+    for variable in ("HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
+        monkeypatch.setenv(variable, str(Path.cwd()))
+    overrides = tiny("logging.wandb.project=tests", "logging.wandb.mode=offline")
+    killed = command(*overrides, "checkpoint.every_seconds=0", FAULT="170:self-SIGKILL")
+    assert killed.returncode == -signal.SIGKILL
+    run = RunDirectory("run")
+    identity = run.manifest()["wandb_id"]
+    succeeds(*overrides)
+    [log_file] = run.path.glob("wandb/offline-run-*/*.wandb")
+    store = DataStore()
+    store.open_for_scan(str(log_file))
+    records = [Record.FromString(data) for data in iter(store.scan_data, None)]
+    assert [record.run.run_id for record in records if record.HasField("run")] == [identity]
+    sent = [
+        {item.key or item.nested_key[0]: json.loads(item.value_json) for item in r.history.item}
+        for r in records
+        if r.HasField("history")
+    ]
+    assert [{k: v for k, v in row.items() if k[0] != "_"} for row in sent] == rows(run)
+    assert [row["_step"] for row in sent] == list(range(100, 700, 100))
+    assert result(run) == result(unbroken())
