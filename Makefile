@@ -1,7 +1,7 @@
 PYTHON ?= python3.11
 ARGS ?=
 
-.PHONY: setup train test lint format benchmark lock
+.PHONY: setup train test lint format benchmark race faults lock
 
 setup: .venv/.ready
 
@@ -25,6 +25,12 @@ format: .venv-lint/.ready
 benchmark: .venv/.ready .venv-peers/.ready
 	.venv/bin/python benchmarks/speed.py --peers .venv-peers/bin/python $(ARGS)
 
+race: .venv/.ready .venv-peers/.ready
+	.venv/bin/python benchmarks/race.py --peers .venv-peers/bin/python $(ARGS)
+
+faults: .venv/.ready
+	.venv/bin/python tests/campaign.py $(ARGS)
+
 lock: .venv/.ready
 	.venv/bin/uv pip compile --quiet --no-header --no-annotate --extra test pyproject.toml \
 		-o requirements/runtime.txt
@@ -45,7 +51,14 @@ lock: .venv/.ready
 	@touch $@
 
 # TF-Agents pins a typing-extensions that linters and peers cannot live with.
-.venv-lint/.ready .venv-peers/.ready: .venv-%/.ready: requirements/%.txt | .venv/bin/uv
-	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-$*
-	.venv/bin/uv pip install --quiet --python .venv-$* -r $<
+.venv-lint/.ready: requirements/lint.txt | .venv/bin/uv
+	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-lint
+	.venv/bin/uv pip install --quiet --python .venv-lint -r $<
+	@touch $@
+
+# d3rlpy pins an older Gymnasium, which its offline training does not need.
+.venv-peers/.ready: requirements/peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet -r $<
+	.venv-peers/bin/pip install --quiet --no-deps d3rlpy==2.8.1
 	@touch $@

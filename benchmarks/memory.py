@@ -1,17 +1,15 @@
-"""Peak memory of all of a run's processes, with a full default buffer on HalfCheetah.
+"""Memory of all of a run's processes, while it learns from a full default buffer on HalfCheetah.
 
 The warm-up fills the buffer, so that this takes minutes instead of hours.
 """
 
-import sys
-import tempfile
 import time
 
 import psutil
+from harness import command_line, training
 
 OVERRIDES = (
-    "agent=sac env=halfcheetah train.warmup_steps=1_000_000 train.env_steps=1_002_000 "
-    "eval.every=0 logging.progress=false"
+    "agent=sac env=halfcheetah train.warmup_steps=1_000_000 train.env_steps=1_002_000 eval.every=0"
 )
 
 
@@ -23,14 +21,14 @@ def resident_bytes(process: psutil.Process) -> int:
 
 
 def main() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "rlhydra.train", *OVERRIDES.split(), f"run_dir={folder}"]
-        run, peak = psutil.Popen(command), 0
-        while run.poll() is None:
-            peak = max(peak, resident_bytes(run))
+    command_line(__doc__).parse_args()
+    peak = 0
+    with training(OVERRIDES) as (process, _):
+        while process.poll() is None:
+            peak = max(peak, resident_bytes(process))
             time.sleep(0.1)
     print(f"Peak resident memory, summed over processes: {peak / 1e9:.2f} GB")
-    sys.exit(run.returncode)
+    raise SystemExit(process.returncode)
 
 
 if __name__ == "__main__":

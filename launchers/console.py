@@ -6,7 +6,7 @@ import shlex
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
@@ -117,7 +117,8 @@ def stderr_to(path: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            sys.stderr.flush()
+            with suppress(OSError):  # on a full disk, the user must get standard error back
+                sys.stderr.flush()
             os.dup2(original, 2)
             os.close(original)
             logger.removeHandler(handler)

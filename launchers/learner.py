@@ -2,9 +2,10 @@
 
 import logging
 import socket
+import tempfile
 import traceback
-from collections.abc import Mapping
-from contextlib import ExitStack, closing
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +13,7 @@ from rlhydra.config.schema import Config, Local, SlurmDistributed
 from rlhydra.datasets.table import DatasetError
 from rlhydra.engine.host import Stopped
 from rlhydra.engine.runtime import start_tensorflow
-from rlhydra.errors import RlhydraError
+from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.inputs import Inputs, read_inputs, try_inputs
 from rlhydra.launchers.console import Display, say, stderr_to, summary
 from rlhydra.launchers.cores import usable_cores
@@ -20,7 +21,9 @@ from rlhydra.launchers.pool import LocalPool
 from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
+from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.disk import lack_of_room
 from rlhydra.runs.locks import PATIENCE_SECONDS
 from rlhydra.runs.metrics import Row
 from rlhydra.runs.provenance import cpu_model
@@ -60,7 +63,7 @@ def run_here(
     inputs = try_inputs(config)
     cores = cores or config.compute.cores or usable_cores()
     directory = RunDirectory.for_config(config)
-    with stop_signals() as stop, directory.lock.held(lock_patience):
+    with stop_signals() as stop, _naming_a_full_disk(directory), directory.lock.held(lock_patience):
         dataset_hash = _unchanged_dataset(directory, inputs)
         directory.prepare(config)
         directory.update(
@@ -68,7 +71,9 @@ def run_here(
         )
         say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
         try:
-            directory.update(status="finished", **_train(config, directory, inputs, stop, cores))
+            with _naming_a_full_disk(directory), directory.reserving_room():
+                outcome = _train(config, directory, inputs, stop, cores)
+            directory.update(status="finished", **outcome)
         except Stopped:
             directory.update(status="interrupted")
             return stop.exit_code
@@ -79,6 +84,21 @@ def run_here(
         finally:
             say(summary(directory))
     return 0
+
+
+@contextmanager
+def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, WorkerError) or not (words := lack_of_room(error)):
+            raise
+        saved = Checkpoints(directory.checkpoints).folders()
+        kept = f"from checkpoint {saved[-1].name}" if saved else "from step 0, having no checkpoint"
+        raise RunDirectoryError(
+            f"The disk is full ({words}) at {directory.path} or in {tempfile.gettempdir()}. "
+            f"Make room and resume; the run will go on {kept}."
+        ) from None
 
 
 def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> dict[str, str]:

@@ -3,6 +3,8 @@
 import signal
 from collections.abc import Iterable
 
+import psutil
+
 from rlhydra.launchers.processes import Child, describe_exit, end_children
 from rlhydra.launchers.supervision import Condition
 from rlhydra.runs.directory import RunDirectory
@@ -18,8 +20,10 @@ class LocalPool:
 
     def condition(self, index: int) -> Condition:
         child = self._children[index]
-        code = child.process.poll()
-        return Condition(child.started, None if code is None else describe_exit(code))
+        if (code := child.process.poll()) is not None:
+            return Condition(ended=describe_exit(code))
+        state = psutil.Process(child.process.pid).status()
+        return Condition(child.started, frozen=state == psutil.STATUS_STOPPED)
 
     def restart(self, index: int) -> None:
         self._children[index].kill()

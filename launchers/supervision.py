@@ -10,12 +10,14 @@ from rlhydra.errors import WorkerError
 from rlhydra.runs.directory import RunDirectory
 
 _START_SECONDS = 300.0  # importing TensorFlow from a cold network disk
+_LONGEST_BLINK_SECONDS = 3.0  # between two looks of a learner that is waiting
 log = logging.getLogger(__name__)
 
 
 class Condition(NamedTuple):
     running_since: float | None = None  # monotonic; None while it waits in a queue
     ended: str | None = None  # how
+    frozen: bool = False  # by SIGSTOP
 
 
 class Pool(Protocol):
@@ -34,22 +36,31 @@ class Supervisor:
         self._settings = settings
         self._directory = directory
         self._restarts = 0
+        self._watching_since = self._looked_at = time.monotonic()
 
     def supervise(self, last_heard: Mapping[int, float]) -> None:
+        # A learner that was suspended or busy could not have heard anyone meanwhile.
+        if time.monotonic() - self._looked_at > _LONGEST_BLINK_SECONDS:
+            self._watching_since = time.monotonic()
         for index, heard in last_heard.items():
             if cause := self._trouble(self._pool.condition(index), heard):
                 self._replace(index, cause)
+        self._looked_at = time.monotonic()
 
     def _trouble(self, condition: Condition, heard: float) -> str | None:
         if condition.ended or condition.running_since is None:
             return condition.ended
-        patience, now = self._settings.worker_timeout, time.monotonic()
-        if heard < condition.running_since:
-            if now - condition.running_since > max(patience, _START_SECONDS):
-                return "started but never reached the learner's address"
-        elif now - heard > patience:
+        patience = self._settings.worker_timeout
+        silence = time.monotonic() - max(heard, condition.running_since, self._watching_since)
+        if silence <= patience:
+            return None
+        if condition.frozen:
+            return f"was stopped by a signal, and silent for {patience:g} s"
+        if heard >= condition.running_since:
             return f"made no step in {patience:g} s (compute.worker_timeout)"
-        return None
+        return (
+            "started but never reached the learner's address" if silence > _START_SECONDS else None
+        )
 
     def _replace(self, index: int, cause: str) -> None:
         allowed = self._settings.worker_restarts

@@ -4,6 +4,7 @@ import importlib.metadata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from rlhydra.buffers.room import check_replay_fits
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.envs.probe import probe, time_limit
@@ -25,7 +26,8 @@ def read_inputs(config: Config) -> Inputs:
         raise ConfigError("logging.wandb.project: needs the wandb extra, or `pip install wandb`")
     references = d4rl_references(config.env.id)
     if not config.offline:
-        return Inputs(probe(config), None, references)
+        check_replay_fits(config, spaces := probe(config))
+        return Inputs(spaces, None, references)
     from rlhydra.datasets.selection import select  # online runs need not wait for its libraries
 
     if config.env.absent:
@@ -50,5 +52,11 @@ def try_inputs(config: Config) -> Inputs | None:
 
 def check_inputs(configs: Sequence[Config]) -> None:
     """Tries each environment and dataset once, however many runs share it."""
-    for config in {repr((c.env, c.dataset, c.agent.traits)): c for c in configs}.values():
-        try_inputs(config)
+    found: dict[str, Inputs | None] = {}
+    for config in configs:
+        key = repr((config.env, config.dataset, config.agent.traits, config.logging.wandb))
+        if key not in found:
+            inputs = try_inputs(config)
+            found[key] = inputs and inputs._replace(dataset=None)  # or all would stay in memory
+        elif inputs := found[key]:
+            check_replay_fits(config, inputs.spaces)

@@ -1,5 +1,6 @@
 """python -m rlhydra.train agent=sac env=halfcheetah [-m] [overrides]"""
 
+import faulthandler
 import os
 import sys
 
@@ -39,6 +40,7 @@ def _train(composed: DictConfig) -> None:
 
 
 def main() -> None:
+    faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     sys.argv[1:] = allow_new_keys(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra leaves its errors to short_errors
     for sweeper in (GridSweeper, TuneSweeper):  # Hydra's own scan misses an editable install

@@ -140,6 +140,14 @@ def cli(*arguments):
     return leaving.value.code
 
 
+def isolated(kind):
+    """The words that give a command a namespace of its own, such as --net."""
+    words = ["unshare", "--user", "--map-root-user", kind]
+    if not shutil.which("ip") or subprocess.run([*words, "true"]).returncode:
+        pytest.skip("needs iproute2 and user namespaces")
+    return words
+
+
 def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 

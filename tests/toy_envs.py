@@ -104,6 +104,16 @@ class Drift(gymnasium.Env):
 
 
 @register
+class Beacon(Drift):
+    """Shows in the working directory what it is being stepped for, slowly enough to aim at."""
+
+    def step(self, action):
+        Path("evaluation.beacon" if self.evaluation else "collection.beacon").touch()
+        time.sleep(0.0005)
+        return super().step(action)
+
+
+@register
 class DriftByChoice(Drift):
     action_space = Discrete(4, start=-1)
 
@@ -198,6 +208,8 @@ def strike(what, outcome):
             os.kill(os.getppid(), signal.Signals[name])
         case ["raise"]:
             raise ZeroDivisionError("the simulator broke")
+        case ["fill", "disk"]:
+            subprocess.run("cat /dev/zero >disk/filler 2>/dev/null", shell=True)
         case ["hang"]:
             time.sleep(600)
         case ["nan", "observation"]:

@@ -23,6 +23,7 @@ from rlhydra.agents.training import (
     flat,
     follow,
     lowest,
+    lowest_for_actor,
     step_counter,
     twin_error,
     weighted_mean,
@@ -115,7 +116,7 @@ class Sac(SacAgent):
         def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
             policy = actor.output_for(actor.before(experience, actor_state))
             action, log_pi = policy.draw(self._generator)
-            value = lowest(critics, features(), action)
+            value = lowest_for_actor(critics, features(), action)
             return batch_loss(temperature * log_pi - value, weights), log_pi
 
         critic_loss, td_error = descend(self._critic_optimizer, critics, critics_objective)

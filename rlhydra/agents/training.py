@@ -86,6 +86,23 @@ def lowest(critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Ten
     return tf.minimum(*(c.value(f, action) for c, f in zip(critics, features, strict=True)))
 
 
+def lowest_for_actor(
+    critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Tensor
+) -> tf.Tensor:
+    """`lowest`, with a gradient for the action alone, at half the cost.
+
+    Automatic differentiation would pass each row back through both critics, as zeros through one.
+    """
+    fixed = tf.stop_gradient(action)
+    values, slopes = zip(
+        *(c.value_and_slope(f, fixed) for c, f in zip(critics, features, strict=True)), strict=True
+    )
+    lower = tf.cast(values[1] < values[0], tf.int32)
+    rows = tf.dynamic_partition(tf.range(tf.size(lower)), lower, 2)
+    slope = tf.dynamic_stitch(rows, [of(own) for of, own in zip(slopes, rows, strict=True)])
+    return tf.minimum(*values) + tf.reduce_sum((action - fixed) * slope, -1)
+
+
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:
     """The size of two critics' errors, by which prioritized replay ranks a transition."""
     return 0.5 * (tf.abs(errors[0]) + tf.abs(errors[1]))

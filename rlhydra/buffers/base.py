@@ -7,14 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
 from rlhydra.datasets.table import Table
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ConfigError
 
 Plan = tuple[np.ndarray, ...]  # every array has an entry for each update
 _LARGEST_PLAN_BYTES = 1 << 26
@@ -92,12 +90,3 @@ def portions(updates: int, entry_bytes: int) -> Iterator[int]:
     """Splits updates into plans of a bounded size."""
     most = max(1, _LARGEST_PLAN_BYTES // entry_bytes)
     return (min(most, updates - done) for done in range(0, updates, most))
-
-
-def require_memory(rows: int, row_bytes: int) -> None:
-    needed, total = rows * row_bytes, psutil.virtual_memory().total
-    if needed > total:
-        raise ConfigError(
-            f"buffer.capacity: {rows:,} items of {row_bytes:,} bytes need "
-            f"{needed / 1e9:,.1f} GB, and this machine has {total / 1e9:,.1f} GB"
-        )

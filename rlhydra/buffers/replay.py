@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from rlhydra.buffers.base import Buffer, BufferContext, require_memory
+from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.buffers.items import Items, Steps, episode_ends, join
+from rlhydra.buffers.room import require_memory
 from rlhydra.envs.episodes import Segment
 from rlhydra.runs.arrays import from_bytes, to_bytes
 

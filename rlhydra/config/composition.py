@@ -18,10 +18,12 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 from rlhydra import conf
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
+from rlhydra.config.yaml_files import invisible_cause, mend_hydras_reader
 from rlhydra.errors import ConfigError
 
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
+_NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _global_"
 _COMPOSING = threading.Lock()
 _OPEN_MAPPINGS = (
     "env.curriculum.",
@@ -31,6 +33,9 @@ _OPEN_MAPPINGS = (
     "compute.sbatch.",
     "compute.worker_job.sbatch.",
 )
+
+
+mend_hydras_reader()
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
@@ -70,6 +75,8 @@ def from_hydra(composed: DictConfig) -> Config:
 
 
 def _resolved(composed: DictConfig) -> dict[str, Any]:
+    if "experiment" in composed:
+        raise ConfigError(_NO_PACKAGE_LINE)
     own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
     values = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
     return cast(dict[str, Any], values)
@@ -88,6 +95,10 @@ def explain(error: Exception) -> ConfigError:
         return ConfigError(f"{error.full_key}: needs a value")
     if isinstance(error, OmegaConfBaseException):
         return ConfigError(f"{error.full_key}: {first_line}")
+    if isinstance(error, yaml.MarkedYAMLError):
+        return ConfigError(text + invisible_cause(error))
+    if "@experiment." in first_line:
+        return ConfigError(_NO_PACKAGE_LINE)
     if misspelt := re.match(r"Could not override '(.+?)'\.", text):
         parent = getattr(error.__cause__, "parent_node", None)
         prefix = "".join(misspelt[1].rpartition(".")[:2])

@@ -83,6 +83,10 @@ def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
         fixed = {field.encode_name for field in msgspec.structs.fields(Env)}
         beside = {name: env.pop(name) for name in values if name not in fixed}
         env["kwargs"] = beside | env["kwargs"]
+    for name in ("kwargs", "eval_kwargs"):  # the one count among them that is Gymnasium's own
+        limit = env[name].get("max_episode_steps") if isinstance(env.get(name), Mapping) else None
+        if isinstance(limit, float) and limit.is_integer():
+            env[name] = env[name] | {"max_episode_steps": int(limit)}
     return env
 
 

@@ -7,18 +7,24 @@ import numpy as np
 
 from rlhydra.datasets.table import DatasetError, Table, breaks, require_room
 from rlhydra.imports import quiet_imports
+from rlhydra.runs.files import plain_name
 
 _COLUMNS = ("s1", "s2", "a1", "reward", "discount")
 _COUNTERS = ("current_size", "current_idx")
 
 
 def read_brac(prefix: Path) -> Table:
+    with plain_name(prefix.parent) as folder:
+        return _read(prefix, str(folder / prefix.name))
+
+
+def _read(prefix: Path, plain_prefix: str) -> Table:
     with quiet_imports():
         import tensorflow as tf
 
     keys = {name: f"data/_{name}/.ATTRIBUTES/VARIABLE_VALUE" for name in _COLUMNS + _COUNTERS}
     try:
-        reader = tf.train.load_checkpoint(str(prefix))
+        reader = tf.train.load_checkpoint(plain_prefix)
         shapes = reader.get_variable_to_shape_map()
         if missing := [f"_{name}" for name, key in keys.items() if key not in shapes]:
             raise DatasetError(prefix, f"lacks {', '.join(missing)}")

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_agents.agents import TFAgent
 
 from rlhydra.engine.building import acting_variables, greedy_policies
+from rlhydra.engine.direct_call import DirectCall
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError
@@ -36,12 +37,18 @@ class Actor:
         self._agent = agent
         self._spaces = spaces
         self._on_policy = on_policy
-        self._variables = acting_variables(agent)
+        variables = acting_variables(agent)
+
+        def assign(*values: tf.Tensor) -> list[tf.Tensor]:
+            for variable, value in zip(variables, values, strict=True):
+                variable.assign(value, read_value=False)
+            return []
+
+        self._load = DirectCall(assign, [tf.TensorSpec(v.shape, v.dtype) for v in variables])
         self._graph = functools.cache(self._trace)
 
     def load(self, weights: Sequence[np.ndarray]) -> None:
-        for variable, value in zip(self._variables, weights, strict=True):
-            variable.assign(value, read_value=False)
+        self._load(weights)
 
     def blank_state(self, batch_size: int, greedy: str | None) -> list[np.ndarray]:
         specs = tf.nest.flatten(self._policy(greedy).policy_state_spec)
@@ -55,17 +62,10 @@ class Actor:
         leaves = [np.array(leaf) for leaf in zip(*(p.observation for p in players), strict=True)]
         first = np.array([player.steps == 0 for player in players])
         inputs = [first, *leaves, *state, *([] if greedy else [how])]
-        graph = self._graph(len(players), greedy)
-        # The public call matches its arguments anew each time, which doubles the cost.
-        action, log_prob, after = graph._call_flat(
-            list(map(tf.constant, inputs)), graph.captured_inputs
-        )
-        action = action.numpy()
+        action, *after = self._graph(len(players), greedy)(inputs)
         if not np.isfinite(action).all():
             raise DivergedError("the policy's action is NaN or infinite")
-        return Decision(
-            action, None if log_prob is None else log_prob.numpy(), [s.numpy() for s in after]
-        )
+        return Decision(action, after.pop() if self._on_policy and not greedy else None, after)
 
     def _policy(self, greedy: str | None) -> Any:
         return greedy_policies(self._agent)[greedy] if greedy else self._agent.collect_policy
@@ -74,21 +74,19 @@ class Actor:
         policy, leaves = self._policy(greedy), self._spaces.leaves
         states = tf.nest.flatten(policy.policy_state_spec)
 
-        def act(first: tf.Tensor, *inputs: tf.Tensor) -> tuple[Any, ...]:
+        def act(first: tf.Tensor, *inputs: tf.Tensor) -> list[tf.Tensor]:
             time_step = as_time_step(self._spaces.nest(inputs[: len(leaves)]), first)
             state = inputs[len(leaves) : len(leaves) + len(states)]
             step = policy.distribution(
                 time_step, tf.nest.pack_sequence_as(policy.policy_state_spec, state)
             )
             action = step.action.mode() if greedy else step.action.sample(seed=inputs[-1])
-            log_prob = None
+            after = tf.nest.flatten(step.state)
             if self._on_policy and not greedy:
-                log_prob = step.action.log_prob(action)
-            elif action.dtype.is_floating:
-                action = tf.clip_by_value(action, -1, 1)
-            return action, log_prob, tf.nest.flatten(step.state)
+                return [action, *after, step.action.log_prob(action)]
+            return [tf.clip_by_value(action, -1, 1) if action.dtype.is_floating else action, *after]
 
         specs = [tf.TensorSpec([batch_size], tf.bool)]
         specs += [tf.TensorSpec([batch_size, *x.shape], x.dtype) for x in (*leaves, *states)]
         specs += [] if greedy else [tf.TensorSpec([2], tf.int32)]
-        return tf.function(act, autograph=False).get_concrete_function(*specs)
+        return DirectCall(act, specs)

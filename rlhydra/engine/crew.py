@@ -45,15 +45,18 @@ class Crew:
     def gather(self) -> list[Any]:
         """The answers to the open orders, in the workers' order."""
         answers: dict[int, Any] = {}
+        supervised_at = time.monotonic()
         while self._open:
             if self._host.stop_requested:
                 raise Stopped
             reply = self._transport.receive(_WAIT_SECONDS)
-            if reply is None:
-                self._host.supervise({w: self._heard_at.get(w, 0.0) for w in self._open})
-            elif self._settles_order(reply):
+            if reply and self._settles_order(reply):
                 answers[reply.worker] = reply.content
                 del self._open[reply.worker]
+            # By the clock, because many workers' heartbeats leave no silence.
+            if time.monotonic() - supervised_at >= _WAIT_SECONDS:
+                self._host.supervise({w: self._heard_at.get(w, 0.0) for w in self._open})
+                supervised_at = time.monotonic()
         return [answers[worker] for worker in sorted(answers)]
 
     def _settles_order(self, reply: Reply) -> bool:

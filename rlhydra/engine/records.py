@@ -22,6 +22,7 @@ from rlhydra.policies.saving import PolicyWriter
 from rlhydra.runs.arrays import from_bytes, to_bytes
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.files import plain_name
 from rlhydra.runs.metrics import MetricsFile, Row, read_rows
 
 _STATE_FILE = "learner.msgpack"
@@ -59,7 +60,8 @@ class Records:
 
     def restore_agent(self) -> None:
         if self._resumed_from:
-            self._agent_checkpoint.read(str(self._resumed_from / _AGENT_PREFIX)).assert_consumed()
+            with plain_name(self._resumed_from) as folder:
+                self._agent_checkpoint.read(str(folder / _AGENT_PREFIX)).assert_consumed()
         elif hasattr(self._agent, "begin_run"):
             self._agent.begin_run(self._buffer.observations())
 

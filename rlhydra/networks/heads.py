@@ -1,6 +1,6 @@
 """Actors and critics: an encoder, perhaps a memory, hidden layers and an output."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -190,3 +190,16 @@ class Critic(Conditioned):
     def value(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """For a row of features and an action for each step of a batch, also of sequences."""
         return self.given(features, tf.reshape(action, [-1, action.shape[-1]]))
+
+    def value_and_slope(
+        self, features: tf.Tensor, action: tf.Tensor
+    ) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+        """The value, and a function from some row numbers to its gradient by their actions."""
+        *hidden, value = self._mlp.layer_outputs(tf.concat([features, action], -1))
+
+        def slope(rows: tf.Tensor) -> tf.Tensor:
+            size = action.shape[-1]
+            found = self._mlp.slope([tf.gather(output, rows) for output in hidden], size)
+            return tf.broadcast_to(found, [tf.size(rows), size])  # one row, if nothing is hidden
+
+        return tf.squeeze(value, -1), slope

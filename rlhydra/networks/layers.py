@@ -54,6 +54,21 @@ class Mlp(tf.keras.layers.Layer):
             features = layer(features, training=training)
         return features
 
+    def layer_outputs(self, features: tf.Tensor) -> list[tf.Tensor]:
+        return [features := layer(features) for layer in self._stack]
+
+    def slope(self, hidden: Sequence[tf.Tensor], inputs: int) -> tf.Tensor:
+        """Of a ReLU network's single output by its last `inputs`, given the hidden outputs."""
+        first, *later = (layer.kernel for layer in self._stack)
+        *kernels, last = first[-inputs:], *later
+        slope = tf.transpose(last)
+        for kernel, output in zip(reversed(kernels), reversed(hidden), strict=True):
+            slope = tf.raw_ops.ReluGrad(
+                gradients=tf.broadcast_to(slope, tf.shape(output)), features=output
+            )
+            slope = tf.matmul(slope, kernel, transpose_b=True)
+        return slope
+
 
 class Memory(tf.keras.layers.Layer):
     """An LSTM whose state is one tensor. TensorFlow's fused kernel unrolls it in one operation."""

@@ -10,6 +10,7 @@ import tensorflow as tf
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.policies.loading import LITE_FILE
+from rlhydra.runs.files import plain_name
 
 
 class Policy:
@@ -31,7 +32,8 @@ class Policy:
         return np.asarray(action)[0]
 
     def _open(self, folder: Path) -> None:
-        self._model = tf.saved_model.load(str(folder))
+        with plain_name(folder) as plain:
+            self._model = tf.saved_model.load(str(plain))
         self._step = tf.function(self._greedy_step, autograph=False)
 
     def _initial_state(self) -> Any:

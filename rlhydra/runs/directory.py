@@ -2,9 +2,12 @@
 
 import itertools
 import json
+import os
 import re
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +24,7 @@ from rlhydra.runs.locks import Lock
 from rlhydra.runs.provenance import provenance
 
 FORMAT_VERSION = 1
+_RESERVED_BYTES = 1 << 16
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
@@ -100,6 +104,16 @@ class RunDirectory:
         """Changes the manifest. The caller holds the lock."""
         write_json(self.manifest_file, self.manifest() | fields)
 
+    @contextmanager
+    def reserving_room(self) -> Iterator[None]:
+        """Holds back enough of the disk to record afterwards that it was full."""
+        reserve = self.path / ".reserve"
+        try:
+            reserve.write_bytes(os.urandom(_RESERVED_BYTES))  # zeros might be compressed away
+            yield
+        finally:
+            reserve.unlink(missing_ok=True)
+
     def check_accepts(self, config: Config) -> None:
         """Raises unless `config` may start or resume here. Writes nothing."""
         if self.exists():
@@ -126,6 +140,8 @@ class RunDirectory:
         """Makes this a pending run of `config`. The caller holds the lock."""
         self.check_accepts(config)
         self.logs.mkdir(exist_ok=True)
+        for leftover in self.path.glob(".run.json.*.partial"):  # of a kill
+            leftover.unlink()
         text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
         budget = config.budget
         if self.exists():

@@ -43,6 +43,16 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+@contextmanager
+def plain_name(folder: Path) -> Iterator[Path]:
+    """Another name for `folder`, because TensorFlow reads [, * and ? in a path as a pattern."""
+    descriptor = os.open(folder, os.O_PATH)
+    try:
+        yield Path(f"/proc/self/fd/{descriptor}")
+    finally:
+        os.close(descriptor)
+
+
 def is_taken(path: Path) -> bool:
     """Whether `replacing_folder` would destroy anything there."""
     return path.exists() and (not path.is_dir() or any(path.iterdir()))

@@ -1,0 +1,182 @@
+"""Strikes real runs with signals at random moments, and checks that it changed nothing.
+
+make faults [ARGS="--faults 100 --seed 0"]
+
+The seed fixes the faults and their delays. Where exactly each one lands is up to the scheduler.
+"""
+
+import argparse
+import contextlib
+import itertools
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter, deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import psutil
+from support import REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
+
+from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.runs.directory import RunDirectory
+
+COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true")
+WORK = {  # each agent's overrides for a unit of work
+    "sac": lambda units: [f"train.env_steps={600 * units}", "buffer.n_step=3"],
+    "ppo": lambda units: [f"train.env_steps={600 * units}", "compute.workers=2"],
+    "td3_bc": lambda units: [f"train.updates={900 * units}"],
+}
+SIGNALS = ("SIGKILL", "SIGTERM", "SIGSTOP")
+VICTIMS = ("learner", "worker")
+MOMENTS = ("start-up", "collection", "evaluation", "mid-save")
+PATIENCE_SECONDS = 200  # any longer wait is a hang
+
+
+class Fault(NamedTuple):
+    signal: str
+    victim: str
+    moment: str  # offline, collection is a round of updates
+    luck: float  # in [0, 1): the delay, which worker, and how long a pause lasts
+
+
+def draw_faults(rng, count):
+    """Every kind comes once before any comes again."""
+    kinds = list(itertools.product(SIGNALS, VICTIMS, MOMENTS))
+    order = itertools.chain.from_iterable(rng.permutation(len(kinds)) for _ in itertools.count())
+    return [Fault(*kinds[at], rng.random()) for at in itertools.islice(order, count)]
+
+
+class Siege:
+    """One run, which is started again whenever a fault ends it."""
+
+    def __init__(self, settings, name):
+        self.run = RunDirectory(name)
+        self.offline = any(text.startswith("dataset.") for text in settings)
+        placement = ["compute=local", "checkpoint.every_seconds=0.2", "compute.worker_timeout=8"]
+        self.arguments = tiny(
+            *settings, *placement, "compute.worker_restarts=99", f"run_dir={name}"
+        )
+        self.learner = None
+
+    def strike(self, fault):
+        """Returns whether it did; it cannot once the run has finished."""
+        if fault.moment == "start-up" and self.learner:
+            self.learner.terminate()  # uncounted: it only makes room for another start
+            self._await_end(-signal.SIGTERM, 128 + signal.SIGTERM, 0)
+        self._start()
+        if not self._await(self._sign_of(fault)):
+            return False
+        with contextlib.suppress(psutil.NoSuchProcess):
+            victims = [self.learner] if fault.victim == "learner" else self._workers()
+            if victims:
+                self._signal(victims[int(fault.luck * 1000) % len(victims)], fault)
+                return True
+        return False
+
+    def finish(self):
+        self._start()
+        self._await_end(0)
+
+    def _signal(self, victim, fault):
+        number = signal.Signals[fault.signal]
+        victim.send_signal(number)
+        if number != signal.SIGSTOP:
+            if victim is self.learner:
+                self._await_end(-number, 128 + number, 0)
+        elif victim is self.learner or fault.luck < 0.5:  # other workers stay frozen for good
+            time.sleep(10 * fault.luck**4)  # now and then beyond the workers' time-out
+            with contextlib.suppress(psutil.NoSuchProcess):
+                victim.resume()
+
+    def _sign_of(self, fault):
+        if fault.moment == "start-up":
+            if fault.victim == "worker":
+                self._await(self._workers)
+            time.sleep(4 * fault.luck)
+            return lambda: True
+        time.sleep(0.3 * fault.luck)
+        since = time.time_ns()
+
+        def renewed(*paths):
+            with contextlib.suppress(FileNotFoundError):
+                return any(path.stat().st_mtime_ns > since for path in paths)
+
+        if fault.moment == "mid-save":
+            return lambda: renewed(*self.run.checkpoints.glob(".*.partial/*"))
+        if fault.moment == "collection" and self.offline:
+            return lambda: renewed(self.run.metrics_file)
+        return lambda: renewed(Path(f"{fault.moment}.beacon"))
+
+    def _workers(self):
+        found = []
+        for child in self.learner.children():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                found += [child] if "rlhydra.launchers.worker" in child.cmdline() else []
+        return found
+
+    def _start(self):
+        if self.learner is None:
+            command = [sys.executable, "-m", "rlhydra.train", *self.arguments]
+            self.learner = psutil.Popen(command, stdout=subprocess.DEVNULL)
+
+    def _await(self, sign):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self.learner.poll() is None:
+            if sign():
+                return True
+            assert time.monotonic() < deadline, f"{self.run.path} hangs"
+            time.sleep(0.002)
+        return False
+
+    def _await_end(self, *exit_codes):
+        self._await(lambda: False)
+        assert self.learner.returncode in exit_codes, self.run.manifest()
+        self.learner = None
+        wait_until(lambda: not strays(), seconds=10)
+
+
+def besiege(agent, faults, units):
+    """Spends all of the faults, on as many runs as that takes; returns their number."""
+    settings = (*fitted(agent), *COMMON, *WORK[agent](units))
+    expected, left = result(unbroken(*settings)), deque(faults)
+    for runs in itertools.count(1):
+        siege, before = Siege(settings, f"{agent}-{runs}"), len(left)
+        try:
+            while left and siege.strike(left[0]):
+                print(agent, *left.popleft()[:3], flush=True)
+                if siege.run.exists() and siege.run.manifest()["status"] == "finished":
+                    break
+            siege.finish()
+        finally:
+            if siege.learner:
+                siege.learner.kill()
+        assert result(siege.run) == expected, f"{siege.run.path} differs from an unbroken run"
+        assert len(left) < before, f"the moment for {left[0]} never came"
+        if not left:
+            return runs
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--seed", type=int, default=0)
+    options = parser.parse_args()
+    os.chdir(tempfile.mkdtemp(prefix="rlhydra-faults-"))
+    os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
+    print(f"The runs are in {Path.cwd()}")
+    start_tensorflow(threads=2)
+    rng, runs, struck = np.random.default_rng(options.seed), 0, Counter()
+    for agent, share in zip(WORK, np.array_split(range(options.faults), len(WORK)), strict=True):
+        if faults := draw_faults(rng, len(share)):
+            runs += besiege(agent, faults, units=8)
+            struck.update(part for fault in faults for part in fault[:3])
+    print(f"{options.faults} faults left all {runs} runs unchanged: {dict(sorted(struck.items()))}")
+
+
+if __name__ == "__main__":
+    main()

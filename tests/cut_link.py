@@ -1,0 +1,55 @@
+"""A run whose worker is on a second host, with the link cut twice. Run in a network namespace."""
+
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+from two_hosts import HERE, second_host
+
+from rlhydra.config.composition import compose_config
+from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.inputs import read_inputs
+from rlhydra.runs.directory import RunDirectory
+
+CUT_AT, CUT_SECONDS = (200, 400), 3
+times = {}
+
+
+def link(state):
+    subprocess.run(["ip", "link", "set", "here", state], check=True)
+
+
+def show(progress, row):
+    times[progress] = time.monotonic()
+    if progress in CUT_AT:
+        if progress == CUT_AT[1]:  # this time, connections time out instead of waiting
+            for prefix in ([], there):
+                setting = "echo 1 > /proc/sys/net/ipv4/tcp_retries2"
+                subprocess.run([*prefix, "sh", "-c", setting], check=True)
+        link("down")
+        threading.Timer(CUT_SECONDS, link, ["up"]).start()
+
+
+config = compose_config(sys.argv[1:])
+run = RunDirectory(config.run_dir)
+with second_host() as there, run.lock.held():
+    run.prepare(config)
+    worker = subprocess.Popen(
+        [*there, sys.executable, "-m", "rlhydra.launchers.worker", "run", "0"]
+    )
+    try:
+        start_tensorflow(threads=1)
+        from rlhydra.engine.assembly import train
+
+        host = SimpleNamespace(
+            public_address=HERE, stop_requested=False, supervise=lambda heard: None, show=show
+        )
+        run.update(status="finished", **train(config, run, read_inputs(config), host))
+        assert Path(f"/proc/{worker.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
+    finally:
+        worker.kill()
+for step in CUT_AT:
+    assert times[step + 60] - times[step] >= CUT_SECONDS, "the cut did not hold the run up"

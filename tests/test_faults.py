@@ -1,0 +1,79 @@
+"""A short fault campaign, and the faults that signals cannot stand for."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from campaign import WORK, besiege, draw_faults
+from support import command, isolated, result, tiny, train, unbroken
+
+from rlhydra.buffers.room import usable_memory
+from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
+
+
+@pytest.mark.parametrize("agent", WORK)
+def test_signals_at_random_moments_change_nothing(agent):
+    faults = draw_faults(np.random.default_rng(list(WORK).index(agent)), 2)
+    assert besiege(agent, faults, units=2) >= 1  # which compares each with an unbroken run
+
+
+ON_A_SMALL_DISK = """
+mkdir disk && mount -t tmpfs -o size=4m none disk && touch disk/filler
+FAULT=$1 "$0" -m rlhydra.train "${@:2}"
+echo "Exit $?" && rm disk/filler && cp -a disk/run .
+"""
+
+
+@pytest.mark.parametrize("saving", ["0", "1000"])  # so it meets a checkpoint first, or a row
+def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, capsys):
+    arguments = tiny("run_dir=disk/run", f"checkpoint.every_seconds={saving}")
+    scene = ["bash", "-c", ON_A_SMALL_DISK, sys.executable, "170:fill-disk", *arguments]
+    done = subprocess.run([*isolated("--mount"), *scene], capture_output=True, text=True)
+    assert done.stdout.endswith("Exit 1\n"), done.stdout + done.stderr
+    assert done.stderr.startswith("Error: The disk is full (No space left on device)")
+    manifest = RunDirectory("run").manifest()
+    assert manifest["status"] == "failed" and "The disk is full" in manifest["error"]
+    assert result(train()) == result(unbroken())
+    said = "Resuming at step 320" if saving == "0" else "has no checkpoint; starting again"
+    assert said in capsys.readouterr().out
+
+
+def test_a_cut_link_between_learner_and_worker_changes_nothing():
+    script = Path(__file__).with_name("cut_link.py")
+    arguments = tiny("compute=local", "env.kwargs.sleep=0.003")
+    done = subprocess.run(
+        [*isolated("--net"), sys.executable, script, *arguments],
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    assert done.returncode == 0, done.stderr
+    assert result(RunDirectory("run")) == result(unbroken())
+
+
+@pytest.mark.parametrize(
+    ("placement", "limit"),
+    [(["compute=local"], "this"), (["compute=slurm", "compute.memory_gb=4"], "compute.memory_gb")],
+)
+def test_a_buffer_that_cannot_fit_is_refused_before_anything_is_written(placement, limit):
+    huge = ["env.id=toy_envs:Pixels-v0", "buffer.capacity=1e9", "train.env_steps=1e9"]
+    done = command(*tiny(*huge, *placement))
+    assert done.returncode == 2
+    assert f"of 56,460 bytes need 56,460.0 GB, and {limit}" in done.stderr
+    assert not Path("run").exists()
+
+
+def test_memory_is_the_least_of_machine_container_and_job(tmp_path, monkeypatch):
+    monkeypatch.delenv("SLURM_MEM_PER_NODE", raising=False)
+    (tmp_path / "memory.max").write_text("max\n")
+    assert usable_memory(tmp_path)[1] == "this machine"
+    (tmp_path / "memory.max").write_text("5000000\n")
+    assert usable_memory(tmp_path) == (5_000_000, "this container")
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")
+    with pytest.raises(ConfigError, match="this job has"):
+        train("train.env_steps=1e6")
+    assert os.listdir() == ["memory.max"]

@@ -1,0 +1,65 @@
+"""When the learner looks at its workers, and what it makes of their silence."""
+
+import time
+from types import SimpleNamespace
+
+import pytest
+from support import configure
+
+from rlhydra.engine.crew import Crew
+from rlhydra.engine.messages import Evaluate, Heartbeat, Reply
+from rlhydra.errors import WorkerError
+from rlhydra.launchers.supervision import Condition, Supervisor
+from rlhydra.runs.directory import RunDirectory
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=1000.0)
+    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    return clock
+
+
+def watch(clock, condition, heard):
+    """Returns a function that lets seconds pass under the supervisor's eye."""
+    settings = configure("compute=local", "compute.worker_timeout=10", "compute.worker_restarts=0")
+    pool = SimpleNamespace(condition=lambda index: condition)
+    supervisor = Supervisor(pool, settings.compute, RunDirectory("run"))
+
+    def wait(seconds):
+        for _ in range(seconds):
+            clock.now += 1
+            supervisor.supervise({0: heard})
+
+    return wait
+
+
+def test_time_in_which_the_learner_was_suspended_is_not_held_against_a_worker(clock):
+    wait = watch(clock, Condition(running_since=900), heard=1000)
+    wait(5)
+    clock.now += 3600
+    wait(9)
+    with pytest.raises(WorkerError, match="made no step in 10 s"):
+        wait(3)
+
+
+def test_a_slow_start_gets_more_time_unless_the_worker_is_frozen(clock):
+    watch(clock, Condition(running_since=1000), heard=0)(100)
+    with pytest.raises(WorkerError, match="was stopped by a signal"):
+        watch(clock, Condition(running_since=clock.now, frozen=True), heard=0)(12)
+
+
+def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
+    def receive(timeout):
+        clock.now += 0.01
+        assert clock.now < 1010, "the learner never looked"
+        return Reply(1, 0, Heartbeat(idle=True))
+
+    def supervise(last_heard):
+        raise WorkerError(str(list(last_heard)))
+
+    transport = SimpleNamespace(send=lambda worker, order: None, receive=receive)
+    crew = Crew(transport, SimpleNamespace(stop_requested=False, supervise=supervise), list)
+    crew.order({0: Evaluate([0], 0, [])})
+    with pytest.raises(WorkerError, match=r"\[0\]"):
+        crew.gather()
