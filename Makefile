@@ -1,7 +1,7 @@
 PYTHON ?= python3.11
 ARGS ?=
 
-.PHONY: setup train test lint format benchmark race faults lock
+.PHONY: setup train test test-all lint format benchmark race faults lock
 
 setup: .venv/.ready
 
@@ -9,8 +9,9 @@ train: .venv/.ready
 	.venv/bin/python -m rlhydra.train $(ARGS)
 
 # One process more than CI has cores, because the SLURM tests spend much of their time waiting.
-test: .venv/.ready
-	.venv/bin/python -m pytest -n 3 --dist worksteal $(ARGS)
+test: CHOICE = -m "not thorough"
+test test-all: .venv/.ready
+	.venv/bin/python -m pytest -n 3 --dist worksteal $(CHOICE) $(ARGS)
 
 lint: .venv/.ready .venv-lint/.ready
 	.venv-lint/bin/ruff check .

@@ -45,9 +45,9 @@ def replay(steps: int, every: int, updates: int, batch: int, env: str = Workload
 ONLINE = {
     "sac": replay(3000, every=50, updates=50, batch=256),
     "td3": replay(3500, every=50, updates=50, batch=256),
-    "dqn": replay(18_000, every=200, updates=50, batch=64, env="CartPole-v1"),
+    "dqn": replay(13_000, every=200, updates=50, batch=64, env="CartPole-v1"),
     "ppo": Workload(
-        steps=16 * 2048,
+        steps=13 * 2048,
         settled_after=3 * 2048,
         num_envs=8,
         overrides="train.steps_per_iteration=2048 buffer.epochs=10 agent.batch_size=64 "
@@ -60,12 +60,12 @@ ONLINE = {
         },
     ),
 }
-OFFLINE = {"td3_bc": Workload(2000, 500, "agent.hidden=[256,256] agent.batch_size=256")}
+OFFLINE = {"td3_bc": Workload(1000, 250, "agent.hidden=[256,256] agent.batch_size=256")}
 
 
 def time_rlhydra(work: Workload, unit: str, overrides: str) -> float:
     # The budget is larger than the work, so that no evaluation is timed.
-    overrides += f" {work.overrides} train.{unit}={2 * work.steps} eval.every=0 logging.every=500"
+    overrides += f" {work.overrides} train.{unit}={2 * work.steps} eval.every=0 logging.every=250"
     with training(overrides) as (process, run):
         first = first_row(process, run, lambda row: row[unit] >= work.settled_after)
         last = first_row(process, run, lambda row: row[unit] >= work.steps)
@@ -79,9 +79,10 @@ def compare_online(python: str, agent: str, rounds: int) -> None:
         for threads in sorted({1, usable_cores()})
     }
     overrides = f"agent={agent} env=gym env.id={work.env} train.num_envs={work.num_envs}"
-    for _ in range(rounds):
+    for done in range(rounds):
         speeds["rlhydra"].append(time_rlhydra(work, "env_steps", overrides))
-        for name, (package, threads) in peers.items():
+        # Stable-Baselines3 is far enough behind for one round, and would take most of the time.
+        for name, (package, threads) in list(peers.items())[: 1 if done else None]:
             job = {"package": package, "algorithm": agent.upper(), "torch_threads": threads}
             speeds[name].append(ask_peer(python, "peer.py", vars(work) | job))
     print_speeds(agent, "Steps/s", speeds)

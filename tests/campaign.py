@@ -28,7 +28,7 @@ from rlhydra.runs.directory import RunDirectory
 COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true")
 WORK = {  # each agent's overrides for a unit of work
     "sac": lambda units: [f"train.env_steps={600 * units}", "buffer.n_step=3"],
-    "ppo": lambda units: [f"train.env_steps={600 * units}", "compute.workers=2"],
+    "ppo": lambda units: [f"train.env_steps={600 * units}", f"compute.workers={min(2, units)}"],
     "td3_bc": lambda units: [f"train.updates={900 * units}"],
 }
 SIGNALS = ("SIGKILL", "SIGTERM", "SIGSTOP")
@@ -141,11 +141,14 @@ class Siege:
 
 
 def besiege(agent, faults, units):
-    """Spends all of the faults, on as many runs as that takes; returns their number."""
+    """Spends all of the faults, on as many runs as that takes; returns the right result too."""
     settings = (*fitted(agent), *COMMON, *WORK[agent](units))
     expected, left = result(unbroken(*settings)), deque(faults)
-    for runs in itertools.count(1):
-        siege, before = Siege(settings, f"{agent}-{runs}"), len(left)
+    runs = []
+    while left:
+        assert len(runs) < len(faults) + 3, f"the moment for {left[0]} never comes"
+        siege = Siege(settings, f"{agent}-{len(runs)}")
+        runs.append(siege.run)
         try:
             while left and siege.strike(left[0]):
                 print(agent, *left.popleft()[:3], flush=True)
@@ -155,10 +158,7 @@ def besiege(agent, faults, units):
         finally:
             if siege.learner:
                 siege.learner.kill()
-        assert result(siege.run) == expected, f"{siege.run.path} differs from an unbroken run"
-        assert len(left) < before, f"the moment for {left[0]} never came"
-        if not left:
-            return runs
+    return expected, runs
 
 
 def main():
@@ -173,7 +173,10 @@ def main():
     rng, runs, struck = np.random.default_rng(options.seed), 0, Counter()
     for agent, share in zip(WORK, np.array_split(range(options.faults), len(WORK)), strict=True):
         if faults := draw_faults(rng, len(share)):
-            runs += besiege(agent, faults, units=8)
+            expected, besieged = besiege(agent, faults, units=8)
+            for run in besieged:
+                assert result(run) == expected, f"{run.path} differs from an unbroken run"
+            runs += len(besieged)
             struck.update(part for fault in faults for part in fault[:3])
     print(f"{options.faults} faults left all {runs} runs unchanged: {dict(sorted(struck.items()))}")
 

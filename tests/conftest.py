@@ -11,6 +11,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_configure():
+    from support import shared_folder
+
+    shared_folder()  # before the other processes start, so that they inherit it
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import hashlib
 import json
 import os
 import shutil
@@ -31,6 +32,7 @@ from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
 from rlhydra.launchers.learner import run_here
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.locks import Lock
 from rlhydra.runs.metrics import read_rows
 from rlhydra.seeding import evaluation_episode_seed
 
@@ -74,10 +76,13 @@ def configure(*overrides):
 
 
 @functools.cache
-def _small_dataset():
-    folder = tempfile.mkdtemp(prefix="rlhydra-tests-")
-    atexit.register(shutil.rmtree, folder)
-    return write_npz(d4rl_arrays(), f"{folder}/data.npz")
+def shared_folder():
+    """One for all of a test run's processes. The first of them to ask makes and removes it."""
+    if "RLHYDRA_TESTS_SHARE" not in os.environ:
+        os.environ["RLHYDRA_TESTS_SHARE"] = folder = tempfile.mkdtemp(prefix="rlhydra-tests-")
+        atexit.register(shutil.rmtree, folder)
+        write_npz(d4rl_arrays(), f"{folder}/data.npz")
+    return Path(os.environ["RLHYDRA_TESTS_SHARE"])
 
 
 @functools.cache
@@ -93,7 +98,7 @@ def fitted(name):
         overrides.append("env.id=toy_envs:DriftByChoice-v0")
     if name in OFFLINE:
         overrides += ["train.env_steps=0", "train.warmup_steps=0", "train.updates=600"]
-        overrides.append(f"dataset.path={_small_dataset()}")
+        overrides.append(f"dataset.path={shared_folder()}/data.npz")
     small = {"renorm_warmup": 50, "behaviour_updates": 200, "actor_warmup": 50}
     small |= {key: "[16]" for key in agent.arguments if key.endswith("_hidden")}
     overrides += [f"agent.{key}={value}" for key, value in small.items() if key in agent.arguments]
@@ -106,11 +111,14 @@ def train(*overrides, exit_code=0, base=None):
     return RunDirectory(config.run_dir)
 
 
-@functools.cache
 def unbroken(*overrides):
-    """A finished run to compare others with. Do not change it."""
-    assert "FAULT" not in os.environ
-    return train(*overrides, f"run_dir={tempfile.mkdtemp(dir=Path.cwd())}")
+    """A finished run to compare others with, which is made only once. Do not change it."""
+    run = RunDirectory(shared_folder() / hashlib.sha256(repr(overrides).encode()).hexdigest()[:16])
+    with Lock(run.path.with_suffix(".lock")).held(patience=300):
+        if not run.exists():
+            assert "FAULT" not in os.environ
+            train(*overrides, f"run_dir={run.path}")
+    return run
 
 
 def command(*arguments, module="rlhydra.train", prefix=(), **variables):
@@ -146,6 +154,11 @@ def isolated(kind):
     if not shutil.which("ip") or subprocess.run([*words, "true"]).returncode:
         pytest.skip("needs iproute2 and user namespaces")
     return words
+
+
+def thorough(*values):
+    """A case that only `make test-all` runs, because a cheaper one of its kind stands for it."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def needs(program):

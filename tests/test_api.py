@@ -8,7 +8,8 @@ from pathlib import Path
 import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
-from support import command, result, rows, succeeds, tiny, unbroken
+from support import result, rows, succeeds, tiny, unbroken
+from warm_start import exit_code
 
 import rlhydra
 from rlhydra.errors import ConfigError, RlhydraError
@@ -67,11 +68,11 @@ def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     for variable in ("HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
         monkeypatch.setenv(variable, str(Path.cwd()))
     overrides = tiny("logging.wandb.project=tests", "logging.wandb.mode=offline")
-    killed = command(*overrides, "checkpoint.every_seconds=0", FAULT="170:self-SIGKILL")
-    assert killed.returncode == -signal.SIGKILL
+    killed = exit_code(*overrides, "checkpoint.every_seconds=0", FAULT="170:self-SIGKILL")
+    assert killed == -signal.SIGKILL
     run = RunDirectory("run")
     identity = run.manifest()["wandb_id"]
-    succeeds(*overrides)
+    assert exit_code(*overrides) == 0
     [log_file] = run.path.glob("wandb/offline-run-*/*.wandb")
     store = DataStore()
     store.open_for_scan(str(log_file))

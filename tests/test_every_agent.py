@@ -1,6 +1,5 @@
 """What holds for every agent in conf/agent/, and for their variants."""
 
-import json
 import signal
 
 import numpy as np
@@ -9,16 +8,16 @@ from support import (
     AGENTS,
     OFFLINE,
     RECURRENT,
-    command,
     fitted,
     replayed_return,
     result,
     rows,
-    succeeds,
+    thorough,
     tiny,
     train,
     unbroken,
 )
+from warm_start import exit_code
 
 from rlhydra.runs.directory import RunDirectory
 
@@ -33,8 +32,8 @@ VARIANTS = {name: fitted(name) for name in AGENTS} | {
 def test_killed_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one(variant):
     settings = VARIANTS[variant]
     fault = "2:self-SIGKILL@evaluation" if variant in OFFLINE else "170:self-SIGKILL"
-    killed = command(*tiny(*settings, MARKED, "checkpoint.every_seconds=0"), FAULT=fault)
-    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    arguments = tiny(*settings, MARKED, "checkpoint.every_seconds=0")
+    assert exit_code(*arguments, FAULT=fault) == -signal.SIGKILL
     assert RunDirectory("run").manifest()["updates"] > 0
     run = train(*settings, MARKED)
     assert "Resuming at step" in run.learner_log.read_text()
@@ -57,28 +56,40 @@ def test_prioritized_replay_serves(name):
     assert np.isfinite(rows(run)[-1]["loss/critic"])
 
 
-NOISELESS = ("dqn", "ppo")  # replicas draw their own noise, so only these agree with one device
-MIRRORED_RUNS = """
-import json, sys
-from support import train
-for overrides in json.loads(sys.argv[1]):
-    train(*overrides, "compute.strategy=mirrored", "compute.replicas=2")
-"""
-
-
-def test_every_agent_trains_mirrored_on_two_devices(tmp_path):
+def train_mirrored(*overrides):
     # In a process of its own, because devices are fixed once TensorFlow has started.
-    (tmp_path / "mirrored.py").write_text(MIRRORED_RUNS)
-    runs = []
-    for name in AGENTS:
-        budget = "train.updates=100" if name in OFFLINE else "train.env_steps=200"
-        runs.append([*fitted(name), f"run_dir={name}", *([] if name in NOISELESS else [budget])])
-    runs += [
-        [*fitted("sac"), f"run_dir={name}", "train.env_steps=300"] for name in ("sac", "unbroken")
-    ]
-    runs += [[*fitted("dqn"), "run_dir=prioritized", "buffer=prioritized", "train.env_steps=200"]]
-    succeeds(json.dumps(runs), module="mirrored")
-    assert result(RunDirectory("sac"))[0] == result(RunDirectory("unbroken"))[0]
-    for name in NOISELESS:
-        mirrored, single = rows(RunDirectory(name))[-1], rows(unbroken(*fitted(name)))[-1]
-        assert mirrored["loss/critic"] == pytest.approx(single["loss/critic"], rel=1e-3), name
+    assert exit_code(*tiny(*overrides, "compute.strategy=mirrored", "compute.replicas=2")) == 0
+    return RunDirectory("run")
+
+
+NOISELESS = ("dqn", "ppo")  # replicas draw their own noise, so only these agree with one device
+FURTHER = [name for name in AGENTS if name not in (*NOISELESS, "sac", "td3_bc")]
+
+
+@pytest.mark.parametrize("name", NOISELESS)
+def test_two_mirrored_devices_agree_with_one(name):
+    mirrored, single = rows(train_mirrored(*fitted(name)))[-1], rows(unbroken(*fitted(name)))[-1]
+    assert mirrored["loss/critic"] == pytest.approx(single["loss/critic"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        fitted("td3_bc"),
+        (*fitted("sac"), "buffer=prioritized"),
+        *(thorough(fitted(name)) for name in FURTHER),
+    ],
+    ids=lambda settings: settings[0],
+)
+def test_every_agent_trains_mirrored(settings):
+    offline = "train.env_steps=0" in settings
+    run = train_mirrored(*settings, "train.updates=100" if offline else "train.env_steps=200")
+    assert np.isfinite(rows(run)[-1]["loss/total"])
+
+
+@pytest.mark.thorough
+def test_a_mirrored_run_resumes_exactly():
+    train_mirrored(*fitted("sac"), "train.env_steps=200")
+    resumed = train_mirrored(*fitted("sac"), "train.env_steps=300")
+    train_mirrored(*fitted("sac"), "train.env_steps=300", "run_dir=unbroken")
+    assert result(resumed)[0] == result(RunDirectory("unbroken"))[0]

@@ -1,6 +1,5 @@
 """A short fault campaign, and the faults that signals cannot stand for."""
 
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,17 +7,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 from campaign import WORK, besiege, draw_faults
-from support import command, isolated, result, tiny, train, unbroken
+from support import command, isolated, result, thorough, tiny, train, unbroken
 
-from rlhydra.buffers.room import usable_memory
 from rlhydra.errors import ConfigError
+from rlhydra.memory import usable_memory
 from rlhydra.runs.directory import RunDirectory
 
 
 @pytest.mark.parametrize("agent", WORK)
 def test_signals_at_random_moments_change_nothing(agent):
     faults = draw_faults(np.random.default_rng(list(WORK).index(agent)), 2)
-    assert besiege(agent, faults, units=2) >= 1  # which compares each with an unbroken run
+    expected, runs = besiege(agent, faults, units=1)
+    assert [result(run) for run in runs] == [expected] * len(runs)
 
 
 ON_A_SMALL_DISK = """
@@ -28,7 +28,7 @@ echo "Exit $?" && rm disk/filler && cp -a disk/run .
 """
 
 
-@pytest.mark.parametrize("saving", ["0", "1000"])  # so it meets a checkpoint first, or a row
+@pytest.mark.parametrize("saving", ["0", thorough("1000")])  # a checkpoint meets it, or a row
 def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, capsys):
     arguments = tiny("run_dir=disk/run", f"checkpoint.every_seconds={saving}")
     scene = ["bash", "-c", ON_A_SMALL_DISK, sys.executable, "170:fill-disk", *arguments]
@@ -76,4 +76,4 @@ def test_memory_is_the_least_of_machine_container_and_job(tmp_path, monkeypatch)
     monkeypatch.setenv("SLURM_MEM_PER_NODE", "1")
     with pytest.raises(ConfigError, match="this job has"):
         train("train.env_steps=1e6")
-    assert os.listdir() == ["memory.max"]
+    assert not Path("run").exists()

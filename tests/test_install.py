@@ -10,7 +10,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from support import REPOSITORY, tiny
+from support import REPOSITORY, thorough, tiny
 
 
 def run(*arguments, cwd=None):
@@ -19,7 +19,7 @@ def run(*arguments, cwd=None):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", thorough("git")])
 def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
     uv, clone = Path(sys.executable).with_name("uv"), tmp_path / "clone"
     litter = shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info", "__pycache__")

@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from support import command, result, strays, tiny, train, unbroken, wait_until
+from support import command, result, strays, thorough, tiny, train, unbroken, wait_until
+from warm_start import exit_code
 
 from rlhydra.errors import WorkerError
 from rlhydra.launchers.cores import usable_cores
@@ -36,11 +37,11 @@ def test_two_worker_processes_give_the_result_of_one_process_and_print_no_noise(
 def test_a_learner_killed_twice_once_while_saving_ends_like_an_unbroken_one():
     arguments = tiny(*LOCAL, "checkpoint.every_seconds=0", "train.steps_per_iteration=100")
     run = RunDirectory("run")
-    assert command(*arguments, FAULT="160:parent-SIGKILL").returncode == -signal.SIGKILL
+    assert exit_code(*arguments, FAULT="160:parent-SIGKILL") == -signal.SIGKILL
     wait_until(lambda: not strays(), seconds=10)  # the worker's own child too
 
     doomed = f"{int(Checkpoints(run.checkpoints).folders()[-1].name) + 2:06d}"
-    assert command(*arguments, DIE_SAVING=doomed).returncode == -signal.SIGKILL
+    assert exit_code(*arguments, "compute=inprocess", DIE_SAVING=doomed) == -signal.SIGKILL
     assert (run.checkpoints / f".{doomed}.partial").exists()
     wait_until(lambda: not strays(), seconds=10)
 
@@ -53,7 +54,7 @@ def test_a_learner_killed_twice_once_while_saving_ends_like_an_unbroken_one():
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
-        ("205:self-SIGKILL-once", "was killed by SIGKILL"),
+        thorough("205:self-SIGKILL-once", "was killed by SIGKILL"),
         ("5:hang-once@evaluation", "made no step in 8 s"),
     ],
 )

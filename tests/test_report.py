@@ -72,7 +72,7 @@ def open_in_browser():
 @needs("chromium")
 def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tmp_path):
     envs = "env.id=toy_envs:Drift-v0,toy_envs:Levelled-v0"
-    short = ["train.env_steps=200", "eval.every=100"]
+    short = ["train.env_steps=200", "eval.every=100", "logging.tensorboard=false"]
     succeeds(*tiny_sweep("agent=sac,td3", envs, "seed=0,1,2", *short))
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     succeeds("report", "sweep", module="rlhydra", PYTHONPATH="")

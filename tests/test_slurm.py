@@ -18,6 +18,7 @@ from support import (
     status,
     strays,
     succeeds,
+    thorough,
     tiny,
     tiny_sweep,
     unbroken,
@@ -202,14 +203,16 @@ def test_a_rejected_request_shows_slurms_reason_and_leaves_nothing(cluster):
     assert list(Path().iterdir()) == []
 
 
-def test_hydras_own_submitit_launcher_works_and_requeues(cluster):
-    arguments = tiny_sweep("hydra/launcher=submitit_slurm", "seed=0,1")
-    assert "2 finished" in cluster.train(*arguments, FAULT="205:self-SIGUSR2-once")
+@pytest.mark.parametrize("seeds", [1, thorough(2)])
+def test_hydras_own_submitit_launcher_works_and_requeues(cluster, seeds):
+    arguments = tiny_sweep("hydra/launcher=submitit_slurm", f"seed=range({seeds})")
+    assert f"{seeds} finished" in cluster.train(*arguments, FAULT="205:self-SIGUSR2-once")
     runs = runs_in(Path("sweep"))
     assert any("Resuming at step 420" in run.learner_log.read_text() for run in runs)
     assert result(runs[0]) == result(unbroken())
 
 
+@pytest.mark.thorough
 def test_a_search_runs_its_trials_as_jobs(cluster):
     settings = [f"hydra.sweeper.{key}=1" for key in ("trials", "seeds", "final_seeds")]
     cluster.train(

@@ -18,9 +18,9 @@ def run(request):
     return RunDirectory(shutil.copytree(request.param, "run"))
 
 
-def test_it_resumes_with_its_weights_and_rows_and_is_then_reported(run, capsys):
+def test_it_resumes_with_its_weights_and_rows_and_is_then_reported(run):
     before = rows(run)
-    assert cli("resume", run.path) == 0
+    train("env.eval_kwargs.evaluation=true")  # the command that made it
     assert "Resuming at step 420" in run.learner_log.read_text()
     after = rows(run)
     assert after[:4] == before and [row["env_steps"] for row in after[4:]] == [500, 600]
@@ -30,10 +30,6 @@ def test_it_resumes_with_its_weights_and_rows_and_is_then_reported(run, capsys):
     assert cli("report", run.path) == 0
     [summary] = csv.DictReader((run.path / "report/summary.csv").read_text().splitlines())
     assert float(summary["mean"]) == run.manifest()["eval_return"]
-
-
-def test_its_original_command_still_matches_it(run):
-    assert train("env.eval_kwargs.evaluation=true").manifest()["status"] == "finished"
 
 
 def test_its_policy_acts_as_it_did_and_can_be_evaluated_and_exported(run):

@@ -22,6 +22,7 @@ from support import (
     unbroken,
     wait_until,
 )
+from warm_start import exit_code
 
 from rlhydra.launchers.dispatch import report
 from rlhydra.launchers.status import Status
@@ -87,7 +88,7 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
 
 
 def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
-    command(*tiny(), FAULT="205:self-SIGKILL")
+    exit_code(*tiny(), FAULT="205:self-SIGKILL")
     assert RunDirectory("run").manifest()["status"] == "running"
     assert re.search(r"run +dead +400/600 +-\d", succeeds("status", "run", module="rlhydra"))
 

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from support import cli, result, succeeds, tiny, train, unbroken
+from support import cli, result, train, unbroken
 
 from rlhydra.config.composition import compose_config
 from rlhydra.errors import ConfigError
@@ -67,9 +67,9 @@ def test_a_variant_that_cannot_be_read_is_refused_with_its_cause(content, messag
 ODD = 'my runs/it\'s "100%s" é [a]*? {b} $HOME'
 
 
-def test_an_odd_path_serves_from_training_to_export(monkeypatch, capsys):
+def test_an_odd_path_serves_from_training_to_export(capsys):
     place = as_override("run_dir", ODD)
-    succeeds(*tiny(place, "compute=local", "train.env_steps=300"))
+    train(place, "compute=local", "train.env_steps=300")
     assert result(train(place)) == result(unbroken())
     capsys.readouterr()
     assert cli("evaluate", ODD, "--json") == 0

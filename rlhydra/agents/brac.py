@@ -10,6 +10,7 @@ from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.bc import Bc
+from rlhydra.agents.behaviour import load_behaviour
 from rlhydra.agents.divergences import Discriminator, mmd, primal_kl
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import BestOfSamples, Ensemble, Multiplier, Offline, Step
@@ -26,8 +27,6 @@ from rlhydra.config.types import (
 )
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import Architecture, Critic, NarrowActor
-from rlhydra.runs.checkpoints import Checkpoints
-from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed
 
 _PRIMAL = {"kl": primal_kl, "mmd": mmd}
@@ -126,25 +125,12 @@ class Brac(Offline, TFAgent):
     def begin_run(self, observations: Iterable[Any]) -> None:
         if self._behaviour_run is None:
             return
-        key, run = f"agent.behaviour_run={self._behaviour_run}", RunDirectory(self._behaviour_run)
         if self._behaviour is None:
             raise ConfigError(
-                f"{key}: agent.divergence={self._divergence_name} has no behaviour model"
+                f"agent.behaviour_run={self._behaviour_run}: "
+                f"agent.divergence={self._divergence_name} has no behaviour model"
             )
-        if (
-            not run.exists()
-            or run.config().agent.name != "bc"
-            or run.manifest()["status"] != "finished"
-        ):
-            raise ConfigError(f"{key}: not a finished run of agent=bc")
-        if (hidden := run.config().agent.arguments["hidden"]) != list(self._behaviour_hidden):
-            raise ConfigError(f"{key}: needs agent.behaviour_hidden={hidden}")
-        folder = Checkpoints(run.checkpoints).newest()
-        saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=self._behaviour.actor))
-        try:
-            saved.read(f"{folder}/agent").expect_partial().assert_existing_objects_matched()
-        except (ValueError, AssertionError):
-            raise ConfigError(f"{key}: was trained on other spaces") from None
+        load_behaviour(self._behaviour.actor, self._behaviour_hidden, self._behaviour_run)
 
     def _update(self, experience: Transition, step: Step) -> LossInfo:
         now, chosen, then = experience

@@ -13,7 +13,14 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.offline import Offline, Step, value_of_samples
-from rlhydra.agents.training import adam, batch_loss, follow, lowest, step_counter
+from rlhydra.agents.training import (
+    adam,
+    batch_loss,
+    follow,
+    lowest,
+    steer_temperature,
+    step_counter,
+)
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Critic, SquashedActor
 from rlhydra.seeding import draw_seed
@@ -106,8 +113,8 @@ class Cql(Offline, CqlSacAgent):
         both, critic_loss, gap = step.descend(self._critic_optimizer, critics, critics_objective)
         actor_loss, own_log_pi = step.descend(self._actor_optimizer, [actor], actors_objective)
         if step.learning:
-            excess_entropy = batch_loss(-own_log_pi - self._target_entropy, None)
-            self._alpha_optimizer.apply_gradients([(excess_entropy, self._log_alpha)])
+            excess = -own_log_pi - self._target_entropy
+            steer_temperature(self._alpha_optimizer, self._log_alpha, excess, None)
         step.every(
             self._target_update_period, lambda: follow(targets, critics, self._target_update_tau)
         )

@@ -17,6 +17,7 @@ from rlhydra.agents.training import (
     every,
     last_value,
     lowest,
+    steer_temperature,
     step_counter,
     twin_error,
 )
@@ -116,5 +117,5 @@ class CrossQ(TFAgent):
 
         loss, log_pi = descend(self._actor_optimizer, [self._actor], objective)
         self._last_actor_loss.assign(loss)
-        excess_entropy = batch_loss(-log_pi - self._target_entropy, weights)
-        self._temperature_optimizer.apply_gradients([(excess_entropy, self._log_temperature)])
+        excess = -log_pi - self._target_entropy
+        steer_temperature(self._temperature_optimizer, self._log_temperature, excess, weights)

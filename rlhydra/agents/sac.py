@@ -24,6 +24,7 @@ from rlhydra.agents.training import (
     follow,
     lowest,
     lowest_for_actor,
+    steer_temperature,
     step_counter,
     twin_error,
     weighted_mean,
@@ -121,10 +122,8 @@ class Sac(SacAgent):
 
         critic_loss, td_error = descend(self._critic_optimizer, critics, critics_objective)
         actor_loss, log_pi = descend(self._actor_optimizer, [actor], actors_objective)
-        # The loss is linear in log(temperature), so the excess entropy is its gradient.
-        excess_entropy = batch_loss(-log_pi - self._target_entropy, weights)
-        alpha_loss = self._log_alpha * excess_entropy
-        self._alpha_optimizer.apply_gradients([(excess_entropy, self._log_alpha)])
+        excess = -log_pi - self._target_entropy
+        alpha_loss = steer_temperature(self._alpha_optimizer, self._log_alpha, excess, weights)
 
         self.train_step_counter.assign_add(1)
         every(

@@ -55,6 +55,16 @@ def descend(optimizer: Any, modules: Sequence[Any], loss_and_more: Callable[[], 
     return results
 
 
+def steer_temperature(
+    optimizer: Any, log_temperature: tf.Variable, excess: tf.Tensor, weights: tf.Tensor | None
+) -> tf.Tensor:
+    """One step against each sample's entropy in `excess` of the target; returns the loss."""
+    gradient = batch_loss(excess, weights)  # the loss is linear in log(temperature)
+    loss = log_temperature * gradient
+    optimizer.apply_gradients([(gradient, log_temperature)])
+    return loss
+
+
 def every(period: int, counter: tf.Variable, action: Callable[..., None], *arguments: Any) -> None:
     """Runs `action(*arguments)` on each replica when `counter` is a multiple of `period`."""
 

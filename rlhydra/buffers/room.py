@@ -1,26 +1,13 @@
 """Whether a replay buffer fits in memory. Asking needs no TensorFlow."""
 
 import math
-import os
-from pathlib import Path
 
 import numpy as np
-import psutil
 
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.envs.spaces import Continuous, Spaces
 from rlhydra.errors import ConfigError
-
-
-def usable_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> tuple[float, str]:
-    """The least of the machine's, a container's and a SLURM job's bytes, and whose they are."""
-    limits = [(psutil.virtual_memory().total, "this machine")]
-    for file in (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"):  # v2, v1
-        if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
-            limits.append((int(text), "this container"))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
-        limits.append((megabytes << 20, "this job"))
-    return min(limits)
+from rlhydra.memory import usable_memory
 
 
 def require_memory(rows: int, row_bytes: int, limit: tuple[float, str] | None = None) -> None:

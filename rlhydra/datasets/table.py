@@ -9,6 +9,7 @@ import psutil
 
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
+from rlhydra.memory import usable_memory
 
 PIECE = 1 << 16  # rows; checks go piece by piece, so that they need no second copy
 
@@ -81,7 +82,7 @@ def stored_type(dtype: np.dtype, shape: tuple[int, ...]) -> type:
 
 
 def require_room(path: Path, size: int) -> None:
-    if size > (available := psutil.virtual_memory().available):
+    if size > (available := min(psutil.virtual_memory().available, usable_memory()[0])):
         raise DatasetError(
             path,
             f"needs {size / 1e9:,.1f} GB of memory, and {available / 1e9:,.1f} GB are available",

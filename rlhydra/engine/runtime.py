@@ -12,7 +12,8 @@ from typing import Any
 from rlhydra.errors import RlhydraError
 from rlhydra.imports import hidden_modules, quiet_imports
 
-_WANTED_BY_KERAS_ALONE = ("pandas", "scipy")  # for Model.fit; half a second in every process
+# For Model.fit, at half a second in every process.
+_WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
 
 

@@ -97,19 +97,18 @@ class SquashedActor(Head):
         super().__init__(plan, 2 * plan.action_size)
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> SquashedNormal:
-        loc, log_scale = tf.split(super().output_for(features, training), 2, axis=-1)
-        return SquashedNormal(loc, tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE))
+        loc, spread = tf.split(super().output_for(features, training), 2, axis=-1)
+        return SquashedNormal(loc, self._log_scale(spread))
+
+    def _log_scale(self, spread: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(spread, *_LOG_SCALE_RANGE)
 
 
-class NarrowActor(Head):
+class NarrowActor(SquashedActor):
     """The same, with a log-deviation that is squashed into [-5, 0] (Wu et al. 2019)."""
 
-    def __init__(self, plan: Architecture) -> None:
-        super().__init__(plan, 2 * plan.action_size)
-
-    def output_for(self, features: tf.Tensor, training: bool = False) -> SquashedNormal:
-        loc, spread = tf.split(super().output_for(features, training), 2, axis=-1)
-        return SquashedNormal(loc, 2.5 * (tf.tanh(spread) - 1))
+    def _log_scale(self, spread: tf.Tensor) -> tf.Tensor:
+        return 2.5 * (tf.tanh(spread) - 1)
 
     def propose(self, observation: Any, noise: tf.Tensor) -> tf.Tensor:
         policy = self(observation)[0]
