@@ -30,7 +30,7 @@ race: .venv/.ready .venv-peers/.ready
 	.venv/bin/python benchmarks/race.py --peers .venv-peers/bin/python $(ARGS)
 
 faults: .venv/.ready
-	.venv/bin/python tests/campaign.py $(ARGS)
+	TF_CPP_MIN_LOG_LEVEL=3 .venv/bin/python tests/campaign.py $(ARGS)
 
 lock: .venv/.ready
 	.venv/bin/uv pip compile --quiet --no-header --no-annotate --extra test pyproject.toml \

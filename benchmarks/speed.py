@@ -1,5 +1,7 @@
 """Steady-state training speed of rlhydra and its peers, in turn, on the same work.
 
+Stable-Baselines3 and d3rlpy run in the first round only: they are far behind, and slow to time.
+
 make benchmark [ARGS="sac --rounds 3"]
 """
 
@@ -81,7 +83,6 @@ def compare_online(python: str, agent: str, rounds: int) -> None:
     overrides = f"agent={agent} env=gym env.id={work.env} train.num_envs={work.num_envs}"
     for done in range(rounds):
         speeds["rlhydra"].append(time_rlhydra(work, "env_steps", overrides))
-        # Stable-Baselines3 is far enough behind for one round, and would take most of the time.
         for name, (package, threads) in list(peers.items())[: 1 if done else None]:
             job = {"package": package, "algorithm": agent.upper(), "torch_threads": threads}
             speeds[name].append(ask_peer(python, "peer.py", vars(work) | job))
@@ -101,9 +102,9 @@ def compare_offline(python: str, agent: str, rounds: int) -> None:
             timeouts=np.arange(rows) % 1000 == 999,
         )
         overrides = f"agent={agent} env=none dataset.path={data.name}"
-        for _ in range(rounds):
+        for done in range(rounds):
             speeds["rlhydra"].append(time_rlhydra(work, "updates", overrides))
-            for threads in sorted({1, usable_cores()}):
+            for threads in [] if done else sorted({1, usable_cores()}):
                 job = vars(work) | {"dataset": data.name, "torch_threads": threads}
                 speeds[f"d3rlpy, {threads} thread(s)"].append(
                     ask_peer(python, "peer_offline.py", job)

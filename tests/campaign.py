@@ -25,7 +25,7 @@ from support import REPOSITORY, fitted, result, strays, tiny, unbroken, wait_unt
 from rlhydra.engine.runtime import start_tensorflow
 from rlhydra.runs.directory import RunDirectory
 
-COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true")
+COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true", "logging.progress=false")
 WORK = {  # each agent's overrides for a unit of work
     "sac": lambda units: [f"train.env_steps={600 * units}", "buffer.n_step=3"],
     "ppo": lambda units: [f"train.env_steps={600 * units}", f"compute.workers={min(2, units)}"],

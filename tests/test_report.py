@@ -14,7 +14,8 @@ from playwright.sync_api import sync_playwright
 from support import cli, configure, needs, succeeds, tiny_sweep
 
 import rlhydra
-from rlhydra.analysis.comparison import curve
+from rlhydra.analysis.caveats import caveats
+from rlhydra.analysis.comparison import Comparison, curve
 from rlhydra.analysis.results import read_results
 from rlhydra.config.parsing import to_plain
 
@@ -164,6 +165,13 @@ def test_swept_keys_are_found_and_group_by_overrides_them(capsys):
     frame = rlhydra.load_results("sweep")
     assert len(frame) == 16
     assert frame.groupby("agent.hidden")["eval/return"].max().to_dict() == {"[8]": 5, "[8, 8]": 7}
+
+
+def test_agents_that_had_different_tasks_or_budgets_are_pointed_out():
+    make_run("a", [1, 2], agent="sac", env__kwargs__gravity=1)
+    make_run("b", [1, 2], agent="td3", train__env_steps=999)
+    said = list(caveats(Comparison(read_results([Path("sweep")]), None, {})))
+    assert said[-1].endswith("also differ in env.kwargs.gravity; train.env_steps.")
 
 
 def test_a_curve_covers_only_what_every_run_has_reached():

@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.grouping import Group, varying_keys
+from rlhydra.analysis.grouping import Group, varies, varying_keys
 
+_CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
 _FEW_SEEDS = 5
 _MOST_NAMED = 12
 
@@ -34,6 +35,8 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         )
     if pooled := {key: None for group in comparison.groups for key in varying_keys(group.runs)}:
         yield f"--group-by pools runs that differ in {_listed(pooled)}."
+    if unequal := _unequal_conditions(comparison):
+        yield f"On the same environment, groups also differ in {_listed(unequal)}."
     if uneven := [name for name, (group, env) in cells.items() if _ends_unevenly(group, env)]:
         yield f"Runs of different lengths, whose curves end with the shortest: {_listed(uneven)}."
     if len(comparison.drawn) < len(comparison.groups):
@@ -41,6 +44,14 @@ def caveats(comparison: Comparison) -> Iterator[str]:
             f"Figures compare the {len(comparison.drawn)} best of {len(comparison.groups)} groups "
             "by interquartile mean. The tables have them all."
         )
+
+
+def _unequal_conditions(comparison: Comparison) -> list[str]:
+    """Parts of the task or the budget that come with the agent, and so make no groups."""
+    runs = [result for result in comparison.results if result.counts]
+    every = dict.fromkeys(key for run in runs for key in run.settings)
+    keys = [key for key in every if key.startswith(_CONDITIONS) or key == "train.updates"]
+    return [key for key in keys if key not in comparison.varying and varies(key, runs, ["env"])]
 
 
 def _missing_seeds(comparison: Comparison, cells: dict[str, tuple[Group, str]]) -> Iterator[str]:

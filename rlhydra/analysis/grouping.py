@@ -39,15 +39,15 @@ def buckets(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
 def varying_keys(runs: Sequence[Result]) -> list[str]:
     """Without seed and env, and without what merely follows from the agent or the environment."""
     keys = list(dict.fromkeys(key for run in runs for key in run.settings))
-    found = ["agent"] if _varies("agent", runs, given=[]) else []
-    found += ["buffer"] if _varies("buffer", runs, given=["agent", "env"]) else []
+    found = ["agent"] if varies("agent", runs, given=[]) else []
+    found += ["buffer"] if varies("buffer", runs, given=["agent", "env"]) else []
     meaningful = [key for key in keys if not is_free(key) or key == "compute.workers"]
     given = list(GROUP_KEYS.values())
-    found += [key for key in meaningful if key != "seed" and _varies(key, runs, given)]
+    found += [key for key in meaningful if key != "seed" and varies(key, runs, given)]
     # Placement changes no result, so it counts only where one run was made in several ways.
     placements = [key for key in keys if key.startswith("compute.") and key not in meaningful]
     for key in placements:
-        if _varies(key, runs, [*given, "seed", *found]):
+        if varies(key, runs, [*given, "seed", *found]):
             found.append(key)
     return found
 
@@ -73,7 +73,7 @@ def make_groups(runs: Sequence[Result], keys: Sequence[str]) -> list[Group]:
     values: dict[int, dict[str, Any]] = {}
     for kin in buckets(runs, lambda run: run.settings["agent"]):
         # A key that is swept for one agent must not split another by its tuned values.
-        tuned = [key for key in keys if _varies(key, kin, []) and not _varies(key, kin, ["env"])]
+        tuned = [key for key in keys if varies(key, kin, []) and not varies(key, kin, ["env"])]
         for run in kin:
             own = {key: run.settings.get(key, "") for key in keys}
             values[id(run)] = own | dict.fromkeys(tuned, _PER_ENVIRONMENT)
@@ -123,7 +123,7 @@ def _texts(run: Result, keys: Sequence[str]) -> tuple[str, ...]:
     return tuple(repr(run.settings.get(key, ...)) for key in keys)
 
 
-def _varies(key: str, runs: Sequence[Result], given: Sequence[str]) -> bool:
+def varies(key: str, runs: Sequence[Result], given: Sequence[str]) -> bool:
     """Whether it differs among runs that agree on the `given` keys."""
     alike = buckets(runs, lambda run: _texts(run, given))
     return any(len({_texts(run, [key]) for run in some}) > 1 for some in alike)
