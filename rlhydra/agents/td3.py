@@ -103,7 +103,7 @@ class Td3(Td3Agent):
         def move_actor_and_targets(now: TimeStep, weights: tf.Tensor | None) -> None:
             actor = self._actor_network
             [loss] = descend(
-                self._actor_optimizer, [actor], lambda: [self.actor_loss(now, weights)]
+                self._actor_optimizer, [actor], lambda: [self._loss_in_halves(now, weights)]
             )
             self._last_actor_loss.assign(loss)
             follow(
@@ -117,3 +117,14 @@ class Td3(Td3Agent):
         )
         actor_loss = self._last_actor_loss.read_value()
         return LossInfo(critic_loss + actor_loss, Td3Info(critic_loss, actor_loss, td_error))
+
+    def _loss_in_halves(self, now: TimeStep, weights: tf.Tensor | None) -> tf.Tensor:
+        """The actor's loss is one chain of operations. As two, it keeps a second core busy."""
+
+        def value(rows: slice) -> tf.Tensor:
+            observation = tf.nest.map_structure(lambda leaf: leaf[rows], now.observation)
+            return self._critic_network_1((observation, self._actor_network(observation)[0]))[0]
+
+        middle = now.reward.shape[0] // 2
+        halves = [slice(middle), slice(middle, None)] if middle else [slice(None)]
+        return -batch_loss(tf.concat(list(map(value, halves)), 0), weights)
