@@ -158,8 +158,7 @@ def test_files_that_cannot_be_read_or_held_name_the_cause(monkeypatch):
         ):
             load(path, "env.id=Pendulum-v1")
         with monkeypatch.context() as patch, pytest.raises(ConfigError, match="GB of memory"):
-            scarce = SimpleNamespace(available=1000, total=10**10)
-            patch.setattr(psutil, "virtual_memory", lambda: scarce)
+            patch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1, total=9))
             load(path)
         Path(file).write_bytes(Path(file).read_bytes()[:1500])
         with pytest.raises(ConfigError, match=f"{path}.*truncated"):
