@@ -22,8 +22,7 @@ class Inputs(NamedTuple):
 
 
 def read_inputs(config: Config) -> Inputs:
-    if config.logging.wandb.project and not any(importlib.metadata.distributions(name="wandb")):
-        raise ConfigError("logging.wandb.project: needs the wandb extra, or `pip install wandb`")
+    _require_extras(config)
     references = d4rl_references(config.env.id)
     if not config.offline:
         check_replay_fits(config, spaces := probe(config))
@@ -54,9 +53,16 @@ def check_inputs(configs: Sequence[Config]) -> None:
     """Tries each environment and dataset once, however many runs share it."""
     found: dict[str, Inputs | None] = {}
     for config in configs:
-        key = repr((config.env, config.dataset, config.agent.traits, config.logging.wandb))
+        _require_extras(config)
+        key = repr((config.env, config.dataset, config.agent.traits))
         if key not in found:
             inputs = try_inputs(config)
             found[key] = inputs and inputs._replace(dataset=None)  # or all would stay in memory
         elif inputs := found[key]:
             check_replay_fits(config, inputs.spaces)
+
+
+def _require_extras(config: Config) -> None:
+    # Not among the config's checks: a stored run must open where W&B is missing.
+    if config.logging.wandb.project and not any(importlib.metadata.distributions(name="wandb")):
+        raise ConfigError("logging.wandb.project: needs the wandb extra, or `pip install wandb`")

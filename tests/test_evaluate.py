@@ -60,6 +60,21 @@ def test_policies_by_name_and_an_override_that_beats_eval_kwargs(evaluate):
     assert {episode["episode_length"] for episode in shortened["episodes"]} == {2}
 
 
+def test_a_policy_that_a_live_run_replaces_meanwhile_is_not_mixed_up(evaluate, monkeypatch):
+    run = train("checkpoint.policy_snapshots=true")
+    expected, best, copy = evaluate(run), run.policy / "best", shutil.copyfile
+    shutil.copytree(run.policy / "300", best, dirs_exist_ok=True)
+
+    def copy_and_replace(source, target, **options):
+        copy(source, target, **options)
+        if Path(source) == best / "policy.json" and (run.policy / "600").exists():
+            best.rename("replaced")
+            (run.policy / "600").rename(best)
+
+    monkeypatch.setattr(shutil, "copyfile", copy_and_replace)
+    assert evaluate(run, "--policy=best") == expected | {"policy": "best"}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -1,6 +1,7 @@
 """rlhydra export."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.policies import standalone
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
 
 
 def live_actions(run, observations):
@@ -73,6 +75,14 @@ def test_an_export_that_acts_differently_is_discarded(monkeypatch, capsys):
     assert cli("export", unbroken().path, "--out=out") == 1
     assert "differ from the live policy's" in capsys.readouterr().err
     assert not list(Path().glob("*out*"))
+
+
+def test_a_check_without_the_environment_says_why(capsys):
+    run = RunDirectory(shutil.copytree(unbroken().path, "run"))
+    run.config_file.write_text(run.config_file.read_text().replace("toy_envs:", "lost:"))
+    assert cli("export", "run", "--out=out") == 0
+    said = capsys.readouterr().out
+    assert "no module 'lost'" in said and "On 300 random observations" in said
 
 
 def test_a_taken_folder_and_a_memory_in_tflite_are_refused(capsys):

@@ -1,6 +1,8 @@
 """Whole runs in this process: what they count, log and save."""
 
+import gc
 import math
+import sys
 
 import numpy as np
 import pytest
@@ -216,3 +218,17 @@ def test_gradients_are_summed_in_a_fixed_order():
     graph = gradient.get_concrete_function(tf.TensorSpec([4])).graph
     assert "AddN" not in {operation.type for operation in graph.get_operations()}
     np.testing.assert_allclose(gradient(tf.zeros(4)), 2)
+
+
+def test_collecting_and_reading_tensors_leave_no_memory_behind():
+    overrides = ("train.num_envs=1", "train.warmup_steps=0")
+    worker, variables = make_worker(*overrides), acting_variables(make_agent(*overrides))
+
+    def blocks_after(iteration):
+        collect(worker, 1000, iteration, weights=[variable.numpy() for variable in variables])
+        gc.collect()
+        return sys.getallocatedblocks()
+
+    blocks_after(0)  # traces
+    before = blocks_after(1)
+    assert blocks_after(2) - before < 500  # TensorFlow alone leaks four a step

@@ -19,8 +19,9 @@ _OUR_FILES = ".report-files.json"
 _TABLE_FORMATS = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
 
 
-def write_report(comparison: Comparison, title: str, folder: Path) -> None:
-    made = tables.make_tables(comparison)
+def write_report(comparison: Comparison, title: str, folder: Path) -> list[str]:
+    """Returns the caveats that the page opens with."""
+    made, warnings = tables.make_tables(comparison), list(caveats(comparison))
     files = {
         f"{name}.{suffix}": write(table).encode(errors="replace")
         for name, table in made.items()
@@ -37,13 +38,14 @@ def write_report(comparison: Comparison, title: str, folder: Path) -> None:
     page = templates.get_template("report.html.jinja").render(
         title=title,
         comparison=comparison,
-        caveats=list(caveats(comparison)),
+        caveats=warnings,
         tables=made,
         plots=plots,
         pictures={p.name: base64.b64encode(files[f"{p.name}.png"]).decode() for p in plots},
         readable=tables.readable,
     )
     _replace_files(folder, files | {PAGE: page.encode(errors="replace")})
+    return warnings
 
 
 def _image(plot: Plot, kind: str) -> bytes:

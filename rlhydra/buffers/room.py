@@ -2,10 +2,8 @@
 
 import math
 
-import numpy as np
-
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.envs.spaces import Continuous, Spaces
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.memory import usable_memory
 
@@ -26,9 +24,9 @@ def check_replay_fits(config: Config, spaces: Spaces) -> None:
         return
     if config.train.episodes_per_iteration is None:
         steps = min(steps, config.budget)
-    observation = sum(math.prod(x.shape) * np.dtype(x.dtype).itemsize for x in spaces.leaves)
-    action = len(spaces.action.low) if isinstance(spaces.action, Continuous) else 1
     limit = None
     if isinstance(config.compute, Slurm):  # a login node says nothing of the others
         limit = (config.compute.memory_gb or math.inf) * 2**30, "compute.memory_gb"
-    require_memory(steps, 2 * observation + 4 * (action + 2), limit)
+    reward_and_discount = 8
+    step_bytes = 2 * spaces.observation_bytes + spaces.action_bytes + reward_and_discount
+    require_memory(steps, step_bytes, limit)

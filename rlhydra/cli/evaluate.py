@@ -13,13 +13,14 @@ from rlhydra.analysis import statistics
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.schema import Config
 from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.player import Player
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.video import check_video, prepare_rendering, video_file
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.console import say
 from rlhydra.policies.evaluation import fresh_seeds, play
-from rlhydra.policies.loading import describe_policy, find_policy, load_policy, spaces_of
+from rlhydra.policies.loading import copy_of_policy, describe_policy, load_policy
 from rlhydra.runs.directory import RunDirectory
 
 _USUAL_FRAME_RATE = 30
@@ -43,12 +44,13 @@ def evaluate(
     config = with_env_overrides(run.stored_values(), [*overrides, *rendering])
     if config.env.absent:
         raise ConfigError(f"{run.path} has env=none; name an environment with env.id=ID")
-    folder = find_policy(run.policy, policy)
     seeds = fresh_seeds(config, seed, episodes or config.eval.episodes)
     facts = {"run": str(run.path), "policy": policy, "env": config.env.name}
-    facts |= {key: describe_policy(folder)[key] for key in ("env_steps", "updates")}
-    with redirect_stdout(sys.stderr):  # what an environment prints is no part of the result
-        played = _play(config, folder, seeds, video)
+    with copy_of_policy(run.policy, policy) as folder:
+        description = describe_policy(folder)
+        with redirect_stdout(sys.stderr):  # what an environment prints is no part of the result
+            played = _play(config, folder, seeds, video)
+    facts |= {key: description[key] for key in ("env_steps", "updates")}
     returns = [episode["return"] for episode in played]
     mean, low, high = statistics.estimate(statistics.mean, [returns])
     result = facts | {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
@@ -60,22 +62,23 @@ def evaluate(
 def _play(
     config: Config, folder: Path, seeds: list[int], video: Path | None
 ) -> list[dict[str, Any]]:
-    spaces = spaces_of(folder)
-    start_tensorflow(threads=1)  # before OSMesa, whose LLVM would take the place of TensorFlow's
+    start_tensorflow(threads=1)
+    policy = load_policy(folder)
+    spaces = policy.spaces
     with ExitStack() as stack:
         player = stack.enter_context(closing(_player(config, spaces)))
         if (found := Spaces.of(player.env)) != spaces:
             raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")
         watch = _recorder(player, video, stack) if video else lambda: None
-        summaries = play(config, load_policy(folder), player, seeds, watch)
+        summaries = play(config, policy, player, seeds, watch)
         return [{"seed": seed, **summary} for seed, summary in zip(seeds, summaries, strict=True)]
 
 
 def _player(config: Config, spaces: Spaces) -> Player:
     try:
         return Player(config, spaces, lambda: None, evaluation=True)
-    except ConfigError as error:
-        if "render_mode" in str(error):
+    except RefusedArgumentError as error:
+        if error.argument == "render_mode":
             raise ConfigError(f"--video: {config.env.name} takes no render_mode") from None
         raise
 

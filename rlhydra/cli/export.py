@@ -6,7 +6,7 @@ from pathlib import Path
 from rlhydra.engine.runtime import start_tensorflow
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.console import say, stderr_to
-from rlhydra.policies.loading import find_policy
+from rlhydra.policies.loading import copy_of_policy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.files import is_taken
 
@@ -14,21 +14,24 @@ from rlhydra.runs.files import is_taken
 def export(directory: Path, out: Path, policy: str, format: str) -> int:
     run = RunDirectory(directory)
     run.reach_users_modules()
-    config, saved = run.config(), find_policy(run.policy, policy)
+    config = run.config()
     if format == "tflite" and config.agent.recurrent:
         raise ConfigError(
             "--format tflite: holds only feed-forward policies, and this has a memory"
         )
     if is_taken(out):
         raise ConfigError(f"--out: {out} is taken")
-    start_tensorflow(threads=1)
-    from rlhydra.engine.exporting import export_policy
+    with copy_of_policy(run.policy, policy) as saved:
+        start_tensorflow(threads=1)
+        from rlhydra.engine.exporting import export_policy
 
-    try:
-        with tempfile.NamedTemporaryFile() as chatter, stderr_to(Path(chatter.name)):
-            check = export_policy(config, saved, out, format)
-    except OSError as error:
-        raise ConfigError(f"--out: {error}") from None
+        try:
+            with tempfile.NamedTemporaryFile() as chatter, stderr_to(Path(chatter.name)):
+                check = export_policy(config, saved, out, format)
+        except OSError as error:
+            raise ConfigError(f"--out: {error}") from None
+    if "why_random" in check:
+        say(f"The check could not use the environment: {check['why_random']}")
     say(
         f"On {check['steps']} {check['observations']} observations, the export is within "
         f"{check['largest_gap']:.1g} of the live policy\nThe export is {out}"

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from rlhydra.analysis.caveats import caveats
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.report import PAGE, write_report
 from rlhydra.analysis.results import read_results
@@ -20,10 +19,10 @@ def report(
     comparison = Comparison(read_results(directories), keys, dict(reference))
     out = out or directories[0] / "report"
     try:
-        write_report(comparison, ", ".join(path.name for path in directories), out)
+        caveats = write_report(comparison, ", ".join(path.name for path in directories), out)
     except OSError as error:
         raise ConfigError(f"--out: cannot write the report to {out}: {error}") from None
-    for caveat in caveats(comparison):
+    for caveat in caveats:
         say(caveat)
     say(f"The report is {out / PAGE}")
     return 0

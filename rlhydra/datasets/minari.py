@@ -2,7 +2,6 @@
 
 import json
 import logging
-import math
 import os
 from collections.abc import Iterable
 from pathlib import Path
@@ -76,8 +75,7 @@ def read_minari(data: Path) -> Table:
 def _blank_table(path: Path, spaces: Spaces, rows: int) -> Table:
     """Each episode has a row more than steps, for its final observation."""
     action_shape = getattr(spaces.action, "shape", ())
-    sizes = [math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in spaces.leaves]
-    require_room(path, rows * (sum(sizes) + 4 * math.prod(action_shape) + 8))
+    require_room(path, rows * (spaces.observation_bytes + spaces.action_bytes + 8))
     return Table(
         path,
         observation=[np.zeros((rows, *leaf.shape), leaf.dtype) for leaf in spaces.leaves],

@@ -1,6 +1,5 @@
 """Exports a policy, and proves that the export acts as the agent itself does."""
 
-import logging
 from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
@@ -28,7 +27,6 @@ from rlhydra.seeding import fresh_episode_seed, stream
 
 CHECKED_STEPS = 300
 TOLERANCE = 1e-5  # times half an action's range, if that is more than 1
-log = logging.getLogger(__name__)
 
 
 class Sight(NamedTuple):
@@ -57,7 +55,7 @@ def export_policy(config: Config, saved: Path, out: Path, kind: str) -> dict[str
                 f"The export's actions differ from the live policy's by {np.max(gaps):.3g}, "
                 "so it was discarded"
             )
-        check = {"observations": source, "steps": len(gaps), "largest_gap": float(np.max(gaps))}
+        check = source | {"steps": len(gaps), "largest_gap": float(np.max(gaps))}
         write_json(folder / DESCRIPTION_FILE, description | {"check": check})
     return check
 
@@ -69,15 +67,17 @@ def _tolerance(spaces: Spaces) -> Any:
     return TOLERANCE * np.maximum(1, (high - low) / 2).reshape(spaces.action.shape)
 
 
-def _live_steps(config: Config, spaces: Spaces, actor: Actor) -> tuple[str, list[Any]]:
+def _live_steps(config: Config, spaces: Spaces, actor: Actor) -> tuple[dict[str, Any], list[Any]]:
     """Real observations where they are to be had, as normalisation would clip made-up ones."""
+    source = {"observations": "random"}
     if config.env.replayable and not config.env.absent:  # never move hardware for a check
         try:
             with closing(Player(config, spaces, lambda: None, evaluation=True)) as player:
-                return config.env.name, list(_steps(config, spaces, actor, player))
+                steps = list(_steps(config, spaces, actor, player))
+            return {"observations": config.env.name}, steps
         except (RlhydraError, ImportError) as error:
-            log.warning("The check uses random observations, because: %s", error)
-    return "random", list(_steps(config, spaces, actor, None))
+            source["why_random"] = str(error)
+    return source, list(_steps(config, spaces, actor, None))
 
 
 def _steps(

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
+from rlhydra.engine.tensor_leak import plug_leak
 from rlhydra.errors import RlhydraError
 from rlhydra.imports import hidden_modules, quiet_imports
 
@@ -20,8 +21,9 @@ _MOST_THREADS = 8  # an update has no more branches that could run side by side
 def import_tensorflow() -> None:
     """Imports TensorFlow and TF-Agents without their notices."""
     with quiet_imports():
-        import tensorflow  # noqa: F401
+        import tensorflow as tf
         import tf_agents  # noqa: F401
+    plug_leak(tf.__internal__.EagerTensor)
 
 
 def tensorflow_can_start() -> bool:

@@ -15,6 +15,10 @@ from rlhydra.errors import ConfigError
 from rlhydra.imports import quiet_imports
 
 
+class RefusedArgumentError(ConfigError):
+    argument: str
+
+
 def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
     kwargs = settings.kwargs | (settings.eval_kwargs if evaluation else {})
     make = _maker(settings)
@@ -28,9 +32,11 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
         if not refused:
             raise
         group = "kwargs" if refused[0] in settings.kwargs else "eval_kwargs"
-        raise ConfigError(
+        refusal = RefusedArgumentError(
             f"env.{group}.{refused[0]}: {settings.name} takes no such argument"
-        ) from None
+        )
+        refusal.argument = refused[0]
+        raise refusal from None
     if hasattr(env, "observation_spec") and not isinstance(env, gymnasium.Env):
         env = PyEnvironmentAdapter(env)
     if not isinstance(env, gymnasium.Env):

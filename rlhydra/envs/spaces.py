@@ -5,6 +5,7 @@ Agents act in [-1, 1] on every axis, or by an index from 0.
 """
 
 import functools
+import math
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -77,6 +78,15 @@ class Spaces(msgspec.Struct, frozen=True):
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
         return cls(tuple(_leaves(observations, ())), _action(actions))
+
+    @property
+    def observation_bytes(self) -> int:
+        return sum(math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize for leaf in self.leaves)
+
+    @property
+    def action_bytes(self) -> int:
+        """As an agent holds one, in 32-bit numbers."""
+        return 4 * (len(self.action.low) if isinstance(self.action, Continuous) else 1)
 
     @property
     def input_names(self) -> list[str]:

@@ -2,6 +2,10 @@
 
 import json
 import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +24,7 @@ DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.msgpack"  # of the agent's own policies, which can also sample
 LITE_FILE = "policy.tflite"
 FORMAT_VERSION = 1
+_COPY_ATTEMPTS = 5
 
 
 def load_policy(path: str | os.PathLike[str]) -> "Policy":
@@ -38,6 +43,24 @@ def find_policy(folder: Path, name: str) -> Path:
         return found
     others = sorted((path.name for path in folder.glob("[!.]*")), key=lambda n: (len(n), n))
     raise RunDirectoryError(f"{folder} has no policy {name}; it has {', '.join(others) or 'none'}")
+
+
+@contextmanager
+def copy_of_policy(folder: Path, name: str) -> Iterator[Path]:
+    """A live run replaces its policies, so one's weights could meet another's description."""
+    cause: object = "it is replaced too often"
+    for _ in range(_COPY_ATTEMPTS):
+        with tempfile.TemporaryDirectory(prefix="rlhydra-") as copy:
+            try:
+                before = describe_policy(source := find_policy(folder, name))
+                shutil.copytree(source, copy, dirs_exist_ok=True)
+                whole = describe_policy(source) == before
+            except OSError as error:
+                whole, cause = False, error
+            if whole:
+                yield Path(copy)
+                return
+    raise RunDirectoryError(f"Cannot read {folder / name}: {cause}")
 
 
 def describe_policy(folder: Path) -> dict[str, Any]:
