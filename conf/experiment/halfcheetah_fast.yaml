@@ -13,7 +13,7 @@ agent:
   initial_temperature: 0.2  # spares the wait for it to fall
 train:
   env_steps: 100_000  # about twice what a return of 4,000 takes
-  warmup_steps: 2000  # shorter than usual
+  warmup_steps: 10_000  # they cost a second; with 2,000 a seed now and then stalls at a poor gait
   num_envs: 4  # one network call serves them all
   steps_per_iteration: 100  # 25 in each environment
   updates_per_step: 0.5  # steps are cheaper than updates here

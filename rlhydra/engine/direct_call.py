@@ -12,6 +12,9 @@ from tensorflow.python.eager import context, core
 from tensorflow.python.framework.ops import EagerTensor
 
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"  # naming it spares an operation a tensor
+# An operation may run on the caller's thread. A function always wakes one of the pool's, which
+# then spins on someone's core.
+_CALL = "StatefulPartitionedCall"
 
 
 class DirectCall:
@@ -19,21 +22,21 @@ class DirectCall:
         self, function: Callable[..., list[tf.Tensor]], specs: Sequence[tf.TensorSpec]
     ) -> None:
         self._traced = tf.function(function, autograph=False).get_concrete_function(*specs)
-        self._name, self._outputs = self._traced.name, len(self._traced.outputs)
+        self._outputs = len(self._traced.outputs)
         self._captured = self._traced.captured_inputs
         self._context = context.context()
-        options = self._context.function_call_options.as_attrs()
-        branches = self._traced.graph.as_graph_def().library.function  # it would hang in those
-        if not branches and not tf.config.get_visible_devices("GPU"):
-            # On the caller's thread: a pool's thread spins after each call, on someone's core.
-            options["executor_type"] = "SINGLE_THREADED_EXECUTOR"
-        self._attributes = tuple(part for option in options.items() for part in option)
+        attributes = {
+            "Tin": [tensor.dtype.as_datatype_enum for tensor in self._traced.inputs],
+            "Tout": [tensor.dtype.as_datatype_enum for tensor in self._traced.outputs],
+            "f": self._traced.name,
+        }
+        self._attributes = tuple(part for attribute in attributes.items() for part in attribute)
 
     def __call__(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         inputs = [EagerTensor(array, _HOST, None) for array in arrays] + self._captured
         try:
             outputs = pywrap_tfe.TFE_Py_Execute(
-                self._context._handle, "", self._name, inputs, self._attributes, self._outputs
+                self._context._handle, "", _CALL, inputs, self._attributes, self._outputs
             )
         except core._NotOkStatusException as error:
             raise core._status_to_exception(error) from None

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from rlhydra.buffers.base import Batch, Buffer
+from rlhydra.engine.products import WithFastProducts
 from rlhydra.errors import ConfigError, DivergedError
 
 
@@ -23,14 +24,14 @@ class Updater:
         # Tracing also creates the optimisers' variables, ready for a checkpoint to fill.
         self._update = _traced(self._one_update, buffer.entry_spec)
         plan_spec = [tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in buffer.entry_spec]
-        self._update_many = _traced(self._many_updates, plan_spec)
+        self._update_many = WithFastProducts(_traced(self._many_updates, plan_spec))
 
     def run(self, owed: int, rng: np.random.Generator) -> tuple[int, dict[str, float]]:
         """Returns how many updates it made, and each of the agent's measures summed over them."""
         updates, sums = 0, np.zeros(len(self._names))
         for plan in self._buffer.plans(owed, rng):
             try:
-                measures, errors = self._update_many(*map(tf.constant, plan))
+                measures, *errors = self._update_many(*map(tf.constant, plan))
             except tf.errors.InvalidArgumentError as error:
                 if "is inf or nan" not in error.message:  # the stock agents' own check
                     raise
@@ -42,7 +43,7 @@ class Updater:
             ]:
                 raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
             if self._buffer.prioritized:
-                self._buffer.reprioritize(errors.numpy())
+                self._buffer.reprioritize(errors[0].numpy())
         return updates, dict(zip(self._names, sums.tolist(), strict=True))
 
     def _many_updates(self, *plan: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
