@@ -4,6 +4,7 @@ import atexit
 import contextlib
 import functools
 import hashlib
+import io
 import json
 import os
 import shutil
@@ -41,6 +42,8 @@ AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
 OFFLINE = [
     n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
 ]
+# In costly tests, CrossQ and BRAC stand for these, which have no kind of state that those lack.
+STOOD_FOR = ("td3", "bc", "bcq", "cql", "iql", "td3_bc")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",
@@ -166,7 +169,12 @@ def needs(program):
 
 
 def status(directory, **options):
-    return json.loads(succeeds("status", directory, "--json", module="rlhydra", **options))
+    """With options, which are those of `command`, it takes a process of its own."""
+    if options:
+        return json.loads(succeeds("status", directory, "--json", module="rlhydra", **options))
+    with contextlib.redirect_stdout(io.StringIO()) as printed:
+        assert cli("status", directory, "--json") == 0
+    return json.loads(printed.getvalue())
 
 
 def states(directory, **options):

@@ -8,6 +8,7 @@ from support import (
     AGENTS,
     OFFLINE,
     RECURRENT,
+    STOOD_FOR,
     fitted,
     replayed_return,
     result,
@@ -28,7 +29,10 @@ VARIANTS = {name: fitted(name) for name in AGENTS} | {
 }
 
 
-@pytest.mark.parametrize("variant", VARIANTS)
+SPARED = ("sac", "ppo", *STOOD_FOR)  # other tests kill the first two
+
+
+@pytest.mark.parametrize("variant", [thorough(v) if v in SPARED else v for v in VARIANTS])
 def test_killed_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one(variant):
     settings = VARIANTS[variant]
     fault = "2:self-SIGKILL@evaluation" if variant in OFFLINE else "170:self-SIGKILL"
@@ -41,6 +45,7 @@ def test_killed_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one
     assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
 
 
+@pytest.mark.thorough
 def test_a_recurrent_on_policy_run_outlasts_its_worker_process(monkeypatch):
     settings = (*fitted("ppo"), *RECURRENT)
     expected = result(unbroken(*settings))
@@ -50,7 +55,7 @@ def test_a_recurrent_on_policy_run_outlasts_its_worker_process(monkeypatch):
     assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
 
 
-@pytest.mark.parametrize("name", ["sac", "td3", "dqn"])
+@pytest.mark.parametrize("name", ["sac", thorough("td3"), "dqn"])
 def test_prioritized_replay_serves(name):
     run = train(*fitted(name), "buffer=prioritized", "train.env_steps=200")
     assert np.isfinite(rows(run)[-1]["loss/critic"])
@@ -62,11 +67,8 @@ def train_mirrored(*overrides):
     return RunDirectory("run")
 
 
-NOISELESS = ("dqn", "ppo")  # replicas draw their own noise, so only these agree with one device
-FURTHER = [name for name in AGENTS if name not in (*NOISELESS, "sac", "td3_bc")]
-
-
-@pytest.mark.parametrize("name", NOISELESS)
+# Replicas draw their own noise, so only the agents without any agree with one device.
+@pytest.mark.parametrize("name", [thorough("dqn"), "ppo"])
 def test_two_mirrored_devices_agree_with_one(name):
     mirrored, single = rows(train_mirrored(*fitted(name)))[-1], rows(unbroken(*fitted(name)))[-1]
     assert mirrored["loss/critic"] == pytest.approx(single["loss/critic"], rel=1e-3)
@@ -75,9 +77,8 @@ def test_two_mirrored_devices_agree_with_one(name):
 @pytest.mark.parametrize(
     "settings",
     [
-        fitted("td3_bc"),
         (*fitted("sac"), "buffer=prioritized"),
-        *(thorough(fitted(name)) for name in FURTHER),
+        *(thorough(fitted(name)) for name in AGENTS if name not in ("dqn", "ppo", "sac")),
     ],
     ids=lambda settings: settings[0],
 )

@@ -8,7 +8,17 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toy_envs
-from support import AGENTS, RECURRENT, cli, fitted, replayed_return, succeeds, unbroken
+from support import (
+    AGENTS,
+    RECURRENT,
+    STOOD_FOR,
+    cli,
+    fitted,
+    replayed_return,
+    succeeds,
+    thorough,
+    unbroken,
+)
 from tf_agents.policies import policy_loader
 from tf_agents.trajectories import time_step
 
@@ -37,9 +47,10 @@ def live_actions(run, observations):
     return np.clip(actions, -1, 1) * [0.2, 5] + [0, 5]
 
 
-def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone():
+@pytest.mark.parametrize("left_out", [STOOD_FOR, thorough(())])
+def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone(left_out):
     far = "env.kwargs.centre=1000"  # which only the exported normalisation can bring back
-    settings = {name: fitted(name) for name in AGENTS} | {
+    settings = {name: fitted(name) for name in AGENTS if name not in left_out} | {
         "far": (*fitted("ppo"), far),
         "recurrent": (*fitted("sac"), *RECURRENT),
     }
@@ -59,7 +70,7 @@ def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone()
         np.testing.assert_allclose(found[name], live, 0, 1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", ["saved_model", "tflite"])
+@pytest.mark.parametrize("kind", [thorough("saved_model"), "tflite"])
 def test_an_export_of_nested_observations_earns_the_runs_return(kind):
     run = unbroken("env.id=toy_envs:Nested-v0", "train.env_steps=200")
     assert cli("export", run.path, "--out=é %s", "--format", kind) == 0

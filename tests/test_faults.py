@@ -14,7 +14,7 @@ from rlhydra.memory import usable_memory
 from rlhydra.runs.directory import RunDirectory
 
 
-@pytest.mark.parametrize("agent", WORK)
+@pytest.mark.parametrize("agent", ["sac", "ppo", thorough("td3_bc")])
 def test_signals_at_random_moments_change_nothing(agent):
     faults = draw_faults(np.random.default_rng(list(WORK).index(agent)), 2)
     expected, runs = besiege(agent, faults, units=1)

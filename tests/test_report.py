@@ -11,7 +11,7 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 from playwright.sync_api import sync_playwright
-from support import cli, configure, needs, succeeds, tiny_sweep
+from support import cli, configure, needs, succeeds, thorough, tiny_sweep
 
 import rlhydra
 from rlhydra.analysis.caveats import caveats
@@ -71,20 +71,22 @@ def open_in_browser():
 
 
 @needs("chromium")
-def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tmp_path):
-    envs = "env.id=toy_envs:Drift-v0,toy_envs:Levelled-v0"
+@pytest.mark.parametrize(("tasks", "seeds"), [(1, 2), thorough(2, 3)])
+def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tasks, seeds, tmp_path):
+    envs = "env.id=" + ",".join(["toy_envs:Drift-v0", "toy_envs:Levelled-v0"][:tasks])
     short = ["train.env_steps=200", "eval.every=100", "logging.tensorboard=false"]
-    succeeds(*tiny_sweep("agent=sac,td3", envs, "seed=0,1,2", *short))
+    succeeds(*tiny_sweep("agent=sac,td3", envs, f"seed=range({seeds})", *short))
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     succeeds("report", "sweep", module="rlhydra", PYTHONPATH="")
     text, widths = open_in_browser()
-    assert "12 of 12 runs count, grouped by agent, env." in text
+    runs = 2 * tasks * seeds
+    assert f"{runs} of {runs} runs count, grouped by agent, env." in text
     assert len(widths) == 5 and min(widths) > 500
     for name in ("curves_steps", "curves_time", "aggregates", "profiles", "improvement"):
         assert b"/Type3" not in Path(f"sweep/report/{name}.pdf").read_bytes()
         assert Path(f"sweep/report/{name}.png").read_bytes().startswith(b"\x89PNG")
     manifests = [json.loads(p.read_text()) for p in sorted(Path("sweep").glob("*/run.json"))]
-    finals = np.reshape([manifest["eval_return"] for manifest in manifests], (4, 3))
+    finals = np.reshape([manifest["eval_return"] for manifest in manifests], (-1, seeds))
     assert list(map(float, column("summary", "mean"))) == pytest.approx(finals.mean(1))
     frame = rlhydra.load_results("sweep", final=True)
     assert frame.groupby(["agent", "env"])["eval/return"].mean().tolist() == pytest.approx(

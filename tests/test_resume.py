@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from support import modification_times, result, rows, train, unbroken
+from support import modification_times, result, rows, thorough, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, WorkerError
@@ -25,7 +25,11 @@ def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
 
 @pytest.mark.parametrize(
     ("name", "fault", "step"),
-    [("SIGUSR2", "25:{}", 60), ("SIGTERM", "205:{}", 420), ("SIGINT", "5:{}@evaluation", 300)],
+    [
+        thorough("SIGUSR2", "25:{}", 60),
+        ("SIGTERM", "205:{}", 420),
+        ("SIGINT", "5:{}@evaluation", 300),
+    ],
 )
 def test_a_stop_signal_saves_at_that_step_and_changes_nothing(
     name, fault, step, monkeypatch, capsys
@@ -72,7 +76,9 @@ def test_a_finished_run_is_left_untouched_also_by_a_changed_config(copy):
     assert modification_times(copy.path) == before
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:-9], lambda data: b"\xff" + data[1:]])
+@pytest.mark.parametrize(
+    "damage", [thorough(lambda data: data[:-9]), lambda data: b"\xff" + data[1:]]
+)
 def test_a_damaged_checkpoint_is_named_and_the_one_before_it_used(damage, monkeypatch, capsys):
     interrupt(monkeypatch, "105:{}")
     run = interrupt(monkeypatch, "150:{}")
@@ -101,7 +107,7 @@ def test_a_later_format_is_refused(copy):
         train()
 
 
-@pytest.mark.parametrize("setting", ["env.kwargs.seeded=false", "env.replayable=false"])
+@pytest.mark.parametrize("setting", ["env.kwargs.seeded=false", thorough("env.replayable=false")])
 def test_an_episode_that_cannot_be_replayed_starts_anew_and_is_logged_once(setting, monkeypatch):
     interrupt(monkeypatch, "105:{}", setting)
     interrupt(monkeypatch, "105:{}", setting)

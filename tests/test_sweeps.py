@@ -92,7 +92,7 @@ def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
     assert RunDirectory("run").manifest()["status"] == "running"
     assert re.search(r"run +dead +400/600 +-\d", succeeds("status", "run", module="rlhydra"))
 
-    assert command(*tiny_sweep(), FAULT="5:self-SIGSEGV").returncode == 1
+    assert exit_code(*tiny_sweep(), FAULT="5:self-SIGSEGV") == 1
     [run] = status("sweep")
     assert run["status"] == "failed" and "killed by SIGSEGV" in run["error"]
 

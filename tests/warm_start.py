@@ -4,6 +4,7 @@ They are real and new processes, and each spares the seconds of that import. Tes
 command prints or imports use `support.command` instead.
 """
 
+import gc
 import multiprocessing
 import os
 import sys
@@ -12,6 +13,7 @@ from rlhydra.engine.runtime import import_tensorflow
 from rlhydra.train import main
 
 import_tensorflow()
+gc.freeze()  # or each child's collector would copy every page that it visits
 _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([__name__, "rlhydra.engine.assembly"])
 

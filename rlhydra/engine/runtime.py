@@ -34,10 +34,10 @@ def tensorflow_can_start() -> bool:
 def start_tensorflow(threads: int) -> None:
     """Call before the first operation. `threads` operations may then run side by side."""
     fresh = "tf_agents" not in sys.modules
-    with hidden_modules(_WANTED_BY_KERAS_ALONE):
+    with hidden_modules(_WANTED_BY_KERAS_ALONE), quiet_imports():  # no collection before the freeze
         import_tensorflow()
-    if fresh:
-        gc.freeze()  # modules stay for good; visiting them slows every collection and the exit
+        if fresh:
+            gc.freeze()  # modules stay for good; visiting them slows every collection and the exit
     import tensorflow as tf
 
     try:
