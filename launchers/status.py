@@ -52,7 +52,7 @@ def _status(run: RunDirectory, job: QueuedJob | None) -> Status:
     if job and not note and (state == "interrupted" or (state == "running" and not job.running)):
         state = "pending"  # requeued
     if state == "pending" and job and not job.running:
-        note = job.reason
+        note = None if job.reason == "None" else job.reason  # SLURM's word for no reason yet
     if state in ("pending", "running") and not (alive or launching or run.lock.is_held()):
         state = "dead"
     return Status(
