@@ -11,7 +11,7 @@ train: .venv/.ready
 # One process more than CI has cores, because the SLURM tests spend much of their time waiting.
 test: CHOICE = -m "not thorough"
 test test-all: .venv/.ready
-	.venv/bin/python -m pytest -n 3 --dist worksteal $(CHOICE) $(ARGS)
+	.venv/bin/python -m pytest -n 3 --maxschedchunk 1 $(CHOICE) $(ARGS)
 
 lint: .venv/.ready .venv-lint/.ready
 	.venv-lint/bin/ruff check .

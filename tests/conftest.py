@@ -17,6 +17,12 @@ def pytest_configure():
     shared_folder()  # before the other processes start, so that they inherit it
 
 
+def pytest_collection_modifyitems(items):
+    """The long tests first, or one of them would end the run alone with a core idle."""
+    long = ("test_slurm", "test_search", "test_sweeps", "test_faults", "test_processes")
+    items.sort(key=lambda item: item.path.stem not in long)
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
-from support import REPOSITORY, configure, fitted, make_agent, rows, thorough, train
+from support import REPOSITORY, configure, fitted, make_agent, rows, train
 
 from rlhydra.engine.building import build_buffer
 from rlhydra.errors import ConfigError
@@ -56,15 +56,12 @@ def expected_transitions(logged):
     )
 
 
-@pytest.mark.parametrize("formats", [2, thorough(4)])
-def test_the_same_transitions_in_different_formats_give_the_same_weights(formats):
+@pytest.mark.thorough
+def test_the_same_transitions_in_all_four_formats_give_the_same_weights():
     arrays = d4rl_arrays()
     paths = [write_npz(arrays), write_hdf5(arrays), write_brac(arrays), write_minari(episodes())]
     settings = [*fitted("brac"), "agent.divergence=wasserstein", "train.updates=20"]
-    runs = [
-        train(*settings, f"dataset.path={path}", f"run_dir=run{number}")
-        for number, path in enumerate(paths[-formats:])
-    ]
+    runs = [train(*settings, f"dataset.path={p}", f"run_dir=run{i}") for i, p in enumerate(paths)]
     assert len({run.manifest()["weights_sha256"] for run in runs}) == 1
     last = rows(runs[-1])[-1]  # Minari's has references of its own
     assert last["eval/normalized_return"] == pytest.approx((last["eval/return"] + 200) / 4)

@@ -55,7 +55,7 @@ def test_a_recurrent_on_policy_run_outlasts_its_worker_process(monkeypatch):
     assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
 
 
-@pytest.mark.parametrize("name", ["sac", thorough("td3"), "dqn"])
+@pytest.mark.parametrize("name", ["sac", thorough("td3"), thorough("dqn")])
 def test_prioritized_replay_serves(name):
     run = train(*fitted(name), "buffer=prioritized", "train.env_steps=200")
     assert np.isfinite(rows(run)[-1]["loss/critic"])

@@ -206,7 +206,8 @@ def test_a_rejected_request_shows_slurms_reason_and_leaves_nothing(cluster):
     assert list(Path().iterdir()) == []
 
 
-@pytest.mark.parametrize("seeds", [1, thorough(2)])
+@pytest.mark.thorough
+@pytest.mark.parametrize("seeds", [1, 2])
 def test_hydras_own_submitit_launcher_works_and_requeues(cluster, seeds):
     arguments = tiny_sweep("hydra/launcher=submitit_slurm", f"seed=range({seeds})")
     assert f"{seeds} finished" in cluster.train(*arguments, FAULT="205:self-SIGUSR2-once")

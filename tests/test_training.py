@@ -17,6 +17,7 @@ from support import (
     make_worker,
     replayed_return,
     rows,
+    thorough,
     tiny,
     train,
     unbroken,
@@ -42,7 +43,7 @@ from rlhydra.launchers.learner import run_here
     [
         ("agent=sac env=pendulum train.env_steps=4000", -300),
         ("agent=ppo env=recall agent.recurrent=true", 0.9),
-        ("agent=dqn env=catch", 0.7),
+        thorough("agent=dqn env=catch", 0.7),
     ],
 )
 def test_it_learns(overrides, least):
