@@ -42,8 +42,8 @@ AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
 OFFLINE = [
     n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
 ]
-# In costly tests, CrossQ and BRAC stand for these, which have no kind of state that those lack.
-STOOD_FOR = ("td3", "bc", "bcq", "cql", "iql", "td3_bc")
+# In costly tests, SAC, DQN and BRAC stand for these.
+STOOD_FOR = ("td3", "crossq", "bc", "bcq", "cql", "iql", "td3_bc")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",
@@ -160,7 +160,7 @@ def isolated(kind):
 
 
 def thorough(*values):
-    """A case that only `make test-all` runs, because a cheaper one of its kind stands for it."""
+    """A case that only `make test-all` runs, to keep `make test` short."""
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 

@@ -39,6 +39,7 @@ def test_several_runs_in_one_process_and_inside_a_hydra_app():
     assert len(rlhydra.load_results(first)) == len(rows(unbroken()))
 
 
+@pytest.mark.thorough
 def test_a_script_that_already_uses_tensorflow_gets_the_same_weights():
     Path("script.py").write_text(BUSY_SCRIPT)
     said = succeeds(json.dumps(tiny()), module="script")
@@ -60,6 +61,7 @@ def test_bad_overrides_raise(overrides, message):
         rlhydra.run(overrides)
 
 
+@pytest.mark.thorough
 def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     from wandb.proto.wandb_internal_pb2 import Record
     from wandb.sdk.internal.datastore import DataStore

@@ -14,7 +14,7 @@ from rlhydra.memory import usable_memory
 from rlhydra.runs.directory import RunDirectory
 
 
-@pytest.mark.parametrize("agent", ["sac", "ppo", thorough("td3_bc")])
+@pytest.mark.parametrize("agent", [thorough("sac"), "ppo", thorough("td3_bc")])
 def test_signals_at_random_moments_change_nothing(agent):
     faults = draw_faults(np.random.default_rng(list(WORK).index(agent)), 2)
     expected, runs = besiege(agent, faults, units=1)
@@ -42,6 +42,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, ca
     assert said in capsys.readouterr().out
 
 
+@pytest.mark.thorough
 def test_a_cut_link_between_learner_and_worker_changes_nothing():
     script = Path(__file__).with_name("cut_link.py")
     arguments = tiny("compute=local", "env.kwargs.sleep=0.003")

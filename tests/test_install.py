@@ -61,6 +61,7 @@ def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
     assert json.loads(manifest.read_text())["status"] == "finished"
 
 
+@pytest.mark.thorough
 def test_the_dependencies_agree_and_tensorboard_starts():
     assert "No broken requirements" in run(sys.executable, "-m", "pip", "check")
     assert "2.15" in run(Path(sys.executable).with_name("tensorboard"), "--version")

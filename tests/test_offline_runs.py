@@ -39,6 +39,7 @@ def test_validating_more_often_does_not_change_the_weights():
     )
 
 
+@pytest.mark.thorough
 def test_a_stop_while_the_behaviour_model_trains_changes_nothing_and_workers_evaluate(monkeypatch):
     settings, pretrain = fitted("brac"), OfflineLearner._pretrain
     expected = result(unbroken(*settings))

@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pytest
 import yaml
 from support import command, in_background, status, strays, succeeds, tiny_sweep, wait_until
 
@@ -38,6 +39,7 @@ def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment():
     assert other.returncode == 2 and "holds another search; these differ: agent.tau" in other.stderr
 
 
+@pytest.mark.thorough
 def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
     arguments = tiny_sweep(
         *SEARCH,

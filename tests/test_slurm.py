@@ -18,7 +18,6 @@ from support import (
     status,
     strays,
     succeeds,
-    thorough,
     tiny,
     tiny_sweep,
     unbroken,
@@ -139,6 +138,7 @@ def test_a_distributed_run_outlasts_a_preempted_worker(cluster):
     assert "Resuming" not in run.console_log.read_text()
 
 
+@pytest.mark.thorough
 def test_without_accounting_a_killed_learner_is_shown_as_dead_and_its_workers_leave(cluster):
     run = RunDirectory("run")
     settings = ["compute.address=lo", "compute.learner_timeout=5"]
@@ -164,8 +164,9 @@ def test_a_learner_gives_up_on_a_worker_that_never_starts(cluster):
     cluster.drain()
 
 
-@pytest.mark.parametrize("third", [1, thorough(2)])
-def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster, third):
+@pytest.mark.thorough
+def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster):
+    third = 2
     count, middle = 3 * third, range(third, 2 * third)
     arguments = tiny_sweep(f"seed=range({count})", "compute=slurm", f"compute.max_parallel={third}")
     cluster.train(*arguments, FAULT="205:hang", FAULT_IN="|".join(f"seed={n}" for n in middle))

@@ -42,7 +42,7 @@ from rlhydra.launchers.learner import run_here
     ("overrides", "least"),
     [
         ("agent=sac env=pendulum train.env_steps=4000", -300),
-        ("agent=ppo env=recall agent.recurrent=true", 0.9),
+        thorough("agent=ppo env=recall agent.recurrent=true", 0.9),
         thorough("agent=dqn env=catch", 0.7),
     ],
 )
