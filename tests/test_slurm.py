@@ -166,24 +166,21 @@ def test_a_learner_gives_up_on_a_worker_that_never_starts(cluster):
 
 @pytest.mark.thorough
 def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster):
-    third = 2
-    count, middle = 3 * third, range(third, 2 * third)
-    arguments = tiny_sweep(f"seed=range({count})", "compute=slurm", f"compute.max_parallel={third}")
-    cluster.train(*arguments, FAULT="205:hang", FAULT_IN="|".join(f"seed={n}" for n in middle))
+    arguments = tiny_sweep("seed=range(6)", "compute=slurm", "compute.max_parallel=2")
+    cluster.train(*arguments, FAULT="205:hang", FAULT_IN="seed=[34]")
     runs = runs_in(Path("sweep"))
-    assert [int(run.job().id.partition("_")[2]) for run in runs] == list(range(count))
-    for seed in middle:
-        reaches(runs[seed], 400)
+    assert [run.job().id.partition("_")[2] for run in runs] == list("012345")
+    reaches(runs[3], 400)
+    reaches(runs[4], 400)
     cluster.rlhydra("cancel", "sweep")
     assert cluster("squeue", "--noheader") == ""
     found = [(run["status"], run["env_steps"]) for run in status("sweep", prefix=cluster.prefix)]
-    thirds = [("finished", 600), ("interrupted", 400), ("interrupted", 0)]
-    assert found == [state for state in thirds for _ in range(third)]
+    assert found == [("finished", 600)] * 3 + [("interrupted", 400)] * 2 + [("interrupted", 0)]
 
-    before = [modification_times(run.path) for run in runs[:third]]
-    assert f"{count} finished" in cluster.rlhydra("resume", "sweep", "--wait")
-    assert "Resuming at step 400" in runs[third].console_log.read_text()
-    assert [modification_times(run.path) for run in runs[:third]] == before
+    before = [modification_times(run.path) for run in runs[:3]]
+    assert "6 finished" in cluster.rlhydra("resume", "sweep", "--wait")
+    assert "Resuming at step 400" in runs[3].console_log.read_text()
+    assert [modification_times(run.path) for run in runs[:3]] == before
     assert cluster("squeue", "--noheader") == ""
 
 
