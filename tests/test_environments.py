@@ -1,13 +1,11 @@
 """The user's own environments: where they come from, their spaces, curricula and metrics."""
 
 import re
-import shutil
 import signal
 
 import psutil
 import pytest
 from support import (
-    REPOSITORY,
     collect,
     configure,
     fitted,
@@ -16,7 +14,6 @@ from support import (
     make_worker,
     replayed_return,
     rows,
-    succeeds,
     tiny,
     train,
     wait_until,
@@ -32,22 +29,6 @@ TIME_LIMIT = "{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:15}"
 WRAPPED = "env.wrappers=[{_target_:gymnasium.Wrapper}," + TIME_LIMIT + "]"
 LEVELLED = ["env.id=toy_envs:Levelled-v0", WRAPPED, "env.info_metrics.level=last", "eval.every=100"]
 LEVELS = "env.curriculum.level={values:[1,2,3],at:[0,200,400]}"
-
-
-def test_the_examples_in_the_docs_train_together_in_worker_processes():
-    shutil.copytree(REPOSITORY / "docs/examples", ".", dirs_exist_ok=True)
-    short = [
-        "train.env_steps=1000",
-        "train.warmup_steps=200",
-        "agent.hidden=[32]",
-        "agent.batch_size=32",
-    ]
-    succeeds(
-        "--config-dir", "conf", "agent=ddpg", "env=thermostat", "run_dir=run", *short, PYTHONPATH=""
-    )
-    [row] = rows(RunDirectory("run"))
-    assert row["updates"] == 800 and row["curriculum/draught"] == 0
-    assert {"loss/critic", "train/comfortable", "eval/comfortable"} <= row.keys()
 
 
 @pytest.mark.parametrize("name", ["sac", "ppo"])

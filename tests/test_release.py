@@ -1,0 +1,124 @@
+"""What earlier releases stored and named, which every later one must keep. Never regenerate it.
+
+Paths and hosts were blanked. runs.json has the command of each run, the step at which it was
+stored, and the last row that its own release went on to.
+"""
+
+import csv
+import inspect
+import json
+import pkgutil
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from public_names import arguments
+from support import cli, command, fitted, replayed_return, rows, succeeds, train
+
+import rlhydra
+from rlhydra.runs.directory import RunDirectory
+
+STORED = Path(__file__).with_name("stored")
+FIRST = STORED / "format1"
+RUNS = {
+    f"{file.parent.name}/{name}": facts
+    for file in sorted(STORED.glob("*/runs.json"))
+    for name, facts in json.loads(file.read_text()).items()
+}
+
+
+@pytest.fixture(params=RUNS)
+def stored(request, monkeypatch):
+    """A copy of the run, with the files that it was started beside, and its facts."""
+    shutil.copytree((STORED / request.param).parent / "examples", "examples")
+    shutil.copy(FIRST / "data.npz", ".")
+    monkeypatch.syspath_prepend("examples")
+    return RunDirectory(shutil.copytree(STORED / request.param, "run")), RUNS[request.param]
+
+
+def test_a_run_is_resumed_by_its_command_and_then_reported(stored):
+    run, facts = stored
+    before = rows(run)
+    train(base=[*facts["command"].split(), f"hydra.searchpath=[file://{Path.cwd()}/examples/conf]"])
+    assert f"Resuming at step {facts['stopped_at']}" in run.learner_log.read_text()
+    after, expected = rows(run), facts["last_row"]
+    assert after[: len(before)] == before
+    # Other CPUs round differently.
+    assert {key: after[-1][key] for key in expected} == pytest.approx(expected, rel=2e-3, abs=1e-5)
+    assert cli("report", run.path) == 0
+    [summary] = csv.DictReader((run.path / "report/summary.csv").read_text().splitlines())
+    assert float(summary["mean"]) == after[-1]["eval/return"]
+
+
+def test_a_runs_policy_acts_as_it_did_and_can_be_evaluated_and_exported(stored):
+    run, _ = stored
+    best = max(row["eval/return"] for row in rows(run) if "eval/return" in row)
+    assert replayed_return(run, run.policy / "best") == pytest.approx(best, rel=1e-4)
+    assert cli("evaluate", run.path) == 0
+    assert cli("export", run.path, "--policy=best", "--out=out") == 0
+    assert replayed_return(run, "out") == pytest.approx(best, rel=1e-4)
+
+
+def first_command(folder):
+    shutil.copytree(FIRST / folder, folder)
+    return json.loads(Path(folder, "sweep.json").read_text())["arguments"]
+
+
+def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones():
+    succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep")))
+    frame = rlhydra.load_results("sweep", final=True)
+    assert frame["seed"].tolist() == [0, 1, 2] and set(frame["status"]) == {"finished"}
+    assert not any(column.startswith(("agent.", "train.", "network.")) for column in frame)
+    assert cli("report", "sweep") == 0
+
+
+def test_a_search_takes_another_trial():
+    before = json.loads((FIRST / "search/search.json").read_text())["trials"]
+    succeeds(*(text.replace("trials=2", "trials=3") for text in first_command("search")))
+    *earlier, new = json.loads(Path("search/search.json").read_text())["trials"]
+    assert [trial["score"] for trial in earlier] == [trial["score"] for trial in before]
+    assert new["state"] == "complete"
+    assert RunDirectory("search/trial=2,seed=0").config().agent.arguments["gamma"] == 0.98
+    assert cli("report", "search") == 0
+
+
+def test_an_export_acts_as_its_run_did():
+    run = RunDirectory(FIRST / "ppo_recurrent")
+    [logged] = [row["eval/return"] for row in rows(run) if "eval/return" in row]
+    assert replayed_return(run, FIRST / "export") == pytest.approx(logged, rel=1e-4)
+
+
+def test_a_collected_dataset_is_trained_on():
+    run = train(*fitted("bc"), f"dataset.path={FIRST}/dataset-v0", "train.updates=100")
+    assert np.isfinite(rows(run)[-1]["loss/actor"])
+
+
+def test_the_first_manuals_examples_train_together_in_worker_processes():
+    shutil.copytree(FIRST / "examples", ".", dirs_exist_ok=True)
+    words = "--config-dir conf agent=ddpg env=thermostat run_dir=run agent.hidden=[32]"
+    words += " train.env_steps=1000 train.warmup_steps=200 agent.batch_size=32"
+    succeeds(*words.split(), PYTHONPATH="")
+    [row] = rows(RunDirectory("run"))
+    assert row["updates"] == 800 and row["curriculum/draught"] == 0
+    assert {"loss/critic", "train/comfortable", "eval/comfortable"} <= row.keys()
+
+
+def test_a_queued_script_finds_its_module():
+    done = command("learner", "none.json", module="rlhydra.launchers.slurm.job")
+    assert "No such file or directory: 'none.json'" in done.stderr
+
+
+@pytest.mark.parametrize(
+    "file", sorted(STORED.glob("*/public_names.txt")), ids=lambda f: f.parts[-2]
+)
+def test_every_public_name_takes_the_arguments_that_it_took(file):
+    for path, *before in map(str.split, file.read_text().splitlines()):
+        found = pkgutil.resolve_name(path)
+        if hasattr(found, "_fields"):
+            assert list(found._fields) == before, path
+        elif inspect.isfunction(found):
+            now = arguments(found)
+            in_order = [text for text in before if text[0] != "*"]
+            assert now[: len(in_order)] == in_order and set(before) <= set(now), path
+            assert all("=" in text for text in set(now) - set(before)), path
