@@ -110,10 +110,15 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
         np.testing.assert_allclose(network.after(experience, stored)[real], expected[1:], atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["relu", "tanh", "elu", "layer_norm"])
 @pytest.mark.parametrize("hidden", [[], [8], [8, 5, 7]])
-def test_the_actors_cheaper_gradient_is_the_automatic_one(hidden):
+def test_the_actors_cheaper_gradient_is_the_automatic_one(hidden, kind):
     spec, rng = tf.TensorSpec([3]), np.random.default_rng(0)
-    critics = [Critic(Architecture(spec, tf.TensorSpec([2]), rng, hidden)) for _ in range(2)]
+    plan = Architecture(spec, tf.TensorSpec([2]), rng, hidden, kind.replace("layer_norm", "relu"))
+    critics = [Critic(plan) for _ in range(2)]
+    if kind == "layer_norm":  # patched in, so that no setting gives it away
+        critics[1]._mlp._stack.insert(-1, tf.keras.layers.LayerNormalization())
+    assert critics[1].is_plain_relu == (kind == "relu" or (not hidden and kind != "layer_norm"))
     for size in (1, 32):  # one row leaves a critic with none
         features = [tf.constant(rng.normal(size=(size, 3)), tf.float32)] * 2
         action = tf.Variable(rng.uniform(-1, 1, (size, 2)), dtype=tf.float32)

@@ -102,7 +102,10 @@ def lowest_for_actor(
     """`lowest`, with a gradient for the action alone, at half the cost.
 
     Automatic differentiation would pass each row back through both critics, as zeros through one.
+    The short cut holds for plain ReLU critics only, so any others get `lowest` itself.
     """
+    if not all(critic.is_plain_relu for critic in critics):
+        return lowest(critics, features, action)
     fixed = tf.stop_gradient(action)
     values, slopes = zip(
         *(c.value_and_slope(f, fixed) for c, f in zip(critics, features, strict=True)), strict=True

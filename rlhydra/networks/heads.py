@@ -190,6 +190,11 @@ class Critic(Conditioned):
         """For a row of features and an action for each step of a batch, also of sequences."""
         return self.given(features, tf.reshape(action, [-1, action.shape[-1]]))
 
+    @property
+    def is_plain_relu(self) -> bool:
+        """Whether `value_and_slope` holds. A subclass may compute its value in another way."""
+        return type(self) is Critic and type(self._mlp) is Mlp and self._mlp.is_plain_relu
+
     def value_and_slope(
         self, features: tf.Tensor, action: tf.Tensor
     ) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
