@@ -15,10 +15,9 @@ from typing import Any
 
 import psutil
 
-from rlhydra.launchers.cores import usable_cores
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
-from rlhydra.runs.provenance import cpu_model
+from rlhydra.system.machine import cpu_model, usable_cores
 
 HERE = Path(__file__).parent
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from harness import ask_peer, command_line, first_row, print_speeds, training
 
-from rlhydra.launchers.cores import usable_cores
+from rlhydra.system.machine import usable_cores
 
 
 @dataclass(frozen=True)

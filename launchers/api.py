@@ -9,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
+from rlhydra.backend.startup import import_tensorflow, tensorflow_can_start
 from rlhydra.config.composition import compose_config
 from rlhydra.config.schema import Config, Local, Slurm
-from rlhydra.engine.runtime import import_tensorflow, tensorflow_can_start
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import check_runs, launch
 from rlhydra.launchers.single import launch_one

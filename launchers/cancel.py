@@ -9,12 +9,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.background import record_end
+from rlhydra.launchers.roles.background import record_end
 from rlhydra.launchers.slurm import queue
 from rlhydra.launchers.status import statuses
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.locks import Lock
 from rlhydra.runs.sweep import find_runs, launch_lock
+from rlhydra.system.locks import Lock
 
 _KILL_SECONDS = 60.0  # SLURM's own wait between SIGTERM and SIGKILL, and some
 

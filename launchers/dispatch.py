@@ -6,13 +6,13 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.inputs import check_inputs
-from rlhydra.launchers.console import say
-from rlhydra.launchers.local_queue import LocalQueue
-from rlhydra.launchers.signals import StopRequest, stop_signals
+from rlhydra.engine.inputs import check_inputs
+from rlhydra.launchers.local.run_queue import LocalQueue
+from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.submission import check_requests, scripts, submit_runs
 from rlhydra.launchers.status import Status, statuses
-from rlhydra.launchers.table import live_table, print_table
+from rlhydra.launchers.terminal.console import say
+from rlhydra.launchers.terminal.status_table import live_table, print_table
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import launch_lock
 

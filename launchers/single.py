@@ -9,7 +9,7 @@ import msgspec
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import RlhydraError, RunDirectoryError
 from rlhydra.launchers.dispatch import check_runs, launch, print_dry_run
-from rlhydra.launchers.learner import run_here
+from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.slurm.queue import own_job
 from rlhydra.launchers.status import statuses
 from rlhydra.runs.directory import RunDirectory

@@ -13,9 +13,9 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from hydra_plugins.rlhydra_sweepers import GridSweeper, TuneSweeper
-from rlhydra.cli.exits import short_errors
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices, from_hydra
 from rlhydra.errors import ConfigError
+from rlhydra.launchers.terminal.exits import short_errors
 
 
 @hydra.main(config_path=f"pkg://{CONFIG_MODULE}", config_name="config", version_base="1.3")

@@ -22,7 +22,7 @@ import numpy as np
 import psutil
 from support import REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
 
-from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.runs.directory import RunDirectory
 
 COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true", "logging.progress=false")
@@ -116,7 +116,9 @@ class Siege:
         found = []
         for child in self.learner.children():
             with contextlib.suppress(psutil.NoSuchProcess):
-                found += [child] if "rlhydra.launchers.worker" in child.cmdline() else []
+                found += (
+                    [child] if "rlhydra.launchers.roles.worker_process" in child.cmdline() else []
+                )
         return found
 
     def _start(self):

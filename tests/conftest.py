@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.backend.startup import start_tensorflow
 
 start_tensorflow(threads=2)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

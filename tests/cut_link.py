@@ -9,9 +9,9 @@ from types import SimpleNamespace
 
 from two_hosts import HERE, second_host
 
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.runtime import start_tensorflow
-from rlhydra.inputs import read_inputs
+from rlhydra.engine.inputs import read_inputs
 from rlhydra.runs.directory import RunDirectory
 
 CUT_AT, CUT_SECONDS = (200, 400), 3
@@ -38,7 +38,7 @@ run = RunDirectory(config.run_dir)
 with second_host() as there, run.lock.held():
     run.prepare(config)
     worker = subprocess.Popen(
-        [*there, sys.executable, "-m", "rlhydra.launchers.worker", "run", "0"]
+        [*there, sys.executable, "-m", "rlhydra.launchers.roles.worker_process", "run", "0"]
     )
     try:
         start_tensorflow(threads=1)

@@ -23,19 +23,19 @@ from logged_data import d4rl_arrays, write_npz
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
+from rlhydra.agents.building import build_agent
 from rlhydra.cli.main import main
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.building import build_agent
-from rlhydra.engine.messages import Block, Collect
-from rlhydra.engine.worker import Worker
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
-from rlhydra.launchers.learner import run_here
+from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.locks import Lock
 from rlhydra.runs.metrics import read_rows
 from rlhydra.seeding import evaluation_episode_seed
+from rlhydra.system.locks import Lock
+from rlhydra.workers.messages import Block, Collect
+from rlhydra.workers.worker import Worker
 
 REPOSITORY = Path(__file__).parent.parent
 AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))

@@ -11,8 +11,8 @@ from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_min
 from support import REPOSITORY, configure, fitted, make_agent, rows, train
 
 from rlhydra.engine.building import build_buffer
+from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
-from rlhydra.inputs import read_inputs
 
 REAL = REPOSITORY.parent / "shared/data"
 needs_real_data = pytest.mark.skipif(

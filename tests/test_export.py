@@ -23,7 +23,7 @@ from tf_agents.policies import policy_loader
 from tf_agents.trajectories import time_step
 
 import rlhydra
-from rlhydra.engine.building import build_agent
+from rlhydra.agents.building import build_agent
 from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.policies import standalone

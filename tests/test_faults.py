@@ -10,8 +10,8 @@ from campaign import WORK, besiege, draw_faults
 from support import command, isolated, result, thorough, tiny, train, unbroken
 
 from rlhydra.errors import ConfigError
-from rlhydra.memory import usable_memory
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.machine import usable_memory
 
 
 @pytest.mark.parametrize("agent", [thorough("sac"), "ppo", thorough("td3_bc")])

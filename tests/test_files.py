@@ -8,11 +8,11 @@ import pytest
 from support import configure
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.arrays import from_bytes, to_bytes
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import current_folder, replacing_folder
 from rlhydra.runs.metrics import MetricsFile, read_rows
 from rlhydra.runs.provenance import provenance
+from rlhydra.system.arrays import from_bytes, to_bytes
+from rlhydra.system.files import current_folder, replacing_folder
 
 
 def test_runs_started_in_the_same_second_get_distinct_directories(monkeypatch):

@@ -9,7 +9,7 @@ SCENE = """
 import socket, subprocess, sys, tempfile
 import reverb
 from two_hosts import HERE, second_host
-from rlhydra import reverb_server
+from rlhydra.backend import reverb_server
 
 def reaches(prefix, host, port):
     code = f"import socket; socket.create_connection(({host!r}, {port}), 2)"

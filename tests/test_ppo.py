@@ -16,8 +16,9 @@ from support import (
     unbroken,
 )
 
+from rlhydra.agents.building import acting_variables
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.building import acting_variables, build_buffer
+from rlhydra.engine.building import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.runs.checkpoints import Checkpoints
 

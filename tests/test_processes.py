@@ -11,9 +11,9 @@ from support import command, result, strays, thorough, tiny, train, unbroken, wa
 from warm_start import exit_code
 
 from rlhydra.errors import WorkerError
-from rlhydra.launchers.cores import usable_cores
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.machine import usable_cores
 
 LOCAL = ["compute=local", "env.eval_kwargs.evaluation=true"]
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rlhydra.engine.products import ONEDNN_PRODUCT, WithFastProducts
+from rlhydra.backend.products import ONEDNN_PRODUCT, WithFastProducts
 
 
 def rewritten(function):

@@ -6,11 +6,11 @@ from types import SimpleNamespace
 import pytest
 from support import configure
 
-from rlhydra.engine.crew import Crew
-from rlhydra.engine.messages import Evaluate, Heartbeat, Reply
+from rlhydra.engine.coordinator import Coordinator
 from rlhydra.errors import WorkerError
 from rlhydra.launchers.supervision import Condition, Supervisor
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.workers.messages import Evaluate, Heartbeat, Reply
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
         raise WorkerError(str(list(last_heard)))
 
     transport = SimpleNamespace(send=lambda worker, order: None, receive=receive)
-    crew = Crew(transport, SimpleNamespace(stop_requested=False, supervise=supervise), list)
+    crew = Coordinator(transport, SimpleNamespace(stop_requested=False, supervise=supervise), list)
     crew.order({0: Evaluate([0], 0, [])})
     with pytest.raises(WorkerError, match=r"\[0\]"):
         crew.gather()

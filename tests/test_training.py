@@ -27,15 +27,15 @@ from tf_agents.policies import policy_loader
 from tf_agents.trajectories import restart
 
 import rlhydra
+from rlhydra.agents.building import acting_variables
+from rlhydra.config.budget import Budget
 from rlhydra.config.composition import compose_config
 from rlhydra.config.schema import Train
-from rlhydra.engine.building import acting_variables
-from rlhydra.engine.messages import Collect, Evaluate
-from rlhydra.engine.schedules import Budget
-from rlhydra.engine.worker import Worker
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError, WorkerError
-from rlhydra.launchers.learner import run_here
+from rlhydra.launchers.roles.learner_process import run_here
+from rlhydra.workers.messages import Collect, Evaluate
+from rlhydra.workers.worker import Worker
 
 
 @pytest.mark.parametrize(

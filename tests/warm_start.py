@@ -9,7 +9,7 @@ import multiprocessing
 import os
 import sys
 
-from rlhydra.engine.runtime import import_tensorflow
+from rlhydra.backend.startup import import_tensorflow
 from rlhydra.train import main
 
 import_tensorflow()

@@ -14,10 +14,10 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.config.schema import Slurm, SlurmDistributed
-from rlhydra.launchers.background import crashed, record_end, start_learner
-from rlhydra.launchers.pool import dismiss, start_worker
-from rlhydra.launchers.processes import describe_exit
-from rlhydra.launchers.signals import StopRequest, stop_signals
+from rlhydra.launchers.local.children import describe_exit
+from rlhydra.launchers.local.worker_pool import dismiss, start_worker
+from rlhydra.launchers.roles.background import crashed, record_end, start_learner
+from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.queue import own_job, queued_jobs, slurm
 from rlhydra.runs.directory import RunDirectory
 

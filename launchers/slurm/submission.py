@@ -7,7 +7,7 @@ from pathlib import Path
 from rlhydra.config.schema import Config, Slurm, SlurmDistributed
 from rlhydra.launchers.slurm.sbatch import Request
 from rlhydra.runs.directory import Job, RunDirectory
-from rlhydra.runs.files import write_json
+from rlhydra.system.files import write_json
 
 _LARGEST_ARRAY = 1000  # within SLURM's default MaxArraySize
 

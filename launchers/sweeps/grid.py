@@ -9,7 +9,6 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
-from rlhydra.launchers.console import say
 from rlhydra.launchers.dispatch import (
     check_runs,
     launch,
@@ -22,6 +21,7 @@ from rlhydra.launchers.slurm.queue import slurm
 from rlhydra.launchers.status import statuses
 from rlhydra.launchers.sweeps.naming import directory_name, place
 from rlhydra.launchers.sweeps.planning import Planner, as_override, key_of
+from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import launch_lock
 

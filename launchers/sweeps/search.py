@@ -13,17 +13,17 @@ from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.cancel import ask_to_stop
-from rlhydra.launchers.console import say
 from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
-from rlhydra.launchers.signals import stop_signals
+from rlhydra.launchers.roles.signals import stop_signals
 from rlhydra.launchers.status import Status, statuses
 from rlhydra.launchers.sweeps.planning import Planner, key_of
 from rlhydra.launchers.sweeps.space import Space
 from rlhydra.launchers.sweeps.study import SearchSettings, open_study, write_experiment
+from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import write_json
 from rlhydra.runs.metrics import read_rows
 from rlhydra.seeding import draw_seed, stream
+from rlhydra.system.files import write_json
 
 Runs = list[RunDirectory]
 _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}

@@ -14,7 +14,7 @@ from rlhydra.config.schema import Section
 from rlhydra.config.types import Count, PositiveInt, Text
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.sweeps.planning import Planner, key_of
-from rlhydra.runs.files import write_text
+from rlhydra.system.files import write_text
 
 
 class SearchSettings(Section, frozen=True):

@@ -8,7 +8,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import NarrowActor
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import plain_name
+from rlhydra.system.files import plain_name
 
 
 def load_behaviour(actor: NarrowActor, hidden: Sequence[int], path: str) -> None:

@@ -12,7 +12,7 @@ from rlhydra.analysis import drawing, tables
 from rlhydra.analysis.caveats import caveats
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.figures import Plot, make_plots
-from rlhydra.runs.files import write_json
+from rlhydra.system.files import write_json
 
 PAGE = "report.html"
 _OUR_FILES = ".report-files.json"

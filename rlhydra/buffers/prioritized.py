@@ -12,7 +12,7 @@ from rlhydra.buffers.base import Batch, BufferContext, Plan
 from rlhydra.buffers.reverb import TABLE, ReverbBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
-from rlhydra.runs.arrays import from_bytes, to_bytes
+from rlhydra.system.arrays import from_bytes, to_bytes
 
 _FILE = "priorities.msgpack"
 _LEAST_PRIORITY = 1e-6  # an item without an error must still be drawn again

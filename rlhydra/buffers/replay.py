@@ -9,7 +9,7 @@ from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.buffers.items import Items, Steps, episode_ends, join
 from rlhydra.buffers.room import require_memory
 from rlhydra.envs.episodes import Segment
-from rlhydra.runs.arrays import from_bytes, to_bytes
+from rlhydra.system.arrays import from_bytes, to_bytes
 
 _FILE = "pending_steps.msgpack"
 

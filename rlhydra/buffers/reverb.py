@@ -9,11 +9,11 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
+from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
 from rlhydra.buffers.base import Batch, BufferContext, Plan, portions
 from rlhydra.buffers.replay import Replay
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
-from rlhydra.reverb_server import LOOPBACK, connect, start_server
 
 TABLE = "replay"
 _FOLDER = "reverb"

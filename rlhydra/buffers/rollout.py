@@ -12,7 +12,7 @@ from rlhydra.buffers.base import Batch, Buffer, BufferContext, Plan
 from rlhydra.buffers.items import Items, Steps, episode_ends, join
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
-from rlhydra.runs.arrays import from_bytes, to_bytes
+from rlhydra.system.arrays import from_bytes, to_bytes
 
 _FILE = "returns_so_far.msgpack"
 _ABSENT = -1  # pads a minibatch that is one or more items short

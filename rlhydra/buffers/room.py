@@ -5,7 +5,7 @@ import math
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
-from rlhydra.memory import usable_memory
+from rlhydra.system.machine import usable_memory
 
 
 def require_memory(rows: int, row_bytes: int, limit: tuple[float, str] | None = None) -> None:

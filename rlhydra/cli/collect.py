@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.datasets.minari import Episode, write_minari
 from rlhydra.datasets.recipes import components
-from rlhydra.engine.runtime import start_tensorflow
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
-from rlhydra.launchers.console import say
-from rlhydra.policies.loading import find_policy, weights_of
+from rlhydra.launchers.terminal.console import say
+from rlhydra.policies.folders import find_policy, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import is_taken
+from rlhydra.system.files import is_taken
 
 
 def collect(
@@ -37,7 +37,7 @@ def collect(
     with ExitStack() as stack:
         env = stack.enter_context(closing(make_env(config.env)))
         start_tensorflow(threads=1)
-        from rlhydra.engine.demonstrations import played_episodes, replayed_episodes
+        from rlhydra.tools.demonstrations import played_episodes, replayed_episodes
 
         if saved:
             episodes = played_episodes(config, Spaces.of(env), weights_of(saved), mixture, seed)

@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.launchers.cancel import cancel as cancel_runs
-from rlhydra.launchers.console import say
 from rlhydra.launchers.status import statuses
-from rlhydra.launchers.table import print_table
+from rlhydra.launchers.terminal.console import say
+from rlhydra.launchers.terminal.status_table import print_table
 from rlhydra.runs.sweep import find_runs, scope_of, sweep_description
 
 

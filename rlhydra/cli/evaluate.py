@@ -10,17 +10,18 @@ from typing import Any
 import numpy as np
 
 from rlhydra.analysis import statistics
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.schema import Config
-from rlhydra.engine.runtime import start_tensorflow
 from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.player import Player
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.video import check_video, prepare_rendering, video_file
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.console import say
+from rlhydra.launchers.terminal.console import say
 from rlhydra.policies.evaluation import fresh_seeds, play
-from rlhydra.policies.loading import copy_of_policy, describe_policy, load_policy
+from rlhydra.policies.folders import copy_of_policy, describe_policy
+from rlhydra.policies.loading import load_policy
 from rlhydra.runs.directory import RunDirectory
 
 _USUAL_FRAME_RATE = 30

@@ -3,12 +3,12 @@
 import tempfile
 from pathlib import Path
 
-from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.console import say, stderr_to
-from rlhydra.policies.loading import copy_of_policy
+from rlhydra.launchers.terminal.console import say, stderr_to
+from rlhydra.policies.folders import copy_of_policy
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import is_taken
+from rlhydra.system.files import is_taken
 
 
 def export(directory: Path, out: Path, policy: str, format: str) -> int:
@@ -23,7 +23,7 @@ def export(directory: Path, out: Path, policy: str, format: str) -> int:
         raise ConfigError(f"--out: {out} is taken")
     with copy_of_policy(run.policy, policy) as saved:
         start_tensorflow(threads=1)
-        from rlhydra.engine.exporting import export_policy
+        from rlhydra.tools.export_check import export_policy
 
         try:
             with tempfile.NamedTemporaryFile() as chatter, stderr_to(Path(chatter.name)):

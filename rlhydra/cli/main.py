@@ -7,8 +7,8 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from rlhydra.cli.exits import short_errors
 from rlhydra.datasets.recipes import RECIPES
+from rlhydra.launchers.terminal.exits import short_errors
 
 # A command is the function of its name in the module of its name, unless it is listed here.
 _MODULES = dict.fromkeys(["status", "resume", "cancel"], "control")

@@ -6,7 +6,7 @@ from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.report import PAGE, write_report
 from rlhydra.analysis.results import read_results
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.console import say
+from rlhydra.launchers.terminal.console import say
 
 
 def report(

@@ -16,9 +16,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhydra import conf
+from rlhydra.backend.hydra_patches import invisible_cause, mend_hydras_reader
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
-from rlhydra.config.yaml_files import invisible_cause, mend_hydras_reader
 from rlhydra.errors import ConfigError
 
 CONFIG_MODULE = conf.__name__

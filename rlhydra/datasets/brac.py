@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from rlhydra.backend.startup import quiet_imports
 from rlhydra.datasets.table import DatasetError, Table, breaks, require_room
-from rlhydra.imports import quiet_imports
-from rlhydra.runs.files import plain_name
+from rlhydra.system.files import plain_name
 
 _COLUMNS = ("s1", "s2", "a1", "reward", "discount")
 _COUNTERS = ("current_size", "current_idx")

@@ -17,7 +17,7 @@ from minari.serialization import deserialize_space
 
 from rlhydra.datasets.table import DatasetError, Table, require_room
 from rlhydra.envs.spaces import Leaf, Spaces
-from rlhydra.runs.files import replacing_folder
+from rlhydra.system.files import replacing_folder
 
 _MOST_NAMED = 5
 log = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ import psutil
 
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
-from rlhydra.memory import usable_memory
+from rlhydra.system.machine import usable_memory
 
 PIECE = 1 << 16  # rows; checks go piece by piece, so that they need no second copy
 

@@ -3,19 +3,20 @@
 from contextlib import ExitStack, closing
 from typing import Any
 
+from rlhydra.agents.building import build_agent
 from rlhydra.config.schema import Config
-from rlhydra.engine.building import build_agent, build_buffer, build_strategy
+from rlhydra.engine.building import build_buffer, build_strategy
+from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.host import Host
+from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Parts
 from rlhydra.engine.offline import OfflineLearner
 from rlhydra.engine.online import OnlineLearner
-from rlhydra.engine.records import Records
-from rlhydra.engine.reverb_transport import ReverbTransport
-from rlhydra.engine.transport import DirectTransport, Transport
-from rlhydra.engine.worker import Worker
 from rlhydra.envs.spaces import Spaces
-from rlhydra.inputs import Inputs
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.workers.reverb_transport import ReverbTransport
+from rlhydra.workers.transport import DirectTransport, Transport
+from rlhydra.workers.worker import Worker
 
 
 def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -> dict[str, Any]:

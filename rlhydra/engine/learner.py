@@ -9,22 +9,22 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
+from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.buffers.base import Buffer
+from rlhydra.config.budget import crossed, share
 from rlhydra.config.schema import Config
-from rlhydra.engine.building import MAIN, acting_variables, greedy_policies
-from rlhydra.engine.crew import Crew
+from rlhydra.engine.checkpointing import Records
+from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.host import Host, Stopped
-from rlhydra.engine.messages import Evaluate, Scores
-from rlhydra.engine.records import Records
-from rlhydra.engine.schedules import crossed, share
-from rlhydra.engine.transport import Transport
+from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.updater import Updater
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import WorkerError
-from rlhydra.inputs import Inputs
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
+from rlhydra.workers.messages import Evaluate, Scores
+from rlhydra.workers.transport import Transport
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class Learner(ABC):
         self._state = parts.records.state
         self._host = parts.host
         self._workers = range(parts.config.compute.workers)
-        self._crew = Crew(parts.transport, parts.host, self._states_of)
+        self._coordinator = Coordinator(parts.transport, parts.host, self._states_of)
         self._clock = self._saved_at = time.monotonic()
 
     def run(self) -> None:
@@ -135,10 +135,10 @@ class Learner(ABC):
             w: list(share(self._config.eval.episodes, len(self._workers), w)) for w in self._workers
         }
         now = self._state.env_steps
-        self._crew.order(
+        self._coordinator.order(
             {w: Evaluate(part, now, weights, policy) for w, part in parts.items() if part}
         )
-        answers: list[Scores] = self._crew.gather()
+        answers: list[Scores] = self._coordinator.gather()
         summaries = [summary for answer in answers for summary in answer.summaries]
         steps = sum(summary["episode_length"] for summary in summaries)
         self._state.tally.add("speed/eval_steps_per_second", steps, self._tick())

@@ -2,10 +2,10 @@
 
 import logging
 
+from rlhydra.config.budget import crossed
 from rlhydra.engine.building import build_buffer
 from rlhydra.engine.host import Stopped
 from rlhydra.engine.learner import Learner, Parts
-from rlhydra.engine.schedules import crossed
 from rlhydra.engine.updater import Updater
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream

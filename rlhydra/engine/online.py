@@ -5,10 +5,10 @@ import time
 
 import numpy as np
 
+from rlhydra.config.budget import Budget
 from rlhydra.engine.learner import Learner, Parts
-from rlhydra.engine.messages import Block, Collect
-from rlhydra.engine.schedules import Budget
 from rlhydra.errors import ConfigError
+from rlhydra.workers.messages import Block, Collect
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +21,10 @@ class OnlineLearner(Learner):
 
     def _iterate(self) -> None:
         state = self._state
-        if not self._crew.busy:
+        if not self._coordinator.busy:
             self._order_collection(state.weights[0])
         started = time.monotonic()
-        blocks = self._crew.gather()
+        blocks = self._coordinator.gather()
         waited = time.monotonic() - started
         steps = self._take_in(blocks)
         # With a lag the next order's weights exist already, so workers collect while we learn.
@@ -49,7 +49,7 @@ class OnlineLearner(Learner):
             whole_episodes=self._schedule.whole_episodes,
             weights=None if self._schedule.warming_up(state.env_steps) else weights,
         )
-        self._crew.order(dict.fromkeys(self._workers, order))
+        self._coordinator.order(dict.fromkeys(self._workers, order))
 
     def _take_in(self, blocks: list[Block]) -> int:
         state = self._state

@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
+from rlhydra.backend.products import WithFastProducts
 from rlhydra.buffers.base import Batch, Buffer
-from rlhydra.engine.products import WithFastProducts
 from rlhydra.errors import ConfigError, DivergedError
 
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import gymnasium
 
+from rlhydra.backend.startup import quiet_imports
 from rlhydra.config.schema import Env
 from rlhydra.envs.py_environment import PyEnvironmentAdapter
 from rlhydra.errors import ConfigError
-from rlhydra.imports import quiet_imports
 
 
 class RefusedArgumentError(ConfigError):

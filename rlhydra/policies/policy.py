@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
-from rlhydra.policies.loading import LITE_FILE
-from rlhydra.runs.files import plain_name
+from rlhydra.policies.folders import LITE_FILE
+from rlhydra.system.files import plain_name
 
 
 class Policy:

@@ -13,9 +13,9 @@ from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.envs.spaces import Continuous, Discrete, Spaces
-from rlhydra.policies.loading import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
-from rlhydra.runs.arrays import to_bytes
-from rlhydra.runs.files import replacing_folder, write_json
+from rlhydra.policies.folders import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
+from rlhydra.system.arrays import to_bytes
+from rlhydra.system.files import replacing_folder, write_json
 
 _GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
 _VARIABLES = "variables/variables"

@@ -12,7 +12,7 @@ from tf_agents.policies import TFPolicy
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import ConfigError
-from rlhydra.policies.loading import LITE_FILE
+from rlhydra.policies.folders import LITE_FILE
 from rlhydra.policies.saving import DeployedPolicy
 
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.files import replacing_folder, write_json
+from rlhydra.system.files import replacing_folder, write_json
 
 _KEPT = 2
 _CHECKSUMS = "checksums.json"

@@ -19,9 +19,9 @@ from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.config.upgrades import upgraded
 from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.files import write_json, write_text
-from rlhydra.runs.locks import Lock
 from rlhydra.runs.provenance import provenance
+from rlhydra.system.files import write_json, write_text
+from rlhydra.system.locks import Lock
 
 FORMAT_VERSION = 1
 _RESERVED_BYTES = 1 << 16

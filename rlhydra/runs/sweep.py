@@ -7,8 +7,8 @@ from typing import Any
 
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import write_json
-from rlhydra.runs.locks import Lock
+from rlhydra.system.files import write_json
+from rlhydra.system.locks import Lock
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "sweep.json"

@@ -9,18 +9,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rlhydra.agents.building import MAIN, build_agent
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import Component
 from rlhydra.datasets.table import breaks
-from rlhydra.engine.actor import Actor
-from rlhydra.engine.building import MAIN, build_agent, build_buffer
+from rlhydra.engine.building import build_buffer
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.player import Player, Players
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.seeding import draw_key, draw_seed, stream
+from rlhydra.workers.actor import Actor
 
 
 def played_episodes(

@@ -9,8 +9,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from rlhydra.launchers.cores import SINGLE_THREADED
-
+# Thread pools of numerical libraries would fight the learner for its cores.
+SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # Waits for its input to close, which the kernel does when we die, then kills its process group.
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR2; read -r line; kill -9 0"]
 

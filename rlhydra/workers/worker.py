@@ -3,15 +3,15 @@
 import traceback
 from collections.abc import Callable
 
+from rlhydra.agents.building import build_agent
+from rlhydra.config.budget import share
 from rlhydra.config.schema import Config
-from rlhydra.engine.actor import Actor
-from rlhydra.engine.building import build_agent
-from rlhydra.engine.collector import Collector
-from rlhydra.engine.evaluator import Evaluator
-from rlhydra.engine.messages import Block, Evaluate, Failure, NeedsStates, Order, Scores
-from rlhydra.engine.schedules import share
 from rlhydra.envs.player import Players
 from rlhydra.envs.spaces import Spaces
+from rlhydra.workers.actor import Actor
+from rlhydra.workers.collector import Collector
+from rlhydra.workers.evaluator import Evaluator
+from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Scores
 
 
 class Worker:

@@ -1,11 +1,11 @@
-"""A prepared run's learner as a child process: python -m rlhydra.launchers.background RUN_DIR."""
+"""A prepared run's learner as a child process, which runs this module on the run directory."""
 
 import faulthandler
 import sys
 from pathlib import Path
 
-from rlhydra.cli.exits import short_errors
-from rlhydra.launchers.processes import Child, describe_exit
+from rlhydra.launchers.local.children import Child, describe_exit
+from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 
 _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
@@ -16,7 +16,7 @@ def start_learner(run: RunDirectory, cores: int | None = None) -> Child:
     folder = run.manifest()["working_directory"]
     arguments = [str(run.path), *([str(cores)] if cores else [])]
     cwd = folder if Path(folder).is_dir() else None
-    return Child("rlhydra.launchers.background", arguments, run.console_log, cwd)
+    return Child("rlhydra.launchers.roles.background", arguments, run.console_log, cwd)
 
 
 def crashed(run: RunDirectory) -> bool:
@@ -38,7 +38,7 @@ def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
 
 
 def main() -> None:
-    from rlhydra.launchers.learner import run_here
+    from rlhydra.launchers.roles.learner_process import run_here
 
     faulthandler.enable()
     path, *cores = sys.argv[1:]

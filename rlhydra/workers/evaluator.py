@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from rlhydra.config.schema import Config
-from rlhydra.engine.actor import Actor
-from rlhydra.engine.messages import Evaluate, Scores
 from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.player import Player, Players
 from rlhydra.envs.spaces import Spaces
 from rlhydra.seeding import evaluation_episode_seed
+from rlhydra.workers.actor import Actor
+from rlhydra.workers.messages import Evaluate, Scores
 
 
 class Evaluator:

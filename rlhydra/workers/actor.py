@@ -8,8 +8,8 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
-from rlhydra.engine.building import acting_variables, greedy_policies
-from rlhydra.engine.direct_call import DirectCall
+from rlhydra.agents.building import acting_variables, greedy_policies
+from rlhydra.backend.direct_call import DirectCall
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError

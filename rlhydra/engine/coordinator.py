@@ -7,16 +7,16 @@ from typing import Any
 import msgspec
 
 from rlhydra.engine.host import Host, Stopped
-from rlhydra.engine.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
-from rlhydra.engine.transport import Transport
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import WorkerError
+from rlhydra.workers.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
+from rlhydra.workers.transport import Transport
 
 _WAIT_SECONDS = 0.1
 _REPEAT_AFTER_SECONDS = 2.0
 
 
-class Crew:
+class Coordinator:
     """An order's answer depends on nothing but the order and the environments' states.
 
     So a lost order, a lost answer and a replaced worker all have one cure: send it again.

@@ -7,23 +7,23 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlhydra.agents.building import MAIN, build_agent
 from rlhydra.config.schema import Config
-from rlhydra.engine.actor import Actor
-from rlhydra.engine.building import MAIN, build_agent
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.player import Player
 from rlhydra.envs.spaces import Continuous, Leaf, Spaces
 from rlhydra.errors import RlhydraError
-from rlhydra.policies.loading import (
+from rlhydra.policies.folders import (
     DESCRIPTION_FILE,
     describe_policy,
-    load_policy,
     spaces_of,
     weights_of,
 )
+from rlhydra.policies.loading import load_policy
 from rlhydra.policies.standalone import WRITERS
-from rlhydra.runs.files import replacing_folder, write_json
 from rlhydra.seeding import fresh_episode_seed, stream
+from rlhydra.system.files import replacing_folder, write_json
+from rlhydra.workers.actor import Actor
 
 CHECKED_STEPS = 300
 TOLERANCE = 1e-5  # times half an action's range, if that is more than 1

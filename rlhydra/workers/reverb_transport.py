@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 import reverb
 
-from rlhydra.engine.messages import Order, Reply
+from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
 from rlhydra.envs.spaces import Spaces
-from rlhydra.reverb_server import LOOPBACK, connect, start_server
-from rlhydra.runs.arrays import from_bytes, to_bytes
-from rlhydra.runs.files import write_json
+from rlhydra.system.arrays import from_bytes, to_bytes
+from rlhydra.system.files import write_json
+from rlhydra.workers.messages import Order, Reply
 
 _POLL_SECONDS = 0.0002
 _LONGEST_POLL_SECONDS = 0.005

@@ -3,10 +3,10 @@
 import time
 from contextlib import closing
 
-from rlhydra.engine.messages import Heartbeat, NeedsStates, Reply
-from rlhydra.engine.reverb_transport import Address, LearnerLink
-from rlhydra.engine.worker import Worker
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.workers.messages import Heartbeat, NeedsStates, Reply
+from rlhydra.workers.reverb_transport import Address, LearnerLink
+from rlhydra.workers.worker import Worker
 
 _HEARTBEAT_SECONDS = 1.0
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from rlhydra.config.schema import Config
-from rlhydra.engine.actor import Actor, Decision
-from rlhydra.engine.messages import Block, Collect, NeedsStates
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.episodes import EnvState, Segment, Summary
 from rlhydra.envs.player import Player, Players
 from rlhydra.envs.spaces import Spaces
 from rlhydra.seeding import draw_key, stream, training_episode_seed
+from rlhydra.workers.actor import Actor, Decision
+from rlhydra.workers.messages import Block, Collect, NeedsStates
 
 
 class Collector:

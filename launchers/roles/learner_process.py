@@ -9,24 +9,23 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config, Local, SlurmDistributed
 from rlhydra.datasets.table import DatasetError
 from rlhydra.engine.host import Stopped
-from rlhydra.engine.runtime import start_tensorflow
+from rlhydra.engine.inputs import Inputs, read_inputs, try_inputs
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
-from rlhydra.inputs import Inputs, read_inputs, try_inputs
-from rlhydra.launchers.console import Display, say, stderr_to, summary
-from rlhydra.launchers.cores import usable_cores
-from rlhydra.launchers.pool import LocalPool
-from rlhydra.launchers.signals import StopRequest, stop_signals
+from rlhydra.launchers.local.worker_pool import LocalPool
+from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
+from rlhydra.launchers.terminal.console import Display, say, stderr_to, summary
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.disk import lack_of_room
-from rlhydra.runs.locks import PATIENCE_SECONDS
 from rlhydra.runs.metrics import Row
-from rlhydra.runs.provenance import cpu_model
+from rlhydra.system.files import lack_of_room
+from rlhydra.system.locks import PATIENCE_SECONDS
+from rlhydra.system.machine import cpu_model, usable_cores
 
 log = logging.getLogger(__name__)
 

@@ -7,10 +7,10 @@ from collections import deque
 from typing import NamedTuple
 
 from rlhydra.config.schema import InProcess, Local
-from rlhydra.launchers.background import record_end, start_learner
-from rlhydra.launchers.cores import usable_cores
-from rlhydra.launchers.processes import Child
+from rlhydra.launchers.local.children import Child
+from rlhydra.launchers.roles.background import record_end, start_learner
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.machine import usable_cores
 
 
 class _Running(NamedTuple):

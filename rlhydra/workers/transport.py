@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Sequence
 from typing import Protocol
 
-from rlhydra.engine.messages import Order, Reply
-from rlhydra.engine.worker import Worker
+from rlhydra.workers.messages import Order, Reply
+from rlhydra.workers.worker import Worker
 
 
 class Transport(Protocol):
-    """May lose or repeat messages; `Crew` makes up for both."""
+    """May lose or repeat messages; `Coordinator` makes up for both."""
 
     def send(self, worker: int, order: Order) -> None:
         """Never waits for the worker."""

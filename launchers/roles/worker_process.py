@@ -1,4 +1,4 @@
-"""A worker's process: python -m rlhydra.launchers.worker RUN_DIR INDEX."""
+"""A worker's process: python -m rlhydra.launchers.roles.worker_process RUN_DIR INDEX."""
 
 import faulthandler
 import logging
@@ -6,9 +6,9 @@ import os
 import signal
 import sys
 
-from rlhydra.engine.runtime import start_tensorflow
-from rlhydra.launchers.pool import DISMISSAL
-from rlhydra.launchers.signals import STOP_SIGNALS
+from rlhydra.backend.startup import start_tensorflow
+from rlhydra.launchers.local.worker_pool import DISMISSAL
+from rlhydra.launchers.roles.signals import STOP_SIGNALS
 from rlhydra.runs.directory import RunDirectory
 
 
@@ -17,7 +17,7 @@ def work(directory: RunDirectory, index: int) -> None:
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     start_tensorflow(threads=1)
-    from rlhydra.engine.remote_worker import serve
+    from rlhydra.workers.remote import serve
 
     serve(directory, index)
 

@@ -10,8 +10,8 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from rlhydra.launchers.console import say
 from rlhydra.launchers.status import Status
+from rlhydra.launchers.terminal.console import say
 
 # In the order in which runs deserve a place on a short screen.
 _COLOURS = {

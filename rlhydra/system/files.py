@@ -1,5 +1,6 @@
 """Writes that leave either the old content or the new, whenever the process dies."""
 
+import errno
 import json
 import os
 import shutil
@@ -7,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 def write_text(path: Path, text: str) -> None:
@@ -61,6 +64,15 @@ def is_taken(path: Path) -> bool:
 def current_folder(path: Path) -> Path:
     """`path`, or its last content if `replacing_folder` died between its two renames."""
     return _set_aside(path) if not path.exists() and _set_aside(path).exists() else path
+
+
+def lack_of_room(error: BaseException | None) -> str | None:
+    """The system's words for a full disk. TensorFlow and Reverb pass on no number."""
+    while error is not None:
+        if words := next((words for words in _NO_ROOM if words in str(error)), None):
+            return words
+        error = error.__cause__ or error.__context__
+    return None
 
 
 def _set_aside(path: Path) -> Path:

@@ -9,21 +9,21 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
+from rlhydra.agents.building import acting_variables
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.engine.board import Board
-from rlhydra.engine.building import acting_variables
 from rlhydra.engine.state import LearnerState
 from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import DivergedError
 from rlhydra.policies.saving import PolicyWriter
-from rlhydra.runs.arrays import from_bytes, to_bytes
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.files import plain_name
 from rlhydra.runs.metrics import MetricsFile, Row, read_rows
+from rlhydra.system.arrays import from_bytes, to_bytes
+from rlhydra.system.files import plain_name
 
 _STATE_FILE = "learner.msgpack"
 _AGENT_PREFIX = "agent"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import psutil
 
-from rlhydra.launchers.processes import Child, describe_exit, end_children
+from rlhydra.launchers.local.children import Child, describe_exit, end_children
 from rlhydra.launchers.supervision import Condition
 from rlhydra.runs.directory import RunDirectory
 
@@ -35,7 +35,7 @@ class LocalPool:
 
 def start_worker(directory: RunDirectory, index: int) -> Child:
     arguments = [str(directory.path), str(index)]
-    return Child("rlhydra.launchers.worker", arguments, directory.worker_log(index))
+    return Child("rlhydra.launchers.roles.worker_process", arguments, directory.worker_log(index))
 
 
 def dismiss(workers: Iterable[Child]) -> None:

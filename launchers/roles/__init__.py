@@ -1,0 +1,1 @@
+"""What a learner's or a worker's process runs."""

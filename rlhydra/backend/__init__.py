@@ -1,0 +1,1 @@
+"""Every setting of, and patch to, TensorFlow, Reverb and Hydra."""

@@ -1,0 +1,1 @@
+"""Files, locks, arrays as bytes, and what the machine offers."""

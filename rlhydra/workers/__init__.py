@@ -1,0 +1,1 @@
+"""What acts in environments, and the orders and answers that reach it."""
