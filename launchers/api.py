@@ -54,11 +54,11 @@ def run(overrides: Sequence[str] = ()) -> Run:
     if exit_code == 128 + signal.SIGINT:
         raise KeyboardInterrupt
     manifest = directory.manifest()
-    if manifest["status"] != "finished":
-        cause = manifest["error"] or "Call again with this run_dir to go on."
-        raise RlhydraError(f"{directory.path} is {manifest['status']}. {cause}")
+    if not manifest.finished:
+        cause = manifest.error or "Call again with this run_dir to go on."
+        raise RlhydraError(f"{directory.path} is {manifest.status}. {cause}")
     facts = ("status", "env_steps", "updates", "eval_return", "weights_sha256")
-    return Run(directory.path, *(manifest[fact] for fact in facts))
+    return Run(directory.path, *(getattr(manifest, fact) for fact in facts))
 
 
 def _belongs_here(config: Config) -> bool:

@@ -48,7 +48,7 @@ def cancel(path: Path, timeout: float) -> None:
 
 def ask_to_stop(runs: Sequence[RunDirectory], reason: str) -> None:
     """Takes waiting runs out of their queue, and tells running ones to save and exit."""
-    runs = [run for run in runs if run.manifest()["status"] != "finished"]
+    runs = [run for run in runs if not run.manifest().finished]
     for run in runs:
         run.mark_cancelled(reason)  # seen by jobs and local queues, however late they start
     jobs = [job for run in runs if (job := run.job())]

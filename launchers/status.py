@@ -48,7 +48,8 @@ def _status(run: RunDirectory, job: QueuedJob | None) -> Status:
     launching = launch_lock(scope_of(run.path)).is_held()
     alive = run.lock.is_held() or job is not None
     manifest = run.manifest()
-    state, note = manifest["status"], run.cancellation()
+    state: str = manifest.status
+    note = run.cancellation()
     if job and not note and (state == "interrupted" or (state == "running" and not job.running)):
         state = "pending"  # requeued
     if state == "pending" and job and not job.running:
@@ -60,13 +61,13 @@ def _status(run: RunDirectory, job: QueuedJob | None) -> Status:
         path=str(run.path),
         status=state,
         alive=alive,
-        env_steps=manifest["env_steps"],
-        progress=manifest["progress"],
-        budget=manifest["budget"],
-        updates=manifest["updates"],
-        eval_return=manifest["eval_return"],
-        train_return=manifest.get("train_return"),
+        env_steps=manifest.env_steps,
+        progress=manifest.progress,
+        budget=manifest.budget,
+        updates=manifest.updates,
+        eval_return=manifest.eval_return,
+        train_return=manifest.train_return,
         job_id=None,
-        error=manifest["error"],
+        error=manifest.error,
         note=None if state == "finished" else note,
     )

@@ -154,7 +154,7 @@ def besiege(agent, faults, units):
         try:
             while left and siege.strike(left[0]):
                 print(agent, *left.popleft()[:3], flush=True)
-                if siege.run.exists() and siege.run.manifest()["status"] == "finished":
+                if siege.run.exists() and siege.run.manifest().status == "finished":
                     break
             siege.finish()
         finally:

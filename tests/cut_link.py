@@ -47,7 +47,9 @@ with second_host() as there, run.lock.held():
         host = SimpleNamespace(
             public_address=HERE, stop_requested=False, supervise=lambda heard: None, show=show
         )
-        run.update(status="finished", **train(config, run, read_inputs(config), host))
+        outcome = train(config, run, read_inputs(config), host)
+        with run.changing() as manifest:
+            manifest.finish(outcome)
         assert Path(f"/proc/{worker.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
     finally:
         worker.kill()

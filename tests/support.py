@@ -202,12 +202,12 @@ def rows(run):
 def result(run):
     """Everything about a finished run that must not depend on timing."""
     manifest = run.manifest()
-    assert manifest["status"] == "finished", manifest
+    assert manifest.status == "finished", manifest
     timeless = [
         {key: value for key, value in row.items() if not key.startswith(("seconds", "speed/"))}
         for row in rows(run)
     ]
-    return manifest["weights_sha256"], timeless
+    return manifest.weights_sha256, timeless
 
 
 def make_worker(*overrides):

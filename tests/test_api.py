@@ -32,10 +32,10 @@ def test_several_runs_in_one_process_and_inside_a_hydra_app():
         theirs = GlobalHydra.instance().hydra
         first, second = (rlhydra.run(tiny(f"run_dir=runs/{n}", f"seed={n}")) for n in (0, 1))
         assert GlobalHydra.instance().hydra is theirs
-    assert first.weights_sha256 == expected["weights_sha256"] != second.weights_sha256
+    assert first.weights_sha256 == expected.weights_sha256 != second.weights_sha256
     assert rlhydra.run(tiny("run_dir=runs/0")) == first
     frame = rlhydra.load_results("runs", final=True)
-    assert frame["eval/return"].tolist() == [expected["eval_return"], second.eval_return]
+    assert frame["eval/return"].tolist() == [expected.eval_return, second.eval_return]
     assert len(rlhydra.load_results(first)) == len(rows(unbroken()))
 
 
@@ -73,7 +73,7 @@ def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     killed = exit_code(*overrides, "checkpoint.every_seconds=0", FAULT="170:self-SIGKILL")
     assert killed == -signal.SIGKILL
     run = RunDirectory("run")
-    identity = run.manifest()["wandb_id"]
+    identity = run.manifest().wandb_id
     assert exit_code(*overrides) == 0
     [log_file] = run.path.glob("wandb/offline-run-*/*.wandb")
     store = DataStore()

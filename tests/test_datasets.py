@@ -62,7 +62,7 @@ def test_the_same_transitions_in_all_four_formats_give_the_same_weights():
     paths = [write_npz(arrays), write_hdf5(arrays), write_brac(arrays), write_minari(episodes())]
     settings = [*fitted("brac"), "agent.divergence=wasserstein", "train.updates=20"]
     runs = [train(*settings, f"dataset.path={p}", f"run_dir=run{i}") for i, p in enumerate(paths)]
-    assert len({run.manifest()["weights_sha256"] for run in runs}) == 1
+    assert len({run.manifest().weights_sha256 for run in runs}) == 1
     last = rows(runs[-1])[-1]  # Minari's has references of its own
     assert last["eval/normalized_return"] == pytest.approx((last["eval/return"] + 200) / 4)
     assert last["eval/main/return"] == last["eval/return"] != last["eval/max_q/return"]

@@ -34,7 +34,7 @@ LEVELS = "env.curriculum.level={values:[1,2,3],at:[0,200,400]}"
 @pytest.mark.parametrize("name", ["sac", "ppo"])
 def test_a_nested_observation_of_every_kind_trains_and_deploys(name):
     run = train(*fitted(name), "env.id=toy_envs:Nested-v0", "train.env_steps=200")
-    assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_images_stay_bytes_in_the_buffer():
@@ -150,7 +150,7 @@ def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_me
         *tiny(*settings, "train.warmup_steps=1e7", "train.env_steps=2e7")
     ) as process:
         run = RunDirectory("run")
-        wait_until(lambda: run.exists() and run.manifest()["env_steps"] >= 1000)
+        wait_until(lambda: run.exists() and run.manifest().env_steps >= 1000)
         [worker] = (
             p for p in psutil.Process(process.pid).children() if "worker" in " ".join(p.cmdline())
         )
@@ -158,6 +158,6 @@ def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_me
         sizes = []
         wait_until(lambda: sizes.append(worker.memory_info().rss) or len(sizes) == 20)
         process.send_signal(signal.SIGCONT)
-        steps = run.manifest()["env_steps"]
-        wait_until(lambda: run.manifest()["env_steps"] > steps + 100)
+        steps = run.manifest().env_steps
+        wait_until(lambda: run.manifest().env_steps > steps + 100)
     assert max(sizes[5:]) - sizes[5] < 5e6  # one block is 1.1 MB

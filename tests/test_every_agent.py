@@ -38,11 +38,11 @@ def test_killed_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one
     fault = "2:self-SIGKILL@evaluation" if variant in OFFLINE else "170:self-SIGKILL"
     arguments = tiny(*settings, MARKED, "checkpoint.every_seconds=0")
     assert exit_code(*arguments, FAULT=fault) == -signal.SIGKILL
-    assert RunDirectory("run").manifest()["updates"] > 0
+    assert RunDirectory("run").manifest().updates > 0
     run = train(*settings, MARKED)
     assert "Resuming at step" in run.learner_log.read_text()
     assert result(run) == result(unbroken(*settings))
-    assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 @pytest.mark.thorough
@@ -52,7 +52,7 @@ def test_a_recurrent_on_policy_run_outlasts_its_worker_process(monkeypatch):
     monkeypatch.setenv("FAULT", "170:self-SIGKILL-once")
     run = train(*settings, MARKED, "compute=local")
     assert result(run) == expected
-    assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["sac", thorough("td3"), thorough("dqn")])

@@ -74,7 +74,7 @@ def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone(l
 def test_an_export_of_nested_observations_earns_the_runs_return(kind):
     run = unbroken("env.id=toy_envs:Nested-v0", "train.env_steps=200")
     assert cli("export", run.path, "--out=é %s", "--format", kind) == 0
-    assert replayed_return(run, "é %s") == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+    assert replayed_return(run, "é %s") == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_an_export_that_acts_differently_is_discarded(monkeypatch, capsys):

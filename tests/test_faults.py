@@ -36,7 +36,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, ca
     assert done.stdout.endswith("Exit 1\n"), done.stdout + done.stderr
     assert done.stderr.startswith("Error: The disk is full (No space left on device)")
     manifest = RunDirectory("run").manifest()
-    assert manifest["status"] == "failed" and "The disk is full" in manifest["error"]
+    assert manifest.status == "failed" and "The disk is full" in manifest.error
     assert result(train()) == result(unbroken())
     said = "Resuming at step 320" if saving == "0" else "has no checkpoint; starting again"
     assert said in capsys.readouterr().out

@@ -49,7 +49,7 @@ def test_a_stop_while_the_behaviour_model_trains_changes_nothing_and_workers_eva
             "_pretrain",
             lambda *a: (pretrain(*a), signal.raise_signal(signal.SIGTERM)),
         )
-        assert train(*settings, exit_code=128 + signal.SIGTERM).manifest()["updates"] == 0
+        assert train(*settings, exit_code=128 + signal.SIGTERM).manifest().updates == 0
     assert result(train(*settings, "compute=local")) == expected
 
 
@@ -80,7 +80,7 @@ def test_a_larger_budget_goes_on_but_not_on_a_changed_dataset():
     write_npz(arrays | {"rewards": arrays["rewards"] + 1})
     with pytest.raises(ConfigError, match=r"data\.npz: has changed since"):
         train(*settings)
-    assert run.manifest()["status"] == "finished"
+    assert run.manifest().status == "finished"
     write_npz(arrays)
     assert result(train(*settings)) == result(unbroken(*fitted("bc")))
 
@@ -124,8 +124,8 @@ def test_recipes_floor_their_counts_and_the_last_takes_the_rest():
 def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_snapshot(monkeypatch):
     settings = ["train.target_return=-1e6", "checkpoint.policy_snapshots=true", "eval.every=200"]
     run = train(*settings)
-    assert (run.manifest()["env_steps"], run.manifest()["reached_target"]) == (400, True)
-    assert train(*settings).manifest()["env_steps"] == 400
+    assert (run.manifest().env_steps, run.manifest().reached_target) == (400, True)
+    assert train(*settings).manifest().env_steps == 400
     options = [
         "--policy",
         "200",
@@ -155,7 +155,7 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
             episode.rewards[-1] >= -4,
         )
     assert (
-        train(*fitted("bc"), "dataset.path=sets/mix-v0", "run_dir=offline").manifest()["updates"]
+        train(*fitted("bc"), "dataset.path=sets/mix-v0", "run_dir=offline").manifest().updates
         == 600
     )
     with pytest.raises(RunDirectoryError, match="no policy 300; it has 200, 400, best, latest"):

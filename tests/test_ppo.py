@@ -163,7 +163,7 @@ def test_statistics_of_observations_near_1000_survive_a_stop(monkeypatch):
     assert [count, mean, variance] == statistics(expected)
     assert count == 600 and np.allclose(mean, 1000, atol=2) and 0.1 < min(variance) < 5
     assert result(run) == result(expected)
-    assert replayed_return(run) == pytest.approx(run.manifest()["eval_return"], rel=1e-5)
+    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_the_learning_rate_falls_linearly():

@@ -90,7 +90,7 @@ def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
         "buffer.n_step=3",
         "train.updates_per_step=4",
     )
-    assert run.manifest()["updates"] == 2000
+    assert run.manifest().updates == 2000
 
 
 def test_on_a_terminal_there_is_a_bar_a_second_writer_is_refused_and_ctrl_c_saves():

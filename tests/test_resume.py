@@ -19,7 +19,7 @@ def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
     with monkeypatch.context() as patch:
         patch.setenv("FAULT", fault.format(f"self-{name}"))
         run = train(MARKED, *overrides, exit_code=128 + signal.Signals[name])
-    assert run.manifest()["status"] == "interrupted"
+    assert run.manifest().status == "interrupted"
     return run
 
 
@@ -34,7 +34,7 @@ def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
 def test_a_stop_signal_saves_at_that_step_and_changes_nothing(
     name, fault, step, monkeypatch, capsys
 ):
-    assert interrupt(monkeypatch, fault, name=name).manifest()["env_steps"] == step
+    assert interrupt(monkeypatch, fault, name=name).manifest().env_steps == step
     run = train(MARKED)
     assert f"Resuming at step {step}\n" in capsys.readouterr().out
     assert result(run) == result(unbroken())
@@ -102,7 +102,7 @@ def test_a_run_with_only_damaged_checkpoints_does_not_start_again(copy):
 
 
 def test_a_later_format_is_refused(copy):
-    copy.manifest_file.write_text(json.dumps(copy.manifest() | {"format_version": 99}))
+    copy.manifest_file.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(RunDirectoryError, match="has format 99"):
         train()
 
@@ -113,7 +113,7 @@ def test_an_episode_that_cannot_be_replayed_starts_anew_and_is_logged_once(setti
     interrupt(monkeypatch, "105:{}", setting)
     run = train(MARKED, setting)
     assert run.learner_log.read_text().count("could not be replayed") == 1
-    assert run.manifest()["env_steps"] == 600
+    assert run.manifest().env_steps == 600
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_a_faulty_environment_fails_the_run_and_loses_nothing(fault, message, mo
         patch.setenv("FAULT", f"205:{fault}")
         train(MARKED)
     manifest = RunDirectory("run").manifest()
-    assert (manifest["status"], manifest["error"]) == ("failed", str(raised.value))
+    assert (manifest.status, manifest.error) == ("failed", str(raised.value))
     assert (RunDirectory("run").checkpoints / "000001").exists()
 
 

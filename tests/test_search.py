@@ -40,7 +40,7 @@ def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment(co
     best = max((t for t in trials if t["score"] is not None), key=lambda t: t["score"])
     final = RunDirectory(f"sweep/trial={best['trial']},seed=1")
     assert outcome()["winner"] == best["trial"]
-    assert best["final_scores"] == [final.manifest()["eval_return"]]
+    assert best["final_scores"] == [final.manifest().eval_return]
 
     again = yaml.safe_load(succeeds("--config-dir", "sweep", "experiment=best", "--cfg", "job"))
     stored = yaml.safe_load(final.config_file.read_text())
@@ -71,7 +71,7 @@ def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
     succeeds("resume", "sweep", module="rlhydra")
 
     first, *later = trials = outcome()["trials"]
-    returns = [RunDirectory(f"sweep/trial=0,seed={s}").manifest()["eval_return"] for s in (0, 1)]
+    returns = [RunDirectory(f"sweep/trial=0,seed={s}").manifest().eval_return for s in (0, 1)]
     assert first["score"] == sum(returns) / 2
     assert len({trial["params"]["env.kwargs.bonus"] for trial in trials}) == 3
     assert "pruned" in [trial["state"] for trial in later]

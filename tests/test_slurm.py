@@ -95,7 +95,7 @@ with_accounting = pytest.mark.parametrize("cluster", [1], indirect=True, ids=["a
 
 
 def reaches(run, steps):
-    return wait_until(lambda: run.exists() and run.manifest()["env_steps"] >= steps)
+    return wait_until(lambda: run.exists() and run.manifest().env_steps >= steps)
 
 
 @with_accounting
@@ -191,8 +191,8 @@ def test_a_crash_is_retried_an_exception_is_not_and_both_end_as_failed(cluster):
     setup = f"compute.setup=['export FAULT=5:{fault}']"
     assert command(*arguments, setup, prefix=cluster.prefix).returncode == 1
     raised, crashed = runs = runs_in(Path("sweep"))
-    assert "ZeroDivisionError" in raised.manifest()["error"]
-    assert "killed by SIGKILL" in crashed.manifest()["error"]
+    assert "ZeroDivisionError" in raised.manifest().error
+    assert "killed by SIGKILL" in crashed.manifest().error
     assert [run.console_log.read_text().count("Training sac") for run in runs] == [1, 2]
     assert [cluster.accounted(run.job().id) for run in runs] == ["FAILED", "FAILED"]
 

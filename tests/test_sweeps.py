@@ -64,7 +64,7 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
         os.sched_setaffinity(0, allowed)
         manifests = [RunDirectory(f"sweep/env=gym,seed={seed}") for seed in range(cores)]
         wait_until(
-            lambda: all(run.exists() and run.manifest()["env_steps"] == 400 for run in manifests)
+            lambda: all(run.exists() and run.manifest().env_steps == 400 for run in manifests)
         )
         assert states("sweep") == ["running"] * cores + ["pending"] * (3 - cores)
         learners = [psutil.Process(run.lock.holder()[1]) for run in manifests]
@@ -89,7 +89,7 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
 
 def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
     exit_code(*tiny(), FAULT="205:self-SIGKILL")
-    assert RunDirectory("run").manifest()["status"] == "running"
+    assert RunDirectory("run").manifest().status == "running"
     assert re.search(r"run +dead +400/600 +-\d", succeeds("status", "run", module="rlhydra"))
 
     assert exit_code(*tiny_sweep(), FAULT="5:self-SIGSEGV") == 1

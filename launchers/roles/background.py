@@ -13,28 +13,23 @@ _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is 
 
 def start_learner(run: RunDirectory, cores: int | None = None) -> Child:
     # Where the run was first started, for the user's modules and relative paths.
-    folder = run.manifest()["working_directory"]
+    folder = run.manifest().working_directory
     arguments = [str(run.path), *([str(cores)] if cores else [])]
     cwd = folder if Path(folder).is_dir() else None
     return Child("rlhydra.launchers.roles.background", arguments, run.console_log, cwd)
 
 
-def crashed(run: RunDirectory) -> bool:
-    """Whether a learner that has exited did so without recording how."""
-    return run.manifest()["status"] in ("pending", "running")
-
-
 def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
     """Says on a crashed learner's behalf what became of it."""
-    if run.lock.is_held() or not crashed(run):
+    if run.lock.is_held() or not run.manifest().under_way:
         return
-    with run.lock.held():
+    with run.lock.held(), run.changing() as manifest:
         if stopping:  # the signal came before the learner had its handlers
-            run.update(status="interrupted")
+            manifest.interrupt()
         else:
             last_words = run.console_log.read_text(errors="replace")[-4000:]
             error = f"{last_words}\nThe learner {describe_exit(exit_code)}; see {run.logs}"
-            run.update(status="failed", error=error.strip())
+            manifest.fail(error.strip())
 
 
 def main() -> None:

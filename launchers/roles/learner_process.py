@@ -1,13 +1,11 @@
 """Runs a learner in this process, from taking its directory to recording how it ended."""
 
 import logging
-import socket
 import tempfile
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config, Local, SlurmDistributed
@@ -22,10 +20,11 @@ from rlhydra.launchers.supervision import Pool, Supervisor
 from rlhydra.launchers.terminal.console import Display, say, stderr_to, summary
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Outcome
 from rlhydra.runs.metrics import Row
 from rlhydra.system.files import lack_of_room
 from rlhydra.system.locks import PATIENCE_SECONDS
-from rlhydra.system.machine import cpu_model, usable_cores
+from rlhydra.system.machine import usable_cores
 
 log = logging.getLogger(__name__)
 
@@ -65,20 +64,22 @@ def run_here(
     with stop_signals() as stop, _naming_a_full_disk(directory), directory.lock.held(lock_patience):
         dataset_hash = _unchanged_dataset(directory, inputs)
         directory.prepare(config)
-        directory.update(
-            status="running", host=socket.gethostname(), cpu=cpu_model(), **dataset_hash
-        )
+        with directory.changing() as manifest:
+            manifest.start(dataset_hash)
         say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
         try:
             with _naming_a_full_disk(directory), directory.reserving_room():
                 outcome = _train(config, directory, inputs, stop, cores)
-            directory.update(status="finished", **outcome)
+            with directory.changing() as manifest:
+                manifest.finish(outcome)
         except Stopped:
-            directory.update(status="interrupted")
+            with directory.changing() as manifest:
+                manifest.interrupt()
             return stop.exit_code
         except Exception as error:
             known = isinstance(error, RlhydraError)
-            directory.update(status="failed", error=str(error) if known else traceback.format_exc())
+            with directory.changing() as manifest:
+                manifest.fail(str(error) if known else traceback.format_exc())
             raise
         finally:
             say(summary(directory))
@@ -100,23 +101,23 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
         ) from None
 
 
-def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> dict[str, str]:
-    """What the manifest should remember of the dataset. Raises if it remembers another."""
+def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:
+    """The dataset's hash. Raises if the manifest remembers another."""
     if inputs is None or inputs.dataset is None:
-        return {}
-    table, key = inputs.dataset.table, "dataset_sha256"
+        return None
+    table = inputs.dataset.table
     digest = table.sha256()
-    if directory.exists() and directory.manifest().get(key, digest) != digest:
+    if directory.exists() and directory.manifest().dataset_sha256 not in (None, digest):
         raise DatasetError(
             table.path,
             f"has changed since {directory.path} began; restore it, or choose a new run_dir",
         )
-    return {key: digest}
+    return digest
 
 
 def _train(
     config: Config, directory: RunDirectory, inputs: Inputs | None, stop: StopRequest, cores: int
-) -> dict[str, Any]:
+) -> Outcome:
     host = _Host(stop, Display(config))
     with stderr_to(directory.learner_log), host.display.showing(), ExitStack() as stack:
         try:

@@ -16,7 +16,7 @@ import msgspec
 from rlhydra.config.schema import Slurm, SlurmDistributed
 from rlhydra.launchers.local.children import describe_exit
 from rlhydra.launchers.local.worker_pool import dismiss, start_worker
-from rlhydra.launchers.roles.background import crashed, record_end, start_learner
+from rlhydra.launchers.roles.background import record_end, start_learner
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.queue import own_job, queued_jobs, slurm
 from rlhydra.runs.directory import RunDirectory
@@ -27,29 +27,29 @@ _MOST_IDLE_REQUEUES = 10
 
 def tend_learner(run: RunDirectory, stop: StopRequest) -> int:
     settings = run.config().compute
-    trained_before = run.manifest().get("seconds", 0)
+    trained_before = run.manifest().seconds
     exit_code = 0
     for _ in range(1 + (settings.retries if isinstance(settings, Slurm) else 0)):
         if stop.received or run.cancellation():
             break
         exit_code = _run_learner(run, stop)
         print(f"The learner of {run.path} {describe_exit(exit_code)}")
-        if not crashed(run):
+        if not run.manifest().under_way:
             break
     record_end(run, exit_code, stopping=bool(stop.received or run.cancellation()))
     manifest = run.manifest()
-    if manifest["status"] == "interrupted" and not run.cancellation():
+    if manifest.status == "interrupted" and not run.cancellation():
         job = run.job() or own_job()
-        idle = job.idle_requeues + 1 if manifest.get("seconds", 0) <= trained_before else 0
+        idle = job.idle_requeues + 1 if manifest.seconds <= trained_before else 0
         run.record_job(msgspec.structs.replace(job, idle_requeues=idle))
         if idle < _MOST_IDLE_REQUEUES:
             return _requeue(stop)
         error = f"{idle} jobs in a row ended without progress; raise compute.time_minutes"
-        with run.lock.held():
-            run.update(status="failed", error=error)
+        with run.lock.held(), run.changing() as manifest:
+            manifest.fail(error)
         return 1
-    if manifest["status"] == "failed":
-        print(manifest["error"])
+    if manifest.status == "failed":
+        print(manifest.error)
         return 1
     return 0
 

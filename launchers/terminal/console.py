@@ -90,13 +90,13 @@ def duration(seconds: float) -> str:
 def summary(directory: RunDirectory) -> str:
     run = directory.manifest()
     lines = [
-        f"{run['status'].capitalize()} at {run['env_steps']:,} steps and {run['updates']:,} "
-        f"updates, after {duration(run.get('seconds', 0))}"
+        f"{run.status.capitalize()} at {run.env_steps:,} steps and {run.updates:,} "
+        f"updates, after {duration(run.seconds)}"
     ]
-    if run["eval_return"] is not None:
-        lines.append(f"Evaluation return: {run['eval_return']:,.1f}")
+    if run.eval_return is not None:
+        lines.append(f"Evaluation return: {run.eval_return:,.1f}")
     lines.append(f"Run directory: {directory.path}")
-    if run["status"] == "interrupted":
+    if run.status == "interrupted":
         lines.append(f"To go on: rlhydra resume {shlex.quote(str(directory.path))}")
     return "\n".join(lines)
 

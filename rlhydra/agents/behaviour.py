@@ -13,7 +13,7 @@ from rlhydra.system.files import plain_name
 
 def load_behaviour(actor: NarrowActor, hidden: Sequence[int], path: str) -> None:
     key, run = f"agent.behaviour_run={path}", RunDirectory(path)
-    finished = run.exists() and run.manifest()["status"] == "finished"
+    finished = run.exists() and run.manifest().finished
     if not finished or (agent := run.config().agent).name != "bc":
         raise ConfigError(f"{key}: not a finished run of agent=bc")
     if agent.arguments["hidden"] != list(hidden):

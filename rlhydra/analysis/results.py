@@ -72,23 +72,22 @@ def _read(run: RunDirectory) -> Result:
         return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
     try:
         manifest, settings = run.manifest(), _settings(run.stored_values())
-        result = Result(run.path, manifest["status"], "", settings, read_rows(run.metrics_file))
-        progress = f"{manifest['progress']:,} of {manifest['budget']:,} {result.unit}"
+        result = Result(run.path, manifest.status, "", settings, read_rows(run.metrics_file))
+        progress = f"{manifest.progress:,} of {manifest.budget:,} {result.unit}"
     except RunDirectoryError as error:
         return Result(run.path, "unreadable", str(error))
     except KeyError as error:
-        return Result(run.path, "unreadable", f"its config.yaml or run.json lacks {error}")
+        return Result(run.path, "unreadable", f"its config.yaml lacks {error}")
     if not result.counts:
-        cause = (manifest["error"] or run.cancellation() or "").strip().rpartition("\n")[2]
+        cause = (manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")
-    elif manifest["eval_return"] is None:
+    elif manifest.eval_return is None:
         result.status, result.detail = "unscored", "it finished without an evaluation"
-    elif not result.evaluations or result.evaluations[-1][result.unit] != manifest["progress"]:
+    elif not result.evaluations or result.evaluations[-1][result.unit] != manifest.progress:
         result.status, result.detail = "unreadable", "metrics.jsonl lacks the final evaluation"
     else:
         result.score = result.evaluations[-1]["eval/return"]
-        stored = manifest.get("reference_returns")
-        result.references = tuple(stored) if stored else d4rl_references(result.env)
+        result.references = manifest.reference_returns or d4rl_references(result.env)
     return result
 
 

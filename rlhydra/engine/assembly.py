@@ -1,7 +1,6 @@
 """Puts a learner together, for any agent and placement, and runs it."""
 
 from contextlib import ExitStack, closing
-from typing import Any
 
 from rlhydra.agents.building import build_agent
 from rlhydra.config.schema import Config
@@ -14,13 +13,14 @@ from rlhydra.engine.offline import OfflineLearner
 from rlhydra.engine.online import OnlineLearner
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Outcome
 from rlhydra.workers.reverb_transport import ReverbTransport
 from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
 
 
-def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -> dict[str, Any]:
-    """Trains from the newest checkpoint to the end; returns what the manifest should say of it."""
+def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -> Outcome:
+    """Trains from the newest checkpoint to the end."""
     spaces = inputs.spaces
     data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
     with ExitStack() as stack:
@@ -35,11 +35,7 @@ def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -
         learner = OfflineLearner(parts) if config.offline else OnlineLearner(parts)
         records.restore_agent()  # only now that tracing has made the optimisers' variables
         learner.run()
-        return {
-            "weights_sha256": records.weights_sha256(),
-            "reached_target": learner.reached_target(),
-            "reference_returns": inputs.reference_returns,
-        }
+        return Outcome(records.weights_sha256(), learner.reached_target(), inputs.reference_returns)
 
 
 def _transport(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> Transport:

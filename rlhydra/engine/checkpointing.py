@@ -69,8 +69,7 @@ class Records:
         self._metrics.write(row)
         for mirror in self._mirrors:
             mirror.write(row)
-        latest = {"train_return": row["train/return"]} if "train/return" in row else {}
-        self._directory.update(**self._progress(), **latest)
+        self._publish_progress(row.get("train/return"))
 
     def save_policy(self, name: str) -> None:
         state = self.state
@@ -104,7 +103,7 @@ class Records:
         keys = ("workers", "strategy", "replicas")
         placement = " ".join(f"compute.{key}={getattr(config.compute, key)}" for key in keys)
         if folder is None:
-            if steps := self._directory.manifest()["progress"]:
+            if steps := self._directory.manifest().progress:
                 log.warning("The run reached step %d but has no checkpoint; starting again", steps)
             weights = [variable.numpy() for variable in acting_variables(self._agent)]
             envs = [EnvState() for _ in range(config.train.num_envs)]
@@ -127,5 +126,9 @@ class Records:
         names = ("progress", "env_steps", "updates", "seconds", "eval_return")
         return {name: getattr(self.state, name) for name in names}
 
-    def _publish_progress(self) -> None:
-        self._directory.update(**self._progress())
+    def _publish_progress(self, train_return: float | None = None) -> None:
+        with self._directory.changing() as manifest:
+            for name, value in self._progress().items():
+                setattr(manifest, name, value)
+            if train_return is not None:
+                manifest.train_return = train_return

@@ -20,8 +20,8 @@ class WandbMirror:
         import wandb
 
         settings, self._unit = config.logging.wandb, config.unit
-        identity = directory.manifest().get("wandb_id") or secrets.token_hex(8)
-        directory.update(wandb_id=identity)
+        with directory.changing() as manifest:
+            manifest.wandb_id = identity = manifest.wandb_id or secrets.token_hex(8)
         if offline := settings.mode == "offline":
             # An offline run cannot be resumed, so it is written afresh under the same id.
             for earlier in directory.path.glob(f"wandb/offline-run-*-{identity}"):

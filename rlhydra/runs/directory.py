@@ -1,7 +1,6 @@
 """A run directory: its layout, its config, its manifest and its one writer."""
 
 import itertools
-import json
 import os
 import re
 import sys
@@ -19,11 +18,11 @@ from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.config.upgrades import upgraded
 from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.manifest import Manifest
 from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import write_json, write_text
 from rlhydra.system.locks import Lock
 
-FORMAT_VERSION = 1
 _RESERVED_BYTES = 1 << 16
 _YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
@@ -83,26 +82,18 @@ class RunDirectory:
             raise RunDirectoryError(f"{self.config_file} holds no config")
         return upgraded(values) | {"run_dir": str(self.path)}
 
-    def manifest(self) -> dict[str, Any]:
-        try:
-            manifest = json.loads(self.manifest_file.read_bytes())
-            version = manifest["format_version"]
-        except (OSError, ValueError, LookupError, TypeError) as error:
-            raise RunDirectoryError(f"Cannot read {self.manifest_file}: {error}") from None
-        if version > FORMAT_VERSION:
-            raise RunDirectoryError(
-                f"{self.path} has format {version}, and this rlhydra reads up to "
-                f"{FORMAT_VERSION}. Upgrade rlhydra."
-            )
-        return dict(manifest)
+    def manifest(self) -> Manifest:
+        return Manifest.read(self.manifest_file)
 
     def reach_users_modules(self) -> None:
         """Lets this process import what the run could from the folder that it was started in."""
-        sys.path.append(self.manifest()["working_directory"])
+        sys.path.append(self.manifest().working_directory)
 
-    def update(self, **fields: Any) -> None:
-        """Changes the manifest. The caller holds the lock."""
-        write_json(self.manifest_file, self.manifest() | fields)
+    @contextmanager
+    def changing(self) -> Iterator[Manifest]:
+        """Yields the manifest, and writes it afterwards. The caller holds the lock."""
+        yield (manifest := self.manifest())
+        manifest.write(self.manifest_file)
 
     @contextmanager
     def reserving_room(self) -> Iterator[None]:
@@ -129,12 +120,7 @@ class RunDirectory:
 
     def is_finished(self, config: Config) -> bool:
         """Whether the run has ended at the budget of `config`, or at its target return."""
-        if not self.exists():
-            return False
-        manifest = self.manifest()
-        return manifest["status"] == "finished" and (
-            manifest["progress"] >= config.budget or manifest["reached_target"]
-        )
+        return self.exists() and self.manifest().covers(config.budget)
 
     def prepare(self, config: Config) -> None:
         """Makes this a pending run of `config`. The caller holds the lock."""
@@ -143,16 +129,16 @@ class RunDirectory:
         for leftover in self.path.glob(".run.json.*.partial"):  # of a kill
             leftover.unlink()
         text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
-        budget = config.budget
         if self.exists():
-            self.update(status="pending", budget=budget, error=None, weights_sha256=None)
+            with self.changing() as manifest:
+                manifest.reopen(config.budget)
             write_text(self.config_file, text)
-            return
-        write_text(self.config_file, text)
-        manifest = {"format_version": FORMAT_VERSION, "status": "pending"}
-        manifest |= {"budget": budget, "progress": 0, "env_steps": 0, "updates": 0}
-        manifest |= dict.fromkeys(["eval_return", "weights_sha256", "error"])
-        write_json(self.manifest_file, manifest | provenance(Path.cwd()))
+        else:
+            write_text(self.config_file, text)
+            new = Manifest(
+                status="pending", budget=config.budget, progress=0, **provenance(Path.cwd())
+            )
+            new.write(self.manifest_file)
 
     def job(self) -> Job | None:
         """The SLURM job that it was last given to."""
