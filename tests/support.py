@@ -236,7 +236,7 @@ def collect(worker, steps, iteration=0, envs=1, weights=None):
     """One segment for each environment; of random actions, unless there are weights."""
     states = [EnvState() for _ in range(envs)]
     block = worker.serve(
-        Collect(iteration, iteration * steps * envs, steps, False, weights, states)
+        Collect(iteration, iteration * steps * envs, steps, False, weights, weights is None, states)
     )
     assert isinstance(block, Block), block
     return block.segments

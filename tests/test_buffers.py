@@ -10,9 +10,10 @@ from support import collect, configure, make_agent, make_worker
 from rlhydra.buffers.base import BufferContext
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.engine.building import build_buffer
+from rlhydra.envs.actions import Continuous
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe
-from rlhydra.envs.spaces import Continuous, Leaf, Spaces
+from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
 
 COUNTER = ["env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1"]

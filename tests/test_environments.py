@@ -127,7 +127,7 @@ def test_info_values_are_summed_up_over_each_episode(how, expected):
         "env.id=toy_envs:Counter-v0", "train.num_envs=1", f"env.info_metrics.step={how}"
     )
     collect(worker, 3)
-    assert worker._training.take(1)[0].summary() == {
+    assert worker._training.summary(0) == {
         "return": 3,
         "episode_length": 3,
         "step": expected,

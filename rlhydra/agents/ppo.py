@@ -25,7 +25,7 @@ from rlhydra.agents.training import (
 )
 from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
 from rlhydra.networks.encoders import numbers
-from rlhydra.networks.heads import Architecture, CategoricalActor, GaussianActor, Value
+from rlhydra.networks.heads import Architecture, Value, stochastic_actor
 from rlhydra.networks.normalization import Moments, Normalizer
 
 
@@ -69,8 +69,7 @@ class Ppo(PPOClipAgent):
         plan = Architecture(
             spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
         )
-        discrete = action_spec.dtype.is_integer
-        actor = CategoricalActor(plan) if discrete else GaussianActor(plan, initial_log_std)
+        actor = stochastic_actor(plan, initial_log_std)
         super().__init__(
             time_step_spec,
             action_spec,

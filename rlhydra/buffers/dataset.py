@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from rlhydra.buffers.base import Batch, Buffer, BufferContext, Plan, portions
 from rlhydra.buffers.items import Items
+from rlhydra.envs.actions import Continuous
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.spaces import Continuous
 
 
 class DatasetBuffer(Buffer):

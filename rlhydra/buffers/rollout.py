@@ -87,12 +87,11 @@ class RolloutBuffer(Buffer):
         self._returns_so_far = from_bytes((folder / _FILE).read_bytes(), list[float])
 
     def _steps(self, env: int, segment: Segment) -> Steps:
-        assert segment.log_prob is not None
         _, *returns = itertools.accumulate(
             zip(segment.reward.tolist(), segment.first.tolist(), strict=True),
             lambda so_far, step: step[0] + (0 if step[1] else self._gamma * so_far),
             initial=self._returns_so_far[env],
         )
         self._returns_so_far[env] = returns[-1]
-        more = {"log_prob": segment.log_prob, "return_so_far": np.array(returns)}
+        more = {"log_prob": segment.extras["log_prob"], "return_so_far": np.array(returns)}
         return self._collected.steps(segment) | more

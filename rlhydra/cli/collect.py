@@ -1,64 +1,18 @@
 """rlhydra collect: a Minari dataset from a run's policy or replay buffer."""
 
-import re
 import statistics
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, closing
 from pathlib import Path
 
-from rlhydra.backend.startup import start_tensorflow
-from rlhydra.datasets.minari import Episode, write_minari
-from rlhydra.datasets.recipes import components
-from rlhydra.envs.factory import make_env
-from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.launchers.terminal.console import say
-from rlhydra.policies.folders import find_policy, weights_of
-from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.files import is_taken
+from rlhydra.tools import collecting
 
 
 def collect(
     directory: Path, out: Path | None, policy: str, recipe: str, steps: int, seed: int, replay: bool
 ) -> int:
     run = RunDirectory(directory)
-    run.reach_users_modules()
-    config, mixture = run.config(), components(recipe, steps)
-    if config.env.absent:
-        raise ConfigError(f"{run.path} has env=none, so there is nothing to collect from")
-    label = "replay" if replay else re.sub(r"\W+", "_", recipe)
-    out = (out or run.path / "datasets" / f"{label}-v0").absolute()
-    if is_taken(out):
-        raise ConfigError(f"--out: {out} is taken")
-    saved = None if replay else find_policy(run.policy, policy)
-    source = "its replay buffer" if replay else f"its policy {policy}, by the recipe {recipe}"
-    returns: list[float] = []
-    with ExitStack() as stack:
-        env = stack.enter_context(closing(make_env(config.env)))
-        start_tensorflow(threads=1)
-        from rlhydra.tools.demonstrations import played_episodes, replayed_episodes
-
-        if saved:
-            episodes = played_episodes(config, Spaces.of(env), weights_of(saved), mixture, seed)
-        else:
-            stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
-            if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
-                raise RunDirectoryError(f"{run.path} has no checkpoint")
-            episodes = replayed_episodes(config, Spaces.of(env), checkpoint)
-        description = f"From {config.agent.name} on {config.env.name}: {source}."
-        write_minari(out, _dataset_id(out.name), env, _noting(episodes, returns), description)
+    out, returns = collecting.collect(run, out, policy, recipe, steps, seed, replay)
     mean = statistics.fmean(returns)
     say(f"{len(returns):,} episodes with a mean return of {mean:,.1f} are in {out}")
     return 0
-
-
-def _dataset_id(name: str) -> str:
-    name = re.sub(r"[^\w-]+", "_", name)
-    return name if re.search(r"-v\d+$", name) else f"{name}-v0"
-
-
-def _noting(episodes: Iterable[Episode], returns: list[float]) -> Iterator[Episode]:
-    for episode in episodes:
-        returns.append(float(episode.reward.sum()))
-        yield episode

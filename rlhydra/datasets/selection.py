@@ -7,7 +7,8 @@ import numpy as np
 from rlhydra.config.schema import Config, Dataset
 from rlhydra.datasets.reading import read_table
 from rlhydra.datasets.table import PIECE, DatasetError, Table
-from rlhydra.envs.spaces import Continuous, Leaf, Spaces
+from rlhydra.envs.actions import Continuous
+from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
 _ROUNDING = 1e-5  # of half the action range

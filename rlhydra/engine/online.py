@@ -42,12 +42,14 @@ class OnlineLearner(Learner):
 
     def _order_collection(self, weights: list[np.ndarray]) -> None:
         state = self._state
+        random = self._schedule.warming_up(state.env_steps)
         order = Collect(
             iteration=state.iteration,
             env_steps=state.env_steps,
             count=self._schedule.next_count_per_env(state.env_steps),
             whole_episodes=self._schedule.whole_episodes,
-            weights=None if self._schedule.warming_up(state.env_steps) else weights,
+            weights=None if random and not self._config.agent.recurrent else weights,
+            random=random,
         )
         self._coordinator.order(dict.fromkeys(self._workers, order))
 

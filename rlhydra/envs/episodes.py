@@ -16,7 +16,7 @@ class Segment(msgspec.Struct):
     first: np.ndarray  # the step opens an episode
     terminated: np.ndarray
     truncated: np.ndarray
-    log_prob: np.ndarray | None = None  # of the action, for on-policy agents
+    extras: dict[str, np.ndarray] = {}  # the environment's, and an on-policy agent's log_prob
     policy_state: list[np.ndarray] = []  # before the step, for recurrent agents
     last_policy_state: list[np.ndarray] = []  # after the last step
     last_began_at: int = 0  # the run's step count when the last episode began

@@ -1,19 +1,18 @@
 """An environment's spaces as plain data, and conversions between its values and an agent's.
 
 Between the environment and the agent an observation is a flat list of arrays, its leaves.
-Agents act in [-1, 1] on every axis, or by an index from 0.
 """
 
-import functools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium
 import msgspec
 import numpy as np
 
+from rlhydra.envs.actions import ActionSpace, from_gymnasium
 from rlhydra.errors import ConfigError, EnvError
 
 
@@ -28,48 +27,9 @@ class Leaf(msgspec.Struct, frozen=True):
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
 
-class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
-    kind: ClassVar[str] = "continuous"
-    shape: tuple[int, ...]
-    dtype: str
-    low: tuple[float, ...]
-    high: tuple[float, ...]
-
-    @functools.cached_property
-    def bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        return np.array(self.low), np.array(self.high)
-
-    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return rng.uniform(-1, 1, (count, len(self.low))).astype(np.float32)
-
-    def to_env(self, actions: np.ndarray) -> np.ndarray:
-        low, high = self.bounds
-        scaled = (high + low) / 2 + actions * ((high - low) / 2)
-        bounded = np.minimum(np.maximum(scaled, low), high)
-        return bounded.astype(self.dtype).reshape(len(actions), *self.shape)
-
-    def from_env(self, actions: np.ndarray) -> np.ndarray:
-        """For flat actions. An axis without any range gives 0."""
-        low, high = self.bounds
-        half_range = np.where(high > low, (high - low) / 2, np.inf)
-        return np.clip((actions - (high + low) / 2) / half_range, -1, 1)
-
-
-class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
-    kind: ClassVar[str] = "discrete"
-    count: int
-    start: int
-
-    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return rng.integers(self.count, size=count, dtype=np.int32)
-
-    def to_env(self, actions: np.ndarray) -> np.ndarray:
-        return actions.astype(np.int64) + self.start
-
-
 class Spaces(msgspec.Struct, frozen=True):
     leaves: tuple[Leaf, ...]
-    action: Continuous | Discrete
+    action: ActionSpace
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> "Spaces":
@@ -77,7 +37,7 @@ class Spaces(msgspec.Struct, frozen=True):
 
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
-        return cls(tuple(_leaves(observations, ())), _action(actions))
+        return cls(tuple(_leaves(observations, ())), from_gymnasium(actions))
 
     @property
     def observation_bytes(self) -> int:
@@ -85,8 +45,7 @@ class Spaces(msgspec.Struct, frozen=True):
 
     @property
     def action_bytes(self) -> int:
-        """As an agent holds one, in 32-bit numbers."""
-        return 4 * (len(self.action.low) if isinstance(self.action, Continuous) else 1)
+        return math.prod(self.action.spec.shape) * np.dtype(self.action.spec.dtype).itemsize
 
     @property
     def input_names(self) -> list[str]:
@@ -148,14 +107,3 @@ def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Lea
             f"env: no agent can observe {space}. All of them take Box, Discrete and MultiBinary, "
             "in any nesting of Dict and Tuple; env.wrappers can convert it."
         )
-
-
-def _action(space: gymnasium.Space) -> Continuous | Discrete:
-    if isinstance(space, gymnasium.spaces.Discrete):
-        return Discrete(int(space.n), int(space.start))
-    if not isinstance(space, gymnasium.spaces.Box) or space.low.dtype.kind != "f":
-        raise ConfigError(f"env: no agent can act in {space}; use a Box of floats or a Discrete")
-    if not space.is_bounded():
-        raise ConfigError(f"env: actions need finite bounds, but the space is {space}")
-    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-    return Continuous(space.shape, space.low.dtype.name, low, high)

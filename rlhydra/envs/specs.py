@@ -6,7 +6,7 @@ import tensorflow as tf
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import time_step
 
-from rlhydra.envs.spaces import Discrete, Leaf, Spaces
+from rlhydra.envs.spaces import Leaf, Spaces
 
 
 def time_step_spec(spaces: Spaces) -> time_step.TimeStep:
@@ -14,9 +14,7 @@ def time_step_spec(spaces: Spaces) -> time_step.TimeStep:
 
 
 def action_spec(spaces: Spaces) -> BoundedTensorSpec:
-    if isinstance(spaces.action, Discrete):
-        return BoundedTensorSpec((), tf.int32, 0, spaces.action.count - 1)
-    return BoundedTensorSpec((len(spaces.action.low),), tf.float32, -1.0, 1.0)
+    return BoundedTensorSpec(*spaces.action.spec)
 
 
 def as_time_step(observation: Any, first: tf.Tensor) -> time_step.TimeStep:

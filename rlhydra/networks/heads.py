@@ -10,6 +10,7 @@ import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
 from tf_agents.trajectories import Transition
 
+from rlhydra.envs.actions import from_spec
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder
 from rlhydra.networks.layers import Memory, Mlp
@@ -32,8 +33,7 @@ class Architecture:
 
     @property
     def action_size(self) -> int:
-        spec = self.action_spec
-        return int(spec.maximum) + 1 if spec.dtype.is_integer else spec.shape[0]
+        return from_spec(self.action_spec).size
 
 
 class Head(Network):
@@ -142,6 +142,15 @@ class CategoricalActor(Head):
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
         return tfp.distributions.Categorical(logits=super().output_for(features, training))
+
+
+def stochastic_actor(plan: Architecture, initial_log_std: float = 0.0) -> Head:
+    """With the head that the action space asks for."""
+    heads = {
+        "gaussian": lambda: GaussianActor(plan, initial_log_std),
+        "categorical": lambda: CategoricalActor(plan),
+    }
+    return heads[from_spec(plan.action_spec).head]()
 
 
 class Value(Head):

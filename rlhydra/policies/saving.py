@@ -12,7 +12,8 @@ from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, TimeStep
 
-from rlhydra.envs.spaces import Continuous, Discrete, Spaces
+from rlhydra.envs.actions import ActionSpace
+from rlhydra.envs.spaces import Spaces
 from rlhydra.policies.folders import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
 from rlhydra.system.arrays import to_bytes
 from rlhydra.system.files import replacing_folder, write_json
@@ -24,15 +25,8 @@ _VARIABLES = "variables/variables"
 class DeployedPolicy(TFPolicy):
     """`widest` is the type in which actions are scaled to their bounds."""
 
-    def __init__(
-        self, policy: TFPolicy, action: Continuous | Discrete, widest: tf.DType = tf.float64
-    ) -> None:
-        if isinstance(action, Discrete):
-            spec = BoundedTensorSpec((), tf.int64, action.start, action.start + action.count - 1)
-        else:
-            low, high = (bound.reshape(action.shape) for bound in action.bounds)
-            dtype = min(tf.as_dtype(action.dtype), widest, key=lambda dtype: dtype.size)
-            spec = BoundedTensorSpec(action.shape, dtype, low, high)
+    def __init__(self, policy: TFPolicy, action: ActionSpace, widest: str = "float64") -> None:
+        spec = BoundedTensorSpec(*action.env_spec(widest))
         # The base class clips to the spec.
         super().__init__(policy.time_step_spec, spec, policy.policy_state_spec)
         self._policy = policy
@@ -44,13 +38,7 @@ class DeployedPolicy(TFPolicy):
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         step = self._policy.distribution(time_step, policy_state)
-        greedy, space = step.action.mode(), self._space
-        if isinstance(space, Discrete):
-            return PolicyStep(tf.cast(greedy, tf.int64) + space.start, step.state)
-        low, high = space.bounds
-        scaled = (high + low) / 2 + tf.cast(greedy, self._widest) * ((high - low) / 2)
-        action = tf.cast(scaled, self.action_spec.dtype)
-        return PolicyStep(tf.reshape(action, [-1, *space.shape]), step.state)
+        return PolicyStep(self._space.to_env_in_graph(step.action.mode(), self._widest), step.state)
 
 
 class PolicyWriter:

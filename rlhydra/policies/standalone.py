@@ -21,7 +21,7 @@ def write_saved_model(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
 
 
 def write_tflite(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
-    deployed = DeployedPolicy(policy, spaces.action, widest=tf.float32)  # Lite has no float64
+    deployed = DeployedPolicy(policy, spaces.action, widest="float32")  # Lite has no float64
     with tempfile.TemporaryDirectory(prefix="rlhydra-") as model:
         _write(deployed, spaces, Path(model))
         try:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -16,12 +15,14 @@ from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import Component
 from rlhydra.datasets.table import breaks
 from rlhydra.engine.building import build_buffer
+from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
-from rlhydra.envs.player import Player, Players
+from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.seeding import draw_key, draw_seed, stream
 from rlhydra.workers.actor import Actor
+from rlhydra.workers.play import Decision, State, Trace, play
 
 
 def played_episodes(
@@ -32,59 +33,50 @@ def played_episodes(
     seed: int,
 ) -> Iterator[Episode]:
     """Each component begins a new episode, and its last one is cut to fit."""
-    if spaces.action.kind == "discrete" and any(part.noise for part in mixture):
-        raise ConfigError("--recipe: Gaussian noise needs continuous actions")
+    for part in mixture:  # so that a space refuses noise before any playing
+        if part.noise:
+            spaces.action.with_noise(np.empty(0), part.noise, np.random.default_rng(0))
     actor = Actor(build_agent(config, spaces), spaces, on_policy=False)
     actor.load(weights)
     levels = final_levels(config.env.curriculum)
-    with closing(Players(config, spaces, lambda: None, evaluation=False)) as source:
-        players = source.take(config.eval.num_envs)
+    with closing(Instances(config, spaces, evaluation=False)) as envs:
+        envs.open(config.eval.num_envs)
         for index, part in enumerate(mixture):
             rng, left = stream(seed, "collection", index), part.steps
             while left:
-                for player in players:
-                    player.begin(draw_seed(rng) & ~1, levels)  # even: never an evaluation's seed
-                for episode in _play(actor, spaces, players, part, rng, left):
-                    if steps := min(left, len(episode.reward)):
+                for row in range(len(envs)):
+                    envs.begin(row, draw_seed(rng) & ~1, levels)  # even: never an evaluation's seed
+                trace = _play(actor, envs, part, rng, left)
+                for segment in map(trace.segment, range(len(envs))):
+                    if steps := min(left, len(segment)):
                         left -= steps
-                        yield _opening(episode, steps)
+                        yield _episode(segment, steps)
 
 
 def _play(
-    actor: Actor,
-    spaces: Spaces,
-    players: Sequence[Player],
-    part: Component,
-    rng: np.random.Generator,
-    most: int,
-) -> list[Episode]:
-    policy = MAIN if part.greedy else None
-    state = actor.blank_state(len(players), policy)
-    histories: list[list[Any]] = [[] for _ in players]
-    openings = [player.observation for player in players]
-    while any(player.playing for player in players) and max(map(len, histories)) < most:
-        actions, _, state = actor.act(players, state, policy or draw_key(rng))
+    actor: Actor, envs: EnvBatch, part: Component, rng: np.random.Generator, most: int
+) -> Trace:
+    policy, space = MAIN if part.greedy else None, envs.spaces.action
+
+    def decide(envs: EnvBatch, state: State) -> Decision:
+        actions, _, after, _ = actor.act(envs, state, policy or draw_key(rng))
         if part.noise:
-            actions = actions + rng.normal(0, part.noise, actions.shape)
-        random = rng.random(len(players)) < part.epsilon
-        actions[random] = spaces.action.sample(rng, random.sum())
-        for player, history, action in zip(
-            players, histories, spaces.action.to_env(actions), strict=True
-        ):
-            if player.playing:
-                history.append((action.copy(), *player.step(action)))
-    episodes = []
-    for opening, history in zip(openings, histories, strict=True):
-        action, seen, reward, terminated, _ = zip(*history, strict=True)
-        leaves = [np.array(leaf) for leaf in zip(opening, *seen, strict=True)]
-        episodes.append(Episode(leaves, np.array(action), np.array(reward), terminated[-1]))
-    return episodes
+            actions = space.with_noise(actions, part.noise, rng)
+        random = rng.random(len(envs)) < part.epsilon
+        actions[random] = space.sample(rng, random.sum())
+        return Decision(space.to_env(actions), space.to_env(actions), after, {})
+
+    trace = Trace(len(envs), 1)
+    play(envs, decide, actor.blank_state(len(envs), policy), steps=most, trace=trace)
+    return trace
 
 
-def _opening(episode: Episode, steps: int) -> Episode:
-    terminated = episode.terminated and steps == len(episode.reward)
-    leaves = [leaf[: steps + 1] for leaf in episode.observation]
-    return Episode(leaves, episode.action[:steps], episode.reward[:steps], terminated)
+def _episode(segment: Segment, steps: int) -> Episode:
+    """Of the segment's first steps."""
+    pairs = zip(segment.observation, segment.next_observation, strict=True)
+    leaves = [np.concatenate([now[:1], then[:steps]]) for now, then in pairs]
+    terminated = bool(segment.terminated[steps - 1])
+    return Episode(leaves, segment.action[:steps], segment.reward[:steps], terminated)
 
 
 def replayed_episodes(config: Config, spaces: Spaces, checkpoint: Path) -> Iterator[Episode]:

@@ -2,32 +2,19 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents import TFAgent
 
-from rlhydra.agents.building import acting_variables, greedy_policies
+from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.backend.direct_call import DirectCall
+from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError
-
-
-class Observer(Protocol):
-    @property
-    def observation(self) -> list[np.ndarray]: ...
-
-    @property
-    def steps(self) -> int:
-        """Of its episode so far."""
-
-
-class Decision(NamedTuple):
-    action: np.ndarray
-    log_prob: np.ndarray | None
-    state: list[np.ndarray]  # of the policy, afterwards
+from rlhydra.workers.play import Decision, State, play
 
 
 class Actor:
@@ -54,18 +41,22 @@ class Actor:
         specs = tf.nest.flatten(self._policy(greedy).policy_state_spec)
         return [np.zeros((batch_size, *spec.shape), spec.dtype.as_numpy_dtype) for spec in specs]
 
-    def act(
-        self, players: Sequence[Observer], state: list[np.ndarray], how: np.ndarray | str
-    ) -> Decision:
+    def act(self, envs: EnvBatch, state: State, how: np.ndarray | str) -> Decision:
         """`how` is a seed to sample the collecting policy with, or a greedy policy's name."""
         greedy = how if isinstance(how, str) else None
-        leaves = [np.array(leaf) for leaf in zip(*(p.observation for p in players), strict=True)]
-        first = np.array([player.steps == 0 for player in players])
-        inputs = [first, *leaves, *state, *([] if greedy else [how])]
-        action, *after = self._graph(len(players), greedy)(inputs)
+        inputs = [envs.steps == 0, *envs.observation, *state, *([] if greedy else [how])]
+        action, *after = self._graph(len(envs), greedy)(inputs)
         if not np.isfinite(action).all():
             raise DivergedError("the policy's action is NaN or infinite")
-        return Decision(action, after.pop() if self._on_policy and not greedy else None, after)
+        space = self._spaces.action
+        if self._on_policy and not greedy:
+            return Decision(action, space.to_env(action), after[:-1], {"log_prob": after[-1]})
+        return Decision(action := space.clip(action), space.to_env(action), after, {})
+
+    def play_greedily(self, envs: EnvBatch, policy: str = MAIN, **options: Any) -> None:
+        """Plays the episodes that have just begun; `options` are those of `play`."""
+        state = self.blank_state(len(envs), policy)
+        play(envs, functools.partial(self.act, how=policy), state, **options)
 
     def _policy(self, greedy: str | None) -> Any:
         return greedy_policies(self._agent)[greedy] if greedy else self._agent.collect_policy
@@ -84,7 +75,7 @@ class Actor:
             after = tf.nest.flatten(step.state)
             if self._on_policy and not greedy:
                 return [action, *after, step.action.log_prob(action)]
-            return [tf.clip_by_value(action, -1, 1) if action.dtype.is_floating else action, *after]
+            return [action, *after]
 
         specs = [tf.TensorSpec([batch_size], tf.bool)]
         specs += [tf.TensorSpec([batch_size, *x.shape], x.dtype) for x in (*leaves, *states)]

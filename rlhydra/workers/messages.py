@@ -11,7 +11,8 @@ class Collect(msgspec.Struct, tag=True):
     env_steps: int  # of the run so far, which names the curriculum levels
     count: int  # of steps or whole episodes, in each environment
     whole_episodes: bool
-    weights: list[np.ndarray] | None  # None for uniformly random actions
+    weights: list[np.ndarray] | None  # None if the policy is not needed
+    random: bool  # uniform actions, which only the policy's memories follow
     states: list[EnvState] | None = None  # attached for a worker that is new to the run
     serial: int = 0
 

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from rlhydra.agents.building import build_agent
 from rlhydra.config.budget import share
 from rlhydra.config.schema import Config
-from rlhydra.envs.player import Players
+from rlhydra.envs.batch import Instances
+from rlhydra.envs.curriculum import final_levels, levels_at
+from rlhydra.envs.episodes import Summary
 from rlhydra.envs.spaces import Spaces
+from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector
-from rlhydra.workers.evaluator import Evaluator
 from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Scores
 
 
@@ -21,16 +23,16 @@ class Worker:
         self, config: Config, spaces: Spaces, index: int, on_step: Callable[[], None]
     ) -> None:
         actor = Actor(build_agent(config, spaces), spaces, config.agent.traits.on_policy)
-        self._training = Players(config, spaces, on_step, evaluation=False)
-        self._evaluation = Players(config, spaces, on_step, evaluation=True)
-        envs = share(config.train.num_envs, config.compute.workers, index)
-        self._collector = Collector(config, spaces, actor, self._training, envs)
-        self._evaluator = Evaluator(config, spaces, actor, self._evaluation)
+        self._config, self._actor = config, actor
+        self._training = Instances(config, spaces, evaluation=False, on_step=on_step)
+        self._evaluation = Instances(config, spaces, evaluation=True, on_step=on_step)
+        streams = share(config.train.num_envs, config.compute.workers, index)
+        self._collector = Collector(config, actor, self._training, streams)
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
             if isinstance(order, Evaluate):
-                return self._evaluator.evaluate(order)
+                return self._evaluate(order)
             return self._collector.collect(order)
         except Exception:
             return Failure(traceback.format_exc())
@@ -38,3 +40,19 @@ class Worker:
     def close(self) -> None:
         self._training.close()
         self._evaluation.close()
+
+    def _evaluate(self, order: Evaluate) -> Scores:
+        """Greedy episodes on seeds of their own. All are played out, so short ones gain nothing."""
+        config, envs, curriculum = self._config, self._evaluation, self._config.env.curriculum
+        follows = config.eval.follow_curriculum
+        levels = levels_at(curriculum, order.env_steps) if follows else final_levels(curriculum)
+        self._actor.load(order.weights)
+        summaries: list[Summary] = []
+        for at in range(0, len(order.episodes), config.eval.num_envs):
+            episodes = order.episodes[at : at + config.eval.num_envs]
+            envs.open(len(episodes))
+            for row, episode in enumerate(episodes):
+                envs.begin(row, evaluation_episode_seed(config.seed, episode), levels)
+            self._actor.play_greedily(envs, order.policy)
+            summaries += map(envs.summary, range(len(envs)))
+        return Scores(summaries)

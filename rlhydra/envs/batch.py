@@ -1,0 +1,163 @@
+"""Environments as rows of one batch: checked at every step, and summed up after each episode."""
+
+import math
+import statistics
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlhydra.config.schema import Config
+from rlhydra.envs.curriculum import apply_levels
+from rlhydra.envs.episodes import Summary
+from rlhydra.envs.factory import make_env
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import EnvError
+
+_REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
+    "last": lambda values: values[-1],
+    "mean": statistics.fmean,
+    "sum": math.fsum,
+    "max": max,
+}
+
+
+class EnvBatch(ABC):
+    """Each row is a stream of episodes. A subclass says what is behind the rows.
+
+    Every array has a row for each stream, and is overwritten in place:
+
+    - `observation`: one array for each leaf. After an episode it holds the final observation.
+    - `reward`, `terminated`, `truncated`: of the row's latest step.
+    - `steps`: of its current episode. `playing`: that episode has not ended.
+    - `extras`: whatever else a subclass knows of the observation, by name, such as a mask.
+
+    `on_step` is called whenever a row has a new observation.
+    """
+
+    def __init__(
+        self,
+        config: Config,
+        spaces: Spaces,
+        evaluation: bool,
+        on_step: Callable[[], None] = lambda: None,
+    ) -> None:
+        self.spaces = spaces
+        self.on_step = on_step
+        self._config, self._evaluation = config, evaluation
+        self._metrics = config.env.info_metrics
+        awaits_end = evaluation or config.train.episodes_per_iteration is not None
+        self._most_steps = config.eval.max_episode_steps if awaits_end else math.inf
+
+    def __len__(self) -> int:
+        return len(self.playing)
+
+    def open(self, rows: int) -> None:
+        """Makes this a batch of that many rows, none of them in an episode."""
+        self.observation = [np.zeros((rows, *x.shape), x.dtype) for x in self.spaces.leaves]
+        self.extras: dict[str, np.ndarray] = {}
+        self.reward, self.steps = np.zeros(rows), np.zeros(rows, int)
+        self.playing, self.terminated, self.truncated = np.zeros((3, rows), bool)
+        self._returns = [0.0] * rows
+        self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
+
+    def begin(self, row: int, seed: int, levels: Mapping[str, Any]) -> None:
+        self._observe(row, self._reset(row, seed, levels))
+        self._check_finite()
+        self.steps[row], self.playing[row], self._returns[row] = 0, True, 0.0
+        self._reported[row] = {name: [] for name in self._metrics}
+
+    def step(self, rows: Sequence[int], env_actions: Any) -> None:
+        """Steps these rows, each with `env_actions[row]`."""
+        if self._most_steps < math.inf and self.steps[rows].max() == self._most_steps:
+            raise EnvError(
+                f"an episode outlasted eval.max_episode_steps={self._most_steps}; "
+                "give the environment a time limit with env.kwargs.max_episode_steps"
+            )
+        for row, outcome in zip(rows, self._step(rows, env_actions), strict=True):
+            observation, reward, terminated, truncated, info = outcome
+            self.steps[row] += 1
+            self._observe(row, observation)
+            self.reward[row] = reward = self._number(reward, "the reward", row)
+            self._returns[row] += reward
+            for name, values in self._reported[row].items():
+                if name in info:
+                    values.append(self._number(info[name], f"info[{name!r}]", row))
+            self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
+            self.playing[row] = not (terminated or truncated)
+        self._check_finite()
+
+    def summary(self, row: int) -> Summary:
+        summary = {"return": self._returns[row], "episode_length": float(self.steps[row])}
+        for name, values in self._reported[row].items():
+            if not values:  # leaving such episodes out would bias a success rate
+                raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
+            summary[name] = _REDUCTIONS[self._metrics[name]](values)
+        return summary
+
+    def replay(self, row: int, actions: np.ndarray, expected: Sequence[np.ndarray]) -> None:
+        """Takes a begun episode through an agent's actions. If it ends elsewhere, it is dropped."""
+        for action in self.spaces.action.to_env(actions):
+            self.step([row], {row: action})
+            if not self.playing[row]:
+                return
+        reached = (leaf[row] for leaf in self.observation)
+        self.playing[row] = all(map(np.array_equal, reached, expected))
+
+    def close(self) -> None:  # noqa: B027 - not every batch holds anything
+        pass
+
+    @abstractmethod
+    def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
+        """The first observation of the episode that this seed names, at these curriculum levels."""
+
+    @abstractmethod
+    def _step(self, rows: Sequence[int], env_actions: Any) -> Iterable[tuple[Any, ...]]:
+        """Gymnasium's five values for each of the rows."""
+
+    def _observe(self, row: int, observation: Any) -> None:
+        for leaf, values in zip(self.observation, self.spaces.split(observation), strict=True):
+            leaf[row] = values
+        self.on_step()
+
+    def _check_finite(self) -> None:
+        for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
+            if leaf.dtype == "float32" and not np.isfinite(values).all():
+                faulty = next(row for row in values if not np.isfinite(row).all())
+                raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
+
+    def _number(self, value: Any, what: str, row: int) -> float:
+        try:
+            number = float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not math.isfinite(number):
+            raise EnvError(f"{what} at step {self.steps[row]} of an episode is {value}")
+        return number
+
+
+class Instances(EnvBatch):
+    """One instance of the config's environment for each row, made when it is first needed."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self.instances: list[gymnasium.Env] = []
+
+    def open(self, rows: int) -> None:
+        while len(self.instances) < rows:
+            self.instances.append(make_env(self._config.env, self._evaluation))
+        super().open(rows)
+
+    def close(self) -> None:
+        for instance in self.instances:
+            instance.close()
+
+    def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
+        apply_levels(self.instances[row], levels)
+        return self.instances[row].reset(seed=seed)[0]
+
+    def _step(self, rows: Sequence[int], env_actions: Any) -> Iterable[tuple[Any, ...]]:
+        # One at a time, so that an observation is copied before another instance could reuse it.
+        return (self.instances[row].step(env_actions[row]) for row in rows)

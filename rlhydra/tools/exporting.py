@@ -1,0 +1,126 @@
+"""Exports a policy, and proves that the export acts as the agent itself does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlhydra.backend.startup import start_tensorflow
+from rlhydra.config.schema import Config
+from rlhydra.envs.batch import EnvBatch, Instances
+from rlhydra.envs.curriculum import final_levels
+from rlhydra.envs.episodes import Segment
+from rlhydra.envs.spaces import Leaf, Spaces
+from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.policies.folders import (
+    DESCRIPTION_FILE,
+    copy_of_policy,
+    describe_policy,
+    spaces_of,
+    weights_of,
+)
+from rlhydra.policies.loading import load_policy
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.seeding import fresh_episode_seed
+from rlhydra.system.files import is_taken, replacing_folder, write_json
+from rlhydra.workers.play import Trace
+
+if TYPE_CHECKING:
+    from rlhydra.workers.actor import Actor
+
+CHECKED_STEPS = 300
+TOLERANCE = 1e-5  # times half an action's range, if that is more than 1
+
+
+def export(run: RunDirectory, out: Path, policy: str, kind: str) -> dict[str, Any]:
+    """Returns what the check found. Nothing is written unless it passes."""
+    run.reach_users_modules()
+    config = run.config()
+    if kind == "tflite" and config.agent.recurrent:
+        raise ConfigError(
+            "--format tflite: holds only feed-forward policies, and this has a memory"
+        )
+    if is_taken(out):
+        raise ConfigError(f"--out: {out} is taken")
+    with copy_of_policy(run.policy, policy) as saved:
+        try:
+            return _export(config, saved, out, kind)
+        except OSError as error:
+            raise ConfigError(f"--out: {error}") from None
+
+
+def require_same_actions(folder: Path, steps: Segment, what: str) -> float:
+    """Shows an agent's steps to the policy in `folder`; returns the largest gap in its actions."""
+    policy, gaps = load_policy(folder), []
+    space = policy.spaces.action
+    for at, action in enumerate(space.to_env(steps.action)):
+        if steps.first[at]:
+            policy.reset()
+        observation = policy.spaces.nest([leaf[at] for leaf in steps.observation])
+        gaps.append(np.abs(policy.act(observation) - action))
+    if not np.all(np.array(gaps) <= TOLERANCE * space.rounding_scale):
+        raise RlhydraError(f"{what} actions differ from the live policy's by {np.max(gaps):.3g}")
+    return float(np.max(gaps))
+
+
+def live_steps(config: Config, spaces: Spaces, actor: "Actor") -> tuple[dict[str, Any], Segment]:
+    """Real observations where they are to be had, as normalisation would clip made-up ones."""
+    source = {"observations": "random"}
+    if config.env.replayable and not config.env.absent:  # never move hardware for a check
+        try:
+            with closing(Instances(config, spaces, evaluation=True)) as envs:
+                return {"observations": config.env.name}, _steps(config, envs, actor)
+        except (RlhydraError, ImportError) as error:
+            source["why_random"] = str(error)
+    return source, _steps(config, _RandomObservations(config, spaces, evaluation=False), actor)
+
+
+def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]:
+    start_tensorflow(threads=1)
+    from rlhydra.agents.building import build_agent
+    from rlhydra.policies.standalone import WRITERS
+    from rlhydra.workers.actor import Actor
+
+    spaces = spaces_of(saved)
+    agent = build_agent(config, spaces)
+    actor = Actor(agent, spaces, on_policy=False)
+    actor.load(weights_of(saved))
+    source, steps = live_steps(config, spaces, actor)
+    description = describe_policy(saved) | {"export": kind}
+    with replacing_folder(out) as folder:
+        WRITERS[kind](agent.policy, spaces, folder)
+        write_json(folder / DESCRIPTION_FILE, description)
+        gap = require_same_actions(folder, steps, "The export was discarded: its")
+        check = source | {"steps": len(steps), "largest_gap": gap}
+        write_json(folder / DESCRIPTION_FILE, description | {"check": check})
+    return check
+
+
+def _steps(config: Config, envs: EnvBatch, actor: "Actor") -> Segment:
+    def begin(row: int, step: int) -> None:
+        envs.begin(row, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
+
+    envs.open(1)
+    trace = Trace(1, CHECKED_STEPS)
+    actor.play_greedily(envs, steps=CHECKED_STEPS, trace=trace, on_idle=begin)
+    return trace.segment(0)
+
+
+class _RandomObservations(EnvBatch):
+    def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
+        self._rng = np.random.default_rng(seed)
+        return self._observation()
+
+    def _step(self, rows: Sequence[int], env_actions: Any) -> Iterable[tuple[Any, ...]]:
+        return [(self._observation(), 0, False, False, {}) for _ in rows]
+
+    def _observation(self) -> Any:
+        return self.spaces.nest([self._random(leaf) for leaf in self.spaces.leaves])
+
+    def _random(self, leaf: Leaf) -> np.ndarray:
+        if leaf.dtype == "float32":
+            return self._rng.normal(size=leaf.shape)
+        low, high = leaf.choices or (0, 255)
+        return self._rng.integers(low, high + 1, leaf.shape)
