@@ -232,6 +232,16 @@ def make_batch(seed, discrete=False):
     )
 
 
+def minibatches(buffer, arrays):
+    """What each update sees of arrays that a buffer has gathered."""
+    tensors = {
+        n: tf.constant(np.asarray(arrays[n], s.dtype.as_numpy_dtype))
+        for n, s in buffer.specs.items()
+    }
+    updates = range(len(arrays["reward"]))
+    return [buffer.batch({name: values[at] for name, values in tensors.items()}) for at in updates]
+
+
 def collect(worker, steps, iteration=0, envs=1, weights=None):
     """One segment for each environment; of random actions, unless there are weights."""
     states = [EnvState() for _ in range(envs)]

@@ -2,12 +2,12 @@ from contextlib import closing
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
-from support import collect, configure, make_agent, make_worker
+from support import collect, configure, make_agent, make_worker, minibatches
 
 from rlhydra.buffers.base import BufferContext
+from rlhydra.buffers.packed import PackedRing, Packer
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.engine.building import build_buffer
 from rlhydra.envs.actions import Continuous
@@ -42,8 +42,8 @@ def as_tuples(batch):
 
 
 def batches(buffer, updates=40):
-    [plan] = buffer.plans(updates, np.random.default_rng(0))
-    return [buffer.batch(*map(tf.constant, entry)) for entry in zip(*plan, strict=True)]
+    [arrays] = buffer.sample(updates, np.random.default_rng(0))
+    return minibatches(buffer, arrays)
 
 
 def contents(buffer):
@@ -97,47 +97,99 @@ def test_the_oldest_leave_first_and_a_saved_buffer_goes_on_where_it_was(make_buf
 
 def test_a_buffer_larger_than_memory_is_refused_with_its_size(make_buffer):
     with (
-        pytest.raises(ConfigError, match=r"buffer.capacity: .* need 28,000.0 GB"),
+        pytest.raises(ConfigError, match=r"buffer.capacity: .* need (28|53),000.0 GB"),
         closing(make_buffer("buffer.capacity=1e12", "train.env_steps=1e12")),
     ):
         pass
 
 
-@given(
-    st.lists(
-        st.tuples(st.integers(1, 6), st.sampled_from(["terminated", "truncated", "abandoned"]))
-    ),
-    st.integers(1, 4),
-    st.integers(1, 7),
-)
-def test_n_step_returns_equal_the_definition_however_blocks_are_cut(episodes, n_step, block):
-    episodes = [*episodes, (1, "terminated")]
+ENDS = st.sampled_from(["terminated", "truncated", "abandoned"])
+EPISODES = st.lists(st.tuples(st.integers(1, 6), ENDS), max_size=12)
+
+
+def blocks_of(streams, block):
+    """Each stream observes (100 * stream + episode, step). Its last episode never ends."""
     steps = [
-        (e, t, end if t == n - 1 else "") for e, (n, end) in enumerate(episodes) for t in range(n)
+        [
+            (100 * stream + episode, step, end if step == length - 1 else "")
+            for episode, (length, end) in enumerate([*episodes, (99, "")])
+            for step in range(length)
+        ]
+        for stream, episodes in enumerate(streams)
     ]
-    expected = []
-    for episode, step, _ in steps:
-        length, end = episodes[episode]
-        k = min(n_step, length - step)
+    for at in range(0, 60, block):
+        columns = [map(np.array, zip(*own[at : at + block], strict=True)) for own in steps]
+        yield [
+            Segment(
+                observation=[np.c_[episode, step]],
+                action=np.zeros((len(step), 1)),
+                reward=step + 1.0,
+                next_observation=[np.c_[episode, step + 1]],
+                first=step == 0,
+                terminated=end == "terminated",
+                truncated=end == "truncated",
+            )
+            for episode, step, end in columns
+        ]
+
+
+def small_buffer(streams, block, capacity, n_step=1, length=None):
+    spaces = Spaces((Leaf((), (2,), "float32"),), Continuous((1,), "float32", (-1,), (1,)))
+    context = BufferContext(spaces, streams, 1, 0.5, 1000, streams * block, sequence_length=length)
+    return UniformBuffer(context, capacity=capacity, n_step=n_step)
+
+
+@given(
+    st.lists(EPISODES, min_size=1, max_size=3),
+    st.integers(1, 5),
+    st.integers(1, 7),
+    st.integers(1, 99),
+)
+def test_n_step_returns_equal_the_definition_in_any_blocks_and_ring(
+    streams, n_step, block, capacity
+):
+    buffer = small_buffer(len(streams), block, capacity, n_step)
+    for segments in blocks_of(streams, block):
+        buffer.add(segments)
+    [batch] = minibatches(buffer, buffer.items.read(np.arange(len(buffer))[None]))
+    found = as_tuples(batch.experience)
+    assert len(set(found)) == len(found) >= min(capacity, len(streams) * (61 - n_step))
+    for episode, step, *rest in found:
+        length, end = [*streams[int(episode) // 100], (99, "")][int(episode) % 100]
+        k = min(n_step, length - int(step))
         reward = sum(0.5**i * (step + i + 1) for i in range(k))
         discount = 0 if end == "terminated" and step + k == length else 0.5 ** (k - 1)
-        expected.append((episode, step, reward, discount, episode, step + k))
+        assert rest == [reward, discount, episode, step + k]
 
-    spaces = Spaces((Leaf((), (2,), "float32"),), Continuous((1,), "float32", (-1,), (1,)))
-    buffer = UniformBuffer(BufferContext(spaces, 1, 1, 0.5, 1000), capacity=1000, n_step=n_step)
-    for at in range(0, len(steps), block):
-        episode, step, end = map(np.array, zip(*steps[at : at + block], strict=True))
-        segment = Segment(
-            observation=[np.c_[episode, step]],
-            action=np.zeros((len(step), 1)),
-            reward=step + 1.0,
-            next_observation=[np.c_[episode, step + 1]],
-            first=step == 0,
-            terminated=end == "terminated",
-            truncated=end == "truncated",
+
+@given(
+    st.lists(EPISODES, min_size=1, max_size=3),
+    st.integers(1, 5),
+    st.booleans(),
+    st.integers(1, 7),
+    st.integers(1, 40),
+)
+def test_a_store_gives_the_items_that_packing_on_arrival_does(
+    streams, span, sequences, block, capacity
+):
+    options = {"length": span} if sequences else {"n_step": span}
+    buffer = small_buffer(len(streams), block, capacity, **options)
+    ring = PackedRing(Packer(buffer.columns, buffer._view, len(streams)), buffer._most_items)
+    for segments in blocks_of(streams, block):
+        for items in (buffer.items, ring):
+            items.add(segments)
+        assert len(ring) == len(buffer)
+        np.testing.assert_equal(
+            *(items.read(np.arange(len(ring))) for items in (buffer.items, ring))
         )
-        buffer.add([segment])
-    assert as_tuples(buffer.batch(tf.range(len(buffer), dtype=tf.int64)).experience) == expected
+
+
+def test_a_block_larger_than_the_store_leaves_its_last_steps():
+    buffer = small_buffer(1, 1, capacity=4)
+    for segments in blocks_of([[(3, "terminated")] * 20], 30):
+        buffer.add(segments)
+    steps = buffer.items.oldest_first()
+    assert steps["next_observation0"].tolist() == [[18, 3], [19, 1], [19, 2], [19, 3]]
 
 
 def test_no_sequence_joins_two_episodes_and_padding_has_no_weight(make_buffer):

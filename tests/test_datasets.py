@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
-from support import REPOSITORY, configure, fitted, make_agent, rows, train
+from support import REPOSITORY, configure, fitted, make_agent, minibatches, rows, train
 
 from rlhydra.engine.building import build_buffer
 from rlhydra.engine.inputs import read_inputs
@@ -207,8 +207,8 @@ def test_a_batch_holds_actions_in_the_agents_units():
     buffer = build_buffer(
         config, inputs.spaces, make_agent(*settings), inputs.dataset.table, np.array([49])
     )
-    [plan] = buffer.plans(1, np.random.default_rng(0))
-    now, chosen, then = buffer.batch(*(column[0] for column in plan)).experience
+    [arrays] = buffer.sample(1, np.random.default_rng(0))
+    now, chosen, then = minibatches(buffer, arrays)[0].experience
     episode = episodes()[1]
     np.testing.assert_allclose(
         chosen.action[0], (episode["actions"][-1] - [0, 5]) / [0.2, 5], rtol=1e-5

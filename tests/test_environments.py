@@ -37,11 +37,15 @@ def test_a_nested_observation_of_every_kind_trains_and_deploys(name):
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
-def test_images_stay_bytes_in_the_buffer():
+def test_an_image_is_stored_once_and_as_bytes(tmp_path):
     settings = ["env.id=toy_envs:Pixels-v0"]
     config = configure(*settings)
     buffer = build_buffer(config, probe(config), make_agent(*settings))
-    assert buffer._width == 2 * 84 * 84 * 4 + 3 * 4
+    worker = make_worker(*settings)
+    for iteration in range(10):
+        buffer.add(collect(worker, 5, iteration, envs=2))
+    buffer.save(tmp_path)
+    assert 100 < (tmp_path / "replay.bin").stat().st_size / (84 * 84 * 4) < 103
 
 
 def test_a_tf_agents_environment_is_seeded_under_its_wrappers_and_keeps_its_kind_of_ending():

@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from support import collect, configure, fitted, make_agent, make_worker
+from support import collect, configure, fitted, make_agent, make_worker, minibatches
 from tf_agents.specs import BoundedTensorSpec
 
 from rlhydra.agents.training import lowest, lowest_for_actor
+from rlhydra.buffers.views import with_weights
 from rlhydra.engine.building import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
@@ -96,7 +97,8 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
     buffer = build_buffer(config, probe(config), agent)
     for iteration in range(7):  # blocks end in the middle of sequences
         buffer.add(collect(worker, 3, iteration))
-    experience, weights = buffer.batch(tf.range(3, 6, dtype=tf.int64))  # the second episode
+    second_episode = with_weights(buffer.items.read(np.array([[3, 4, 5]])))
+    [(experience, weights)] = minibatches(buffer, second_episode)
     real = np.ravel(weights) > 0
     networks = [agent._actor_network, agent._critic_network_1, agent._critic_network_2]
     for network, stored in zip(networks, experience.action_step.state, strict=True):

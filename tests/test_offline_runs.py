@@ -164,15 +164,14 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
 
 def test_a_replay_buffer_becomes_a_dataset_oldest_first(tmp_path):
     counter = ["env.id=toy_envs:Counter-v0", "env.kwargs.length=7", "env.kwargs.terminates=true"]
-    run = train(*counter, "train.num_envs=1", "train.env_steps=120", "buffer.capacity=20")
+    run = train(*counter, "train.env_steps=240", "buffer.capacity=40")
     collect(run.path, tmp_path / "replay", "latest", "pure", 1, 0, replay=True)
     found = [
         (e.observations[0].tolist(), len(e), e.terminations[-1])
         for e in minari.MinariDataset("replay/data")
     ]
-    assert found == [
-        ([14, 2], 5, True),
-        ([15, 0], 7, True),
-        ([16, 0], 7, True),
-        ([17, 0], 1, False),
-    ]
+    first, last = (
+        [([14, 2], 5, True), ([15, 0], 7, True)],
+        [([16, 0], 7, True), ([17, 0], 1, False)],
+    )
+    assert found == first * 2 + last * 2  # of both environments, and whole across their blocks

@@ -9,6 +9,7 @@ from support import (
     fitted,
     make_agent,
     make_worker,
+    minibatches,
     replayed_return,
     result,
     rows,
@@ -17,6 +18,7 @@ from support import (
 )
 
 from rlhydra.agents.building import acting_variables
+from rlhydra.buffers import samplers
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.building import build_buffer
 from rlhydra.envs.probe import probe
@@ -40,9 +42,8 @@ class Rollout:
         weights = [variable.numpy() for variable in acting_variables(self.agent)]
         self.segments = collect(self.worker, self.shape[0], iteration, self.shape[1], weights)
         self.buffer.add(self.segments)
-        self.experience, self.weights = self.buffer.batch(
-            tf.range(len(self.buffer), dtype=tf.int64)
-        )
+        everything = self.buffer.read(np.arange(len(self.buffer))[None])
+        [(self.experience, self.weights)] = minibatches(self.buffer, everything)
 
     def value(self, observations):
         return self.agent._value_net(tf.constant(observations, tf.float32))[0].numpy()
@@ -136,11 +137,12 @@ def test_the_loss_equals_that_of_the_stock_agent(env):
 
 def test_an_epoch_uses_every_step_once_in_minibatches_of_nearly_equal_size():
     buffer = Rollout("agent.batch_size=16", "buffer.epochs=3").buffer
-    [[places]] = buffer.plans(0, np.random.default_rng(0))
+    places = samplers.epochs(np.random.default_rng(0), 50, 3, 16)
     assert sorted((places >= 0).sum(1)) == [12] * 6 + [13] * 6
     epochs = [epoch[epoch >= 0].tolist() for epoch in places.reshape(3, -1)]
     assert all(sorted(epoch) == list(range(50)) for epoch in epochs) and epochs[0] != epochs[1]
-    weights = buffer.batch(tf.constant(places[0])).weights
+    [arrays] = buffer.sample(0, np.random.default_rng(0))
+    weights = arrays["weights"][0]
     np.testing.assert_allclose(weights, (places[0] >= 0) * 16 / 13, rtol=1e-6)
 
 

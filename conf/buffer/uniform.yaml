@@ -1,4 +1,4 @@
-# A ring in the learner's memory, sampled inside the update graph. Exactly reproducible.
+# A ring of steps in the learner's memory. Exactly reproducible.
 _target_: rlhydra.buffers.uniform.UniformBuffer  # the class to build
 traits:  # what validation may assume
   regime: off_policy  # the agents that it serves

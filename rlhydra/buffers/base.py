@@ -1,21 +1,25 @@
-"""What the learner asks of a buffer."""
+"""What the learner asks of a buffer, and how named arrays become an agent's batch."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import Transition
+from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
 from rlhydra.datasets.table import Table
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.specs import action_spec
 
-Plan = tuple[np.ndarray, ...]  # every array has an entry for each update
-_LARGEST_PLAN_BYTES = 1 << 26
+Arrays = dict[str, np.ndarray]
+Specs = dict[str, tf.TensorSpec]
+NUMBER = tf.TensorSpec((), tf.float32)
+_LARGEST_GATHER_BYTES = 1 << 26
 
 
 @dataclass(frozen=True)
@@ -23,8 +27,9 @@ class BufferContext:
     spaces: Spaces
     num_envs: int
     batch_size: int | None  # in steps; None for a whole rollout
-    gamma: float
+    gamma: SupportsFloat  # read whenever it is used, since it may follow a schedule
     budget: int  # in environment steps
+    block_steps: int  # the most that one iteration adds, unless it collects whole episodes
     whole_episodes: bool = False  # so the run may pass its budget, by an unknown amount
     sequence_length: int | None = None  # of an item, for recurrent agents
     state_spec: Any = ()  # the collecting policy's
@@ -36,16 +41,65 @@ class BufferContext:
     def items(self, steps: int) -> int:
         return max(1, steps // (self.sequence_length or 1))
 
+    def most_items(self, capacity: int) -> int:
+        """How many a replay buffer of that many steps will ever hold."""
+        items = self.items(capacity)
+        return items if self.whole_episodes else min(items, self.budget)
 
-class Batch(NamedTuple):
-    experience: Transition
+
+class Minibatch(NamedTuple):
+    experience: Transition  # tensors are [B, ...], or [B, T, ...] for sequences
     weights: tf.Tensor | None  # of each step in the loss, if they differ
 
 
-class Buffer(ABC):
-    """Updates run many to a graph call: a plan picks their batches, and `batch` reads one."""
+class Columns:
+    """The names and specs of a step's arrays. Agents find `extras` in the action's info."""
 
-    prioritized = False  # wants `reprioritize` after each plan
+    def __init__(self, context: BufferContext, extras: Specs | None = None) -> None:
+        self._context, self._extras = context, extras or {}
+        leaves = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in context.spaces.leaves]
+        self.now = [f"observation{i}" for i in range(len(leaves))]
+        self.next = [f"next_{name}" for name in self.now]
+        self.states = {f"state{i}": s for i, s in enumerate(tf.nest.flatten(context.state_spec))}
+        self.stepwise: Specs = dict(zip(self.now + self.next, leaves * 2, strict=True))
+        self.stepwise |= {"action": action_spec(context.spaces), "reward": NUMBER}
+        self.stepwise |= {"discount": NUMBER, **self._extras}
+
+    def steps(self, segment: Segment) -> Arrays:
+        """With `first` and `ended`, which mark where episodes do."""
+        names = [*self.now, *self.next, *self.states]
+        arrays = segment.observation + segment.next_observation + segment.policy_state
+        return dict(zip(names, arrays, strict=True)) | {
+            "action": segment.action,
+            "reward": segment.reward,
+            "discount": (~segment.terminated).astype(np.float32),
+            "first": segment.first,
+            "ended": segment.terminated | segment.truncated,
+            **segment.extras,
+        }
+
+    def transition(self, values: Mapping[str, tf.Tensor]) -> Transition:
+        reward, nest = values["reward"], self._context.spaces.nest
+        kind = tf.zeros_like(reward, tf.int32) + StepType.MID
+        now, then = (nest([values[name] for name in names]) for names in (self.now, self.next))
+        state = tf.nest.pack_sequence_as(self._context.state_spec, [values[n] for n in self.states])
+        info = {name: values[name] for name in self._extras} or ()
+        return Transition(
+            TimeStep(kind, tf.zeros_like(reward), tf.ones_like(reward), now),
+            PolicyStep(values["action"], state, info),
+            TimeStep(kind, reward, values["discount"], then),
+        )
+
+
+class Buffer(ABC):
+    """Updates run many to a graph call: `sample` gathers their arrays, and `batch` reads one's.
+
+    A subclass sets `columns`, and `specs`, which are those of one update's arrays.
+    """
+
+    prioritized = False  # wants `reprioritize` after each sample
+    columns: Columns
+    specs: Specs
 
     @abstractmethod
     def __len__(self) -> int:
@@ -55,25 +109,20 @@ class Buffer(ABC):
     def add(self, segments: Sequence[Segment]) -> None:
         """Takes one segment from every environment, in the environments' order."""
 
-    @property
     @abstractmethod
-    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
-        """One update's entries in a plan."""
+    def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
+        """Arrays of [update, item, ...], in pieces of a bounded size."""
 
-    @abstractmethod
-    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
-        """The plans for this iteration. `owed` updates have been paid for by environment steps."""
-
-    @abstractmethod
-    def batch(self, *entry: tf.Tensor) -> Batch:
-        """In the graph: one update's batch."""
+    def batch(self, values: Mapping[str, tf.Tensor]) -> Minibatch:
+        """In the graph."""
+        return Minibatch(self.columns.transition(values), values.get("weights"))
 
     def observations(self) -> Iterator[Any]:
         """Batches of those that are known before the run begins."""
         return iter(())
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        """Takes the error of each (update, item) of the last plan."""
+        """Takes the error of each (update, item) of the last piece."""
         raise NotImplementedError
 
     @abstractmethod
@@ -86,7 +135,15 @@ class Buffer(ABC):
         pass
 
 
-def portions(updates: int, entry_bytes: int) -> Iterator[int]:
-    """Splits updates into plans of a bounded size."""
-    most = max(1, _LARGEST_PLAN_BYTES // entry_bytes)
-    return (min(most, updates - done) for done in range(0, updates, most))
+def batched(specs: Specs, count: int | None) -> Specs:
+    return {name: tf.TensorSpec([count, *s.shape], s.dtype) for name, s in specs.items()}
+
+
+def size_in_bytes(specs: Specs) -> int:
+    return sum(math.prod(spec.shape) * spec.dtype.size for spec in specs.values())
+
+
+def pieces(count: int, bytes_each: int) -> Iterator[slice]:
+    """Splits range(count) into slices whose bytes are bounded."""
+    most = max(1, _LARGEST_GATHER_BYTES // bytes_each)
+    return (slice(at, min(at + most, count)) for at in range(0, count, most))

@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 import reverb
-import tensorflow as tf
 
-from rlhydra.buffers.base import Batch, BufferContext, Plan
+from rlhydra.buffers.base import Arrays, BufferContext
 from rlhydra.buffers.reverb import TABLE, ReverbBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
@@ -33,21 +32,12 @@ class PrioritizedBuffer(ReverbBuffer):
         self._priority_exponent = priority_exponent
         self._importance_schedule = ((0, context.budget), (importance_exponent, 1))
         self._steps = 0
-        self._keys = np.empty(0, np.uint64)  # of the last plan
+        self._keys = np.empty(0, np.uint64)  # of the last sample
         super().__init__(context, capacity=capacity, n_step=n_step)
 
     def add(self, segments: Sequence[Segment]) -> None:
         super().add(segments)
         self._steps += sum(map(len, segments))
-
-    @property
-    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
-        return (*super().entry_spec, tf.TensorSpec([self._batch_items], tf.float32))
-
-    def batch(self, *entry: tf.Tensor) -> Batch:
-        rows, importance = entry
-        experience, mask = super().batch(rows)
-        return Batch(experience, importance if mask is None else importance[:, None] * mask)
 
     def reprioritize(self, errors: np.ndarray) -> None:
         priorities = errors.ravel() + _LEAST_PRIORITY
@@ -65,12 +55,15 @@ class PrioritizedBuffer(ReverbBuffer):
             (folder / _FILE).read_bytes(), tuple[int, float]
         )
 
-    def _plan(self, samples: reverb.ReplaySample) -> Plan:
+    def _unpack(self, samples: reverb.ReplaySample) -> Arrays:
         self._keys, chances = samples.info.key, samples.info.probability
         exponent = np.interp(self._steps, *self._importance_schedule)
         # Relative to the batch's largest weight, so that weights only ever scale updates down.
-        weights = (chances.min(-1, keepdims=True) / chances) ** exponent
-        return samples.data, weights.astype(np.float32)
+        weights = ((chances.min(-1, keepdims=True) / chances) ** exponent).astype(np.float32)
+        values = super()._unpack(samples)
+        if "weights" in values:  # of a sequence's steps
+            weights = weights[..., None] * values["weights"]
+        return values | {"weights": weights}
 
     def _sampler(self) -> Any:
         return reverb.selectors.Prioritized(self._priority_exponent)

@@ -10,8 +10,10 @@ import reverb
 import tensorflow as tf
 
 from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
-from rlhydra.buffers.base import Batch, BufferContext, Plan, portions
-from rlhydra.buffers.replay import Replay
+from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, pieces
+from rlhydra.buffers.memory import require_memory
+from rlhydra.buffers.packed import Packer
+from rlhydra.buffers.views import update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 
@@ -20,11 +22,17 @@ _FOLDER = "reverb"
 _TIMEOUT_MS = 120_000
 
 
-class ReverbBuffer(Replay):
+class ReverbBuffer(Buffer):
     def __init__(
         self, context: BufferContext, *, capacity: PositiveInt, n_step: PositiveInt
     ) -> None:
-        super().__init__(context, capacity, n_step)
+        self.columns = Columns(context)
+        view = view_for(context, self.columns, n_step)
+        self._packer = Packer(self.columns, view, context.num_envs)
+        self._capacity = context.items(capacity)
+        self._batch_items = context.items(context.batch_size or capacity)
+        self.specs = update_specs(view, self._batch_items, weighted=self.prioritized)
+        require_memory(context.most_items(capacity), self._packer.width)
         self._new_priority = 1.0
         # Reverb saves to one fixed path and prunes it. That path is a link, turned to each new
         # checkpoint in turn, so Reverb never sees an older save that it could delete.
@@ -38,44 +46,39 @@ class ReverbBuffer(Replay):
 
     def add(self, segments: Sequence[Segment]) -> None:
         with self._client.trajectory_writer(1, validate_items=False) as writer:
-            for row in self._completed_rows(segments):
+            for row in self._packer.pack(segments):
                 writer.append([row])
                 writer.create_item(TABLE, self._new_priority, writer.history[0][-1])
             writer.flush(timeout_ms=_TIMEOUT_MS)
 
-    @property
-    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
-        return (tf.TensorSpec([self._batch_items, self._width], tf.uint8),)
-
-    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
-        for updates in portions(owed, self._batch_items * self._width):
-            count = updates * self._batch_items
+    def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
+        for piece in pieces(updates, self._batch_items * self._packer.width):
+            count = (piece.stop - piece.start) * self._batch_items
             # A new stream each time: one kept open would hand out rows drawn before the last `add`.
             stream = reverb.TrajectoryDataset(
                 self._client.server_address,
                 TABLE,
-                shapes=tf.TensorShape([self._width]),
+                shapes=tf.TensorShape([self._packer.width]),
                 dtypes=tf.uint8,
                 max_in_flight_samples_per_worker=count,
                 num_workers_per_iterator=1,
                 rate_limiter_timeout_ms=_TIMEOUT_MS,
                 max_samples=count,
             )
-            by_update = stream.batch(self._batch_items).batch(updates).get_single_element()
-            yield self._plan(tf.nest.map_structure(lambda tensor: tensor.numpy(), by_update))
-
-    def batch(self, *entry: tf.Tensor) -> Batch:
-        return self._items.batch(entry[0])
+            by_update = (
+                stream.batch(self._batch_items).batch(piece.stop - piece.start).get_single_element()
+            )
+            yield self._unpack(tf.nest.map_structure(lambda tensor: tensor.numpy(), by_update))
 
     def save(self, folder: Path) -> None:
-        super().save(folder)
+        self._packer.save(folder)
         (folder / _FOLDER).mkdir()
         self._turn_link(folder)
         self._client.checkpoint()
         self._link.unlink()
 
     def load(self, folder: Path) -> None:
-        super().load(folder)
+        self._packer.load(folder)
         self._server.stop()
         self._turn_link(folder)
         self._start()
@@ -85,8 +88,8 @@ class ReverbBuffer(Replay):
         self._server.stop()
         self._scratch.cleanup()
 
-    def _plan(self, samples: reverb.ReplaySample) -> Plan:
-        return (samples.data,)
+    def _unpack(self, samples: reverb.ReplaySample) -> Arrays:
+        return with_weights(self._packer.unpack(samples.data))
 
     def _sampler(self) -> Any:
         return reverb.selectors.Uniform()

@@ -8,14 +8,24 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType
 
-from rlhydra.buffers.base import Batch, Buffer, BufferContext, Plan
-from rlhydra.buffers.items import Items, Steps, episode_ends, join
+from rlhydra.buffers import samplers
+from rlhydra.buffers.base import (
+    NUMBER,
+    Arrays,
+    Buffer,
+    BufferContext,
+    Columns,
+    batched,
+    pieces,
+    size_in_bytes,
+)
+from rlhydra.buffers.store import Store
+from rlhydra.buffers.views import update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 from rlhydra.system.arrays import from_bytes, to_bytes
 
 _FILE = "returns_so_far.msgpack"
-_ABSENT = -1  # pads a minibatch that is one or more items short
 
 
 class RolloutBuffer(Buffer):
@@ -30,7 +40,9 @@ class RolloutBuffer(Buffer):
         self._gamma = context.gamma
         self._batch_items = context.items(context.batch_size) if context.batch_size else None
         self._returns_so_far = [0.0] * context.num_envs  # discounted, for scaling rewards
-        self._collected = collected = Items(context, ["log_prob", "return_so_far"])
+        self._collected = collected = Columns(
+            context, {"log_prob": NUMBER, "return_so_far": NUMBER}
+        )
 
         @tf.function(autograph=False)
         def preprocess(steps: dict[str, tf.Tensor], ends: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -39,46 +51,40 @@ class RolloutBuffer(Buffer):
             then = rollout.next_time_step._replace(step_type=kind)
             return context.preprocess(rollout._replace(next_time_step=then)).action_step.info
 
-        specs = {
-            n: tf.TensorSpec([None, *s.shape], s.dtype) for n, s in collected.step_specs.items()
-        }
-        self._preprocess = preprocess.get_concrete_function(specs, tf.TensorSpec([None], tf.bool))
-        self._items = Items(context, list(self._preprocess.structured_outputs))
-        empty = np.empty((0, self._items.format.width), np.uint8)
-        self._rows = tf.Variable(empty, shape=(None, empty.shape[1]), trainable=False)
-        self._size = 0
+        self._step_specs = batched(collected.stepwise | collected.states, None)
+        ends_spec = tf.TensorSpec([None], tf.bool)
+        self.preprocess = preprocess.get_concrete_function(self._step_specs, ends_spec)
+        extras = self.preprocess.structured_outputs.items()
+        self.columns = Columns(
+            context, {n: tf.TensorSpec(x.shape[1:] if x.shape.rank else ()) for n, x in extras}
+        )
+        self._view = view_for(context, self.columns)
+        self.specs = update_specs(self._view, self._batch_items, weighted=True)
+        self._starts = np.empty(0, int)
 
     def __len__(self) -> int:
-        return self._size
+        return len(self._starts)
 
     def add(self, segments: Sequence[Segment]) -> None:
-        steps = join([self._steps(env, segment) for env, segment in enumerate(segments)])
-        ends = episode_ends(steps)
-        ends[np.cumsum([len(segment) for segment in segments]) - 1] = True
-        tensors = {n: tf.constant(steps[n], s.dtype) for n, s in self._collected.step_specs.items()}
-        steps |= {name: values.numpy() for name, values in self._preprocess(tensors, ends).items()}
-        items = self._items
-        rows = items.sequence_rows(steps, ends)[0] if items.length else items.format.pack(steps)
-        self._rows.assign(rows, read_value=False)
-        self._size = len(rows)
+        parts = [self._steps(env, segment) for env, segment in enumerate(segments)]
+        steps = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        steps["ended"][np.cumsum([len(segment) for segment in segments]) - 1] = True
+        tensors = {name: tf.constant(steps[name], s.dtype) for name, s in self._step_specs.items()}
+        results = self.preprocess(tensors, steps["ended"])
+        self._store = Store(self.columns, len(steps["ended"]), streams=1)
+        self._store.add(0, steps | {name: values.numpy() for name, values in results.items()})
+        self._starts, _ = self._view.cut(steps["ended"])
 
-    @property
-    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
-        return (tf.TensorSpec([self._batch_items], tf.int64),)
+    def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
+        """The epochs decide how many updates there are."""
+        items = self._batch_items or len(self)
+        order = samplers.epochs(rng, len(self), self._epochs, items)
+        for piece in pieces(len(order), items * size_in_bytes(self._view.specs)):
+            yield self.read(order[piece])
 
-    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
-        size = self._batch_items or self._size
-        minibatches = -(-self._size // size)
-        places = np.full((self._epochs, size * minibatches), _ABSENT)
-        places[:, : self._size] = [rng.permutation(self._size) for _ in range(self._epochs)]
-        # Dealt out in turn, so that the padding is spread and no minibatch is nearly empty.
-        dealt = places.reshape(self._epochs, size, minibatches).transpose(0, 2, 1)
-        yield (dealt.reshape(-1, size),)
-
-    def batch(self, *entry: tf.Tensor) -> Batch:
-        [places] = entry
-        rows = self._rows.sparse_read(tf.maximum(places, 0))
-        return self._items.batch(rows, tf.cast(places != _ABSENT, tf.float32))
+    def read(self, places: np.ndarray) -> Arrays:
+        values = self._view.read(self._store, self._starts[np.maximum(places, 0)])
+        return with_weights(values, present=places != samplers.ABSENT)
 
     def save(self, folder: Path) -> None:
         (folder / _FILE).write_bytes(to_bytes(self._returns_so_far))
@@ -86,12 +92,12 @@ class RolloutBuffer(Buffer):
     def load(self, folder: Path) -> None:
         self._returns_so_far = from_bytes((folder / _FILE).read_bytes(), list[float])
 
-    def _steps(self, env: int, segment: Segment) -> Steps:
+    def _steps(self, env: int, segment: Segment) -> Arrays:
+        gamma = float(self._gamma)
         _, *returns = itertools.accumulate(
             zip(segment.reward.tolist(), segment.first.tolist(), strict=True),
-            lambda so_far, step: step[0] + (0 if step[1] else self._gamma * so_far),
+            lambda so_far, step: step[0] + (0 if step[1] else gamma * so_far),
             initial=self._returns_so_far[env],
         )
         self._returns_so_far[env] = returns[-1]
-        more = {"log_prob": segment.extras["log_prob"], "return_so_far": np.array(returns)}
-        return self._collected.steps(segment) | more
+        return self._collected.steps(segment) | {"return_so_far": np.array(returns)}

@@ -1,52 +1,123 @@
-"""Uniform replay from a ring in the learner."""
+"""Uniform replay from a store in the learner."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import msgspec
 import numpy as np
-import tensorflow as tf
 
-from rlhydra.buffers.base import Batch, BufferContext, Plan, portions
-from rlhydra.buffers.replay import Replay
-from rlhydra.buffers.ring import Ring
+from rlhydra.buffers import samplers
+from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, size_in_bytes
+from rlhydra.buffers.memory import BOOKKEEPING_BYTES, require_memory
+from rlhydra.buffers.packed import PENDING_FILE, PackedRing, Packer
+from rlhydra.buffers.store import Store, StoreState
+from rlhydra.buffers.views import NStep, View, update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
+from rlhydra.errors import RunDirectoryError
+from rlhydra.system.arrays import from_bytes, to_bytes
 
-_FILE = "replay.bin"
+_STATE_FILE, _ARRAYS_FILE = "replay.msgpack", "replay.bin"
 
 
-class UniformBuffer(Replay):
+class _Saved(msgspec.Struct):
+    step_bytes: int
+    items_added: int
+    pending: list[np.ndarray]
+    store: StoreState
+
+
+class Replay:
+    """A store, and a ring that says where in it the latest `capacity` items start."""
+
+    def __init__(self, context: BufferContext, columns: Columns, view: View, capacity: int) -> None:
+        self._columns, self._view = columns, view
+        specs = columns.stepwise | columns.states
+        self._step_bytes = size_in_bytes({n: s for n, s in specs.items() if n not in columns.next})
+        steps = capacity * (context.sequence_length or 1)
+        if not context.whole_episodes:
+            steps = min(steps, context.budget)
+        require_memory(steps, self._step_bytes + BOOKKEEPING_BYTES)
+        # Streams complete their items out of turn, so the oldest item may start a little earlier.
+        slack = 2 * context.block_steps + 3 * view.span * context.num_envs
+        self._store = Store(columns, steps + slack, context.num_envs)
+        self._starts, self._added = np.zeros(capacity, np.int64), 0
+        # Each stream's last steps, which do not make a whole item yet.
+        self._pending = [np.empty(0, np.int64)] * context.num_envs
+
+    def __len__(self) -> int:
+        return min(self._added, len(self._starts))
+
+    def add(self, segments: Sequence[Segment]) -> None:
+        capacity = len(self._starts)
+        for stream, segment in enumerate(segments):
+            new = self._store.add(stream, self._columns.steps(segment))
+            numbers = np.concatenate([self._pending[stream], new])
+            starts, used = self._view.cut(self._store.read("ended", numbers))
+            places = (self._added + np.arange(len(starts))) % capacity
+            self._starts[places[-capacity:]] = numbers[starts[-capacity:]]
+            self._pending[stream] = numbers[used:]
+            self._added += len(starts)
+
+    def read(self, places: np.ndarray) -> Arrays:
+        return self._view.read(self._store, self._starts[places])
+
+    def oldest_first(self) -> Arrays:
+        """Single steps, one episode after another. `last` marks where each stops."""
+        store = self._store
+        numbers = np.arange(self._starts[: len(self)].min(), store.held.stop)
+        keys = np.stack([store.read(name, numbers) for name in ("stream", "episode")], 1)
+        _, openings, episodes = np.unique(keys, True, True, axis=0)
+        numbers = numbers[np.argsort(openings[episodes], kind="stable")]
+        return NStep(self._columns).read(store, numbers) | {"last": ~store.following(numbers)[1]}
+
+    def save(self, folder: Path) -> None:
+        saved = _Saved(self._step_bytes, self._added, self._pending, self._store.state)
+        (folder / _STATE_FILE).write_bytes(to_bytes(saved))
+        with (folder / _ARRAYS_FILE).open("wb") as file:
+            file.write(self._starts[: len(self)].data)
+            self._store.save(file)
+
+    def load(self, folder: Path) -> None:
+        saved = from_bytes((folder / _STATE_FILE).read_bytes(), _Saved)
+        if saved.step_bytes != self._step_bytes:
+            raise RunDirectoryError(f"{folder} was filled from an environment with other spaces")
+        self._added, self._pending = saved.items_added, saved.pending
+        with (folder / _ARRAYS_FILE).open("rb") as file:
+            file.readinto(self._starts[: len(self)].data)
+            self._store.load(file, saved.store)
+
+
+class UniformBuffer(Buffer):
     def __init__(
         self, context: BufferContext, *, capacity: PositiveInt, n_step: PositiveInt
     ) -> None:
-        super().__init__(context, capacity, n_step)
-        # A ring that the budget cannot fill never wraps, so a larger budget may enlarge it.
-        self._ring = Ring(self._most_held, self._width)
+        self._context = context
+        self.columns = Columns(context)
+        self._view = view_for(context, self.columns, n_step)
+        self._batch_items = context.items(context.batch_size or capacity)
+        self.specs = update_specs(self._view, self._batch_items)
+        self._most_items = context.most_items(capacity)
+        self.items: Replay | PackedRing = Replay(
+            context, self.columns, self._view, self._most_items
+        )
 
     def __len__(self) -> int:
-        return len(self._ring)
+        return len(self.items)
 
     def add(self, segments: Sequence[Segment]) -> None:
-        self._ring.add(self._completed_rows(segments))
+        self.items.add(segments)
 
-    @property
-    def entry_spec(self) -> tuple[tf.TensorSpec, ...]:
-        return (tf.TensorSpec([self._batch_items], tf.int64),)
-
-    def plans(self, owed: int, rng: np.random.Generator) -> Iterator[Plan]:
-        for updates in portions(owed, 8 * self._batch_items):
-            yield (rng.integers(len(self), size=(updates, self._batch_items)),)
-
-    def batch(self, *entry: tf.Tensor) -> Batch:
-        return self._items.batch(self._ring.read(entry[0]))
-
-    def oldest_first(self) -> Batch:
-        return self.batch(np.arange(self._ring.added - len(self), self._ring.added) % len(self))
+    def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
+        size = size_in_bytes(self.specs)
+        for places in samplers.uniform(rng, len(self), updates, self._batch_items, size):
+            yield with_weights(self.items.read(places))
 
     def save(self, folder: Path) -> None:
-        super().save(folder)
-        self._ring.save(folder / _FILE)
+        self.items.save(folder)
 
     def load(self, folder: Path) -> None:
-        super().load(folder)
-        self._ring.load(folder / _FILE)
+        if (folder / PENDING_FILE).exists():
+            packer = Packer(self.columns, self._view, self._context.num_envs)
+            self.items = PackedRing(packer, self._most_items)
+        self.items.load(folder)

@@ -22,7 +22,7 @@ class Budget:
         self._num_envs = train.num_envs
         self.env_steps = self._rounded(train.env_steps)
         self._warmup_steps = self._rounded(train.warmup_steps)
-        self._iteration_steps = self._rounded(train.steps_per_iteration)
+        self.iteration_steps = self._rounded(train.steps_per_iteration)
         self._episodes = train.episodes_per_iteration
         self.whole_episodes = self._episodes is not None
         self._updates_per_step = Fraction(str(train.updates_per_step or 0))
@@ -34,7 +34,7 @@ class Budget:
         if self._episodes is not None:
             return self._episodes // self._num_envs
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
-        return min(self._iteration_steps, end - env_steps) // self._num_envs
+        return min(self.iteration_steps, end - env_steps) // self._num_envs
 
     def updates_paid(self, env_steps: int) -> int:
         return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step)

@@ -48,6 +48,7 @@ def build_buffer(
         batch_size=config.agent.batch_size,
         gamma=config.agent.arguments.get("gamma", 1.0),
         budget=budget.env_steps,
+        block_steps=budget.iteration_steps,
         whole_episodes=budget.whole_episodes,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,

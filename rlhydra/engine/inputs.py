@@ -4,7 +4,7 @@ import importlib.metadata
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from rlhydra.buffers.room import check_replay_fits
+from rlhydra.buffers.memory import check_replay_fits
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.envs.probe import probe, time_limit

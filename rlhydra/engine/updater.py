@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from rlhydra.backend.products import WithFastProducts
-from rlhydra.buffers.base import Batch, Buffer
+from rlhydra.buffers.base import Buffer, Minibatch, batched
 from rlhydra.errors import ConfigError, DivergedError
 
 
@@ -22,21 +22,25 @@ class Updater:
         self._strategy = strategy
         self._names: list[str] = []
         # Tracing also creates the optimisers' variables, ready for a checkpoint to fill.
-        self._update = _traced(self._one_update, buffer.entry_spec)
-        plan_spec = [tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in buffer.entry_spec]
-        self._update_many = WithFastProducts(_traced(self._many_updates, plan_spec))
+        self._update = _traced(self._one_update, buffer.specs.values())
+        specs = batched(buffer.specs, None).values()
+        self._update_many = WithFastProducts(_traced(self._many_updates, specs))
 
     def run(self, owed: int, rng: np.random.Generator) -> tuple[int, dict[str, float]]:
         """Returns how many updates it made, and each of the agent's measures summed over them."""
         updates, sums = 0, np.zeros(len(self._names))
-        for plan in self._buffer.plans(owed, rng):
+        for values in self._buffer.sample(owed, rng):
+            inputs = [
+                tf.constant(np.asarray(values[name], spec.dtype.as_numpy_dtype))
+                for name, spec in self._buffer.specs.items()
+            ]
             try:
-                measures, *errors = self._update_many(*map(tf.constant, plan))
+                measures, *errors = self._update_many(*inputs)
             except tf.errors.InvalidArgumentError as error:
                 if "is inf or nan" not in error.message:  # the stock agents' own check
                     raise
                 raise DivergedError("the loss turned NaN or infinite") from None
-            updates += len(plan[0])
+            updates += len(values["reward"])
             sums += measures.numpy()
             if broken := [
                 n for n, v in zip(self._names, sums, strict=True) if not math.isfinite(v)
@@ -46,11 +50,11 @@ class Updater:
                 self._buffer.reprioritize(errors[0].numpy())
         return updates, dict(zip(self._names, sums.tolist(), strict=True))
 
-    def _many_updates(self, *plan: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        count = tf.shape(plan[0])[0]
+    def _many_updates(self, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        count = tf.shape(inputs[0])[0]
 
         def step(done: tf.Tensor, sums: tf.Tensor, errors: tf.TensorArray) -> tuple[Any, ...]:
-            measures, error = self._update(*(entries[done] for entries in plan))
+            measures, error = self._update(*(entries[done] for entries in inputs))
             return done + 1, sums + measures, errors if error is None else errors.write(done, error)
 
         start = (0, tf.zeros(len(self._names)), tf.TensorArray(tf.float32, count))
@@ -58,7 +62,8 @@ class Updater:
         return sums, errors.stack() if self._buffer.prioritized else None
 
     def _one_update(self, *entry: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        batch, strategy = self._buffer.batch(*entry), self._strategy
+        batch = self._buffer.batch(dict(zip(self._buffer.specs, entry, strict=True)))
+        strategy = self._strategy
         parts = strategy.experimental_distribute_values_from_function(
             lambda replica: _part(
                 batch, replica.replica_id_in_sync_group, replica.num_replicas_in_sync
@@ -69,7 +74,7 @@ class Updater:
         mean = measures[0] if len(measures) == 1 else tf.reduce_mean(measures, 0)
         return mean, tf.concat(errors, 0) if self._buffer.prioritized else None
 
-    def _on_replica(self, batch: Batch) -> tuple[tf.Tensor, Any]:
+    def _on_replica(self, batch: Minibatch) -> tuple[tf.Tensor, Any]:
         info = self._train(*batch)
         measures = _measures(info, self._strategy.num_replicas_in_sync)
         self._names = list(measures)
@@ -86,7 +91,7 @@ def _traced(function: Any, specs: Any) -> Any:
     return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
-def _part(batch: Batch, replica: int, replicas: int) -> Batch:
+def _part(batch: Minibatch, replica: int, replicas: int) -> Minibatch:
     if replicas == 1:
         return batch
     reward = batch.experience.next_time_step.reward

@@ -19,7 +19,6 @@ from rlhydra.config.schema import Config
 from rlhydra.config.upgrades import upgraded
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.manifest import Manifest
-from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import write_json, write_text
 from rlhydra.system.locks import Lock
 
@@ -135,10 +134,7 @@ class RunDirectory:
             write_text(self.config_file, text)
         else:
             write_text(self.config_file, text)
-            new = Manifest(
-                status="pending", budget=config.budget, progress=0, **provenance(Path.cwd())
-            )
-            new.write(self.manifest_file)
+            Manifest.new(config.budget).write(self.manifest_file)
 
     def job(self) -> Job | None:
         """The SLURM job that it was last given to."""

@@ -8,10 +8,11 @@ from typing import Literal
 import msgspec
 
 from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import write_json
 from rlhydra.system.machine import cpu_model
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class Outcome(msgspec.Struct):
@@ -29,6 +30,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     """
 
     format_version: int = FORMAT_VERSION
+    first_format: int = 1  # in which the run began; format 1 did not say
     status: Literal["pending", "running", "interrupted", "failed", "finished"]
     budget: int
     progress: int  # in the budget's unit
@@ -49,6 +51,13 @@ class Manifest(msgspec.Struct, kw_only=True):
     working_directory: str = "."
     git_commit: str | None = None
     git_dirty: bool | None = None
+
+    @classmethod
+    def new(cls, budget: int) -> "Manifest":
+        facts = provenance(Path.cwd())
+        return cls(
+            first_format=FORMAT_VERSION, status="pending", budget=budget, progress=0, **facts
+        )
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -80,6 +89,7 @@ class Manifest(msgspec.Struct, kw_only=True):
         return self.finished and (self.progress >= budget or self.reached_target)
 
     def reopen(self, budget: int) -> None:
+        self.format_version = FORMAT_VERSION
         self.status, self.budget, self.error, self.weights_sha256 = "pending", budget, None, None
 
     def start(self, dataset_sha256: str | None) -> None:

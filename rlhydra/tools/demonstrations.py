@@ -6,9 +6,9 @@ from contextlib import closing
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from rlhydra.agents.building import MAIN, build_agent
+from rlhydra.buffers.packed import PackedRing
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
@@ -80,24 +80,27 @@ def _episode(segment: Segment, steps: int) -> Episode:
 
 
 def replayed_episodes(config: Config, spaces: Spaces, checkpoint: Path) -> Iterator[Episode]:
-    """Oldest first. An episode is cut wherever another environment's steps come between."""
+    """Oldest first. In a packed ring, an episode is cut where another's steps come between."""
     with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
-        if (
-            not isinstance(buffer, UniformBuffer)
-            or config.agent.recurrent
-            or config.buffer.arguments["n_step"] > 1
-        ):
-            raise ConfigError("--replay: needs a run with buffer=uniform, n_step=1 and no memory")
+        if not isinstance(buffer, UniformBuffer):
+            raise ConfigError("--replay: needs a run with buffer=uniform")
         buffer.load(checkpoint)
-        now, chosen, then = tf.nest.map_structure(np.asarray, buffer.oldest_first().experience)
-    before, after = (tf.nest.flatten(step.observation) for step in (now, then))
-    ends = np.any([then.discount == 0, *map(breaks, before, after)], 0)
-    actions = spaces.action.to_env(chosen.action)
+        single_steps = not config.agent.recurrent and config.buffer.arguments["n_step"] == 1
+        if isinstance(buffer.items, PackedRing) and not single_steps:
+            raise ConfigError("--replay: a run of format 1 needs n_step=1 and no memory")
+        steps = buffer.items.oldest_first()
+    before, after = (
+        [steps[n] for n in names] for names in (buffer.columns.now, buffer.columns.next)
+    )
+    terminated, actions = steps["discount"] == 0, spaces.action.to_env(steps["action"])
+    ends = (
+        steps["last"] if "last" in steps else np.any([terminated, *map(breaks, before, after)], 0)
+    )
     for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1]):
         leaves = [
             np.concatenate([b[start:stop], a[stop - 1 : stop]])
             for b, a in zip(before, after, strict=True)
         ]
         yield Episode(
-            leaves, actions[start:stop], then.reward[start:stop], then.discount[stop - 1] == 0
+            leaves, actions[start:stop], steps["reward"][start:stop], terminated[stop - 1]
         )

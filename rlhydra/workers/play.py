@@ -47,7 +47,7 @@ class Trace:
         self._at += 1
 
     def segment(self, row: int, **more: Any) -> Segment:
-        def group(name: str) -> dict[Any, np.ndarray]:
+        def group(name: str) -> dict[Any, Any]:
             columns = self._columns.items()
             return {key: c[row, : self._lengths[row]] for (of, key), c in columns if of == name}
 

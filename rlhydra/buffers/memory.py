@@ -7,6 +7,8 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.system.machine import usable_memory
 
+BOOKKEEPING_BYTES = 33  # for each step of a store: its link, stream, episode and so on
+
 
 def require_memory(rows: int, row_bytes: int, limit: tuple[float, str] | None = None) -> None:
     total, owner = limit or usable_memory()
@@ -27,6 +29,8 @@ def check_replay_fits(config: Config, spaces: Spaces) -> None:
     limit = None
     if isinstance(config.compute, Slurm):  # a login node says nothing of the others
         limit = (config.compute.memory_gb or math.inf) * 2**30, "compute.memory_gb"
-    reward_and_discount = 8
-    step_bytes = 2 * spaces.observation_bytes + spaces.action_bytes + reward_and_discount
-    require_memory(steps, step_bytes, limit)
+    step_bytes = spaces.observation_bytes + spaces.action_bytes + 8  # with reward and discount
+    packed = not config.buffer.target.endswith(".UniformBuffer")  # holds both observations
+    require_memory(
+        steps, step_bytes + (spaces.observation_bytes if packed else BOOKKEEPING_BYTES), limit
+    )
