@@ -4,12 +4,14 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from rlhydra.agents.base import Agent
     from rlhydra.analysis.frame import load_results
     from rlhydra.launchers.api import run
     from rlhydra.policies.loading import load_policy
 
-__all__ = ["load_policy", "load_results", "run"]
+__all__ = ["Agent", "load_policy", "load_results", "run"]
 _HOMES = {
+    "Agent": "agents.base",
     "load_policy": "policies.loading",
     "load_results": "analysis.frame",
     "run": "launchers.api",

@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import Multiplier, Offline, Step, inside_bounds
-from rlhydra.agents.training import adam, batch_loss, step_counter
+from rlhydra.agents.offline import Multiplier, inside_bounds
+from rlhydra.agents.training import adam
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive
 from rlhydra.networks.heads import Architecture, NarrowActor
 from rlhydra.seeding import draw_seed
@@ -21,7 +23,11 @@ class BcInfo(NamedTuple):
     entropy_weight: tf.Tensor
 
 
-class Bc(Offline, TFAgent):
+class Bc(Agent):
+    """Override `actor_losses`."""
+
+    actor_optimizer = alias("_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -32,7 +38,6 @@ class Bc(Offline, TFAgent):
         hidden: Layers,
         weight_decay: NonNegative,
     ) -> None:
-        tf.Module.__init__(self)
         self.actor = NarrowActor(Architecture(time_step_spec.observation, action_spec, rng, hidden))
         self.actor.create_variables()
         self._optimizer = adam(learning_rate)
@@ -40,19 +45,20 @@ class Bc(Offline, TFAgent):
         self._weight_decay = weight_decay
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        weight = self._entropy_weight.value.read_value()
+    def actor_losses(self, batch: Batch, likelihood: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the log-densities of the logged action and of a sample."""
+        return self._entropy_weight.value * log_pi - likelihood
 
+    def update(self, batch: Batch, step: Step) -> LossInfo:
         def objective() -> tuple[tf.Tensor, ...]:
-            policy = self.actor(experience.time_step.observation)[0]
-            _, log_pi = policy.draw(self._generator)
-            likelihood = policy.log_prob(inside_bounds(experience.action_step.action))
-            return batch_loss(weight * log_pi - likelihood, None), log_pi, likelihood
+            policy = self.actor.at(batch.observation)
+            _, log_pi = policy.draw(self.generator)
+            likelihood = policy.log_prob(inside_bounds(batch.action))
+            return self.actor_losses(batch, likelihood, log_pi), log_pi, likelihood
 
-        loss, log_pi, likelihood = step.descend(self._optimizer, [self.actor], objective)
+        weight = self._entropy_weight.value.read_value()
+        loss, log_pi, likelihood = step.descend(self.actor_optimizer, [self.actor], objective)
         self._entropy_weight.adapt(log_pi - self.action_spec.shape[0], step)
         return LossInfo(loss, BcInfo(loss, tf.reduce_mean(likelihood), weight))

@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.offline import BestOfSamples, Ensemble, Offline, Step, copy_weights
-from rlhydra.agents.training import adam, batch_loss, follow, step_counter
+from rlhydra.agents.base import alias
+from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent, copy_weights
+from rlhydra.agents.training import adam, follow
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Conditioned
 from rlhydra.seeding import draw_seed
@@ -32,16 +34,20 @@ class Proposer(tf.Module):
         self.decoder, self.perturbation, self._reach = decoder, perturbation, reach
 
     def decode(self, observation: Any, latent: tf.Tensor) -> tf.Tensor:
-        return tf.tanh(self.decoder((observation, latent))[0])
+        return tf.tanh(self.decoder.at(observation, latent))
 
     def propose(self, observation: Any, noise: tf.Tensor) -> tf.Tensor:
         latent = tf.clip_by_value(noise, -_LARGEST_LATENT, _LARGEST_LATENT)
-        action = tf.tanh(self.decoder.given(self.decoder.features(observation)[0], latent))
-        move = self.perturbation.given(self.perturbation.features(observation)[0], action)
+        action = self.decode(observation, latent)
+        move = self.perturbation.at(observation, action)
         return tf.clip_by_value(action + self._reach * tf.tanh(move), -1, 1)
 
 
-class Bcq(Offline, TFAgent):
+class Bcq(EnsembleAgent):
+    """Override `td_target`, `critic_losses`, `actor_losses` or `vae_losses`."""
+
+    actor, actor_optimizer = alias("_proposer.perturbation"), alias("_actor_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -62,7 +68,6 @@ class Bcq(Offline, TFAgent):
         tau: Share,
         target_period: PositiveInt,
     ) -> None:
-        tf.Module.__init__(self)
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         vae, size = dataclasses.replace(plan, hidden=vae_hidden), plan.action_size
         self._latent_size = 2 * size
@@ -78,52 +83,47 @@ class Bcq(Offline, TFAgent):
         self._ensemble = Ensemble(plan, critics, learning_rate, pessimism, tau)
         self._actor_optimizer = adam(actor_learning_rate)
         self._vae_optimizer = adam(vae_learning_rate)
-        self._gamma, self._weight_decay, self._samples = gamma, weight_decay, samples
-        self._tau, self._target_period = tau, target_period
+        self.gamma, self._weight_decay, self._samples = gamma, weight_decay, samples
+        self.tau, self._target_period = tau, target_period
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         noise = rng.normal(size=(samples, self._latent_size))
         policy = BestOfSamples(
             time_step_spec, action_spec, self._proposer, self._ensemble.critics[0], noise
         )
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        now, chosen, then = experience
-        ensemble, proposer = self._ensemble, self._proposer
-        latent_shape = [tf.shape(then.reward)[0], self._latent_size]
-        step.every(self._target_period, self._move_targets)
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        noise = self._latent_noise(batch, self._samples)
+        proposals = self._target_proposer.propose(batch.next_observation, noise)
+        next_q = self.ensemble.mixed(self.target_critics, batch.next_observation, proposals)
+        return batch.reward + self.gamma * batch.discount * tf.reduce_max(next_q, 0)
 
-        noise = self._generator.normal([self._samples, *latent_shape])
-        proposals = self._target_proposer.propose(then.observation, noise)
-        next_value = tf.reduce_max(ensemble.mixed(ensemble.targets, then.observation, proposals), 0)
-        critic_loss = ensemble.fit(
-            experience, then.reward + self._gamma * then.discount * next_value, step
-        )
+    def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given a generated and perturbed `action`, [N, A]."""
+        return -self.critics[0].at(batch.observation, action)
 
-        def actors_objective() -> list[tf.Tensor]:
-            action = proposer.propose(now.observation, self._generator.normal(latent_shape))
-            return [-batch_loss(ensemble.critics[0]((now.observation, action))[0], None)]
+    def vae_losses(self, batch: Batch) -> tf.Tensor:
+        """Each step's loss, [N]."""
+        mean, log_scale = tf.split(self._encoder.at(batch.observation, batch.action), 2, -1)
+        log_scale = tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE)
+        latent = mean + tf.exp(log_scale) * self._latent_noise(batch)
+        error = tf.square(self._proposer.decode(batch.observation, latent) - batch.action)
+        kl = 0.5 * (tf.square(mean) + tf.exp(2 * log_scale) - 1) - log_scale
+        return tf.reduce_mean(error, -1) + 0.5 * tf.reduce_mean(kl, -1)
 
-        def vaes_objective() -> list[tf.Tensor]:
-            mean, log_scale = tf.split(self._encoder((now.observation, chosen.action))[0], 2, -1)
-            log_scale = tf.clip_by_value(log_scale, *_LOG_SCALE_RANGE)
-            latent = mean + tf.exp(log_scale) * self._generator.normal(latent_shape)
-            error = tf.square(proposer.decode(now.observation, latent) - chosen.action)
-            kl = 0.5 * (tf.square(mean) + tf.exp(2 * log_scale) - 1) - log_scale
-            return [batch_loss(error, None) + 0.5 * batch_loss(kl, None)]
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        def actors_losses() -> tf.Tensor:
+            action = self._proposer.propose(batch.observation, self._latent_noise(batch))
+            return self.actor_losses(batch, action)
 
-        [actor_loss] = step.descend(
-            self._actor_optimizer, [proposer.perturbation], actors_objective
-        )
-        [vae_loss] = step.descend(
-            self._vae_optimizer, [self._encoder, proposer.decoder], vaes_objective
-        )
-        return LossInfo(
-            critic_loss + actor_loss + vae_loss, BcqInfo(critic_loss, actor_loss, vae_loss)
-        )
+        targets = [*self.target_critics, self._target_proposer.perturbation]
+        step.every(self._target_period, follow, targets, [*self.critics, self.actor], self.tau)
+        critic_loss, _ = self.fit_critics(batch, step)
+        actor_loss = step.descend(self.actor_optimizer, [self.actor], actors_losses)
+        vae = [self._encoder, self._proposer.decoder]
+        vae_loss = step.descend(self._vae_optimizer, vae, lambda: self.vae_losses(batch))
+        info = BcqInfo(critic_loss, actor_loss, vae_loss)
+        return LossInfo(critic_loss + actor_loss + vae_loss, info)
 
-    def _move_targets(self) -> None:
-        self._ensemble.move_targets()
-        follow([self._target_proposer.perturbation], [self._proposer.perturbation], self._tau)
+    def _latent_noise(self, batch: Batch, *samples: int) -> tf.Tensor:
+        return self.generator.normal([*samples, tf.shape(batch.reward)[0], self._latent_size])

@@ -6,15 +6,17 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
+from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
+from rlhydra.agents.base import alias
 from rlhydra.agents.bc import Bc
 from rlhydra.agents.behaviour import load_behaviour
 from rlhydra.agents.divergences import Discriminator, mmd, primal_kl
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import BestOfSamples, Ensemble, Multiplier, Offline, Step
-from rlhydra.agents.training import adam, batch_loss, step_counter
+from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent, Multiplier
+from rlhydra.agents.training import adam
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     Count,
     Layers,
@@ -43,7 +45,11 @@ class BracInfo(NamedTuple):
     entropy_weight: tf.Tensor
 
 
-class Brac(Offline, TFAgent):
+class Brac(EnsembleAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
+
+    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -75,7 +81,6 @@ class Brac(Offline, TFAgent):
         behaviour_hidden: Layers,
         behaviour_learning_rate: Positive,
     ) -> None:
-        tf.Module.__init__(self)
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         wide = dataclasses.replace(plan, hidden=critic_hidden)
         self._actor = NarrowActor(plan)
@@ -105,7 +110,7 @@ class Brac(Offline, TFAgent):
         self._divergence_name, self._behaviour_run = divergence, behaviour_run
         self._behaviour_hidden = behaviour_hidden
         self._value_penalty, self._target_divergence = value_penalty, target_divergence
-        self._gamma, self._weight_decay = gamma, weight_decay
+        self.gamma, self._weight_decay = gamma, weight_decay
         self._target_period, self._actor_warmup = target_period, actor_warmup
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
@@ -114,9 +119,7 @@ class Brac(Offline, TFAgent):
             time_step_spec, action_spec, self._actor, self._ensemble.critics[0], noise
         )
         self.test_policies = {"max_q": best}
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
     def pretrain(self, experience: Transition, weights: None) -> LossInfo:
         assert self._behaviour is not None
@@ -132,48 +135,48 @@ class Brac(Offline, TFAgent):
             )
         load_behaviour(self._behaviour.actor, self._behaviour_hidden, self._behaviour_run)
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        now, chosen, then = experience
-        ensemble = self._ensemble
-        alpha, entropy_weight = (m.value.read_value() for m in (self._alpha, self._entropy_weight))
-        step.every(self._target_period, ensemble.move_targets)
+    def parts(self) -> dict[str, list[tf.Variable]]:
+        parts = super().parts()
+        if self._behaviour_run:  # it is loaded, not learned
+            parts.pop("behaviour", None)
+        return parts
 
-        next_policy = self._actor(then.observation)[0]
-        next_action, next_log_pi = next_policy.draw(self._generator)
-        next_value = ensemble.mixed(ensemble.targets, then.observation, next_action)
-        next_value -= entropy_weight * next_log_pi
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        policy = self.actor.at(batch.next_observation)
+        action, log_pi = policy.draw(self.generator)
+        next_value = self.ensemble.mixed(self.target_critics, batch.next_observation, action)
+        next_value -= self._entropy_weight.value * log_pi
         if self._value_penalty:
-            logged = chosen.info["next_action"]
-            next_value -= alpha * self._divergence(
-                then.observation, next_policy, next_action, logged
-            )
-        critic_loss = ensemble.fit(
-            experience, then.reward + self._gamma * then.discount * next_value, step
-        )
+            logged = batch.extras["next_action"]
+            divergence = self._divergence(batch.next_observation, policy, action, logged)
+            next_value -= self._alpha.value * divergence
+        return batch.reward + self.gamma * batch.discount * next_value
 
+    def actor_losses(
+        self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor, divergence: tf.Tensor
+    ) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A], and two measures, [N]."""
+        trusted = tf.cast(self.train_step_counter > self._actor_warmup, tf.float32)
+        q = trusted * self.ensemble.mixed(self.critics, batch.observation, action)
+        return self._entropy_weight.value * log_pi + self._alpha.value * divergence - q
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
         def objective() -> tuple[tf.Tensor, ...]:
-            policy = self._actor(now.observation)[0]
-            action, log_pi = policy.draw(self._generator)
-            divergence = self._divergence(now.observation, policy, action, chosen.action)
-            trusted = tf.cast(self.train_step_counter > self._actor_warmup, tf.float32)
-            value = trusted * ensemble.mixed(ensemble.critics, now.observation, action)
-            return (
-                batch_loss(entropy_weight * log_pi + alpha * divergence - value, None),
-                divergence,
-                log_pi,
-            )
+            policy = self.actor.at(batch.observation)
+            action, log_pi = policy.draw(self.generator)
+            divergence = self._divergence(batch.observation, policy, action, batch.action)
+            return self.actor_losses(batch, action, log_pi, divergence), divergence, log_pi
 
-        actor_loss, divergence, log_pi = step.descend(
-            self._actor_optimizer, [self._actor], objective
-        )
-        discriminator_loss = self._fit_discriminator(experience, step)
+        alpha, entropy_weight = (m.value.read_value() for m in (self._alpha, self._entropy_weight))
+        step.every(self._target_period, self.ensemble.move_targets)
+        critic_loss, _ = self.fit_critics(batch, step)
+        actor_loss, divergence, log_pi = step.descend(self.actor_optimizer, [self.actor], objective)
+        discriminator_loss = self._fit_discriminator(batch, step)
         self._alpha.adapt(divergence - self._target_divergence, step)
         self._entropy_weight.adapt(log_pi - self.action_spec.shape[0], step)
         measures = tf.reduce_mean(divergence), alpha, entropy_weight
-        return LossInfo(
-            critic_loss + actor_loss,
-            BracInfo(critic_loss, actor_loss, discriminator_loss, *measures),
-        )
+        info = BracInfo(critic_loss, actor_loss, discriminator_loss, *measures)
+        return LossInfo(critic_loss + actor_loss, info)
 
     def _divergence(
         self, observation: Any, policy: Any, sampled: tf.Tensor, logged: tf.Tensor
@@ -181,17 +184,16 @@ class Brac(Offline, TFAgent):
         if self._discriminator is not None:
             return self._discriminator.divergence(observation, sampled, logged)
         assert self._behaviour is not None
-        behaviour = self._behaviour.actor(observation)[0]
-        return _PRIMAL[self._divergence_name](policy, behaviour, self._generator)
+        behaviour = self._behaviour.actor.at(observation)
+        return _PRIMAL[self._divergence_name](policy, behaviour, self.generator)
 
-    def _fit_discriminator(self, experience: Transition, step: Step) -> tf.Tensor | None:
+    def _fit_discriminator(self, batch: Batch, step: Step) -> tf.Tensor | None:
         if self._discriminator is None:
             return None
-        now, chosen, _ = experience
         losses = []
-        for observation, logged in ((now.observation, chosen.action), *chosen.info["fresh"]):
-            sampled, _ = self._actor(observation)[0].draw(self._generator)
+        for observation, logged in ((batch.observation, batch.action), *batch.extras["fresh"]):
+            sampled, _ = self.actor.at(observation).draw(self.generator)
             losses.append(
-                self._discriminator.fit(observation, sampled, logged, self._generator, step)
+                self._discriminator.fit(observation, sampled, logged, self.generator, step)
             )
         return losses[0]

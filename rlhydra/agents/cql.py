@@ -4,23 +4,23 @@ The losses are the stock agent's, written out so that noise comes from a checkpo
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.cql.cql_sac_agent import CqlSacAgent
 from tf_agents.agents.tf_agent import LossInfo
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.offline import Offline, Step, value_of_samples
+from rlhydra.agents.base import CriticAgent, alias
 from rlhydra.agents.training import (
     adam,
-    batch_loss,
     follow,
-    lowest,
-    steer_temperature,
     step_counter,
+    total,
 )
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Critic, SquashedActor
 from rlhydra.seeding import draw_seed
@@ -33,7 +33,14 @@ class CqlInfo(NamedTuple):
     temperature: tf.Tensor
 
 
-class Cql(Offline, CqlSacAgent):
+class Cql(CriticAgent, CqlSacAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`. The conservative term is added."""
+
+    actor = alias("_actor_network")
+    critics = alias("_critic_network_1", "_critic_network_2")
+    target_critics = alias("_target_critic_network_1", "_target_critic_network_2")
+    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -58,7 +65,8 @@ class Cql(Offline, CqlSacAgent):
             "target_critic_network",
             "target_critic_network_2",
         )
-        super().__init__(
+        CqlSacAgent.__init__(
+            self,
             time_step_spec,
             action_spec,
             actor_network=SquashedActor(plan),
@@ -79,43 +87,58 @@ class Cql(Offline, CqlSacAgent):
         )
         self._weight_decay = weight_decay
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
+        self.alpha, self.gamma, self.tau = alpha, gamma, tau
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        now, chosen, then = experience
-        actor, temperature = self._actor_network, tf.exp(self._log_alpha)
-        critics = (self._critic_network_1, self._critic_network_2)
-        targets = (self._target_critic_network_1, self._target_critic_network_2)
+    @property
+    def temperature(self) -> tf.Tensor:
+        return tf.exp(self._log_alpha)
 
-        next_action, _ = actor(then.observation)[0].draw(self._generator)
-        next_value = lowest(targets, [net.after(experience) for net in targets], next_action)
-        target = then.reward + self._gamma * then.discount * next_value
+    def parts(self) -> dict[str, list[tf.Variable]]:
+        parts = super().parts()
+        del parts["log_cql_alpha"]  # the stock agent's, for a weight that we do not learn
+        return parts
+
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        action, _ = self.actor.at(batch.next_observation).draw(self.generator)
+        next_q = tf.minimum(*(c.at(batch.next_observation, action) for c in self.target_critics))
+        return batch.reward + self.gamma * batch.discount * next_q
+
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        return 0.5 * super().critic_losses(batch, q, target)
+
+    def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
+        q = tf.minimum(*(critic.at(batch.observation, action) for critic in self.critics))
+        return self.temperature * log_pi - q
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        temperature = self.temperature
+        target = tf.ensure_shape(self.td_target(batch), batch.reward.shape)
         # The soft maximum over all actions, by importance sampling from two distributions.
-        sampled, log_pi = actor(now.observation)[0].draw(self._generator, self._num_cql_samples)
-        others = tf.concat([sampled, self._generator.uniform(tf.shape(sampled), -1, 1)], 0)
+        policy = self.actor.at(batch.observation)
+        sampled, log_pi = policy.draw(self.generator, self._num_cql_samples)
+        others = tf.concat([sampled, self.generator.uniform(tf.shape(sampled), -1, 1)], 0)
         log_uniform = tf.fill(tf.shape(log_pi), -self.action_spec.shape[0] * math.log(2))
         log_density = tf.concat([log_pi, log_uniform], 0)
 
         def critics_objective() -> tuple[tf.Tensor, ...]:
-            squares = gaps = 0.0
-            for critic in critics:
-                value = critic((now.observation, chosen.action))[0]
-                squares += tf.square(value - target)
-                elsewhere = value_of_samples(critic, now.observation, others)
-                gaps += tf.reduce_logsumexp(elsewhere - log_density, 0) - value
-            fit, gap = 0.5 * batch_loss(squares, None), 0.5 * batch_loss(gaps, None)
-            return fit + self._cql_alpha * gap, fit, gap
+            q = self.q_values(batch)
+            gaps = [
+                tf.reduce_logsumexp(critic.at(batch.observation, others) - log_density, 0) - value
+                for critic, value in zip(self.critics, q, strict=True)
+            ]
+            fit, gap = step.mean(self.critic_losses(batch, q, target)), 0.5 * step.mean(total(gaps))
+            return fit + self.alpha * gap, fit, gap
 
         def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            action, log_pi = actor(now.observation)[0].draw(self._generator)
-            value = lowest(critics, [net.before(experience) for net in critics], action)
-            return batch_loss(temperature * log_pi - value, None), log_pi
+            action, log_pi = self.actor.at(batch.observation).draw(self.generator)
+            return self.actor_losses(batch, action, log_pi), log_pi
 
-        both, critic_loss, gap = step.descend(self._critic_optimizer, critics, critics_objective)
-        actor_loss, own_log_pi = step.descend(self._actor_optimizer, [actor], actors_objective)
-        if step.learning:
-            excess = -own_log_pi - self._target_entropy
-            steer_temperature(self._alpha_optimizer, self._log_alpha, excess, None)
-        step.every(
-            self._target_update_period, lambda: follow(targets, critics, self._target_update_tau)
+        both, critic_loss, gap = step.descend(
+            self.critic_optimizer, self.critics, critics_objective
         )
+        actor_loss, own_log_pi = step.descend(self.actor_optimizer, [self.actor], actors_objective)
+        excess = -own_log_pi - self._target_entropy
+        step.steer_temperature(self._alpha_optimizer, self._log_alpha, excess)
+        step.every(self._target_update_period, follow, self.target_critics, self.critics, self.tau)
         return LossInfo(both + actor_loss, CqlInfo(critic_loss, gap, actor_loss, temperature))

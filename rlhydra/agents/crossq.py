@@ -2,25 +2,23 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
-    batch_loss,
-    descend,
-    every,
     last_value,
-    lowest,
-    steer_temperature,
-    step_counter,
+    total,
     twin_error,
 )
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     BelowOne,
     Count,
@@ -41,7 +39,12 @@ class CrossQInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class CrossQ(TFAgent):
+class CrossQ(Agent):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
+
+    actor, critics = alias("_actor"), alias("_critics")
+    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -58,7 +61,6 @@ class CrossQ(TFAgent):
         initial_temperature: Positive,
         target_entropy: Finite | None,
     ) -> None:
-        tf.Module.__init__(self)
         observation_spec = time_step_spec.observation
         plan = Architecture(observation_spec, action_spec, rng, hidden, renorm_warmup=renorm_warmup)
         self._actor = SquashedActor(plan)
@@ -69,53 +71,59 @@ class CrossQ(TFAgent):
         self._actor_optimizer = adam(learning_rate, beta_1=adam_beta1)
         self._critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
         self._temperature_optimizer = adam(learning_rate)
-        self._gamma = gamma
+        self.gamma = gamma
         self._policy_delay = policy_delay
         self._target_entropy = -action_spec.shape[0] if target_entropy is None else target_entropy
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
         policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
-    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        now, chosen, then = experience
-        temperature = tf.exp(self._log_temperature)
-        next_action, next_log_pi = self._actor(then.observation)[0].draw(self._generator)
+    @property
+    def temperature(self) -> tf.Tensor:
+        return tf.exp(self._log_temperature)
+
+    def td_target(self, batch: Batch, next_q: Sequence[tf.Tensor], log_pi: tf.Tensor) -> tf.Tensor:
+        """[N], given each critic's value of the actor's next action, and its log-density."""
+        next_value = tf.minimum(*next_q) - self.temperature * log_pi
+        return batch.reward + self.gamma * batch.discount * next_value
+
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given every critic's value of it."""
+        return 0.5 * total([tf.square(value - target) for value in q])
+
+    def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
+        q = tf.minimum(*(critic.at(batch.observation, action) for critic in self.critics))
+        return self.temperature * log_pi - q
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        next_action, next_log_pi = self.actor.at(batch.next_observation).draw(self.generator)
         # One batch of both, so that the statistics describe the mixture that the critics see.
         both = tf.nest.map_structure(
             lambda *halves: tf.concat(halves, 0),
-            (now.observation, chosen.action),
-            (then.observation, next_action),
+            (batch.observation, batch.action),
+            (batch.next_observation, next_action),
         )
 
         def critics_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            halves = [tf.split(critic(both, training=True)[0], 2) for critic in self._critics]
-            values, next_values = zip(*halves, strict=True)
-            next_value = tf.minimum(*next_values) - temperature * next_log_pi
-            target = tf.stop_gradient(then.reward + self._gamma * then.discount * next_value)
-            errors = [value - target for value in values]
-            squares = tf.square(errors[0]) + tf.square(errors[1])
-            return 0.5 * batch_loss(squares, weights), twin_error(errors)
+            q, next_q = zip(*(tf.split(c.at(*both), 2) for c in self.critics), strict=True)
+            target = tf.stop_gradient(self.td_target(batch, next_q, next_log_pi))
+            return self.critic_losses(batch, q, target), twin_error([value - target for value in q])
 
-        critic_loss, td_error = descend(self._critic_optimizer, self._critics, critics_objective)
-        self.train_step_counter.assign_add(1)
-        every(
-            self._policy_delay, self.train_step_counter, self._move_actor, now.observation, weights
-        )
+        def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
+            action, log_pi = self.actor.at(batch.observation).draw(self.generator)
+            return self.actor_losses(batch, action, log_pi), log_pi
+
+        def move_actor() -> None:
+            loss, log_pi = step.descend(self.actor_optimizer, [self.actor], actors_objective)
+            self._last_actor_loss.assign(loss)
+            excess = -log_pi - self._target_entropy
+            step.steer_temperature(self._temperature_optimizer, self._log_temperature, excess)
+
+        temperature = self.temperature
+        critic_loss, td_error = step.descend(self.critic_optimizer, self.critics, critics_objective)
+        step.every(self._policy_delay, move_actor)
         actor_loss = self._last_actor_loss.read_value()
         info = CrossQInfo(critic_loss, actor_loss, temperature, td_error)
         return LossInfo(critic_loss + actor_loss, info)
-
-    def _move_actor(self, observation: Any, weights: tf.Tensor | None) -> None:
-        def objective() -> tuple[tf.Tensor, tf.Tensor]:
-            action, log_pi = self._actor(observation, training=True)[0].draw(self._generator)
-            features = [critic.features(observation)[0] for critic in self._critics]
-            value = lowest(self._critics, features, action)
-            return batch_loss(tf.exp(self._log_temperature) * log_pi - value, weights), log_pi
-
-        loss, log_pi = descend(self._actor_optimizer, [self._actor], objective)
-        self._last_actor_loss.assign(loss)
-        excess = -log_pi - self._target_entropy
-        steer_temperature(self._temperature_optimizer, self._log_temperature, excess, weights)

@@ -4,8 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from rlhydra.agents.offline import Step, inside_bounds
-from rlhydra.agents.training import adam, batch_loss
+from rlhydra.agents.offline import inside_bounds
+from rlhydra.agents.training import adam
+from rlhydra.agents.updating import Step
 from rlhydra.networks.distributions import SquashedNormal
 from rlhydra.networks.heads import Critic
 
@@ -51,13 +52,13 @@ class Discriminator(tf.Module):
     ) -> tf.Tensor:
         between = sampled + generator.uniform([tf.shape(logged)[0], 1]) * (logged - sampled)
 
-        def objective() -> list[tf.Tensor]:
+        def losses() -> tf.Tensor:
             features = self.network.features(observation)[0]
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(between)
                 score = self.network.value(features, between)
             slope = tf.sqrt(tf.reduce_sum(tf.square(tape.gradient(score, between)), -1) + 1e-8)
             penalty = _PENALTY_WEIGHT * tf.square(tf.nn.relu(slope - 1))
-            return [batch_loss(penalty - self.divergence(observation, sampled, logged), None)]
+            return penalty - self.divergence(observation, sampled, logged)
 
-        return step.descend(self._optimizer, [self.network], objective)[0]
+        return step.descend(self._optimizer, [self.network], losses)

@@ -1,15 +1,19 @@
 """Double DQN on TF-Agents' `DdqnAgent`, with exploration that can be seeded."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.dqn.dqn_agent import DdqnAgent
 from tf_agents.agents.tf_agent import LossInfo
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import TimeStep
+from tf_agents.utils.common import element_wise_huber_loss
 
+from rlhydra.agents.base import CriticAgent, alias
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.training import adam, decay, every, follow, step_counter
+from rlhydra.agents.training import adam, decay, follow, step_counter
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Head
 
@@ -20,7 +24,13 @@ class DqnInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class Dqn(DdqnAgent):
+class Dqn(CriticAgent, DdqnAgent):
+    """Override `td_target` or `critic_losses`. Its one critic values every action at once."""
+
+    critics = alias("_q_network", many=True)
+    target_critics = alias("_target_q_network", many=True)
+    critic_optimizer = alias("_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -39,7 +49,8 @@ class Dqn(DdqnAgent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        super().__init__(
+        DdqnAgent.__init__(
+            self,
             time_step_spec,
             action_spec,
             q_network=Head(plan, plan.action_size),
@@ -53,17 +64,28 @@ class Dqn(DdqnAgent):
         self._collect_policy = EpsilonGreedyPolicy(self.policy, epsilon_start)
         self._epsilon_schedule = ((0, epsilon_steps), (epsilon_start, epsilon_end))
         self._decaying_rate = learning_rate if learning_rate_decay else None
+        self.gamma, self.tau, self._target_period = gamma, tau, target_period
 
-    def end_iteration(self, env_steps: int, budget: int) -> None:
-        decay(self._optimizer, self._decaying_rate, env_steps, budget)
-        self._collect_policy.epsilon.assign(np.interp(env_steps, *self._epsilon_schedule))
+    def set_progress(self, progress: int, budget: int) -> None:
+        decay(self._optimizer, self._decaying_rate, progress, budget)
+        self._collect_policy.epsilon.assign(np.interp(progress, *self._epsilon_schedule))
 
-    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        loss, stock = super()._train(experience, weights)
-        epsilon = self._collect_policy.epsilon.read_value()
-        return LossInfo(loss, DqnInfo(loss, epsilon, stock.td_error))
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        best = tf.argmax(self._q_network.at(batch.next_observation), -1)
+        next_q = tf.gather(self._target_q_network.at(batch.next_observation), best, batch_dims=1)
+        return batch.reward + self.gamma * batch.discount * next_q
 
-    def _get_target_updater(self, tau: float, period: int) -> Any:
-        # The stock one cannot run under a distribution strategy.
-        networks = [self._target_q_network], [self._q_network]
-        return lambda: every(period, self.train_step_counter, lambda: follow(*networks, tau))
+    def q_values(self, batch: Batch) -> list[tf.Tensor]:
+        values = self._q_network.at(batch.observation)
+        return [tf.reduce_sum(values * tf.one_hot(batch.action, values.shape[-1]), -1)]
+
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        return element_wise_huber_loss(target, q[0])
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        loss, td_error = self.fit_critics(batch, step)
+        step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
+        return LossInfo(loss, DqnInfo(loss, self._collect_policy.epsilon.read_value(), td_error))
+
+    def _get_target_updater(self, tau: float, period: int) -> None:
+        """The stock one would add a counter to the checkpoint."""

@@ -30,6 +30,8 @@ class StochasticPolicy(TFPolicy):
         recurrent = actor.state_spec != ()
         networks = [actor, *companions] if recurrent else []
         super().__init__(time_step_spec, action_spec, tuple(net.state_spec for net in networks))
+        for slot, network in enumerate(networks):
+            network.memory_slot = slot
         self._actor = actor
         self._companions = networks[1:]
 

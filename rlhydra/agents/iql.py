@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import alias
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import Ensemble, Offline, Step
-from rlhydra.agents.training import adam, batch_loss, step_counter
+from rlhydra.agents.offline import Ensemble, EnsembleAgent
+from rlhydra.agents.training import adam
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     BelowOne,
     Layers,
@@ -30,7 +32,12 @@ class IqlInfo(NamedTuple):
     actor_loss: tf.Tensor
 
 
-class Iql(Offline, TFAgent):
+class Iql(EnsembleAgent):
+    """Override `td_target`, `critic_losses`, `value_losses` or `actor_losses`."""
+
+    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
+    value = alias("_value")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -48,7 +55,6 @@ class Iql(Offline, TFAgent):
         tau: Share,
         target_period: PositiveInt,
     ) -> None:
-        tf.Module.__init__(self)
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self._actor, self._value = GaussianActor(plan, initial_log_std=0), Value(plan)
         for network in (self._actor, self._value):
@@ -58,35 +64,35 @@ class Iql(Offline, TFAgent):
             adam(actor_learning_rate),
             adam(learning_rate),
         )
-        self._gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
-        self._expectile, self._inverse_temperature = expectile, inverse_temperature
+        self.gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
+        self.expectile, self.inverse_temperature = expectile, inverse_temperature
         policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        now, chosen, then = experience
-        ensemble = self._ensemble
-        logged_value = ensemble.mixed(ensemble.targets, now.observation, chosen.action)
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        return batch.reward + self.gamma * batch.discount * self.value.at(batch.next_observation)
+
+    def value_losses(self, batch: Batch, advantage: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given by how much its action's value exceeds its state's."""
+        return tf.where(advantage > 0, self.expectile, 1 - self.expectile) * tf.square(advantage)
+
+    def actor_losses(self, batch: Batch, advantage: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the same advantage."""
+        weight = tf.minimum(tf.exp(self.inverse_temperature * advantage), _LARGEST_WEIGHT)
+        return -self.actor.at(batch.observation).log_prob(batch.action) * weight
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        q = self.ensemble.mixed(self.target_critics, batch.observation, batch.action)
 
         def values_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            advantage = logged_value - self._value(now.observation)[0]
-            side = tf.where(advantage > 0, self._expectile, 1 - self._expectile)
-            return batch_loss(side * tf.square(advantage), None), advantage
+            advantage = q - self.value.at(batch.observation)
+            return self.value_losses(batch, advantage), advantage
 
-        value_loss, advantage = step.descend(self._value_optimizer, [self._value], values_objective)
-        weight = tf.minimum(tf.exp(self._inverse_temperature * advantage), _LARGEST_WEIGHT)
-        [actor_loss] = step.descend(
-            self._actor_optimizer,
-            [self._actor],
-            lambda: [-batch_loss(self._actor(now.observation)[0].log_prob(chosen.action), weight)],
+        value_loss, advantage = step.descend(self._value_optimizer, [self.value], values_objective)
+        actor_loss = step.descend(
+            self.actor_optimizer, [self.actor], lambda: self.actor_losses(batch, advantage)
         )
-        next_value = self._value(then.observation)[0]
-        critic_loss = ensemble.fit(
-            experience, then.reward + self._gamma * then.discount * next_value, step
-        )
-        step.every(self._target_period, ensemble.move_targets)
-        return LossInfo(
-            critic_loss + value_loss + actor_loss, IqlInfo(critic_loss, value_loss, actor_loss)
-        )
+        critic_loss, _ = self.fit_critics(batch, step)
+        step.every(self._target_period, self.ensemble.move_targets)
+        info = IqlInfo(critic_loss, value_loss, actor_loss)
+        return LossInfo(critic_loss + value_loss + actor_loss, info)

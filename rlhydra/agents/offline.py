@@ -1,71 +1,36 @@
-"""What the offline agents share: one update that can also just be measured, and its parts."""
+"""The parts that offline agents share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
-from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
-from rlhydra.agents.training import adam, batch_loss, descend, every, follow
+from rlhydra.agents.base import Agent, CriticAgent, alias
+from rlhydra.agents.training import adam, follow, total
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.networks.heads import Architecture, Critic
 
 _INSIDE_BOUNDS = 1 - 1e-3
 
 
-class Step:
-    """Carries out an update's changes. For a validation loss it only works out the losses."""
+class Offline(Agent):
+    """For a `TFAgent` that calls its stock constructor and writes `_update(experience, step)`."""
 
-    def __init__(self, learning: bool, counter: tf.Variable, weight_decay: float) -> None:
-        self.learning = learning
-        self._counter = counter
-        self._weight_decay = weight_decay
-
-    def descend(self, optimizer: Any, networks: Sequence[Any], objective: Callable[[], Any]) -> Any:
-        """Returns what `objective` does; its first value is the loss, before weight decay."""
-        if not self.learning:
-            return objective()
-
-        def decayed() -> tuple[tf.Tensor, Any]:
-            results = objective()
-            if not self._weight_decay:
-                return results[0], results
-            weights = [v for network in networks for v in network.trainable_variables]
-            squares = sum(tf.reduce_sum(tf.square(v)) for v in weights)
-            return results[0] + self._weight_decay * batch_loss(squares, None), results
-
-        return descend(optimizer, networks, decayed)[1]
-
-    def every(self, period: int, action: Callable[..., None], *arguments: Any) -> None:
-        if self.learning:
-            every(period, self._counter, action, *arguments)
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super(Agent, self).__init__(*arguments, **options)
 
 
-class Offline:
-    """A mixin for `TFAgent`s, which write `_update` and draw noise from `_generator`."""
+class EnsembleAgent(CriticAgent):
+    """An agent that keeps its critics in an `Ensemble`."""
 
-    _generator: Any = None
-    _weight_decay: float
-    train_step_counter: tf.Variable
-
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        raise NotImplementedError
-
-    def _train(self, experience: Transition, weights: None) -> LossInfo:
-        self.train_step_counter.assign_add(1)
-        return self._update(experience, Step(True, self.train_step_counter, self._weight_decay))
-
-    def _loss(self, experience: Transition, weights: None, training: bool) -> LossInfo:
-        step = Step(False, self.train_step_counter, 0)
-        if self._generator is None:
-            return self._update(experience, step)
-        before = tf.identity(self._generator.state)  # validation must not change the training
-        info = self._update(experience, step)
-        self._generator.state.assign(before)
-        return info
+    ensemble = alias("_ensemble")
+    critics = alias("_ensemble.critics")
+    target_critics = alias("_ensemble.targets")
+    critic_optimizer = alias("_ensemble._optimizer")
 
 
 class Ensemble(tf.Module):
@@ -84,17 +49,18 @@ class Ensemble(tf.Module):
 
     def mixed(self, networks: Sequence[Critic], observation: Any, action: tf.Tensor) -> tf.Tensor:
         """`action` may have an axis of samples in front."""
-        values = tf.stack([value_of_samples(net, observation, action) for net in networks])
+        values = tf.stack([net.at(observation, action) for net in networks])
         lowest, share = tf.reduce_min(values, 0), self._pessimism
         return lowest if share == 1 else share * lowest + (1 - share) * tf.reduce_max(values, 0)
 
     def fit(self, experience: Transition, target: tf.Tensor, step: Step) -> tf.Tensor:
-        pair = (experience.time_step.observation, experience.action_step.action)
+        batch = Batch(experience)
 
-        def objective() -> list[tf.Tensor]:
-            return [batch_loss(sum(tf.square(net(pair)[0] - target) for net in self.critics), None)]
+        def losses() -> tf.Tensor:
+            values = (critic.at(batch.observation, batch.action) for critic in self.critics)
+            return total([tf.square(value - target) for value in values])
 
-        return step.descend(self._optimizer, self.critics, objective)[0]
+        return step.descend(self._optimizer, self.critics, losses)
 
     def move_targets(self) -> None:
         follow(self.targets, self.critics, self._tau)
@@ -110,7 +76,7 @@ class Multiplier(tf.Module):
 
     def adapt(self, violation: tf.Tensor, step: Step) -> None:
         if self._optimizer and step.learning:
-            self._optimizer.apply_gradients([(-batch_loss(violation, None), self.value)])
+            self._optimizer.apply_gradients([(-step.mean(violation), self.value)])
 
 
 class BestOfSamples(TFPolicy):
@@ -140,7 +106,7 @@ class BestOfSamples(TFPolicy):
 
 
 def value_of_samples(critic: Critic, observation: Any, action: tf.Tensor) -> tf.Tensor:
-    return critic.given(critic.features(observation)[0], action)
+    return critic.at(observation, action)
 
 
 def inside_bounds(action: tf.Tensor) -> tf.Tensor:

@@ -4,6 +4,7 @@ The losses are the stock agent's. Returns are estimated here, because the stock 
 bootstrap at time limits, and `train` makes one step on a minibatch instead of whole epochs.
 """
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,16 +14,15 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, Transition
 
+from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
-    batch_loss,
     decay,
-    descend,
-    flat,
     step_counter,
     weighted_mean,
 )
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
 from rlhydra.networks.encoders import numbers
 from rlhydra.networks.heads import Architecture, Value, stochastic_actor
@@ -38,7 +38,15 @@ class PpoInfo(NamedTuple):
     learning_rate: tf.Tensor
 
 
-class Ppo(PPOClipAgent):
+class Ppo(Agent, PPOClipAgent):
+    """Override `advantages`, `td_target`, `critic_losses` or `actor_losses`.
+
+    A batch's extras are `log_prob`, `return` and the standardised `advantage`, each [N].
+    """
+
+    actor, critics = alias("_actor_net"), alias("_value_net", many=True)
+    optimizer = alias("_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -70,7 +78,8 @@ class Ppo(PPOClipAgent):
             spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
         )
         actor = stochastic_actor(plan, initial_log_std)
-        super().__init__(
+        PPOClipAgent.__init__(
+            self,
             time_step_spec,
             action_spec,
             optimizer=adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping),
@@ -95,12 +104,14 @@ class Ppo(PPOClipAgent):
         )
         self._return_moments = Moments(()) if normalize_rewards else None
         self._decaying_rate = learning_rate if learning_rate_decay else None
+        self.gamma, self.gae_lambda, self.clip = gamma, gae_lambda, clip
+        self.value_weight, self.entropy_weight = value_weight, entropy_weight
 
-    def end_iteration(self, env_steps: int, budget: int) -> None:
+    def set_progress(self, progress: int, budget: int) -> None:
         # Only now, so that a rollout is learned from under the statistics that collected it.
         if self._normalizer and self._observation_moments:
             self._normalizer.adopt(self._observation_moments)
-        decay(self._optimizer, self._decaying_rate, env_steps, budget)
+        decay(self._optimizer, self._decaying_rate, progress, budget)
 
     def _preprocess_sequence(self, rollout: Transition) -> Transition:
         now, chosen, then = rollout
@@ -115,9 +126,8 @@ class Ppo(PPOClipAgent):
         _, state = chosen.state or ((), ())
         value, state = self._value_net(now.observation, network_state=state)
         next_value, _ = self._value_net(then.observation, network_state=state)
-        surprise = reward + self._discount_factor * then.discount * next_value - value
-        carry = self._discount_factor * self._lambda * tf.cast(~then.is_last(), tf.float32)
-        advantage = _sum_backwards(surprise, carry)
+        td_error = reward + self.gamma * then.discount * next_value - value
+        advantage = self.advantages(td_error, then.is_last())
         mean, variance = tf.nn.moments(advantage, 0)
         info = {
             "log_prob": chosen.info["log_prob"],
@@ -126,36 +136,49 @@ class Ppo(PPOClipAgent):
         }
         return rollout._replace(action_step=chosen._replace(info=info))
 
-    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        chosen, actor, critic = experience.action_step, self._actor_net, self._value_net
-        actor_state, critic_state = chosen.state or ((), ())
-        action = tf.reshape(chosen.action, [-1, *self.action_spec.shape])
-        advantage, clip = flat(chosen.info["advantage"]), self._importance_ratio_clipping
+    def advantages(self, td_error: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
+        """For a whole rollout in time order, [steps]. `last` ends an episode or a stream."""
+        return _sum_backwards(td_error, self.gamma * self.gae_lambda * tf.cast(~last, tf.float32))
+
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        """What the critic should have said of each step, [N]."""
+        return batch.extras["return"]
+
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the one critic's value of its observation."""
+        return tf.square(q[0] - target)
+
+    def actor_losses(self, batch: Batch, ratio: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given its action's probability now over that when it was taken."""
+        advantage = batch.extras["advantage"]
+        clipped = tf.clip_by_value(ratio, 1 - self.clip, 1 + self.clip)
+        return -tf.minimum(ratio * advantage, clipped * advantage)
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        target = tf.ensure_shape(self.td_target(batch), batch.reward.shape)
 
         def objective() -> LossInfo:
-            policy = actor.output_for(actor.before(experience, actor_state))
-            log_ratio = policy.log_prob(action) - flat(chosen.info["log_prob"])
+            policy = self.actor.at(batch.observation)
+            log_ratio = policy.log_prob(batch.action) - batch.extras["log_prob"]
             ratio = tf.exp(log_ratio)
-            bounded = tf.clip_by_value(ratio, 1 - clip, 1 + clip)
-            actor_loss = -batch_loss(tf.minimum(ratio * advantage, bounded * advantage), weights)
-            value = critic.output_for(critic.before(experience, critic_state))
-            squares = tf.square(value - flat(chosen.info["return"]))
-            critic_loss = self._value_pred_loss_coef * batch_loss(squares, weights)
+            actor_loss = step.mean(self.actor_losses(batch, ratio))
+            values = [critic.at(batch.observation) for critic in self.critics]
+            critic_loss = self.value_weight * step.mean(self.critic_losses(batch, values, target))
             loss, entropy = actor_loss + critic_loss, policy.entropy()
-            if self._entropy_regularization:
-                loss -= self._entropy_regularization * batch_loss(entropy, weights)
+            if self.entropy_weight:
+                loss -= self.entropy_weight * step.mean(entropy)
+            clipped = ratio != tf.clip_by_value(ratio, 1 - self.clip, 1 + self.clip)
             info = PpoInfo(
                 actor_loss,
                 critic_loss,
-                entropy=weighted_mean(entropy, weights),
-                approximate_kl=weighted_mean(ratio - 1 - log_ratio, weights),
-                clip_fraction=weighted_mean(tf.cast(ratio != bounded, tf.float32), weights),
-                learning_rate=tf.identity(self._optimizer.learning_rate),
+                entropy=weighted_mean(entropy, step.weights),
+                approximate_kl=weighted_mean(ratio - 1 - log_ratio, step.weights),
+                clip_fraction=weighted_mean(tf.cast(clipped, tf.float32), step.weights),
+                learning_rate=tf.identity(self.optimizer.learning_rate),
             )
             return LossInfo(loss, info)
 
-        self.train_step_counter.assign_add(1)
-        return descend(self._optimizer, [actor, critic], objective)
+        return step.descend(self.optimizer, [self.actor, *self.critics], objective)
 
 
 def _sum_backwards(terms: tf.Tensor, carry: tf.Tensor) -> tf.Tensor:

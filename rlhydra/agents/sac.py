@@ -6,29 +6,25 @@ actor's forward pass.
 """
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.tf_agent import LossInfo
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import CriticAgent, alias
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
-    batch_loss,
-    descend,
-    every,
-    flat,
     follow,
-    lowest,
     lowest_for_actor,
-    steer_temperature,
     step_counter,
-    twin_error,
     weighted_mean,
 )
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Finite, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Critic, SquashedActor
 from rlhydra.seeding import draw_seed
@@ -43,7 +39,14 @@ class SacInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class Sac(SacAgent):
+class Sac(CriticAgent, SacAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
+
+    actor = alias("_actor_network")
+    critics = alias("_critic_network_1", "_critic_network_2")
+    target_critics = alias("_target_critic_network_1", "_target_critic_network_2")
+    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -64,7 +67,8 @@ class Sac(SacAgent):
     ) -> None:
         memory = memory_size if recurrent else None
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, memory=memory)
-        super().__init__(
+        SacAgent.__init__(
+            self,
             time_step_spec,
             action_spec,
             actor_network=SquashedActor(plan),
@@ -83,54 +87,43 @@ class Sac(SacAgent):
             target_entropy=-action_spec.shape[0] if target_entropy is None else target_entropy,
             train_step_counter=step_counter(),
         )
-        critics = (self._critic_network_1, self._critic_network_2)
         self._collect_policy = StochasticPolicy(
-            time_step_spec, action_spec, self._actor_network, critics
+            time_step_spec, action_spec, self.actor, self.critics
         )
+        for critic, target in zip(self.critics, self.target_critics, strict=True):
+            target.memory_slot = critic.memory_slot
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
+        self.gamma, self.reward_scale, self.tau = gamma, reward_scale, tau
 
-    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        _, chosen, then = experience
-        actor = self._actor_network
-        critics = (self._critic_network_1, self._critic_network_2)
-        targets = (self._target_critic_network_1, self._target_critic_network_2)
-        actor_state, *states = chosen.state or ((), (), ())
-        temperature = tf.exp(self._log_alpha)
+    @property
+    def temperature(self) -> tf.Tensor:
+        return tf.exp(self._log_alpha)
 
-        next_policy = actor.output_for(actor.after(experience, actor_state))
-        next_action, next_log_pi = next_policy.draw(self._generator)
-        next_features = [t.after(experience, s) for t, s in zip(targets, states, strict=True)]
-        next_value = lowest(targets, next_features, next_action) - temperature * next_log_pi
-        reward = self._reward_scale_factor * flat(then.reward)
-        target = reward + self._gamma * flat(then.discount) * next_value
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        action, log_pi = self.actor.at(batch.next_observation).draw(self.generator)
+        next_q = tf.minimum(*(c.at(batch.next_observation, action) for c in self.target_critics))
+        next_value = next_q - self.temperature * log_pi
+        return self.reward_scale * batch.reward + self.gamma * batch.discount * next_value
 
-        def features() -> list[tf.Tensor]:
-            return [c.before(experience, s) for c, s in zip(critics, states, strict=True)]
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        return 0.5 * super().critic_losses(batch, q, target)
 
-        def critics_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            errors = [
-                c.value(f, chosen.action) - target for c, f in zip(critics, features(), strict=True)
-            ]
-            squares = tf.square(errors[0]) + tf.square(errors[1])
-            return 0.5 * batch_loss(squares, weights), twin_error(errors)
+    def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
+        features = [critic.features_at(batch.observation) for critic in self.critics]
+        return self.temperature * log_pi - lowest_for_actor(self.critics, features, action)
 
+    def update(self, batch: Batch, step: Step) -> LossInfo:
         def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            policy = actor.output_for(actor.before(experience, actor_state))
-            action, log_pi = policy.draw(self._generator)
-            value = lowest_for_actor(critics, features(), action)
-            return batch_loss(temperature * log_pi - value, weights), log_pi
+            action, log_pi = self.actor.at(batch.observation).draw(self.generator)
+            return self.actor_losses(batch, action, log_pi), log_pi
 
-        critic_loss, td_error = descend(self._critic_optimizer, critics, critics_objective)
-        actor_loss, log_pi = descend(self._actor_optimizer, [actor], actors_objective)
+        temperature = self.temperature
+        critic_loss, td_error = self.fit_critics(batch, step)
+        actor_loss, log_pi = step.descend(self.actor_optimizer, [self.actor], actors_objective)
         excess = -log_pi - self._target_entropy
-        alpha_loss = steer_temperature(self._alpha_optimizer, self._log_alpha, excess, weights)
-
-        self.train_step_counter.assign_add(1)
-        every(
-            self._target_update_period,
-            self.train_step_counter,
-            lambda: follow(targets, critics, self._target_update_tau),
-        )
-        entropy = weighted_mean(-log_pi, weights)
+        alpha_loss = step.steer_temperature(self._alpha_optimizer, self._log_alpha, excess)
+        step.every(self._target_update_period, follow, self.target_critics, self.critics, self.tau)
+        entropy = weighted_mean(-log_pi, step.weights)
         info = SacInfo(critic_loss, actor_loss, alpha_loss, temperature, entropy, td_error)
         return LossInfo(critic_loss + actor_loss + alpha_loss, info)

@@ -4,26 +4,24 @@ The update is written out again so that noise comes from a checkpointed generato
 target action stays within bounds, and the actor's loss is computed only when it is used.
 """
 
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.td3.td3_agent import Td3Agent
 from tf_agents.agents.tf_agent import LossInfo
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import CriticAgent, alias
 from rlhydra.agents.exploration import NoisyPolicy
 from rlhydra.agents.training import (
     adam,
-    batch_loss,
-    descend,
-    every,
     follow,
     last_value,
-    lowest,
     step_counter,
-    twin_error,
 )
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.heads import Architecture, Critic, DeterministicActor
 from rlhydra.seeding import draw_seed
@@ -42,7 +40,15 @@ def smoothed(
     return tf.clip_by_value(action + noise, -1, 1)
 
 
-class Td3(Td3Agent):
+class Td3(CriticAgent, Td3Agent):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
+
+    actor = alias("_actor_network")
+    critics = alias("_critic_network_1", "_critic_network_2")
+    target_critics = alias("_target_critic_network_1", "_target_critic_network_2")
+    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+    target_actor = alias("_target_actor_network")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -60,7 +66,8 @@ class Td3(Td3Agent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        super().__init__(
+        Td3Agent.__init__(
+            self,
             time_step_spec,
             action_spec,
             actor_network=DeterministicActor(plan),
@@ -82,49 +89,39 @@ class Td3(Td3Agent):
         self._collect_policy = NoisyPolicy(self.policy, exploration_noise)
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
+        self.gamma, self.tau = gamma, tau
+        self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
 
-    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
-        now, chosen, then = experience
-        critics = (self._critic_network_1, self._critic_network_2)
-        targets = (self._target_critic_network_1, self._target_critic_network_2)
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        action = self.target_actor.at(batch.next_observation)
+        action = smoothed(action, self.generator, self.target_noise, self.target_noise_clip)
+        next_q = tf.minimum(*(c.at(batch.next_observation, action) for c in self.target_critics))
+        return batch.reward + self.gamma * batch.discount * next_q
 
-        next_action = self._target_actor_network(then.observation)[0]
-        next_action = smoothed(
-            next_action, self._generator, self._target_policy_noise, self._target_policy_noise_clip
-        )
-        next_value = lowest(targets, [t.after(experience) for t in targets], next_action)
-        target = then.reward + self._gamma * then.discount * next_value
+    def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A]."""
+        return -self.critics[0].at(batch.observation, action)
 
-        def critics_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            errors = [critic((now.observation, chosen.action))[0] - target for critic in critics]
-            squares = tf.square(errors[0]) + tf.square(errors[1])
-            return batch_loss(squares, weights), twin_error(errors)
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        def actors_losses() -> tf.Tensor:
+            parts = self._side_by_side(batch)
+            return tf.concat([self.actor_losses(p, self.actor.at(p.observation)) for p in parts], 0)
 
-        def move_actor_and_targets(now: TimeStep, weights: tf.Tensor | None) -> None:
-            actor = self._actor_network
-            [loss] = descend(
-                self._actor_optimizer, [actor], lambda: [self._loss_in_halves(now, weights)]
-            )
+        def move_actor_and_targets() -> None:
+            loss = step.descend(self.actor_optimizer, [self.actor], actors_losses)
             self._last_actor_loss.assign(loss)
-            follow(
-                [self._target_actor_network, *targets], [actor, *critics], self._target_update_tau
-            )
+            follow([self.target_actor, *self.target_critics], [self.actor, *self.critics], self.tau)
 
-        critic_loss, td_error = descend(self._critic_optimizer, critics, critics_objective)
-        self.train_step_counter.assign_add(1)
-        every(
-            self._actor_update_period, self.train_step_counter, move_actor_and_targets, now, weights
-        )
+        critic_loss, td_error = self.fit_critics(batch, step)
+        step.every(self._actor_update_period, move_actor_and_targets)
         actor_loss = self._last_actor_loss.read_value()
         return LossInfo(critic_loss + actor_loss, Td3Info(critic_loss, actor_loss, td_error))
 
-    def _loss_in_halves(self, now: TimeStep, weights: tf.Tensor | None) -> tf.Tensor:
+    def _side_by_side(self, batch: Batch) -> list[Batch]:
         """The actor's loss is one chain of operations. As two, it keeps a second core busy."""
-
-        def value(rows: slice) -> tf.Tensor:
-            observation = tf.nest.map_structure(lambda leaf: leaf[rows], now.observation)
-            return self._critic_network_1((observation, self._actor_network(observation)[0]))[0]
-
-        middle = now.reward.shape[0] // 2
-        halves = [slice(middle), slice(middle, None)] if middle else [slice(None)]
-        return -batch_loss(tf.concat(list(map(value, halves)), 0), weights)
+        middle = batch.reward.shape[0] // 2
+        # Another loss, or a layer of the user's, may take statistics over the whole batch.
+        if not middle or type(self).actor_losses is not Td3.actor_losses:
+            return [batch]
+        halves = [itemgetter(slice(middle)), itemgetter(slice(middle, None))]
+        return [Batch(tf.nest.map_structure(half, batch.experience)) for half in halves]

@@ -5,13 +5,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
+from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.policies.actor_policy import ActorPolicy
-from tf_agents.trajectories import TimeStep, Transition
+from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.offline import Ensemble, Offline, Step, copy_weights
+from rlhydra.agents.base import alias
+from rlhydra.agents.offline import Ensemble, EnsembleAgent, copy_weights
 from rlhydra.agents.td3 import smoothed
-from rlhydra.agents.training import adam, batch_loss, follow, last_value, step_counter
+from rlhydra.agents.training import adam, follow, last_value
+from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.encoders import numbers
 from rlhydra.networks.heads import Architecture, DeterministicActor
@@ -24,7 +26,12 @@ class Td3BcInfo(NamedTuple):
     actor_loss: tf.Tensor
 
 
-class Td3Bc(Offline, TFAgent):
+class Td3Bc(EnsembleAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
+
+    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
+    target_actor = alias("_target_actor")
+
     def __init__(
         self,
         time_step_spec: TimeStep,
@@ -44,7 +51,6 @@ class Td3Bc(Offline, TFAgent):
         target_noise_clip: NonNegative,
         normalize_observations: bool,
     ) -> None:
-        tf.Module.__init__(self)
         self._normalizer = Normalizer() if normalize_observations else None
         plan = Architecture(
             time_step_spec.observation, action_spec, rng, hidden, normalizer=self._normalizer
@@ -53,15 +59,13 @@ class Td3Bc(Offline, TFAgent):
         copy_weights(self._target_actor, self._actor)
         self._ensemble = Ensemble(plan, critics, learning_rate, 1, tau)
         self._actor_optimizer = adam(actor_learning_rate)
-        self._alpha, self._gamma, self._weight_decay = alpha, gamma, weight_decay
-        self._tau, self._policy_delay = tau, policy_delay
-        self._noise, self._noise_clip = target_noise, target_noise_clip
+        self.alpha, self.gamma, self._weight_decay = alpha, gamma, weight_decay
+        self.tau, self._policy_delay = tau, policy_delay
+        self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
         policy = ActorPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+        super().__init__(time_step_spec, action_spec, policy)
 
     def begin_run(self, observations: Iterable[Any]) -> None:
         if self._normalizer is None or not self._normalizer.built:  # or there are no numbers
@@ -71,33 +75,31 @@ class Td3Bc(Offline, TFAgent):
             moments.update(numbers(self.time_step_spec.observation, piece))
         self._normalizer.adopt(moments)
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo:
-        now, chosen, then = experience
-        ensemble = self._ensemble
-        next_action = self._target_actor(then.observation)[0]
-        next_action = smoothed(next_action, self._generator, self._noise, self._noise_clip)
-        next_value = ensemble.mixed(ensemble.targets, then.observation, next_action)
-        critic_loss = ensemble.fit(
-            experience, then.reward + self._gamma * then.discount * next_value, step
-        )
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        action = self.target_actor.at(batch.next_observation)
+        action = smoothed(action, self.generator, self.target_noise, self.target_noise_clip)
+        next_q = self.ensemble.mixed(self.target_critics, batch.next_observation, action)
+        return batch.reward + self.gamma * batch.discount * next_q
 
-        def move_actor_and_targets(*pair: Any) -> None:
-            [loss] = step.descend(
-                self._actor_optimizer, [self._actor], lambda: [self._actor_loss(*pair)]
+    def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A]."""
+        q = self.critics[0].at(batch.observation, action)
+        scale = tf.stop_gradient(tf.math.divide_no_nan(self.alpha, tf.reduce_mean(tf.abs(q))))
+        return tf.reduce_mean(tf.square(action - batch.action), -1) - scale * q
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        def fit_actor() -> tf.Tensor:
+            return step.descend(
+                self.actor_optimizer,
+                [self.actor],
+                lambda: self.actor_losses(batch, self.actor.at(batch.observation)),
             )
-            self._last_actor_loss.assign(loss)
-            follow([self._target_actor], [self._actor], self._tau)
-            ensemble.move_targets()
 
-        pair = (now.observation, chosen.action)
-        step.every(self._policy_delay, move_actor_and_targets, *pair)
-        actor_loss = (
-            self._last_actor_loss.read_value() if step.learning else self._actor_loss(*pair)
-        )
+        def move_actor_and_targets() -> None:
+            self._last_actor_loss.assign(fit_actor())
+            follow([self.target_actor, *self.target_critics], [self.actor, *self.critics], self.tau)
+
+        critic_loss, _ = self.fit_critics(batch, step)
+        step.every(self._policy_delay, move_actor_and_targets)
+        actor_loss = self._last_actor_loss.read_value() if step.learning else fit_actor()
         return LossInfo(critic_loss + actor_loss, Td3BcInfo(critic_loss, actor_loss))
-
-    def _actor_loss(self, observation: Any, logged: tf.Tensor) -> tf.Tensor:
-        action = self._actor(observation)[0]
-        value = self._ensemble.critics[0]((observation, action))[0]
-        scale = tf.stop_gradient(tf.math.divide_no_nan(self._alpha, tf.reduce_mean(tf.abs(value))))
-        return batch_loss(tf.square(action - logged), None) - scale * batch_loss(value, None)

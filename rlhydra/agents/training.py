@@ -1,5 +1,7 @@
 """Parts of an update that work the same on one device and on every replica of a strategy."""
 
+import contextvars
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -45,9 +47,15 @@ def flat(values: tf.Tensor) -> tf.Tensor:
     return tf.reshape(values, [-1])
 
 
+def trainable(modules: Sequence[Any]) -> list[tf.Variable]:
+    """Each once, though networks may share some. A module may also be a single variable."""
+    own = ([m] if isinstance(m, tf.Variable) else m.trainable_variables for m in modules)
+    return list({id(variable): variable for some in own for variable in some}.values())
+
+
 def descend(optimizer: Any, modules: Sequence[Any], loss_and_more: Callable[[], Any]) -> Any:
     """One step down the first value that `loss_and_more` returns; returns them all."""
-    variables = [variable for module in modules for variable in module.trainable_variables]
+    variables = trainable(modules)
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(variables)
         results = loss_and_more()
@@ -68,17 +76,18 @@ def steer_temperature(
 def every(period: int, counter: tf.Variable, action: Callable[..., None], *arguments: Any) -> None:
     """Runs `action(*arguments)` on each replica when `counter` is a multiple of `period`."""
 
-    def merged(strategy: tf.distribute.Strategy, *arguments: Any) -> None:
+    def merged(strategy: tf.distribute.Strategy, own_action: Any) -> None:
         # Replicas cannot meet inside a conditional, so they meet first and part again in it.
         def run() -> None:
-            strategy.extended.call_for_each_replica(action, arguments)
+            strategy.extended.call_for_each_replica(lambda call: call(), (own_action,))
 
         tf.cond(counter % period == 0, run, lambda: None)
 
     if period == 1:
         action(*arguments)
     else:
-        tf.distribute.get_replica_context().merge_call(merged, arguments)
+        own = functools.partial(contextvars.copy_context().run, action, *arguments)
+        tf.distribute.get_replica_context().merge_call(merged, (own,))
 
 
 def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
@@ -117,5 +126,9 @@ def lowest_for_actor(
 
 
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:
-    """The size of two critics' errors, by which prioritized replay ranks a transition."""
-    return 0.5 * (tf.abs(errors[0]) + tf.abs(errors[1]))
+    """The mean size of the critics' errors, by which prioritized replay ranks a transition."""
+    return total([tf.abs(error) for error in errors]) / len(errors)
+
+
+def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:
+    return sum(terms[1:], terms[0])

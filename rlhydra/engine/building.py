@@ -3,8 +3,8 @@
 import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
-from tf_agents.agents import TFAgent
 
+from rlhydra.agents.base import Agent
 from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
@@ -37,7 +37,7 @@ def build_strategy(compute: InProcess) -> tf.distribute.Strategy:
 def build_buffer(
     config: Config,
     spaces: Spaces,
-    agent: TFAgent,
+    agent: Agent,
     table: Table | None = None,
     rows: np.ndarray | None = None,
 ) -> Buffer:
@@ -55,6 +55,6 @@ def build_buffer(
         preprocess=agent.preprocess_sequence,
         table=table,
         rows=rows,
-        fresh_batches=getattr(agent, "fresh_batches", 0),
+        fresh_batches=agent.fresh_batches,
     )
     return get_object(config.buffer.target)(context, **config.buffer.arguments)

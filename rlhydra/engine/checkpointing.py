@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import TFAgent
 
+from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
@@ -38,13 +38,13 @@ class Records:
         config: Config,
         directory: RunDirectory,
         spaces: Spaces,
-        agent: TFAgent,
+        agent: Agent,
         buffer: Buffer,
     ) -> None:
         self._directory = directory
         self._agent = agent
         self._buffer = buffer
-        self._agent_checkpoint = tf.train.Checkpoint(agent=agent)
+        self._agent_checkpoint = tf.train.Checkpoint(agent=agent, noise=list(agent.run_generators))
         self._checkpoints = Checkpoints(directory.checkpoints)
         self._policies = PolicyWriter(agent.policy, spaces)
         self._resumed_from = self._checkpoints.newest()
@@ -61,8 +61,12 @@ class Records:
     def restore_agent(self) -> None:
         if self._resumed_from:
             with plain_name(self._resumed_from) as folder:
-                self._agent_checkpoint.read(str(folder / _AGENT_PREFIX)).assert_consumed()
-        elif hasattr(self._agent, "begin_run"):
+                prefix = str(folder / _AGENT_PREFIX)
+                checkpoint = self._agent_checkpoint
+                if not any(key.startswith("noise/") for key, _ in tf.train.list_variables(prefix)):
+                    checkpoint = tf.train.Checkpoint(agent=self._agent)  # of format 1
+                checkpoint.read(prefix).assert_consumed()
+        else:
             self._agent.begin_run(self._buffer.observations())
 
     def write_row(self, row: Row) -> None:

@@ -7,8 +7,8 @@ from statistics import fmean, pstdev
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import TFAgent
 
+from rlhydra.agents.base import Agent
 from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import crossed, share
@@ -31,7 +31,7 @@ from rlhydra.workers.transport import Transport
 class Parts:
     config: Config
     inputs: Inputs
-    agent: TFAgent
+    agent: Agent
     buffer: Buffer
     strategy: tf.distribute.Strategy
     records: Records
@@ -52,7 +52,7 @@ class Learner(ABC):
         self._references = parts.inputs.reference_returns
         self._policy_names = list(greedy_policies(parts.agent))
         self._variables = acting_variables(parts.agent)
-        self._end_iteration = getattr(parts.agent, "end_iteration", lambda done, budget: None)
+        self._end_iteration = parts.agent.end_iteration
         self._updater = Updater(parts.agent.train, parts.buffer, parts.strategy)
         self._records = parts.records
         self._state = parts.records.state

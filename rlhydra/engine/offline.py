@@ -18,7 +18,7 @@ class OfflineLearner(Learner):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts, parts.config.budget)
         agent, dataset = parts.agent, parts.inputs.dataset
-        self._pretraining_budget = getattr(agent, "pretraining_updates", 0)
+        self._pretraining_budget = agent.pretraining_updates
         self._pretrainer = self._validator = None
         if self._pretraining_budget:
             self._pretrainer = Updater(agent.pretrain, parts.buffer, parts.strategy)

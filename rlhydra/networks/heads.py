@@ -1,6 +1,8 @@
 """Actors and critics: an encoder, perhaps a memory, hidden layers and an output."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +19,7 @@ from rlhydra.networks.layers import Memory, Mlp
 from rlhydra.networks.normalization import Normalizer
 
 _LOG_SCALE_RANGE = (-20.0, 2.0)
+_LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
 
 
 @dataclass(frozen=True)
@@ -36,8 +39,26 @@ class Architecture:
         return from_spec(self.action_spec).size
 
 
+@dataclass(frozen=True)
+class History:
+    """A batch of sequences as a recurrent network needs it. It stands in for an observation."""
+
+    experience: Transition
+    after: bool  # the observations that the steps led to, instead of their own
+
+
+@contextlib.contextmanager
+def learning(networks: Sequence[Any]) -> Iterator[None]:
+    """Meanwhile these networks run in Keras' training mode, with dropout and batch statistics."""
+    token = _LEARNING.set(frozenset(map(id, networks)))
+    try:
+        yield
+    finally:
+        _LEARNING.reset(token)
+
+
 class Head(Network):
-    """`call` takes one step. Updates use `before` or `after`, and then `output_for`.
+    """An update uses `at`. `call` takes one step, and gives the memory's new state too.
 
     The memory sees observations only, so one pass over a sequence serves any actions.
     """
@@ -47,6 +68,7 @@ class Head(Network):
     ) -> None:
         state_spec = tf.TensorSpec([2 * plan.memory]) if plan.memory else ()
         super().__init__(input_spec or plan.observation_spec, state_spec)
+        self.memory_slot = 0  # which of the collecting policy's states is this network's
         self._encoder = Encoder(plan.observation_spec, plan.rng, plan.normalizer)
         self._memory = Memory(plan.rng, plan.memory) if plan.memory else None
         gain = output_gain if plan.orthogonal else None
@@ -61,6 +83,18 @@ class Head(Network):
     ) -> tuple[Any, Any]:
         features, state = self.features(observation, network_state)
         return self.output_for(features, training=training), state
+
+    def at(self, observation: Any) -> Any:
+        """The output for each of the N steps in `batch.observation` or `batch.next_observation`."""
+        return self.output_for(self.features_at(observation))
+
+    def features_at(self, observation: Any) -> tf.Tensor:
+        """[N, features]"""
+        if not isinstance(observation, History):
+            return self.features(observation)[0]
+        experience = observation.experience
+        state = () if self._memory is None else experience.action_step.state[self.memory_slot]
+        return (self.after if observation.after else self.before)(experience, state)
 
     def copy(self, **renaming: Any) -> "Head":
         """A network of the same shape with weights of its own, as stock agents make targets."""
@@ -87,7 +121,7 @@ class Head(Network):
         return self.features(then.observation, state, then.reward.shape[-1])[0]
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
-        return self._mlp(features, training=training)
+        return self._mlp(features, training=training or id(self) in _LEARNING.get())
 
 
 class SquashedActor(Head):
@@ -174,6 +208,10 @@ class Conditioned(Head):
         features, state = self.features(observation, network_state)
         return self.given(features, vector, training), state
 
+    def at(self, observation: Any, vector: tf.Tensor) -> tf.Tensor:  # type: ignore[override]
+        """`vector` is [N, size], or [samples, N, size] for an output with both those axes."""
+        return self.given(self.features_at(observation), vector)
+
     def given(self, features: tf.Tensor, vector: tf.Tensor, training: bool = False) -> tf.Tensor:
         """`vector` may have an axis of samples in front, and one row for all of the batch."""
         if vector.shape.rank == 2:
@@ -187,7 +225,7 @@ class Conditioned(Head):
 
 
 class Critic(Conditioned):
-    """The value of (observation, action)."""
+    """The value of (observation, action): `critic.at(batch.observation, batch.action)` is [N]."""
 
     def __init__(self, plan: Architecture) -> None:
         super().__init__(plan, plan.action_size, 1)

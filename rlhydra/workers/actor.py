@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents import TFAgent
 
+from rlhydra.agents.base import Agent
 from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.envs.batch import EnvBatch
@@ -20,7 +20,7 @@ from rlhydra.workers.play import Decision, State, play
 class Actor:
     """On-policy actions stay as sampled, with their log-probability; the others are clipped."""
 
-    def __init__(self, agent: TFAgent, spaces: Spaces, on_policy: bool) -> None:
+    def __init__(self, agent: Agent, spaces: Spaces, on_policy: bool) -> None:
         self._agent = agent
         self._spaces = spaces
         self._on_policy = on_policy

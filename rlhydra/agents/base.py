@@ -1,0 +1,195 @@
+"""`Agent`: everything that the engine asks of an algorithm."""
+
+import functools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from operator import attrgetter
+from typing import Any
+
+import tensorflow as tf
+from tf_agents.agents.tf_agent import LossInfo, TFAgent
+from tf_agents.policies import TFPolicy
+from tf_agents.trajectories import TimeStep, Transition
+
+from rlhydra.agents.logged import LoggedNumbers
+from rlhydra.agents.training import step_counter, total, twin_error
+from rlhydra.agents.updating import Batch, Step
+
+_WEIGHTS: ContextVar[tf.Tensor | None] = ContextVar("weights", default=None)
+
+
+class Agent(TFAgent):
+    """A subclass makes its networks and policies, calls this constructor, and writes `update`.
+
+    `policy` is evaluated and saved, by the mode of its distribution. `collect_policy` is sampled
+    for training. Variables, networks and optimisers that are attributes, also in lists and dicts,
+    are checkpointed. Plain Python values are not, so they must not change during a run.
+    """
+
+    test_policies: Mapping[str, TFPolicy] = {}  # further greedy policies to evaluate, by name
+    fresh_batches = 0  # further (observation, action) batches from a dataset, as extras["fresh"]
+    pretraining_updates = 0  # calls of `pretrain` on a dataset, before the budget
+    _weight_decay = 0.0
+    _generator: Any = None
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: tf.TensorSpec,
+        policy: TFPolicy,
+        collect_policy: TFPolicy | None = None,
+    ) -> None:
+        policies = policy, collect_policy or policy
+        super().__init__(
+            time_step_spec, action_spec, *policies, 2, train_step_counter=step_counter()
+        )
+
+    def update(self, batch: Batch, step: Step) -> LossInfo | tf.Tensor:
+        """One update, from replay, a rollout or a dataset alike. It is traced into a graph once.
+
+        Change weights through `step` only. Returns the loss, or a `LossInfo` whose `extra` is a
+        named tuple: its scalars are logged, and its `td_error`, [N], ranks prioritized replay.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must write update(self, batch, step)")
+
+    def set_progress(self, progress: int, budget: int) -> None:
+        """Sets variables that follow the run's steps (offline: updates), after each iteration.
+
+        Also called at the start and when the budget grows, so a repeat must change nothing.
+        """
+
+    def begin_run(self, observations: Iterable[Any]) -> None:
+        """Once, before a new run's first step. A dataset's observations come in batches."""
+
+    def end_iteration(self, env_steps: int, budget: int) -> None:
+        """Exactly once after each iteration's updates."""
+        self.set_progress(env_steps, budget)
+
+    def pretrain(self, experience: Transition, weights: None) -> LossInfo:
+        raise NotImplementedError(f"{type(self).__name__} has pretraining_updates but no pretrain")
+
+    def parts(self) -> dict[str, list[tf.Variable]]:
+        """The weights that the agent learns, by the attribute that holds them; not its targets'."""
+        parts: dict[str, list[tf.Variable]] = {}
+        seen = {id(self)}
+        named = {"actor": getattr(self, "actor", None), "critic": getattr(self, "critics", None)}
+        for name, value in [*named.items(), *_learning_attributes(self)]:
+            if weights := list(_weights(value, seen)):
+                parts.setdefault(name.lstrip("_"), []).extend(weights)
+        return parts
+
+    def log(self, name: str, value: Any) -> None:
+        """Adds the mean of `value` to the metrics: `x_loss` as loss/x, any other as agent/NAME."""
+        self.logged_numbers.add(name, value, _WEIGHTS.get())
+
+    @property
+    def generator(self) -> tf.random.Generator:
+        """The source of noise in updates. It is seeded and checkpointed; `tf.random.*` is not."""
+        return self._generator or self.run_generators[0]
+
+    @generator.setter
+    def generator(self, generator: tf.random.Generator) -> None:
+        self._generator = generator
+
+    # Cached properties stay out of the agent's own checkpoint, whose names are fixed.
+    @functools.cached_property
+    def logged_numbers(self) -> LoggedNumbers:
+        return LoggedNumbers()
+
+    @functools.cached_property
+    def run_generators(self) -> list[tf.random.Generator]:
+        """Those that the run adds and saves: the agent's first, and then its random layers'."""
+        return []
+
+    def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
+        self.train_step_counter.assign_add(1)
+        return self._result(
+            experience, Step(True, self.train_step_counter, self._weight_decay, weights)
+        )
+
+    def _loss(self, experience: Transition, weights: tf.Tensor | None, training: bool) -> LossInfo:
+        generators = [g for g in (self._generator, *self.run_generators) if g]
+        states = [tf.identity(generator.state) for generator in generators]
+        info = self._result(experience, Step(False, self.train_step_counter, 0, weights))
+        for generator, state in zip(generators, states, strict=True):
+            generator.state.assign(state)  # validation must not change the training
+        return info
+
+    def _result(self, experience: Transition, step: Step) -> LossInfo:
+        token = _WEIGHTS.set(step.weights)
+        try:
+            result = self._update(experience, step)
+        finally:
+            _WEIGHTS.reset(token)
+        if not isinstance(result, LossInfo) and not tf.is_tensor(result):
+            raise TypeError(f"{type(self).__name__}.update must return its loss, not {result!r}")
+        return result if isinstance(result, LossInfo) else LossInfo(result, ())
+
+    def _update(self, experience: Transition, step: Step) -> LossInfo | tf.Tensor:
+        return self.update(Batch(experience), step)
+
+
+class CriticAgent(Agent):
+    """An agent whose `critics` are fitted to a temporal-difference target."""
+
+    critics: Any
+    critic_optimizer: Any
+
+    def td_target(self, batch: Batch) -> tf.Tensor:
+        """What the critics should have said of each step, [N]. No gradient flows into it."""
+        raise NotImplementedError
+
+    def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given every critic's value of it."""
+        return total([tf.square(value - target) for value in q])
+
+    def fit_critics(self, batch: Batch, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
+        """One step for all of them; returns the loss, and the size of each step's error."""
+        target = tf.ensure_shape(self.td_target(batch), batch.reward.shape)
+
+        def objective() -> tuple[tf.Tensor, tf.Tensor]:
+            q = self.q_values(batch)
+            return self.critic_losses(batch, q, target), twin_error([value - target for value in q])
+
+        return step.descend(self.critic_optimizer, self.critics, objective)
+
+    def q_values(self, batch: Batch) -> list[tf.Tensor]:
+        """Every critic's value of the actions that were taken, each [N]."""
+        return [critic.at(batch.observation, batch.action) for critic in self.critics]
+
+
+def alias(*paths: str, many: bool = False) -> Any:
+    """A public name for attributes whose own names are fixed by checkpoints."""
+    read = attrgetter(*paths)
+
+    def get(agent: Agent) -> Any:
+        return [read(agent)] if many and len(paths) == 1 else read(agent)
+
+    def confirm(agent: Agent, value: Any) -> None:
+        # The policies and the optimisers would go on with the old one.
+        if list(map(id, tf.nest.flatten(value))) != list(map(id, tf.nest.flatten(get(agent)))):
+            raise AttributeError(
+                "a built-in agent's networks and optimisers cannot be replaced once it is built; "
+                "choose networks with network.encoder and network.torso"
+            )
+
+    return property(get, confirm)
+
+
+def _learning_attributes(module: Any) -> Iterator[tuple[str, Any]]:
+    for name, value in vars(module).items():
+        if "target" not in name and not name.startswith("_self_"):  # TensorFlow's own lists of all
+            yield name, value
+
+
+def _weights(value: Any, seen: set[int]) -> Iterator[tf.Variable]:
+    for leaf in tf.nest.flatten(value):
+        if id(leaf) in seen or isinstance(leaf, TFPolicy):
+            continue
+        seen.add(id(leaf))
+        if isinstance(leaf, tf.keras.layers.Layer):
+            yield from _weights(leaf.trainable_variables if leaf.built else [], seen)
+        elif isinstance(leaf, tf.Module):
+            yield from _weights([inner for _, inner in _learning_attributes(leaf)], seen)
+        elif isinstance(leaf, tf.Variable) and leaf.trainable:
+            yield leaf
