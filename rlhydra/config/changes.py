@@ -9,7 +9,10 @@ _BUDGETS = ("train.env_steps", "train.updates")
 
 
 def is_free(key: str) -> bool:
-    return key.split(".")[0] in _FREE_SECTIONS
+    """Whether it is no part of a run's identity. Traits only tell validation what to allow."""
+    return key.split(".")[0] in _FREE_SECTIONS or key.startswith(
+        ("agent.traits.", "buffer.traits.")
+    )
 
 
 def identity(config: Config) -> str:

@@ -14,9 +14,9 @@ import msgspec
 import yaml
 
 from rlhydra.config.changes import check_resumable
+from rlhydra.config.migrations import migrated
 from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
-from rlhydra.config.upgrades import upgraded
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.manifest import Manifest
 from rlhydra.system.files import write_json, write_text
@@ -77,9 +77,10 @@ class RunDirectory:
             values = yaml.load(self.config_file.read_bytes(), _YAML_LOADER)
         except (OSError, yaml.YAMLError) as error:
             raise RunDirectoryError(f"Cannot read {self.config_file}: {error}") from None
-        if not isinstance(values, dict):
-            raise RunDirectoryError(f"{self.config_file} holds no config")
-        return upgraded(values) | {"run_dir": str(self.path)}
+        try:
+            return migrated(values) | {"run_dir": str(self.path)}
+        except (LookupError, TypeError, AttributeError):
+            raise RunDirectoryError(f"{self.config_file} holds no config") from None
 
     def manifest(self) -> Manifest:
         return Manifest.read(self.manifest_file)
