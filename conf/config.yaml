@@ -66,6 +66,8 @@ logging:
     entity: null  # a team; null is the account's default
     mode: online  # or offline, for `wandb sync` later
 
+callbacks: {}  # NAME: {_target_: a subclass of rlhydra.Callback, argument: value}; null for none
+
 hydra:
   # rlhydra makes and fills the run directory itself, once the config has proved valid.
   output_subdir: null

@@ -69,5 +69,5 @@ def _status(run: RunDirectory, job: QueuedJob | None) -> Status:
         train_return=manifest.train_return,
         job_id=None,
         error=manifest.error,
-        note=None if state == "finished" else note,
+        note=manifest.stop_reason if state == "finished" else note,
     )

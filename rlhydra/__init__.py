@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlhydra.agents.base import Agent
     from rlhydra.analysis.frame import load_results
+    from rlhydra.engine.callbacks import Callback
     from rlhydra.launchers.api import run
     from rlhydra.policies.loading import load_policy
 
-__all__ = ["Agent", "load_policy", "load_results", "run"]
+__all__ = ["Agent", "Callback", "load_policy", "load_results", "run"]
 _HOMES = {
     "Agent": "agents.base",
+    "Callback": "engine.callbacks",
     "load_policy": "policies.loading",
     "load_results": "analysis.frame",
     "run": "launchers.api",

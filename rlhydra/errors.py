@@ -29,3 +29,7 @@ class WorkerError(RlhydraError):
 
 class DivergedError(RlhydraError):
     """The learner's numbers are no longer finite, so its state must not be saved."""
+
+
+class CallbackError(RlhydraError):
+    """A callback raised. It may have left the agent half changed, so nothing more is saved."""

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 from two_hosts import HERE, second_host
 
+from rlhydra import Callback
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.inputs import read_inputs
@@ -22,8 +23,8 @@ def link(state):
     subprocess.run(["ip", "link", "set", "here", state], check=True)
 
 
-def show(progress, row):
-    times[progress] = time.monotonic()
+def show(run):
+    times[progress := run.progress] = time.monotonic()
     if progress in CUT_AT:
         if progress == CUT_AT[1]:  # this time, connections time out instead of waiting
             for prefix in ([], there):
@@ -45,9 +46,11 @@ with second_host() as there, run.lock.held():
         from rlhydra.engine.assembly import train
 
         host = SimpleNamespace(
-            public_address=HERE, stop_requested=False, supervise=lambda heard: None, show=show
+            public_address=HERE, stop_requested=False, supervise=lambda heard: None
         )
-        outcome = train(config, run, read_inputs(config), host)
+        display = Callback()
+        display.on_iteration = show
+        outcome = train(config, run, read_inputs(config), host, display)
         with run.changing() as manifest:
             manifest.finish(outcome)
         assert Path(f"/proc/{worker.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()

@@ -12,7 +12,7 @@ from support import command, fitted, result, rows, status, succeeds, train, unbr
 import rlhydra
 from rlhydra.cli.collect import collect
 from rlhydra.datasets.recipes import Component, components
-from rlhydra.engine.offline import OfflineLearner
+from rlhydra.engine.learner import Learner
 from rlhydra.errors import ConfigError, RunDirectoryError
 
 
@@ -41,13 +41,13 @@ def test_validating_more_often_does_not_change_the_weights():
 
 @pytest.mark.thorough
 def test_a_stop_while_the_behaviour_model_trains_changes_nothing_and_workers_evaluate(monkeypatch):
-    settings, pretrain = fitted("brac"), OfflineLearner._pretrain
+    settings, pretrain = fitted("brac"), Learner._pretrain
     expected = result(unbroken(*settings))
     with monkeypatch.context() as patch:
         patch.setattr(
-            OfflineLearner,
+            Learner,
             "_pretrain",
-            lambda *a: (pretrain(*a), signal.raise_signal(signal.SIGTERM)),
+            lambda *a: (pretrain(*a), signal.raise_signal(signal.SIGTERM))[0],
         )
         assert train(*settings, exit_code=128 + signal.SIGTERM).manifest().updates == 0
     assert result(train(*settings, "compute=local")) == expected

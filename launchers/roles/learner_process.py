@@ -17,11 +17,11 @@ from rlhydra.launchers.local.worker_pool import LocalPool
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
-from rlhydra.launchers.terminal.console import Display, say, stderr_to, summary
+from rlhydra.launchers.terminal.console import say, stderr_to, summary
+from rlhydra.launchers.terminal.display import Display
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
-from rlhydra.runs.metrics import Row
 from rlhydra.system.files import lack_of_room
 from rlhydra.system.locks import PATIENCE_SECONDS
 from rlhydra.system.machine import usable_cores
@@ -32,7 +32,6 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Host:
     stop: StopRequest
-    display: Display
     supervisor: Supervisor | None = None
     public_address: str | None = None
 
@@ -43,9 +42,6 @@ class _Host:
     def supervise(self, last_heard: Mapping[int, float]) -> None:
         if self.supervisor:
             self.supervisor.supervise(last_heard)
-
-    def show(self, progress: int, row: Row | None) -> None:
-        self.display.show(progress, row)
 
 
 def run_here(
@@ -118,8 +114,8 @@ def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | 
 def _train(
     config: Config, directory: RunDirectory, inputs: Inputs | None, stop: StopRequest, cores: int
 ) -> Outcome:
-    host = _Host(stop, Display(config))
-    with stderr_to(directory.learner_log), host.display.showing(), ExitStack() as stack:
+    host, display = _Host(stop), Display(config)
+    with stderr_to(directory.learner_log), display.showing(), ExitStack() as stack:
         try:
             inputs = inputs or read_inputs(config)
             directory.address_file.unlink(missing_ok=True)
@@ -131,7 +127,7 @@ def _train(
             start_tensorflow(threads=cores)
             from rlhydra.engine.assembly import train
 
-            return train(config, directory, inputs, host)
+            return train(config, directory, inputs, host, display)
         except Stopped:
             raise
         except Exception:

@@ -4,76 +4,12 @@ import logging
 import os
 import shlex
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from rich import progress
-from rich.console import Console
-
-from rlhydra.config.schema import Config
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.metrics import Row
-
-_PLAIN_LINE_SECONDS = 10.0
-
-
-class Display(logging.Handler):
-    """A progress bar on a terminal and plain lines elsewhere, with rlhydra's warnings between."""
-
-    def __init__(self, config: Config) -> None:
-        super().__init__(logging.WARNING)
-        self._enabled = config.logging.progress
-        self._total, self._unit = config.budget, config.unit
-        self._latest: Row = {}
-        self._next_line = 0.0
-        self._bar = progress.Progress(
-            progress.BarColumn(bar_width=None),
-            progress.TextColumn("{task.description}", markup=False),
-            console=Console(),
-            disable=not (self._enabled and sys.stdout.isatty()),
-            refresh_per_second=2,
-            redirect_stderr=False,
-            expand=True,
-        )
-        self._task = self._bar.add_task("starting", total=self._total)
-
-    @contextmanager
-    def showing(self) -> Iterator[None]:
-        logger = logging.getLogger("rlhydra")
-        logger.addHandler(self)
-        if not self._bar.disable:
-            self._bar.start()
-        try:
-            yield
-        finally:
-            if not self._bar.disable:
-                self._bar.stop()
-            logger.removeHandler(self)
-
-    def emit(self, record: logging.LogRecord) -> None:
-        say(record.getMessage())
-
-    def show(self, done: int, row: Row | None) -> None:
-        self._latest |= row or {}
-        if not self._bar.disable:
-            self._bar.update(self._task, completed=done, description=self._line(done))
-        elif self._enabled and row and (time.monotonic() > self._next_line or "eval/return" in row):
-            self._next_line = time.monotonic() + _PLAIN_LINE_SECONDS
-            say(self._line(done))
-
-    def _line(self, done: int) -> str:
-        unit = self._unit.removeprefix("env_")
-        parts = [f"{done:,}/{self._total:,} {unit}"]
-        for label, name in (("return", "train/return"), ("eval", "eval/return")):
-            if name in self._latest:
-                parts.append(f"{label} {self._latest[name]:,.1f}")
-        if speed := self._latest.get(f"speed/{self._unit}_per_second"):
-            left = duration(max(0, self._total - done) / speed)
-            parts += [f"{speed:,.0f} {unit}/s", f"{left} left"]
-        return "  ".join(parts)
 
 
 def say(text: str) -> None:
@@ -93,6 +29,8 @@ def summary(directory: RunDirectory) -> str:
         f"{run.status.capitalize()} at {run.env_steps:,} steps and {run.updates:,} "
         f"updates, after {duration(run.seconds)}"
     ]
+    if run.stop_reason:
+        lines.append(f"A callback stopped it: {run.stop_reason}")
     if run.eval_return is not None:
         lines.append(f"Evaluation return: {run.eval_return:,.1f}")
     lines.append(f"Run directory: {directory.path}")

@@ -1,5 +1,6 @@
 """Builds the agent that a config names."""
 
+import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
 from tf_agents.policies import TFPolicy
@@ -14,18 +15,20 @@ from rlhydra.seeding import draw_seed, stream
 MAIN = "main"
 
 
-def build_agent(config: Config, spaces: Spaces) -> Agent:
-    agent = get_object(config.agent.target)(
-        time_step_spec(spaces),
-        action_spec(spaces),
-        stream(config.seed, "agent"),
-        **config.agent.arguments,
-    )
-    agent = as_agent(agent, config.agent.target)
-    agent.initialize()
-    agent.run_generators.append(
-        tf.random.Generator.from_seed(draw_seed(stream(config.seed, "noise")))
-    )
+def build_agent(
+    config: Config,
+    spaces: Spaces,
+    rng: np.random.Generator | None = None,
+    strategy: tf.distribute.Strategy | None = None,
+) -> Agent:
+    """Every process builds the same one, unless it is given an `rng` of its own."""
+    specs = time_step_spec(spaces), action_spec(spaces)
+    rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
+    with (strategy or tf.distribute.get_strategy()).scope():
+        built = get_object(config.agent.target)(*specs, rng, **config.agent.arguments)
+        agent = as_agent(built, config.agent.target)
+        agent.initialize()
+        agent.run_generators.append(tf.random.Generator.from_seed(draw_seed(noise)))
     return agent
 
 

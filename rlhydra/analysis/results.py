@@ -36,7 +36,7 @@ class Result:
 
     @property
     def unit(self) -> str:
-        return "updates" if self.settings["agent.traits.regime"] == "offline" else "env_steps"
+        return "env_steps" if self.settings["train.updates"] is None else "updates"
 
     @property
     def evaluations(self) -> list[Row]:

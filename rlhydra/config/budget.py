@@ -19,8 +19,9 @@ class Budget:
     """Environments step together, so step counts are rounded up to a multiple of their number."""
 
     def __init__(self, train: Train) -> None:
-        self._num_envs = train.num_envs
+        self._train, self._num_envs = train, train.num_envs
         self.env_steps = self._rounded(train.env_steps)
+        self.total = train.updates or self.env_steps  # in the run's unit
         self._warmup_steps = self._rounded(train.warmup_steps)
         self.iteration_steps = self._rounded(train.steps_per_iteration)
         self._episodes = train.episodes_per_iteration
@@ -36,8 +37,11 @@ class Budget:
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
         return min(self.iteration_steps, end - env_steps) // self._num_envs
 
-    def updates_paid(self, env_steps: int) -> int:
-        return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step)
+    def updates_due(self, env_steps: int, updates: int) -> int:
+        """How many to make now, after that many steps and updates."""
+        if self._train.updates is not None:
+            return min(self._train.steps_per_iteration, self._train.updates - updates)
+        return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step) - updates
 
     def _rounded(self, steps: int) -> int:
         return -(-steps // self._num_envs) * self._num_envs

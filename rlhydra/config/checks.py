@@ -15,7 +15,7 @@ _OUR_SBATCH_OPTIONS = {
 def check_combinations(config: Config) -> None:
     _check_agent_and_buffer(config)
     _check_workers(config)
-    if config.offline:
+    if config.agent.traits.regime == "offline":
         _check_offline(config)
     else:
         _check_online(config)

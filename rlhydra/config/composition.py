@@ -26,6 +26,7 @@ COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 _NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _global_"
 _COMPOSING = threading.Lock()
 _OPEN_MAPPINGS = (
+    "callbacks.",
     "env.curriculum.",
     "env.info_metrics.",
     "env.kwargs.",

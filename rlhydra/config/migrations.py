@@ -15,7 +15,11 @@ def _no_wandb(values: Values) -> None:
     values["logging"].setdefault("wandb", {"project": None, "entity": None, "mode": "online"})
 
 
-MIGRATIONS: list[Callable[[Values], None]] = [_no_wandb]
+def _no_callbacks(values: Values) -> None:
+    values.setdefault("callbacks", {})
+
+
+MIGRATIONS: list[Callable[[Values], None]] = [_no_wandb, _no_callbacks]
 
 
 def migrated(values: Values) -> Values:

@@ -9,7 +9,7 @@ import msgspec
 
 from rlhydra.config.checks import check_combinations
 from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
-from rlhydra.config.signatures import arguments_schema
+from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
@@ -24,6 +24,12 @@ def parse(values: Mapping[str, Any]) -> Config:
             nested[group] = _gather_arguments(values[group], schema, group)
     if isinstance(env := values.get("env"), Mapping):
         nested["env"] = _read_env(env)
+    if isinstance(callbacks := values.get("callbacks"), Mapping):
+        nested["callbacks"] = {
+            name: read_call(keys, f"callbacks.{name}")
+            for name, keys in callbacks.items()
+            if keys is not None
+        }
     config = convert(nested, Config, known_keys=flatten(values))
     check_combinations(config)
     return config
@@ -94,7 +100,36 @@ def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> di
     fixed = {field.encode_name for field in msgspec.structs.fields(schema)} - {"arguments"}
     arguments = {name: value for name, value in values.items() if name not in fixed}
     if isinstance(target := values.get("_target_"), str):
-        prefix = f"{group}."
-        typed = convert(arguments, arguments_schema(target, group), prefix, flatten(values, prefix))
-        arguments = msgspec.to_builtins(typed)
+        found = signature(target, group)
+        keys = {name: p for name, p in found.parameters.items() if p.keyword_only}
+        # A key that **kwargs merely swallows would have no effect.
+        strict = Signature(keys, complete=found.complete or bool(found.parameters))
+        arguments = _typed(arguments, strict, group, values)
     return {name: values[name] for name in fixed & values.keys()} | {"arguments": arguments}
+
+
+def read_call(
+    values: Any, key: str, positional: int = 0, supplied: Iterable[str] = ()
+) -> dict[str, Any]:
+    """Checks a `_target_` and the keys beside it. We pass the first arguments, and `supplied`."""
+    target = values.get("_target_") if isinstance(values, Mapping) else None
+    if not isinstance(target, str):
+        raise ConfigError(f"{key}._target_: needs a value")
+    found = signature(target, key)
+    first = [name for name, p in found.parameters.items() if not p.keyword_only][:positional]
+    keys = {name: p for name, p in found.parameters.items() if name not in first}
+    keys |= {name: keys[name]._replace(required=False) for name in supplied if name in keys}
+    arguments = {name: value for name, value in values.items() if name != "_target_"}
+    return {"_target_": target} | _typed(arguments, found._replace(parameters=keys), key, values)
+
+
+def _typed(
+    arguments: dict[str, Any], found: Signature, key: str, section: Mapping[str, Any]
+) -> dict[str, Any]:
+    further = (
+        {} if found.complete else {n: v for n, v in arguments.items() if n not in found.parameters}
+    )
+    checked = {name: value for name, value in arguments.items() if name not in further}
+    known = flatten(dict.fromkeys(found.parameters) | dict(section), f"{key}.")
+    typed = convert(checked, arguments_schema(found.parameters), f"{key}.", known)
+    return msgspec.to_builtins(typed) | further

@@ -191,15 +191,21 @@ class Config(Section, frozen=True):
     compute: InProcess | Local | Slurm | SlurmDistributed
     checkpoint: Checkpoint
     logging: Logging
+    callbacks: dict[str, dict[str, Any]]
 
     @property
-    def offline(self) -> bool:
-        return self.agent.traits.regime == "offline"
+    def collects(self) -> bool:
+        """Whether the run steps environments to learn from. It may have a dataset instead."""
+        return self.train.updates is None
+
+    @property
+    def has_dataset(self) -> bool:
+        return bool(self.dataset.path or self.dataset.id)
 
     @property
     def unit(self) -> str:
         """Of the budget and the schedules; also the budget's key under train."""
-        return "updates" if self.offline else "env_steps"
+        return "env_steps" if self.collects else "updates"
 
     @property
     def budget(self) -> int:
@@ -208,3 +214,7 @@ class Config(Section, frozen=True):
     @property
     def has_worker_processes(self) -> bool:
         return isinstance(self.compute, Local) and not self.env.absent
+
+    @property
+    def has_users_agent_code(self) -> bool:
+        return not self.agent.target.startswith("rlhydra.")

@@ -1,16 +1,25 @@
 """Puts a learner together, for any agent and placement, and runs it."""
 
+import functools
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
+from typing import Any
 
+import tensorflow as tf
+
+from rlhydra.agents.base import Agent
 from rlhydra.agents.building import build_agent
+from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.engine.building import build_buffer, build_strategy
+from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
 from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.host import Host
 from rlhydra.engine.inputs import Inputs
-from rlhydra.engine.learner import Parts
-from rlhydra.engine.offline import OfflineLearner
-from rlhydra.engine.online import OnlineLearner
+from rlhydra.engine.learner import Learner
+from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
+from rlhydra.engine.updater import Updater, Updaters
+from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
@@ -19,23 +28,55 @@ from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
 
 
-def train(config: Config, directory: RunDirectory, inputs: Inputs, host: Host) -> Outcome:
+def train(
+    config: Config, directory: RunDirectory, inputs: Inputs, host: Host, display: Callback
+) -> Outcome:
     """Trains from the newest checkpoint to the end."""
-    spaces = inputs.spaces
+    spaces, references = inputs.spaces, inputs.reference_returns
     data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
     with ExitStack() as stack:
         strategy = build_strategy(config.compute)
         # Early, so that workers get ready while the update graph is traced.
         transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
-        with strategy.scope():
-            agent = build_agent(config, spaces)
+        agent = build_agent(config, spaces, strategy=strategy)
         buffer = stack.enter_context(closing(build_buffer(config, spaces, agent, *data)))
+        updaters = _updaters(config, inputs, agent, buffer, strategy)
         records = stack.enter_context(closing(Records(config, directory, spaces, agent, buffer)))
-        parts = Parts(config, inputs, agent, buffer, strategy, records, transport, host)
-        learner = OfflineLearner(parts) if config.offline else OnlineLearner(parts)
         records.restore_agent()  # only now that tracing has made the optimisers' variables
+        if config.has_users_agent_code:
+            records.try_saving()
+        another_agent = functools.partial(build_agent, config, spaces)
+        run = LiveRun(config, directory, agent, records.resumed, records.state, another_agent)
+        outputs = [*_mirrors(config), display]
+        callbacks = stack.enter_context(closing(Callbacks(run, records.state, outputs)))
+        learner = Learner(
+            config, agent, buffer, updaters, records, callbacks, transport, host, references
+        )
         learner.run()
-        return Outcome(records.weights_sha256(), learner.reached_target(), inputs.reference_returns)
+        stop_reason = records.state.stop_reason
+        return Outcome(records.weights_sha256(), learner.reached_target(), stop_reason, references)
+
+
+def _updaters(
+    config: Config, inputs: Inputs, agent: Agent, buffer: Buffer, strategy: tf.distribute.Strategy
+) -> Updaters:
+    def updater(function: Callable[..., Any], source: Buffer = buffer) -> Updater:
+        return Updater(function, agent.logged_numbers, source, strategy)
+
+    training, pretraining, validation = updater(agent.train), None, None
+    if (dataset := inputs.dataset) and agent.pretraining_updates:
+        pretraining = updater(agent.pretrain)
+    if dataset and len(dataset.validation):
+        held_out = build_buffer(config, inputs.spaces, agent, dataset.table, dataset.validation)
+        validation = updater(agent.loss, held_out)
+    return Updaters(training, pretraining, validation)
+
+
+def _mirrors(config: Config) -> Iterator[Callback]:
+    if config.logging.tensorboard:
+        yield TensorBoardMirror()
+    if config.logging.wandb.project:
+        yield WandbMirror()
 
 
 def _transport(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> Transport:

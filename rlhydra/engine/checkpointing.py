@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,14 @@ from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
-from rlhydra.engine.board import Board
 from rlhydra.engine.state import LearnerState
-from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import DivergedError
+from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.metrics import MetricsFile, Row, read_rows
+from rlhydra.runs.metrics import MetricsFile, Row
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import plain_name
 
@@ -50,13 +49,20 @@ class Records:
         self._resumed_from = self._checkpoints.newest()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
-        rows = read_rows(directory.metrics_file)
-        self._mirrors: list[Board | WandbMirror] = []
-        if config.logging.tensorboard:
-            self._mirrors.append(Board(directory.tensorboard, config, rows))
-        if config.logging.wandb.project:
-            self._mirrors.append(WandbMirror(directory, config, rows))
         self._publish_progress()
+
+    @property
+    def resumed(self) -> bool:
+        return self._resumed_from is not None
+
+    def try_saving(self) -> None:
+        """Finds out now, and not at the end of the budget, if the agent cannot be saved."""
+        with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
+            try:
+                self._agent_checkpoint.write(f"{folder}/{_AGENT_PREFIX}")
+                self._policies.write(Path(folder, "policy"), {}, [])
+            except (AssertionError, NotImplementedError, TypeError, ValueError) as error:
+                raise ConfigError(f"The agent cannot be checkpointed: {error}") from error
 
     def restore_agent(self) -> None:
         if self._resumed_from:
@@ -66,13 +72,9 @@ class Records:
                 if not any(key.startswith("noise/") for key, _ in tf.train.list_variables(prefix)):
                     checkpoint = tf.train.Checkpoint(agent=self._agent)  # of format 1
                 checkpoint.read(prefix).assert_consumed()
-        else:
-            self._agent.begin_run(self._buffer.observations())
 
     def write_row(self, row: Row) -> None:
         self._metrics.write(row)
-        for mirror in self._mirrors:
-            mirror.write(row)
         self._publish_progress(row.get("train/return"))
 
     def save_policy(self, name: str) -> None:
@@ -100,8 +102,6 @@ class Records:
 
     def close(self) -> None:
         self._metrics.close()
-        for mirror in self._mirrors:
-            mirror.close()
 
     def _restore(self, config: Config, folder: Path | None) -> LearnerState:
         keys = ("workers", "strategy", "replicas")
@@ -112,7 +112,7 @@ class Records:
             weights = [variable.numpy() for variable in acting_variables(self._agent)]
             envs = [EnvState() for _ in range(config.train.num_envs)]
             return LearnerState(
-                envs, [weights] * (config.train.policy_lag + 1), placement, config.offline
+                envs, [weights] * (config.train.policy_lag + 1), placement, not config.collects
             )
         state: LearnerState = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
         self._buffer.load(folder)

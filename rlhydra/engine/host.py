@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from typing import Protocol
 
-from rlhydra.runs.metrics import Row
-
 
 class Stopped(Exception):
     """The run was asked to stop, and is between two iterations."""
@@ -21,6 +19,3 @@ class Host(Protocol):
 
         May replace workers, or raise `WorkerError`.
         """
-
-    def show(self, progress: int, row: Row | None) -> None:
-        """Called after every iteration, with the row of metrics if it ended in one."""

@@ -24,7 +24,7 @@ class Inputs(NamedTuple):
 def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
     references = d4rl_references(config.env.id)
-    if not config.offline:
+    if not config.has_dataset:
         check_replay_fits(config, spaces := probe(config))
         return Inputs(spaces, None, references)
     from rlhydra.datasets.selection import select  # online runs need not wait for its libraries

@@ -1,72 +1,70 @@
 """The training loop: iterate, evaluate, log and save."""
 
+import logging
 import time
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from statistics import fmean, pstdev
 
 import numpy as np
-import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.buffers.base import Buffer
-from rlhydra.config.budget import crossed, share
+from rlhydra.config.budget import Budget, crossed, share
 from rlhydra.config.schema import Config
+from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import Records
+from rlhydra.engine.collection import Collection
 from rlhydra.engine.coordinator import Coordinator
+from rlhydra.engine.evaluation import evaluate
 from rlhydra.engine.host import Host, Stopped
-from rlhydra.engine.inputs import Inputs
-from rlhydra.engine.updater import Updater
+from rlhydra.engine.updater import Updaters
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
-from rlhydra.errors import WorkerError
+from rlhydra.errors import ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
-from rlhydra.workers.messages import Evaluate, Scores
 from rlhydra.workers.transport import Transport
 
-
-@dataclass(frozen=True)
-class Parts:
-    config: Config
-    inputs: Inputs
-    agent: Agent
-    buffer: Buffer
-    strategy: tf.distribute.Strategy
-    records: Records
-    transport: Transport
-    host: Host
+_VALIDATION_BATCHES = 20
+log = logging.getLogger(__name__)
 
 
-class Learner(ABC):
-    """Whenever it waits for workers, its state is whole and may be saved.
+class Learner:
+    """An iteration collects, if the run does, and then makes the updates that are due.
 
-    An order is a function of that state alone, so one that is in flight is simply made again
-    after a resume.
+    Whenever it waits for workers, its state is whole and may be saved. An order is a function of
+    that state alone, so one that is in flight is simply made again after a resume.
     """
 
-    def __init__(self, parts: Parts, budget: int) -> None:
-        self._config = parts.config
-        self._budget = budget
-        self._references = parts.inputs.reference_returns
-        self._policy_names = list(greedy_policies(parts.agent))
-        self._variables = acting_variables(parts.agent)
-        self._end_iteration = parts.agent.end_iteration
-        self._updater = Updater(parts.agent.train, parts.buffer, parts.strategy)
-        self._records = parts.records
-        self._state = parts.records.state
-        self._host = parts.host
-        self._workers = range(parts.config.compute.workers)
-        self._coordinator = Coordinator(parts.transport, parts.host, self._states_of)
+    def __init__(
+        self,
+        config: Config,
+        agent: Agent,
+        buffer: Buffer,
+        updaters: Updaters,
+        records: Records,
+        callbacks: Callbacks,
+        transport: Transport,
+        host: Host,
+        references: tuple[float, float] | None,
+    ) -> None:
+        self._config, self._budget, self._references = config, Budget(config.train), references
+        self._agent, self._variables = agent, acting_variables(agent)
+        self._buffer, self._updaters = buffer, updaters
+        self._records, self._state = records, records.state
+        self._callbacks, self._host = callbacks, host
+        self._coordinator = Coordinator(transport, host, self._states_of)
+        self._collection = None
+        if config.collects:
+            self._collection = Collection(config, self._state, buffer, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
     def run(self) -> None:
         """Trains to the end, or saves and raises `Stopped`."""
+        self._start()
         self._clock = self._saved_at = time.monotonic()
         try:
             self._report()
-            while not (self._spent() or self.reached_target()):
+            while not (self._ending() or self.reached_target()):
                 if time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds:
                     self._save()
                 self._iterate()
@@ -79,75 +77,114 @@ class Learner(ABC):
     def reached_target(self) -> bool:
         return self._state.evaluations_on_target >= self._config.train.target_evaluations
 
-    @abstractmethod
-    def _iterate(self) -> None: ...
-
-    def _learn(self, owed: int) -> None:
-        """Makes the updates, and ends the iteration."""
+    def _start(self) -> None:
         state = self._state
-        started = time.monotonic()
-        made, sums = self._updater.run(owed, stream(self._config.seed, "batches", state.updates))
-        if made:
-            state.tally.add("speed/updates_per_second", made, time.monotonic() - started)
-            for name, total in sums.items():
-                state.tally.add(name, total, made)
+        if state.budget != self._budget.total:
+            state.budget = self._budget.total
+            self._agent.set_progress(state.progress, state.budget)
+        if not self._records.resumed:
+            self._agent.begin_run(self._buffer.observations())
+        self._callbacks.start()
+        if not self._records.resumed:
+            state.weights = [self._weights()] * len(state.weights)
+
+    def _iterate(self) -> None:
+        state, steps, waited = self._state, 0, 0.0
+        if self._collection:
+            steps, waited = self._collection.gather()
+            # With a lag the next order's weights exist already, so workers collect while we learn.
+            if len(state.weights) > 1 and not self._evaluation_due():
+                self._collection.order(1)
+        elif self._host.stop_requested:
+            raise Stopped
+        if not self._pretrain():
+            self._learn()
+        seconds = self._tick()
+        if steps:
+            state.means.add("speed/env_steps_per_second", steps, seconds)
+            state.means.add("speed/learner_wait_share", waited, seconds)
+
+    def _pretrain(self) -> bool:
+        """Makes some of the updates that come before the budget, if any are left."""
+        state, budget = self._state, self._agent.pretraining_updates
+        before = state.pretraining_updates
+        if self._updaters.pretraining is None or before >= budget:
+            return False
+        updates = min(self._config.train.steps_per_iteration, budget - before)
+        rng = stream(self._config.seed, "pretraining batches", before)
+        _, sums = self._updaters.pretraining.run(updates, rng)
+        done = state.pretraining_updates = before + updates
+        if not before or crossed(before, done, max(1, budget // 4)):
+            log.warning("Pre-training: %s/%s updates", f"{done:,}", f"{budget:,}")
+        if done == budget:
+            state.means.add("pretraining/loss", *sums["loss/total"])
+        return True
+
+    def _learn(self) -> None:
+        state = self._state
+        if len(self._buffer):  # or the updates stay due
+            started, due = (
+                time.monotonic(),
+                self._budget.updates_due(state.env_steps, state.updates),
+            )
+            rng = stream(self._config.seed, "batches", state.updates)
+            made, sums = self._updaters.training.run(due, rng)
+            if made:
+                state.means.add("speed/updates_per_second", made, time.monotonic() - started)
+            for name, (total, count) in sums.items():
+                state.means.add(name, total, count)
             state.updates += made
-        self._end_iteration(state.progress, self._budget)
-        state.weights = [*state.weights[1:], [variable.numpy() for variable in self._variables]]
+        elif state.progress >= self._budget.total:
+            raise ConfigError("train.env_steps ends before the buffer has a whole item")
+        self._agent.end_iteration(state.progress, self._budget.total)
+        self._callbacks.end_iteration()
+        state.weights = [*state.weights[1:], self._weights()]
 
     def _report(self) -> None:
-        state = self._state
-        scores = self._evaluate() if self._evaluation_due() else None
-        row = None
-        if scores is not None or crossed(
-            state.logged_at, state.progress, self._config.logging.every
-        ):
+        state, every = self._state, self._config.logging.every
+        if state.unwritten_row is None:
+            scores = self._evaluate() if self._evaluation_due() else None
+            if scores is None and not crossed(state.logged_at, state.progress, every):
+                return
             state.logged_at = state.progress
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
-            row |= state.tally.take() | (scores or {})
+            row |= state.means.take() | (scores or {})
             row |= as_metrics(self._config.env.curriculum, state.env_steps)
-            self._records.write_row(row)
-        self._host.show(state.progress, row)
+            state.unwritten_row = self._callbacks.complete(row)
+            if self._callbacks:
+                state.weights[-1] = self._weights()
+        if self._evaluation_due():  # a callback has just stopped the run
+            state.unwritten_row |= self._evaluate()
+        row, state.unwritten_row = state.unwritten_row, None
+        self._records.write_row(row)
+        self._callbacks.show(row)
 
     def _evaluation_due(self) -> bool:
         last, now = self._state.evaluated_at, self._state.progress
-        return last < now and (self._spent() or crossed(last, now, self._config.eval.every))
+        return last < now and (self._ending() or crossed(last, now, self._config.eval.every))
 
     def _evaluate(self) -> Row:
-        state = self._state
+        config, state = self._config, self._state
+        names = [] if config.env.absent else list(greedy_policies(self._agent))
         row: Row = {}
-        if not self._config.env.absent:
-            for name in self._policy_names:
-                scores = self._play(name, state.weights[-1])
-                if name == MAIN:
-                    row |= {f"eval/{key}": value for key, value in scores.items()}
-                if len(self._policy_names) > 1:
-                    row |= {f"eval/{name}/{key}": value for key, value in scores.items()}
+        for name in names:
+            scores = evaluate(config, state, self._coordinator, name, self._references)
+            steps = scores["episode_length"] * config.eval.episodes
+            state.means.add("speed/eval_steps_per_second", steps, self._tick())
+            if name == MAIN:
+                row |= {f"eval/{key}": value for key, value in scores.items()}
+            if len(names) > 1:
+                row |= {f"eval/{name}/{key}": value for key, value in scores.items()}
         state.evaluated_at = state.progress
         if "eval/return" in row:
             self._note_return(row["eval/return"])
-        if self._config.checkpoint.policy_snapshots:
+        if config.checkpoint.policy_snapshots:
             self._records.save_policy(str(state.progress))
+        if self._updaters.validation:  # the same batches each time, so that only learning shows
+            rng = stream(config.seed, "validation batches")
+            _, sums = self._updaters.validation.run(_VALIDATION_BATCHES, rng)
+            row |= {f"validation/{name}": total / count for name, (total, count) in sums.items()}
         return row
-
-    def _play(self, policy: str, weights: list[np.ndarray]) -> Row:
-        parts = {
-            w: list(share(self._config.eval.episodes, len(self._workers), w)) for w in self._workers
-        }
-        now = self._state.env_steps
-        self._coordinator.order(
-            {w: Evaluate(part, now, weights, policy) for w, part in parts.items() if part}
-        )
-        answers: list[Scores] = self._coordinator.gather()
-        summaries = [summary for answer in answers for summary in answer.summaries]
-        steps = sum(summary["episode_length"] for summary in summaries)
-        self._state.tally.add("speed/eval_steps_per_second", steps, self._tick())
-        scores = {name: fmean(summary[name] for summary in summaries) for name in summaries[0]}
-        scores["return_std"] = pstdev(summary["return"] for summary in summaries)
-        if self._references:
-            low, high = self._references
-            scores["normalized_return"] = 100 * (scores["return"] - low) / (high - low)
-        return scores
 
     def _note_return(self, value: float) -> None:
         state, target = self._state, self._config.train.target_return
@@ -158,12 +195,15 @@ class Learner(ABC):
             state.best_return = value
             self._records.save_policy("best")
 
-    def _spent(self) -> bool:
-        return self._state.progress >= self._budget
+    def _ending(self) -> bool:
+        return self._state.progress >= self._budget.total or self._state.stop_reason is not None
+
+    def _weights(self) -> list[np.ndarray]:
+        return [variable.numpy() for variable in self._variables]
 
     def _states_of(self, worker: int) -> list[EnvState]:
         envs = self._state.envs
-        return [envs[index] for index in share(len(envs), len(self._workers), worker)]
+        return [envs[index] for index in share(len(envs), self._config.compute.workers, worker)]
 
     def _tick(self) -> float:
         """Adds the time since the last tick to the run's clock, and returns it."""
@@ -172,5 +212,6 @@ class Learner(ABC):
         return self._clock - previous
 
     def _save(self) -> None:
+        self._callbacks.store_states()
         self._records.save_checkpoint()
         self._saved_at = time.monotonic()

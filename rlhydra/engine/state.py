@@ -1,12 +1,14 @@
 """The learner's own part of a checkpoint."""
 
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from rlhydra.envs.episodes import EnvState
 
 
-class Tally(msgspec.Struct):
+class RunningMeans(msgspec.Struct):
     """Ratios that build up between two rows of metrics: means, speeds and shares alike."""
 
     sums: dict[str, tuple[float, float]] = {}
@@ -36,9 +38,13 @@ class LearnerState(msgspec.Struct):
     eval_return: float | None = None
     best_return: float | None = None
     evaluations_on_target: int = 0  # in a row
-    tally: Tally = msgspec.field(default_factory=Tally)
+    means: RunningMeans = msgspec.field(default_factory=RunningMeans, name="tally")
     metrics_bytes: int = 0  # how much of metrics.jsonl this state accounts for
     warned_of_abandoning: bool = False
+    budget: int | None = None  # the one that the agent's progress was last set for
+    unwritten_row: dict[str, int | float] | None = None  # callbacks have seen it
+    stop_reason: str | None = None  # a callback's
+    callbacks: dict[str, dict[Any, Any]] = {}  # each one's own state
 
     @property
     def progress(self) -> int:

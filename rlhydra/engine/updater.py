@@ -1,13 +1,14 @@
 """Runs many updates in one graph call, on one device or on a strategy's replicas."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
+from rlhydra.agents.logged import LoggedNumbers, metric_name
 from rlhydra.backend.products import WithFastProducts
 from rlhydra.buffers.base import Buffer, Minibatch, batched
 from rlhydra.errors import ConfigError, DivergedError
@@ -15,8 +16,13 @@ from rlhydra.errors import ConfigError, DivergedError
 
 class Updater:
     def __init__(
-        self, train: Callable[..., LossInfo], buffer: Buffer, strategy: tf.distribute.Strategy
+        self,
+        train: Callable[..., LossInfo],
+        logged: LoggedNumbers,
+        buffer: Buffer,
+        strategy: tf.distribute.Strategy,
     ) -> None:
+        self._logged = logged
         self._train = train
         self._buffer = buffer
         self._strategy = strategy
@@ -26,10 +32,10 @@ class Updater:
         specs = batched(buffer.specs, None).values()
         self._update_many = WithFastProducts(_traced(self._many_updates, specs))
 
-    def run(self, owed: int, rng: np.random.Generator) -> tuple[int, dict[str, float]]:
-        """Returns how many updates it made, and each of the agent's measures summed over them."""
+    def run(self, due: int, rng: np.random.Generator) -> tuple[int, dict[str, tuple[float, float]]]:
+        """Returns how many updates it made, and the sum and count of each measure."""
         updates, sums = 0, np.zeros(len(self._names))
-        for values in self._buffer.sample(owed, rng):
+        for values in self._buffer.sample(due, rng):
             inputs = [
                 tf.constant(np.asarray(values[name], spec.dtype.as_numpy_dtype))
                 for name, spec in self._buffer.specs.items()
@@ -42,13 +48,13 @@ class Updater:
                 raise DivergedError("the loss turned NaN or infinite") from None
             updates += len(values["reward"])
             sums += measures.numpy()
-            if broken := [
-                n for n, v in zip(self._names, sums, strict=True) if not math.isfinite(v)
-            ]:
-                raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
+            _require_finite(zip(self._names, sums, strict=True))
             if self._buffer.prioritized:
                 self._buffer.reprioritize(errors[0].numpy())
-        return updates, dict(zip(self._names, sums.tolist(), strict=True))
+        logged = self._logged.take()
+        _require_finite((name, total) for name, (total, _) in logged.items())
+        totals = zip(self._names, sums.tolist(), strict=True)
+        return updates, {name: (total, updates) for name, total in totals if updates} | logged
 
     def _many_updates(self, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         count = tf.shape(inputs[0])[0]
@@ -78,13 +84,28 @@ class Updater:
         info = self._train(*batch)
         measures = _measures(info, self._strategy.num_replicas_in_sync)
         self._names = list(measures)
+        if taken := measures.keys() & self._logged.names:
+            raise ConfigError(f"the agent logs {min(taken)} itself; give log() another name")
         error = ()
         if self._buffer.prioritized:  # a sequence counts by its worst real step
             weights = batch.weights
             assert weights is not None
+            if not hasattr(info.extra, "td_error"):
+                raise ConfigError("buffer: the agent's update returns no td_error to prioritize by")
             by_step = tf.abs(tf.reshape(info.extra.td_error, weights.shape)) * tf.sign(weights)
             error = tf.reduce_max(tf.reshape(by_step, [weights.shape[0], -1]), 1)
         return tf.stack(list(measures.values())), error
+
+
+class Updaters(NamedTuple):
+    training: Updater
+    pretraining: Updater | None
+    validation: Updater | None
+
+
+def _require_finite(sums: Iterable[tuple[str, float]]) -> None:
+    if broken := [name for name, total in sums if not math.isfinite(total)]:
+        raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
 
 
 def _traced(function: Any, specs: Any) -> Any:
@@ -106,12 +127,11 @@ def _part(batch: Minibatch, replica: int, replicas: int) -> Minibatch:
 
 
 def _measures(info: LossInfo, replicas: int) -> dict[str, Any]:
-    """The scalars of `info.extra`: `x_loss` as loss/x, any other as agent/name."""
+    """The loss, and the scalars of `info.extra`."""
     measures = {"loss/total": info.loss}
     for name, value in getattr(info.extra, "_asdict", dict)().items():
         if tf.is_tensor(value) and value.shape.rank == 0:
-            is_loss = name.endswith("_loss")
-            measures[f"loss/{name.removesuffix('_loss')}" if is_loss else f"agent/{name}"] = value
+            measures[metric_name(name)] = value
     # A replica's loss is its share of the whole, and measures are averaged over replicas.
     return {
         name: tf.cast(value, tf.float32) * (replicas if name.startswith("loss/") else 1)

@@ -5,20 +5,20 @@ import secrets
 import shutil
 
 from rlhydra.config.parsing import to_plain
-from rlhydra.config.schema import Config
-from rlhydra.runs.directory import RunDirectory
+from rlhydra.engine.callbacks import Callback, LiveRun
 from rlhydra.runs.metrics import Row
 from rlhydra.runs.sweep import scope_of
 
 log = logging.getLogger(__name__)
 
 
-class WandbMirror:
-    """Sends those of `rows` that the service lacks. Its failures never cost the run."""
+class WandbMirror(Callback):
+    """Sends the rows that the service lacks. Its failures never cost the run."""
 
-    def __init__(self, directory: RunDirectory, config: Config, rows: list[Row]) -> None:
+    def on_start(self, run: LiveRun) -> None:
         import wandb
 
+        directory, config = run.directory, run.config
         settings, self._unit = config.logging.wandb, config.unit
         with directory.changing() as manifest:
             manifest.wandb_id = identity = manifest.wandb_id or secrets.token_hex(8)
@@ -44,17 +44,17 @@ class WandbMirror:
             self._first_new_step = self._run.step
         except Exception as error:
             self._give_up(error)
-        for row in rows:
-            self.write(row)
+        for row in run.rows():
+            self.on_row(row, run)
 
-    def write(self, row: Row) -> None:
+    def on_row(self, row: Row, run: LiveRun) -> None:
         if self._run and row[self._unit] >= self._first_new_step:
             try:
                 self._run.log(dict(row), step=int(row[self._unit]), commit=True)
             except Exception as error:
                 self._give_up(error)
 
-    def close(self) -> None:
+    def on_close(self, run: LiveRun) -> None:
         if self._run:
             try:
                 self._run.finish()

@@ -20,6 +20,7 @@ from rlhydra.system.files import replacing_folder, write_json
 
 _GRAPH_FILES = ("saved_model.pb", "policy_specs.pbtxt")
 _VARIABLES = "variables/variables"
+_OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 
 
 class DeployedPolicy(TFPolicy):
@@ -78,7 +79,8 @@ class PolicyWriter:
             stored = {name: saved.get_tensor(name) for name in saved.get_variable_to_shape_map()}
         live = {_key(f"model_variables/{i}"): v for i, v in enumerate(self._policy.variables())}
         # Any other variable would silently keep the value that it has now.
-        assert stored.keys() - live.keys() == {_key("train_step"), "_CHECKPOINTABLE_OBJECT_GRAPH"}
+        if others := stored.keys() - live.keys() - {_key("train_step"), _OBJECT_GRAPH}:
+            raise ValueError(f"the policy holds {min(others)}, which is not among its variables()")
         self._tensors = stored | live
 
 

@@ -119,7 +119,7 @@ class RunDirectory:
             )
 
     def is_finished(self, config: Config) -> bool:
-        """Whether the run has ended at the budget of `config`, or at its target return."""
+        """Whether the run has ended at the budget of `config`, or early and for good."""
         return self.exists() and self.manifest().covers(config.budget)
 
     def prepare(self, config: Config) -> None:

@@ -20,6 +20,7 @@ class Outcome(msgspec.Struct):
 
     weights_sha256: str
     reached_target: bool
+    stop_reason: str | None
     reference_returns: tuple[float, float] | None
 
 
@@ -41,6 +42,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     train_return: float | None = None
     weights_sha256: str | None = None
     reached_target: bool = False
+    stop_reason: str | None = None  # if a callback finished the run
     reference_returns: tuple[float, float] | None = None
     error: str | None = None
     dataset_sha256: str | None = None
@@ -86,7 +88,8 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     def covers(self, budget: int) -> bool:
         """Whether nothing is left to do for this budget."""
-        return self.finished and (self.progress >= budget or self.reached_target)
+        ended_early = self.reached_target or self.stop_reason is not None
+        return self.finished and (self.progress >= budget or ended_early)
 
     def reopen(self, budget: int) -> None:
         self.format_version = FORMAT_VERSION

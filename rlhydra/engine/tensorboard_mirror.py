@@ -1,7 +1,6 @@
 """Mirrors the metrics file into TensorBoard."""
 
 import time
-from pathlib import Path
 from typing import Any
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -10,15 +9,15 @@ from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlhydra.config.parsing import flatten, to_plain
-from rlhydra.config.schema import Config
+from rlhydra.engine.callbacks import Callback, LiveRun
 from rlhydra.runs.metrics import Row
 
 
-class Board:
-    """Starts from `rows` afresh, so that a resumed run shows no step twice."""
+class TensorBoardMirror(Callback):
+    """Starts from the written rows afresh, so that a resumed run shows no step twice."""
 
-    def __init__(self, folder: Path, config: Config, rows: list[Row]) -> None:
-        self._unit = config.unit
+    def on_start(self, run: LiveRun) -> None:
+        folder, rows = run.directory.tensorboard, run.rows()
         folder.mkdir(exist_ok=True)
         for stale in folder.glob("events.out.tfevents.*"):
             stale.unlink()
@@ -29,21 +28,21 @@ class Board:
         self._add(session_log=SessionLog(status=SessionLog.START))
         hyperparameters = {
             key: value if isinstance(value, bool | int | float | str) else str(value)
-            for key, value in flatten(to_plain(config)).items()
+            for key, value in flatten(to_plain(run.config)).items()
         }
         self._add(summary=hparams_pb(hyperparameters))
         for row in rows:
-            self.write(row)
+            self.on_row(row, run)
 
-    def write(self, row: Row) -> None:
+    def on_row(self, row: Row, run: LiveRun) -> None:
         values = [
             Summary.Value(tag=name, simple_value=value)
             for name, value in row.items()
-            if "/" in name
+            if name not in ("env_steps", "updates", "seconds")
         ]
-        self._add(row["seconds"], step=int(row[self._unit]), summary=Summary(value=values))
+        self._add(row["seconds"], step=int(row[run.config.unit]), summary=Summary(value=values))
 
-    def close(self) -> None:
+    def on_close(self, run: LiveRun) -> None:
         self._records.close()
 
     def _add(self, seconds: float = 0, **fields: Any) -> None:

@@ -1,0 +1,65 @@
+"""The learner's side of collecting: orders out, and steps into the buffer."""
+
+import logging
+import time
+
+from rlhydra.buffers.base import Buffer
+from rlhydra.config.budget import Budget
+from rlhydra.config.schema import Config
+from rlhydra.engine.coordinator import Coordinator
+from rlhydra.engine.state import LearnerState
+from rlhydra.workers.messages import Block, Collect
+
+log = logging.getLogger(__name__)
+
+
+class Collection:
+    def __init__(
+        self, config: Config, state: LearnerState, buffer: Buffer, coordinator: Coordinator
+    ) -> None:
+        self._config, self._budget = config, Budget(config.train)
+        self._state, self._buffer, self._coordinator = state, buffer, coordinator
+
+    def order(self, age: int) -> None:
+        """Has the workers collect the next block, with `state.weights[age]`."""
+        state = self._state
+        random = self._budget.warming_up(state.env_steps)
+        order = Collect(
+            iteration=state.iteration,
+            env_steps=state.env_steps,
+            count=self._budget.next_count_per_env(state.env_steps),
+            whole_episodes=self._budget.whole_episodes,
+            weights=None if random and not self._config.agent.recurrent else state.weights[age],
+            random=random,
+        )
+        self._coordinator.order(dict.fromkeys(range(self._config.compute.workers), order))
+
+    def gather(self) -> tuple[int, float]:
+        """Takes in the next block; returns its steps, and the seconds spent waiting for it."""
+        if not self._coordinator.busy:
+            self.order(0)
+        started = time.monotonic()
+        blocks = self._coordinator.gather()
+        waited = time.monotonic() - started
+        return self._take_in(blocks), waited
+
+    def _take_in(self, blocks: list[Block]) -> int:
+        state = self._state
+        segments = [segment for block in blocks for segment in block.segments]
+        self._buffer.add(segments)
+        for env, segment in zip(state.envs, segments, strict=True):
+            env.advance(segment)
+        for summary in (summary for block in blocks for summary in block.summaries):
+            for name, value in summary.items():
+                state.means.add(f"train/{name}", value)
+        if any(block.abandoned_episodes for block in blocks) and not state.warned_of_abandoning:
+            state.warned_of_abandoning = True
+            log.warning(
+                "An episode in progress could not be replayed, so a new one began. "
+                "The result will differ from an unbroken run's."
+            )
+        steps = sum(map(len, segments))
+        state.means.add("speed/collect_steps_per_second", steps, max(b.seconds for b in blocks))
+        state.env_steps += steps
+        state.iteration += 1
+        return steps
