@@ -2,6 +2,7 @@ defaults:
   - _self_
   - buffer: uniform
   - compute: local
+  - network: mlp
   - agent: sac
   - env: pendulum
   # Values that suit this agent on this environment; tuned=none leaves them out.

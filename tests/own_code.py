@@ -99,3 +99,67 @@ class Unsaveable(Sac):
 class ColumnLoss(Sac):
     def critic_losses(self, batch, q, target):
         return tf.square(q[0][:, None] - target)
+
+
+layers = tf.keras.layers
+
+
+def stateful_encoder(spec, rng, width: int = 8):
+    """Nothing in it is given a seed."""
+    stack = [layers.Dense(width), layers.BatchNormalization(momentum=0.9), layers.Dropout(0.2)]
+    return tf.keras.Sequential([*stack, layers.GaussianNoise(0.1), layers.Activation("tanh")])
+
+
+def recurrent_encoder(spec, rng, cell: str):
+    inputs = tf.keras.Input(spec.shape)
+    return tf.keras.Model(
+        inputs, getattr(layers, cell)(4, dropout=0.1)(layers.Reshape((-1, 1))(inputs))
+    )
+
+
+class ScanningEncoder(layers.Layer):
+    def __init__(self, spec, rng):
+        super().__init__()
+        self.dense = layers.Dense(4)
+
+    def call(self, observation):
+        rows = self.dense(observation)
+        sums = tf.scan(lambda so_far, x: tf.tanh(so_far + x), tf.stack([rows, 2 * rows]))
+        return sums[0] + sums[1]
+
+
+class ByKey(layers.Layer):
+    """For toy_envs.Nested."""
+
+    def __init__(self, spec, rng):
+        super().__init__()
+        assert spec["a"]["image"].dtype == tf.uint8
+        self.convolution = layers.Conv2D(2, 3)
+
+    def call(self, observation):
+        image = self.convolution(tf.cast(observation["a"]["image"], tf.float32) / 255)
+        return tf.concat([tf.reduce_mean(image, (1, 2)), observation["z"][0][:, :, 0]], -1)
+
+
+def flat(spec, rng):
+    return layers.Flatten()
+
+
+def torso(spec, rng, hidden, activation, decay: float = 0.0):
+    penalty = tf.keras.regularizers.L2(decay)
+    stack = [layers.Dense(width, activation, kernel_regularizer=penalty) for width in hidden]
+    return tf.keras.Sequential([*stack, layers.Dropout(0.1)])
+
+
+def whole_torso(spec, rng, outputs, surplus: int = 0):
+    return layers.Dense(outputs + surplus)
+
+
+def faulty_encoder(spec, rng, fault: str):
+    return {
+        "no_layer": lambda: tf.identity,
+        "no_rows": lambda: layers.Reshape((2, 1)),
+        "stateful": lambda: tf.keras.Sequential(
+            [layers.Reshape((2, 1)), layers.GRU(2, stateful=True)]
+        ),
+    }[fault]()

@@ -8,8 +8,10 @@ defaults:
 agent:
   _target_: rlhydra.agents.bc.Bc  # the class to build
   name: bc  # label in directory names and summaries
+  traits:  # what validation may assume
+    networks: [actor]  # it has no critic
   learning_rate: 5e-4  # Adam's
-  hidden: [200, 200]  # ReLU layers
+  hidden: [200, 200]  # layers
 
 train:
   updates: 300_000  # the budget

@@ -13,7 +13,7 @@ agent:
   learning_rate: 1e-3  # Adam's, for the critics
   actor_learning_rate: 3e-5  # for the perturbation
   vae_learning_rate: ${.learning_rate}  # for the VAE
-  hidden: [300, 300]  # ReLU layers of each critic and of the perturbation
+  hidden: [300, 300]  # layers of each critic and of the perturbation
   vae_hidden: [750, 750]  # of the VAE's encoder and decoder
   max_perturbation: 0.15  # as a share of half the action range
   samples: 10  # generated actions that the target and the policy choose from

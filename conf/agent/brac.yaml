@@ -20,7 +20,7 @@ agent:
   actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
   critic_learning_rate: ${.learning_rate}  # for the critics
   discriminator_learning_rate: ${.learning_rate}  # for the dual forms' discriminator
-  hidden: [200, 200]  # ReLU layers of the actor
+  hidden: [200, 200]  # layers of the actor
   critic_hidden: [300, 300]  # of each critic and of the discriminator
   critics: 2  # size of the ensemble
   pessimism: 1.0  # weight of the ensemble's lowest value; the highest has the rest
@@ -29,5 +29,5 @@ agent:
   actor_warmup: 20_000  # first updates, in which the actor ignores the critics
   behaviour_run: null  # a finished run of agent=bc, as the primal forms' behaviour model
   behaviour_updates: 30_000  # without one, that model is trained first, outside train.updates
-  behaviour_hidden: [200, 200]  # its ReLU layers
+  behaviour_hidden: [200, 200]  # its layers
   behaviour_learning_rate: 5e-4  # Adam's, for it

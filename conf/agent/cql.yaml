@@ -13,7 +13,7 @@ agent:
   gamma: 0.99  # discount
   learning_rate: 3e-4  # Adam's, for the critics
   actor_learning_rate: 1e-4  # for the actor and the temperature
-  hidden: [256, 256]  # ReLU layers of the actor and of each critic
+  hidden: [256, 256]  # layers of the actor and of each critic
   tau: 0.005  # share of a network that moves into its target
   target_period: 1  # updates between such moves
   initial_temperature: 1.0  # weight of the entropy at the start

@@ -9,8 +9,8 @@ batch_size: 256  # transitions in one update
 gamma: 0.99  # discount
 learning_rate: 1e-3  # Adam's, for actor, critics and temperature
 adam_beta1: 0.5  # Adam's momentum, for actor and critics
-hidden: [256, 256]  # ReLU layers of the actor
-critic_hidden: [2048, 2048]  # ReLU layers of each critic; slow without a GPU
+hidden: [256, 256]  # layers of the actor
+critic_hidden: [2048, 2048]  # layers of each critic; slow without a GPU
 policy_delay: 3  # critic updates for each update of the actor and the temperature
 renorm_warmup: 100_000  # a network's updates with plain batch normalisation, before renormalising
 initial_temperature: 1.0  # weight of the entropy at the start

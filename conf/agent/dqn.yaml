@@ -7,11 +7,12 @@ agent:
     regime: off_policy  # it learns from replay
     actions: [discrete]  # kinds of action space it serves
     priorities: true  # it reports each step's error
+    networks: [critic]  # it has no actor
   batch_size: 64  # transitions in one update
   gamma: 0.99  # discount
   learning_rate: 3e-4  # Adam's
   learning_rate_decay: false  # linearly to 0 at the end of the budget
-  hidden: [256, 256]  # ReLU layers
+  hidden: [256, 256]  # layers
   tau: 1.0  # share of the network that moves into its target
   target_period: 250  # updates between such moves
   epsilon_start: 1.0  # chance of a random action at first

@@ -13,7 +13,7 @@ agent:
   gamma: 0.99  # discount
   learning_rate: 3e-4  # Adam's, for the critics and the state value
   actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
-  hidden: [256, 256]  # ReLU layers of every network
+  hidden: [256, 256]  # layers of every network
   critics: 2  # size of the ensemble
   tau: 0.005  # share of a network that moves into its target
   target_period: 1  # updates between such moves

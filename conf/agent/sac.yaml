@@ -8,7 +8,7 @@ traits:  # what validation may assume
 batch_size: 256  # steps in one update
 gamma: 0.99  # discount
 learning_rate: 3e-4  # Adam's, for actor, critics and temperature
-hidden: [256, 256]  # ReLU layers of the actor and of each critic
+hidden: [256, 256]  # layers of the actor and of each critic
 recurrent: false  # an LSTM in the actor and in each critic
 memory_size: 64  # units of each LSTM
 sequence_length: 20  # steps that an LSTM is trained over

@@ -8,7 +8,7 @@ traits:  # what validation may assume
 batch_size: 256  # transitions in one update
 gamma: 0.99  # discount
 learning_rate: 3e-4  # Adam's, for actor and critics
-hidden: [256, 256]  # ReLU layers of the actor and of each critic
+hidden: [256, 256]  # layers of the actor and of each critic
 tau: 0.005  # share of a network that moves into its target
 policy_delay: 2  # critic updates for each update of the actor and the targets
 exploration_noise: 0.1  # deviation of the noise on actions, which are scaled to [-1, 1]

@@ -12,7 +12,7 @@ agent:
   gamma: 0.99  # discount
   learning_rate: 3e-4  # Adam's, for the critics
   actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
-  hidden: [256, 256]  # ReLU layers of the actor and of each critic
+  hidden: [256, 256]  # layers of the actor and of each critic
   critics: 2  # size of the ensemble
   tau: 0.005  # share of a network that moves into its target
   policy_delay: 2  # critic updates for each update of the actor and the targets

@@ -13,7 +13,8 @@ from rlhydra.agents.offline import Multiplier, inside_bounds
 from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive
-from rlhydra.networks.heads import Architecture, NarrowActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import NarrowActor
 from rlhydra.seeding import draw_seed
 
 
@@ -33,12 +34,14 @@ class Bc(Agent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         learning_rate: Positive,
         hidden: Layers,
         weight_decay: NonNegative,
     ) -> None:
-        self.actor = NarrowActor(Architecture(time_step_spec.observation, action_spec, rng, hidden))
+        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        self.actor = NarrowActor(networks.actor(plan, own_encoder=True))
         self.actor.create_variables()
         self._optimizer = adam(learning_rate)
         self._entropy_weight = Multiplier(1.0, learning_rate)

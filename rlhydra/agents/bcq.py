@@ -9,11 +9,12 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import alias
-from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent, copy_weights
+from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent
 from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Architecture, Conditioned
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Conditioned
 from rlhydra.seeding import draw_seed
 
 _LOG_SCALE_RANGE = (-4.0, 15.0)
@@ -53,6 +54,7 @@ class Bcq(EnsembleAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -69,18 +71,17 @@ class Bcq(EnsembleAgent):
         target_period: PositiveInt,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        vae, size = dataclasses.replace(plan, hidden=vae_hidden), plan.action_size
+        vae = networks.actor(dataclasses.replace(plan, hidden=vae_hidden), own_encoder=True)
+        size = plan.action_size
         self._latent_size = 2 * size
         self._encoder = Conditioned(vae, size, outputs=2 * self._latent_size)
         decoder = Conditioned(vae, self._latent_size, outputs=size)
-        self._proposer = Proposer(decoder, Conditioned(plan, size, outputs=size), max_perturbation)
-        self._target_proposer = Proposer(
-            decoder, Conditioned(plan, size, outputs=size), max_perturbation
-        )
-        copy_weights(self._target_proposer.perturbation, self._proposer.perturbation)
+        perturbation = Conditioned(networks.actor(plan), size, outputs=size)
+        self._proposer = Proposer(decoder, perturbation, max_perturbation)
+        self._target_proposer = Proposer(decoder, perturbation.make_target(), max_perturbation)
         for network in (self._encoder, decoder):
             network.create_variables()
-        self._ensemble = Ensemble(plan, critics, learning_rate, pessimism, tau)
+        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, pessimism, tau)
         self._actor_optimizer = adam(actor_learning_rate)
         self._vae_optimizer = adam(vae_learning_rate)
         self.gamma, self._weight_decay, self._samples = gamma, weight_decay, samples

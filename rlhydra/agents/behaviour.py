@@ -5,19 +5,24 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from rlhydra.errors import ConfigError
+from rlhydra.networks.architecture import PLAIN, Networks
 from rlhydra.networks.heads import NarrowActor
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import plain_name
 
 
-def load_behaviour(actor: NarrowActor, hidden: Sequence[int], path: str) -> None:
+def load_behaviour(
+    actor: NarrowActor, hidden: Sequence[int], path: str, networks: Networks | None = None
+) -> None:
     key, run = f"agent.behaviour_run={path}", RunDirectory(path)
     finished = run.exists() and run.manifest().finished
-    if not finished or (agent := run.config().agent).name != "bc":
+    if not finished or (agent := (config := run.config()).agent).name != "bc":
         raise ConfigError(f"{key}: not a finished run of agent=bc")
     if agent.arguments["hidden"] != list(hidden):
         raise ConfigError(f"{key}: needs agent.behaviour_hidden={agent.arguments['hidden']}")
+    if config.network.side("actor") != (networks or PLAIN).settings.side("actor"):
+        raise ConfigError(f"{key}: its network keys differ from those of this run's actor")
     if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
         raise ConfigError(f"{key}: its checkpoints are gone")
     saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=actor))

@@ -28,7 +28,8 @@ from rlhydra.config.types import (
     UnitInterval,
 )
 from rlhydra.errors import ConfigError
-from rlhydra.networks.heads import Architecture, Critic, NarrowActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Critic, NarrowActor
 from rlhydra.seeding import draw_seed
 
 _PRIMAL = {"kl": primal_kl, "mmd": mmd}
@@ -55,6 +56,7 @@ class Brac(EnsembleAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         divergence: Literal["kl", "mmd", "dual_kl", "wasserstein"],
         value_penalty: bool,
@@ -83,10 +85,12 @@ class Brac(EnsembleAgent):
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         wide = dataclasses.replace(plan, hidden=critic_hidden)
-        self._actor = NarrowActor(plan)
+        self._actor = NarrowActor(networks.actor(plan))
         self._actor.create_variables()
         self._actor_optimizer = adam(actor_learning_rate)
-        self._ensemble = Ensemble(wide, critics, critic_learning_rate, pessimism, tau)
+        self._ensemble = Ensemble(
+            networks.critic(wide), critics, critic_learning_rate, pessimism, tau
+        )
         self._alpha = Multiplier(alpha, learning_rate if learn_alpha else None, _LARGEST_ALPHA)
         self._entropy_weight = Multiplier(
             entropy_weight, learning_rate if learn_entropy_weight else None
@@ -98,6 +102,7 @@ class Brac(EnsembleAgent):
                 time_step_spec,
                 action_spec,
                 rng,
+                networks,
                 learning_rate=behaviour_learning_rate,
                 hidden=behaviour_hidden,
                 weight_decay=0,
@@ -105,10 +110,11 @@ class Brac(EnsembleAgent):
             self.pretraining_updates = 0 if behaviour_run else behaviour_updates
         else:
             kl = divergence == "dual_kl"
-            self._discriminator = Discriminator(Critic(wide), kl, discriminator_learning_rate)
+            network = Critic(networks.critic(wide, own_encoder=True))
+            self._discriminator = Discriminator(network, kl, discriminator_learning_rate)
             self.fresh_batches = 2
         self._divergence_name, self._behaviour_run = divergence, behaviour_run
-        self._behaviour_hidden = behaviour_hidden
+        self._behaviour_hidden, self._networks = behaviour_hidden, networks
         self._value_penalty, self._target_divergence = value_penalty, target_divergence
         self.gamma, self._weight_decay = gamma, weight_decay
         self._target_period, self._actor_warmup = target_period, actor_warmup
@@ -133,7 +139,9 @@ class Brac(EnsembleAgent):
                 f"agent.behaviour_run={self._behaviour_run}: "
                 f"agent.divergence={self._divergence_name} has no behaviour model"
             )
-        load_behaviour(self._behaviour.actor, self._behaviour_hidden, self._behaviour_run)
+        load_behaviour(
+            self._behaviour.actor, self._behaviour_hidden, self._behaviour_run, self._networks
+        )
 
     def parts(self) -> dict[str, list[tf.Variable]]:
         parts = super().parts()

@@ -7,9 +7,12 @@ from tf_agents.policies import TFPolicy
 
 from rlhydra.agents.adapter import as_agent
 from rlhydra.agents.base import Agent
+from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
+from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.schema import Config
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
+from rlhydra.networks.architecture import Networks
 from rlhydra.seeding import draw_seed, stream
 
 MAIN = "main"
@@ -24,11 +27,17 @@ def build_agent(
     """Every process builds the same one, unless it is given an `rng` of its own."""
     specs = time_step_spec(spaces), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
-    with (strategy or tf.distribute.get_strategy()).scope():
-        built = get_object(config.agent.target)(*specs, rng, **config.agent.arguments)
-        agent = as_agent(built, config.agent.target)
+    arguments, networks = dict(config.agent.arguments), Networks(config.network)
+    if takes_networks(config.agent.target):
+        arguments["networks"] = networks
+    with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):
+        agent = as_agent(
+            get_object(config.agent.target)(*specs, rng, **arguments), config.agent.target
+        )
         agent.initialize()
-        agent.run_generators.append(tf.random.Generator.from_seed(draw_seed(noise)))
+        own = tf.random.Generator.from_seed(draw_seed(noise))
+        agent.run_generators.extend([own, *seed_random_layers(agent, noise)])
+    check_sides(config, networks.sides)
     return agent
 
 

@@ -22,7 +22,8 @@ from rlhydra.agents.training import (
 )
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Architecture, Critic, SquashedActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Critic, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -46,6 +47,7 @@ class Cql(CriticAgent, CqlSacAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         alpha: NonNegative,
         samples: PositiveInt,
@@ -59,18 +61,16 @@ class Cql(CriticAgent, CqlSacAgent):
         initial_temperature: Positive,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        names = (
-            "critic_network",
-            "critic_network_2",
-            "target_critic_network",
-            "target_critic_network_2",
-        )
+        actor, critic = networks.actor(plan), networks.critic(plan)
         CqlSacAgent.__init__(
             self,
             time_step_spec,
             action_spec,
-            actor_network=SquashedActor(plan),
-            **{name: Critic(plan) for name in names},
+            actor_network=SquashedActor(actor),
+            critic_network=Critic(critic),
+            critic_network_2=Critic(critic),
+            target_critic_network=Critic(critic.for_targets()),
+            target_critic_network_2=Critic(critic.for_targets()),
             actor_optimizer=adam(actor_learning_rate),
             critic_optimizer=adam(learning_rate),
             alpha_optimizer=adam(actor_learning_rate),

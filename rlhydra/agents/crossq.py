@@ -28,7 +28,8 @@ from rlhydra.config.types import (
     PositiveInt,
     UnitInterval,
 )
-from rlhydra.networks.heads import Architecture, Critic, SquashedActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Critic, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -50,6 +51,7 @@ class CrossQ(Agent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -63,8 +65,9 @@ class CrossQ(Agent):
     ) -> None:
         observation_spec = time_step_spec.observation
         plan = Architecture(observation_spec, action_spec, rng, hidden, renorm_warmup=renorm_warmup)
-        self._actor = SquashedActor(plan)
-        self._critics = [Critic(dataclasses.replace(plan, hidden=critic_hidden)) for _ in range(2)]
+        self._actor = SquashedActor(networks.actor(plan))
+        critic = networks.critic(dataclasses.replace(plan, hidden=critic_hidden))
+        self._critics = [Critic(critic) for _ in range(2)]
         for network in (self._actor, *self._critics):
             network.create_variables()
         self._log_temperature = tf.Variable(math.log(initial_temperature))

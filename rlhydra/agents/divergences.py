@@ -41,7 +41,7 @@ class Discriminator(tf.Module):
         self._optimizer = adam(learning_rate)
 
     def divergence(self, observation: Any, sampled: tf.Tensor, logged: tf.Tensor) -> tf.Tensor:
-        features = self.network.features(observation)[0]
+        features = self.network.features_at(observation)
         ours, theirs = (self.network.value(features, action) for action in (sampled, logged))
         if self._kl:
             return 1 + tf.math.log(tf.nn.softplus(ours) + 1e-8) - tf.nn.softplus(theirs)
@@ -53,7 +53,7 @@ class Discriminator(tf.Module):
         between = sampled + generator.uniform([tf.shape(logged)[0], 1]) * (logged - sampled)
 
         def losses() -> tf.Tensor:
-            features = self.network.features(observation)[0]
+            features = self.network.features_at(observation)
             with tf.GradientTape(watch_accessed_variables=False) as tape:
                 tape.watch(between)
                 score = self.network.value(features, between)

@@ -15,7 +15,8 @@ from rlhydra.agents.exploration import EpsilonGreedyPolicy
 from rlhydra.agents.training import adam, decay, follow, step_counter
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Architecture, Head
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Head
 
 
 class DqnInfo(NamedTuple):
@@ -36,6 +37,7 @@ class Dqn(CriticAgent, DdqnAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -48,13 +50,13 @@ class Dqn(CriticAgent, DdqnAgent):
         epsilon_steps: PositiveInt,
         gradient_clipping: Positive | None,
     ) -> None:
-        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        plan = networks.critic(Architecture(time_step_spec.observation, action_spec, rng, hidden))
         DdqnAgent.__init__(
             self,
             time_step_spec,
             action_spec,
             q_network=Head(plan, plan.action_size),
-            target_q_network=Head(plan, plan.action_size),
+            target_q_network=Head(plan.for_targets(), plan.action_size),
             optimizer=adam(learning_rate, global_clipnorm=gradient_clipping),
             gamma=gamma,
             target_update_tau=tau,

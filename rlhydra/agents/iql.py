@@ -21,7 +21,8 @@ from rlhydra.config.types import (
     Share,
     UnitInterval,
 )
-from rlhydra.networks.heads import Architecture, GaussianActor, Value
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import GaussianActor, Value
 
 _LARGEST_WEIGHT = 100.0
 
@@ -43,6 +44,7 @@ class Iql(EnsembleAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -56,10 +58,11 @@ class Iql(EnsembleAgent):
         target_period: PositiveInt,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        self._actor, self._value = GaussianActor(plan, initial_log_std=0), Value(plan)
+        self._actor = GaussianActor(networks.actor(plan), initial_log_std=0)
+        self._value = Value(networks.critic(plan, trains_encoder=False))
         for network in (self._actor, self._value):
             network.create_variables()
-        self._ensemble = Ensemble(plan, critics, learning_rate, 1, tau)
+        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, 1, tau)
         self._actor_optimizer, self._value_optimizer = (
             adam(actor_learning_rate),
             adam(learning_rate),

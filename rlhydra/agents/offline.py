@@ -12,7 +12,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 from rlhydra.agents.base import Agent, CriticAgent, alias
 from rlhydra.agents.training import adam, follow, total
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.networks.heads import Architecture, Critic
+from rlhydra.networks.heads import Architecture, Critic, copy_weights
 
 _INSIDE_BOUNDS = 1 - 1e-3
 
@@ -41,7 +41,7 @@ class Ensemble(tf.Module):
     ) -> None:
         super().__init__()
         self.critics = [Critic(plan) for _ in range(size)]
-        self.targets = [Critic(plan) for _ in range(size)]
+        self.targets = [Critic(plan.for_targets()) for _ in range(size)]
         for critic, target in zip(self.critics, self.targets, strict=True):
             copy_weights(target, critic)
         self._optimizer = adam(learning_rate)
@@ -111,9 +111,3 @@ def value_of_samples(critic: Critic, observation: Any, action: tf.Tensor) -> tf.
 
 def inside_bounds(action: tf.Tensor) -> tf.Tensor:
     return tf.clip_by_value(action, -_INSIDE_BOUNDS, _INSIDE_BOUNDS)
-
-
-def copy_weights(target: Any, source: Any) -> None:
-    for network in (source, target):
-        network.create_variables()
-    target.set_weights(source.get_weights())

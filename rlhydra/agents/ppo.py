@@ -24,8 +24,9 @@ from rlhydra.agents.training import (
 )
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.encoders import numbers
-from rlhydra.networks.heads import Architecture, Value, stochastic_actor
+from rlhydra.networks.heads import Value, stochastic_actor
 from rlhydra.networks.normalization import Moments, Normalizer
 
 
@@ -52,6 +53,7 @@ class Ppo(Agent, PPOClipAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         gae_lambda: UnitInterval,
@@ -77,14 +79,14 @@ class Ppo(Agent, PPOClipAgent):
         plan = Architecture(
             spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
         )
-        actor = stochastic_actor(plan, initial_log_std)
+        actor = stochastic_actor(networks.actor(plan, trains_encoder=True), initial_log_std)
         PPOClipAgent.__init__(
             self,
             time_step_spec,
             action_spec,
             optimizer=adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping),
             actor_net=actor,
-            value_net=Value(plan),
+            value_net=Value(networks.critic(plan)),
             importance_ratio_clipping=clip,
             lambda_value=gae_lambda,
             discount_factor=gamma,

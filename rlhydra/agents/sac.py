@@ -26,7 +26,8 @@ from rlhydra.agents.training import (
 )
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Finite, Layers, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Architecture, Critic, SquashedActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Critic, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -52,6 +53,7 @@ class Sac(CriticAgent, SacAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -67,15 +69,16 @@ class Sac(CriticAgent, SacAgent):
     ) -> None:
         memory = memory_size if recurrent else None
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, memory=memory)
+        actor, critic = networks.actor(plan), networks.critic(plan)
         SacAgent.__init__(
             self,
             time_step_spec,
             action_spec,
-            actor_network=SquashedActor(plan),
-            critic_network=Critic(plan),
-            critic_network_2=Critic(plan),
-            target_critic_network=Critic(plan),
-            target_critic_network_2=Critic(plan),
+            actor_network=SquashedActor(actor),
+            critic_network=Critic(critic),
+            critic_network_2=Critic(critic),
+            target_critic_network=Critic(critic.for_targets()),
+            target_critic_network_2=Critic(critic.for_targets()),
             actor_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
             critic_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
             alpha_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
@@ -90,8 +93,8 @@ class Sac(CriticAgent, SacAgent):
         self._collect_policy = StochasticPolicy(
             time_step_spec, action_spec, self.actor, self.critics
         )
-        for critic, target in zip(self.critics, self.target_critics, strict=True):
-            target.memory_slot = critic.memory_slot
+        for source, target in zip(self.critics, self.target_critics, strict=True):
+            target.memory_slot = source.memory_slot
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self.gamma, self.reward_scale, self.tau = gamma, reward_scale, tau
 

@@ -23,7 +23,8 @@ from rlhydra.agents.training import (
 )
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
-from rlhydra.networks.heads import Architecture, Critic, DeterministicActor
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.heads import Critic, DeterministicActor
 from rlhydra.seeding import draw_seed
 
 
@@ -54,6 +55,7 @@ class Td3(CriticAgent, Td3Agent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         gamma: UnitInterval,
         learning_rate: Positive,
@@ -66,16 +68,17 @@ class Td3(CriticAgent, Td3Agent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        actor, critic = networks.actor(plan), networks.critic(plan)
         Td3Agent.__init__(
             self,
             time_step_spec,
             action_spec,
-            actor_network=DeterministicActor(plan),
-            target_actor_network=DeterministicActor(plan),
-            critic_network=Critic(plan),
-            critic_network_2=Critic(plan),
-            target_critic_network=Critic(plan),
-            target_critic_network_2=Critic(plan),
+            actor_network=DeterministicActor(actor),
+            target_actor_network=DeterministicActor(actor.for_targets()),
+            critic_network=Critic(critic),
+            critic_network_2=Critic(critic),
+            target_critic_network=Critic(critic.for_targets()),
+            target_critic_network_2=Critic(critic.for_targets()),
             actor_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
             critic_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
             gamma=gamma,
@@ -121,7 +124,8 @@ class Td3(CriticAgent, Td3Agent):
         """The actor's loss is one chain of operations. As two, it keeps a second core busy."""
         middle = batch.reward.shape[0] // 2
         # Another loss, or a layer of the user's, may take statistics over the whole batch.
-        if not middle or type(self).actor_losses is not Td3.actor_losses:
+        rowwise = self.actor.is_rowwise and type(self).actor_losses is Td3.actor_losses
+        if not (middle and rowwise):
             return [batch]
         halves = [itemgetter(slice(middle)), itemgetter(slice(middle, None))]
         return [Batch(tf.nest.map_structure(half, batch.experience)) for half in halves]

@@ -10,13 +10,14 @@ from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import alias
-from rlhydra.agents.offline import Ensemble, EnsembleAgent, copy_weights
+from rlhydra.agents.offline import Ensemble, EnsembleAgent
 from rlhydra.agents.td3 import smoothed
 from rlhydra.agents.training import adam, follow, last_value
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
+from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.encoders import numbers
-from rlhydra.networks.heads import Architecture, DeterministicActor
+from rlhydra.networks.heads import DeterministicActor
 from rlhydra.networks.normalization import Moments, Normalizer
 from rlhydra.seeding import draw_seed
 
@@ -37,6 +38,7 @@ class Td3Bc(EnsembleAgent):
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
+        networks: Networks = PLAIN,
         *,
         alpha: NonNegative,
         gamma: UnitInterval,
@@ -55,9 +57,9 @@ class Td3Bc(EnsembleAgent):
         plan = Architecture(
             time_step_spec.observation, action_spec, rng, hidden, normalizer=self._normalizer
         )
-        self._actor, self._target_actor = DeterministicActor(plan), DeterministicActor(plan)
-        copy_weights(self._target_actor, self._actor)
-        self._ensemble = Ensemble(plan, critics, learning_rate, 1, tau)
+        self._actor = DeterministicActor(networks.actor(plan))
+        self._target_actor = self._actor.make_target()
+        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, 1, tau)
         self._actor_optimizer = adam(actor_learning_rate)
         self.alpha, self.gamma, self._weight_decay = alpha, gamma, weight_decay
         self.tau, self._policy_delay = tau, policy_delay

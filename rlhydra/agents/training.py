@@ -94,9 +94,14 @@ def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
     """Moves each target network by the share `tau` towards its source."""
 
     def move(_: tf.distribute.Strategy) -> None:
-        for target, source in zip(targets, sources, strict=True):
-            for old, new in zip(target.variables, source.variables, strict=True):
-                old.assign(new if tau == 1 else old + tau * (new - old), read_value=False)
+        pairs = {  # each once, though networks may share an encoder
+            id(old): (old, new)
+            for target, source in zip(targets, sources, strict=True)
+            for old, new in zip(target.variables, source.variables, strict=True)
+        }
+        for old, new in pairs.values():
+            whole = tau == 1 or not old.dtype.is_floating  # a layer may count its steps
+            old.assign(new if whole else old + tau * (new - old), read_value=False)
 
     tf.distribute.get_replica_context().merge_call(move)
 

@@ -40,10 +40,10 @@ def varying_keys(runs: Sequence[Result]) -> list[str]:
     """Without seed and env, and without what merely follows from the agent or the environment."""
     keys = list(dict.fromkeys(key for run in runs for key in run.settings))
     found = ["agent"] if varies("agent", runs, given=[]) else []
-    found += ["buffer"] if varies("buffer", runs, given=["agent", "env"]) else []
+    found += [key for key in ("buffer", "network") if varies(key, runs, given=["agent", "env"])]
     meaningful = [key for key in keys if not is_free(key) or key == "compute.workers"]
-    given = list(GROUP_KEYS.values())
-    found += [key for key in meaningful if key != "seed" and varies(key, runs, given)]
+    given = ["agent", "env", "buffer"]
+    found += [k for k in meaningful if k not in ("seed", *found) and varies(k, runs, given)]
     # Placement changes no result, so it counts only where one run was made in several ways.
     placements = [key for key in keys if key.startswith("compute.") and key not in meaningful]
     for key in placements:

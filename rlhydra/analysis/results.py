@@ -13,7 +13,12 @@ from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.sweep import natural_order, sweep_description
 
 # Hydra's groups, by the keys that say which member a run has.
-GROUP_KEYS = {"agent.name": "agent", "env.id": "env", "buffer._target_": "buffer"}
+GROUP_KEYS = {
+    "agent.name": "agent",
+    "env.id": "env",
+    "buffer._target_": "buffer",
+    "network.kind": "network",
+}
 
 
 @dataclass

@@ -4,7 +4,6 @@ import contextlib
 import functools
 import gc
 import io
-import operator
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -96,9 +95,14 @@ def start_tensorflow(threads: int) -> None:
     # the optimiser pass that would merge such pairs into an AddN again is off.
     from tensorflow.python.ops import gen_math_ops
 
-    gen_math_ops.add_n = _add_in_order
+    if not isinstance(gen_math_ops.add_n, functools.partial):
+        gen_math_ops.add_n = functools.partial(_add_in_order, gen_math_ops.add_n)
     tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
 
 
-def _add_in_order(inputs: Sequence[Any], name: str | None = None) -> Any:
-    return functools.reduce(operator.add, inputs)
+def _add_in_order(add_n: Any, inputs: Sequence[Any], name: str | None = None) -> Any:
+    def add(left: Any, right: Any) -> Any:
+        # Only AddN takes the lists of a loop's gradient. Of two terms, its order cannot matter.
+        return add_n([left, right]) if getattr(left, "dtype", None) == "variant" else left + right
+
+    return functools.reduce(add, inputs)

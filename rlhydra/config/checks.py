@@ -2,6 +2,7 @@
 
 import re
 
+from rlhydra.config.network_checks import check_network
 from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 
@@ -14,6 +15,7 @@ _OUR_SBATCH_OPTIONS = {
 
 def check_combinations(config: Config) -> None:
     _check_agent_and_buffer(config)
+    check_network(config)
     _check_workers(config)
     if config.agent.traits.regime == "offline":
         _check_offline(config)

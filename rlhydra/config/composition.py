@@ -27,6 +27,11 @@ _NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _gl
 _COMPOSING = threading.Lock()
 _OPEN_MAPPINGS = (
     "callbacks.",
+    *(
+        f"network.{side}{part}."
+        for side in ("", "actor.", "critic.")
+        for part in ("encoder", "torso")
+    ),
     "env.curriculum.",
     "env.info_metrics.",
     "env.kwargs.",

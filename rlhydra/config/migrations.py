@@ -19,7 +19,19 @@ def _no_callbacks(values: Values) -> None:
     values.setdefault("callbacks", {})
 
 
-MIGRATIONS: list[Callable[[Values], None]] = [_no_wandb, _no_callbacks]
+def _agents_own_networks(values: Values) -> None:
+    side: Values = {
+        "kind": None,
+        "activation": None,
+        "layer_norm": None,
+        "encoder": {},
+        "torso": {},
+    }
+    common = {"kind": "mlp", "share_encoder": False}
+    values.setdefault("network", side | common | {"actor": dict(side), "critic": dict(side)})
+
+
+MIGRATIONS: list[Callable[[Values], None]] = [_no_wandb, _no_callbacks, _agents_own_networks]
 
 
 def migrated(values: Values) -> Values:

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from rlhydra.config.checks import check_combinations
+from rlhydra.config.network_checks import SIDES, TORSO_OPTIONS
 from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
@@ -24,6 +25,8 @@ def parse(values: Mapping[str, Any]) -> Config:
             nested[group] = _gather_arguments(values[group], schema, group)
     if isinstance(env := values.get("env"), Mapping):
         nested["env"] = _read_env(env)
+    if isinstance(network := values.get("network"), Mapping):
+        nested["network"] = _read_network(network, "network")
     if isinstance(callbacks := values.get("callbacks"), Mapping):
         nested["callbacks"] = {
             name: read_call(keys, f"callbacks.{name}")
@@ -76,7 +79,32 @@ def convert(
         key = (prefix + path).rstrip(".")
         given = flatten(values, prefix) if path else {}
         shown = f"{key}={given[key]!r}" if key in given else key
+        if problem.startswith("Invalid enum value") and (choices := _choices(schema, path)):
+            problem = f"Expected one of {', '.join(map(str, choices))}"
         raise ConfigError(f"{shown}: {problem[0].lower()}{problem[1:]}".replace("`", "")) from None
+
+
+def _choices(schema: type, path: str) -> list[Any]:
+    """The values that a key of a `Literal` type may take, given its path in msgspec's errors."""
+
+    def inside(info: Any) -> list[Any]:
+        inner = [
+            getattr(info, name)
+            for name in ("type", "item_type", "value_type")
+            if hasattr(info, name)
+        ]
+        return [
+            info,
+            *(leaf for part in (*inner, *getattr(info, "types", ())) for leaf in inside(part)),
+        ]
+
+    found = inside(msgspec.inspect.type_info(schema))
+    for name in re.sub(r"\[.*?\]", "", path).split("."):
+        fields = (field for info in found for field in getattr(info, "fields", ()))
+        found = [
+            leaf for field in fields if field.encode_name == name for leaf in inside(field.type)
+        ]
+    return list(dict.fromkeys(value for info in found for value in getattr(info, "values", ())))
 
 
 def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -94,6 +122,18 @@ def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
         if isinstance(limit, float) and limit.is_integer():
             env[name] = env[name] | {"max_episode_steps": int(limit)}
     return env
+
+
+def _read_network(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
+    network = dict(values)
+    for part, supplied in (("encoder", ()), ("torso", TORSO_OPTIONS)):
+        keys = values.get(part)
+        absent = not keys or keys == {"_target_": None}
+        network[part] = {} if absent else read_call(keys, f"{prefix}.{part}", 2, supplied)
+    for side in SIDES:
+        if isinstance(values.get(side), Mapping):
+            network[side] = _read_network(values[side], f"{prefix}.{side}")
+    return network
 
 
 def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> dict[str, Any]:

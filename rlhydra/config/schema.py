@@ -15,6 +15,20 @@ from rlhydra.config.types import (
     Text,
 )
 
+Activation = Literal[
+    "relu",
+    "leaky_relu",
+    "elu",
+    "selu",
+    "gelu",
+    "silu",
+    "swish",
+    "mish",
+    "softplus",
+    "tanh",
+    "sigmoid",
+]
+
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
     pass
@@ -82,6 +96,34 @@ class Env(Section, frozen=True):
     @property
     def absent(self) -> bool:
         return self.id == "none"
+
+
+class NetworkSide(Section, frozen=True):
+    """None and {} leave a choice open."""
+
+    kind: Literal["mlp", "residual"] | None = None
+    activation: Activation | None = None
+    layer_norm: bool | None = None
+    encoder: dict[str, Any] = {}
+    torso: dict[str, Any] = {}
+
+    def choices(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in NetworkSide.__struct_fields__}
+        return {name: value for name, value in values.items() if value not in (None, {})}
+
+
+class Network(NetworkSide, frozen=True):
+    kind: Literal["mlp", "residual"] = "mlp"
+    share_encoder: bool = False
+    actor: NetworkSide = NetworkSide()
+    critic: NetworkSide = NetworkSide()
+
+    def side(self, name: str) -> NetworkSide:
+        """What holds for the actor or the critic: its own keys, and otherwise the common ones."""
+        own, common = getattr(self, name).choices(), self.choices()
+        if "kind" in own:
+            common.pop("torso", None)
+        return NetworkSide(**common | own)
 
 
 class Dataset(Section, frozen=True):
@@ -155,6 +197,9 @@ class BufferTraits(Section, frozen=True):
 
 class AgentTraits(BufferTraits, frozen=True):
     actions: list[Literal["continuous", "discrete"]]
+    networks: list[Literal["actor", "critic"]] = msgspec.field(
+        default_factory=lambda: ["actor", "critic"]
+    )
 
 
 class Component(Section, frozen=True):
@@ -183,6 +228,7 @@ class Config(Section, frozen=True):
     seed: Count
     run_dir: Text | None
     agent: Agent
+    network: Network
     env: Env
     buffer: Buffer
     dataset: Dataset
@@ -217,4 +263,7 @@ class Config(Section, frozen=True):
 
     @property
     def has_users_agent_code(self) -> bool:
-        return not self.agent.target.startswith("rlhydra.")
+        sides = map(self.network.side, ("actor", "critic"))
+        return not self.agent.target.startswith("rlhydra.") or any(
+            s.encoder or s.torso for s in sides
+        )

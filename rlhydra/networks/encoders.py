@@ -25,12 +25,17 @@ def _image_axes(spec: tf.TensorSpec) -> tuple[int, int] | None:
     return (at, at + 1) if min(shape[at : at + 2]) >= _SMALLEST_IMAGE else None
 
 
+def is_numbers(spec: tf.TensorSpec) -> bool:
+    """Whether a leaf is neither an image nor a choice."""
+    return spec.dtype != tf.int32 and _image_axes(spec) is None
+
+
 def numbers(spec: Any, observation: Any) -> tf.Tensor | None:
-    """The leaves that are neither images nor choices, side by side. None if there are none."""
+    """The leaves that are numbers, side by side. None if there are none."""
     columns = [
         tf.reshape(tf.cast(leaf, tf.float32), [-1, leaf_spec.shape.num_elements()])
         for leaf_spec, leaf in zip(tf.nest.flatten(spec), tf.nest.flatten(observation), strict=True)
-        if leaf_spec.dtype != tf.int32 and _image_axes(leaf_spec) is None
+        if is_numbers(leaf_spec)
     ]
     return tf.concat(columns, -1) if columns else None
 
@@ -50,7 +55,7 @@ class Encoder(tf.keras.layers.Layer):
             if (axes := _image_axes(leaf))
         }
 
-    def call(self, observation: Any) -> tf.Tensor:
+    def call(self, observation: Any, training: bool = False) -> tf.Tensor:
         leaves = tf.nest.flatten(observation)
         parts = []
         if (plain := numbers(list(self._specs), leaves)) is not None:

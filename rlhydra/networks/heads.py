@@ -6,37 +6,18 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
 from tf_agents.trajectories import Transition
 
 from rlhydra.envs.actions import from_spec
+from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
-from rlhydra.networks.encoders import Encoder
 from rlhydra.networks.layers import Memory, Mlp
-from rlhydra.networks.normalization import Normalizer
 
 _LOG_SCALE_RANGE = (-20.0, 2.0)
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
-
-
-@dataclass(frozen=True)
-class Architecture:
-    observation_spec: Any
-    action_spec: Any
-    rng: np.random.Generator  # every network that is built draws its own weights from it
-    hidden: Sequence[int]
-    activation: str = "relu"
-    memory: int | None = None  # LSTM units
-    normalizer: Normalizer | None = None
-    orthogonal: bool = False
-    renorm_warmup: int | None = None
-
-    @property
-    def action_size(self) -> int:
-        return from_spec(self.action_spec).size
 
 
 @dataclass(frozen=True)
@@ -69,10 +50,18 @@ class Head(Network):
         state_spec = tf.TensorSpec([2 * plan.memory]) if plan.memory else ()
         super().__init__(input_spec or plan.observation_spec, state_spec)
         self.memory_slot = 0  # which of the collecting policy's states is this network's
-        self._encoder = Encoder(plan.observation_spec, plan.rng, plan.normalizer)
+        self._trains_encoder = plan.trains_encoder
+        self._encoder = plan.make_encoder()
         self._memory = Memory(plan.rng, plan.memory) if plan.memory else None
-        gain = output_gain if plan.orthogonal else None
-        self._mlp = Mlp(plan.rng, plan.hidden, outputs, plan.activation, gain, plan.renorm_warmup)
+        self._mlp = plan.make_torso(outputs, output_gain)
+        # Then a row's output depends on that row alone, also in training mode.
+        self.is_rowwise = not (plan.encoder or plan.torso) and plan.renorm_warmup is None
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        """Without those of a shared encoder that other networks train."""
+        others = set() if self._trains_encoder else set(map(id, self._encoder.variables))
+        return [variable for variable in super().trainable_variables if id(variable) not in others]
 
     def call(
         self,
@@ -98,10 +87,24 @@ class Head(Network):
 
     def copy(self, **renaming: Any) -> "Head":
         """A network of the same shape with weights of its own, as stock agents make targets."""
-        return type(self)(**self._saved_kwargs)
+        arguments: dict[str, Any] = {
+            name: value.for_targets() if isinstance(value, Architecture) else value
+            for name, value in self._saved_kwargs.items()
+        }
+        copy = type(self)(**arguments)
+        copy.memory_slot = self.memory_slot
+        return copy
+
+    def make_target(self) -> "Head":
+        """A copy that starts with the same weights."""
+        copy_weights(target := self.copy(), self)
+        return target
 
     def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
-        features = self._encoder(observation)
+        training = self._trains_encoder and id(self) in _LEARNING.get()
+        features = self._encoder(observation, training=training)
+        if not self._trains_encoder:
+            features = tf.stop_gradient(features)
         if self._memory is None:
             return features, state
         remembered, state = self._memory(features, state, steps)
@@ -122,6 +125,12 @@ class Head(Network):
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
         return self._mlp(features, training=training or id(self) in _LEARNING.get())
+
+
+def copy_weights(target: Any, source: Any) -> None:
+    for network in (source, target):
+        network.create_variables()
+    target.set_weights(source.get_weights())
 
 
 class SquashedActor(Head):

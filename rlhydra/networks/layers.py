@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -22,7 +23,7 @@ class Mlp(tf.keras.layers.Layer):
     """Hidden layers and a linear output.
 
     With an `output_gain` the weights start orthogonal. With a `renorm_warmup` each layer's input
-    is batch-renormalised.
+    is batch-renormalised. LayerNorm comes before each activation.
     """
 
     def __init__(
@@ -33,6 +34,7 @@ class Mlp(tf.keras.layers.Layer):
         activation: str = "relu",
         output_gain: float | None = None,
         renorm_warmup: int | None = None,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__()
         hidden_gain = None if output_gain is None else math.sqrt(2)
@@ -44,9 +46,12 @@ class Mlp(tf.keras.layers.Layer):
         for units, function, gain in layers:
             if renorm_warmup is not None:
                 stack.append(BatchRenormalization(renorm_warmup))
-            stack.append(
-                tf.keras.layers.Dense(units, function, kernel_initializer=initializer(rng, gain))
-            )
+            start = initializer(rng, gain)
+            if layer_norm and function:
+                stack += [tf.keras.layers.Dense(units, kernel_initializer=start), _layer_norm()]
+                stack.append(tf.keras.layers.Activation(function))
+            else:
+                stack.append(tf.keras.layers.Dense(units, function, kernel_initializer=start))
         self._stack = stack
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
@@ -76,6 +81,57 @@ class Mlp(tf.keras.layers.Layer):
             )
             slope = tf.matmul(slope, kernel, transpose_b=True)
         return slope
+
+
+class Residual(tf.keras.layers.Layer):
+    """A block x + dense(activation(dense(norm(x)))) for each width, and a linear output of norm(x).
+
+    A linear layer leads into the first block, and into any of another width. It takes the
+    arguments of `Mlp`. The norm is LayerNorm unless batch renormalisation takes its place.
+    """
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        hidden: Sequence[int],
+        outputs: int,
+        activation: str = "relu",
+        output_gain: float | None = None,
+        renorm_warmup: int | None = None,
+        layer_norm: bool | None = None,
+    ) -> None:
+        super().__init__()
+        normed = renorm_warmup is None if layer_norm is None else layer_norm
+        inner_gain = None if output_gain is None else 1.0
+
+        def dense(units: int, function: str | None = None, gain: float | None = inner_gain) -> Any:
+            return tf.keras.layers.Dense(units, function, kernel_initializer=initializer(rng, gain))
+
+        def norms(layer_norm: bool = normed) -> list[Any]:
+            renorm = [] if renorm_warmup is None else [BatchRenormalization(renorm_warmup)]
+            return renorm + ([_layer_norm()] if layer_norm else [])
+
+        self._opening = norms(layer_norm=False)  # which would hide the size of an observation
+        self._entries = [[] if a == b else [dense(b)] for a, b in pairwise([0, *hidden])]
+        self._blocks = [[*norms(), dense(width, activation), dense(width)] for width in hidden]
+        self._closing = [*(norms() if hidden else []), dense(outputs, gain=output_gain)]
+
+    def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        def through(layers: Sequence[Any], values: tf.Tensor) -> tf.Tensor:
+            for layer in layers:
+                values = layer(values, training=training)
+            return values
+
+        features = through(self._opening, features)
+        for entry, block in zip(self._entries, self._blocks, strict=True):
+            features = through(entry, features)
+            features += through(block, features)
+        return through(self._closing, features)
+
+
+def _layer_norm() -> tf.keras.layers.Layer:
+    # PyTorch's epsilon, under which the published results were made.
+    return tf.keras.layers.LayerNormalization(epsilon=1e-5)
 
 
 class Memory(tf.keras.layers.Layer):

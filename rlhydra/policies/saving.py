@@ -12,6 +12,7 @@ from tf_agents.policies import PolicySaver, TFPolicy
 from tf_agents.specs import BoundedTensorSpec
 from tf_agents.trajectories import PolicyStep, TimeStep
 
+from rlhydra.backend.keras_settings import without_layer_traces
 from rlhydra.envs.actions import ActionSpace
 from rlhydra.envs.spaces import Spaces
 from rlhydra.policies.folders import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
@@ -72,7 +73,7 @@ class PolicyWriter:
             write_json(folder / DESCRIPTION_FILE, self._description | facts)
 
     def _serialise(self) -> None:
-        with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
+        with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder, without_layer_traces():
             PolicySaver(self._policy).save(folder)
             self._graph_files = {name: Path(folder, name).read_bytes() for name in _GRAPH_FILES}
             saved = tf.train.load_checkpoint(f"{folder}/{_VARIABLES}")

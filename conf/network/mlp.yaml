@@ -1,0 +1,19 @@
+# Dense layers. Their widths are in agent.hidden.
+kind: mlp  # the built-in torso: mlp or residual
+activation: null  # of the torso, such as relu, tanh, elu, gelu or silu; null is the agent's own
+layer_norm: null  # LayerNorm in the torso; null is off for mlp and on for residual
+encoder: {}  # your own: {_target_: a function of (observation_spec, rng), argument: value}
+torso: {}  # your own instead of kind: {_target_: a function of (features_spec, rng), ...}
+share_encoder: false  # one encoder for actor and critics, trained by the critics (PPO: by both)
+actor:  # for the actor alone; null and {} follow the keys above
+  kind: null  # mlp or residual
+  activation: null  # as above
+  layer_norm: null  # as above
+  encoder: {}  # as above
+  torso: {}  # as above
+critic:  # likewise for the critics and value networks
+  kind: null  # mlp or residual
+  activation: null  # as above
+  layer_norm: null  # as above
+  encoder: {}  # as above
+  torso: {}  # as above

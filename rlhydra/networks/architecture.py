@@ -1,0 +1,110 @@
+"""What a network is to be built from: the agent's own choices, and the `network` config."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from rlhydra.config.schema import Network
+from rlhydra.envs.actions import from_spec
+from rlhydra.networks.encoders import Encoder
+from rlhydra.networks.layers import Mlp, Residual
+from rlhydra.networks.normalization import Normalizer
+from rlhydra.networks.users_layers import UsersEncoder, UsersTorso
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """A network is an encoder, perhaps a memory, and a torso that ends in its outputs."""
+
+    observation_spec: Any
+    action_spec: Any
+    rng: np.random.Generator  # every network that is built draws its own weights from it
+    hidden: Sequence[int]
+    activation: str = "relu"
+    memory: int | None = None  # LSTM units
+    normalizer: Normalizer | None = None
+    orthogonal: bool = False
+    renorm_warmup: int | None = None
+    # `Networks` sets the rest.
+    residual: bool = False
+    layer_norm: bool | None = None  # None is the torso's own
+    encoder: Mapping[str, Any] = field(default_factory=dict)  # the user's _target_ and its keys
+    torso: Mapping[str, Any] = field(default_factory=dict)  # likewise
+    shared_encoders: dict[bool, Any] | None = None  # for the networks that learn, and for targets
+    trains_encoder: bool = True
+    target: bool = False
+
+    @property
+    def action_size(self) -> int:
+        return from_spec(self.action_spec).size
+
+    def for_targets(self) -> "Architecture":
+        """Target networks share an encoder with each other only."""
+        return replace(self, target=True)
+
+    def make_encoder(self) -> tf.keras.layers.Layer:
+        """From a batch of observations to [N, features]."""
+        made = {} if self.shared_encoders is None else self.shared_encoders
+        if self.target not in made:
+            arguments = self.observation_spec, self.rng, self.normalizer
+            made[self.target] = (
+                UsersEncoder(*arguments, self.encoder) if self.encoder else Encoder(*arguments)
+            )
+        return made[self.target]
+
+    def make_torso(self, outputs: int, output_gain: float) -> tf.keras.layers.Layer:
+        """From [N, features] to [N, outputs]."""
+        options: dict[str, Any] = {
+            "hidden": self.hidden,
+            "outputs": outputs,
+            "activation": self.activation,
+            "output_gain": output_gain if self.orthogonal else None,
+            "renorm_warmup": self.renorm_warmup,
+        }
+        options |= {} if self.layer_norm is None else {"layer_norm": self.layer_norm}
+        if self.torso:
+            return UsersTorso(self.rng, self.torso, options)
+        return (Residual if self.residual else Mlp)(self.rng, **options)
+
+
+class Networks:
+    """The `network` config, as an agent's constructor is handed it.
+
+    Build each actor from `networks.actor(plan)`, and each critic from `networks.critic(plan)`.
+    With `own_encoder`, a network takes no part in `network.share_encoder`.
+    """
+
+    def __init__(self, settings: Network | None = None) -> None:
+        self.settings = settings or Network()
+        self.sides: set[str] = set()  # those that were asked for
+        self._shared: dict[bool, Any] | None = {} if self.settings.share_encoder else None
+
+    def actor(
+        self, plan: Architecture, trains_encoder: bool = False, own_encoder: bool = False
+    ) -> Architecture:
+        return self._applied("actor", plan, trains_encoder, own_encoder)
+
+    def critic(
+        self, plan: Architecture, trains_encoder: bool = True, own_encoder: bool = False
+    ) -> Architecture:
+        return self._applied("critic", plan, trains_encoder, own_encoder)
+
+    def _applied(self, name: str, plan: Architecture, trains: bool, own: bool) -> Architecture:
+        self.sides.add(name)
+        side, shared = self.settings.side(name), None if own else self._shared
+        return replace(
+            plan,
+            activation=side.activation or plan.activation,
+            residual=side.kind == "residual",
+            layer_norm=side.layer_norm,
+            encoder=side.encoder,
+            torso=side.torso,
+            shared_encoders=shared,
+            trains_encoder=trains or shared is None,
+        )
+
+
+PLAIN = Networks()  # every network as its agent has it
