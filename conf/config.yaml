@@ -46,6 +46,7 @@ train:
   episodes_per_iteration: null  # whole episodes instead of those steps; a multiple of num_envs
   updates_per_step: 1.0  # gradient updates that one environment step pays for
   policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
+  schedules: {}  # NAME: {values: [...], at: [steps]} for the float agent.NAME, linear in between
 
 eval:
   every: 10_000  # steps (offline: updates) between greedy evaluations; 0 means only at the end

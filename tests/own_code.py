@@ -163,3 +163,13 @@ def faulty_encoder(spec, rng, fault: str):
             [layers.Reshape((2, 1)), layers.GRU(2, stateful=True)]
         ),
     }[fault]()
+
+
+class Weighted(Sac):
+    def __init__(self, *arguments, weight=1.0, doubled=1.0, **keys):
+        super().__init__(*arguments, **keys)
+        self.weight, self.doubled = weight, 2 * doubled
+
+    def td_target(self, batch):
+        self.log("weight_seen", self.weight)
+        return self.weight * super().td_target(batch)

@@ -12,6 +12,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.logged import LoggedNumbers
+from rlhydra.agents.schedules import Schedules
 from rlhydra.agents.training import step_counter, total, twin_error
 from rlhydra.agents.updating import Batch, Step
 
@@ -95,6 +96,10 @@ class Agent(TFAgent):
     @functools.cached_property
     def logged_numbers(self) -> LoggedNumbers:
         return LoggedNumbers()
+
+    @functools.cached_property
+    def run_schedules(self) -> Schedules:
+        return Schedules()
 
     @functools.cached_property
     def run_generators(self) -> list[tf.random.Generator]:

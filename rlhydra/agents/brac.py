@@ -19,6 +19,7 @@ from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     Count,
+    Fixed,
     Layers,
     NonNegative,
     Positive,
@@ -81,7 +82,7 @@ class Brac(EnsembleAgent):
         behaviour_run: Text | None,
         behaviour_updates: PositiveInt,
         behaviour_hidden: Layers,
-        behaviour_learning_rate: Positive,
+        behaviour_learning_rate: Fixed[Positive],
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         wide = dataclasses.replace(plan, hidden=critic_hidden)
@@ -147,6 +148,9 @@ class Brac(EnsembleAgent):
         parts = super().parts()
         if self._behaviour_run:  # it is loaded, not learned
             parts.pop("behaviour", None)
+        for name, weight in (("alpha", self._alpha), ("entropy_weight", self._entropy_weight)):
+            if not weight.is_learned:
+                parts.pop(name, None)
         return parts
 
     def td_target(self, batch: Batch) -> tf.Tensor:

@@ -7,6 +7,7 @@ from tf_agents.policies import TFPolicy
 
 from rlhydra.agents.adapter import as_agent
 from rlhydra.agents.base import Agent
+from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.schema import Config
@@ -27,13 +28,15 @@ def build_agent(
     """Every process builds the same one, unless it is given an `rng` of its own."""
     specs = time_step_spec(spaces), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
-    arguments, networks = dict(config.agent.arguments), Networks(config.network)
+    networks, schedules = Networks(config.network), Schedules(config)
+    arguments = config.agent.arguments | schedules.variables
     if takes_networks(config.agent.target):
         arguments["networks"] = networks
     with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):
-        agent = as_agent(
-            get_object(config.agent.target)(*specs, rng, **arguments), config.agent.target
-        )
+        with schedules.refusing_copies():
+            built = get_object(config.agent.target)(*specs, rng, **arguments)
+        agent = as_agent(built, config.agent.target)
+        agent.run_schedules = schedules
         agent.initialize()
         own = tf.random.Generator.from_seed(draw_seed(noise))
         agent.run_generators.extend([own, *seed_random_layers(agent, noise)])
@@ -49,4 +52,5 @@ def greedy_policies(agent: Agent) -> dict[str, TFPolicy]:
 def acting_variables(agent: Agent) -> list[tf.Variable]:
     """The weights that travel to workers, in an order on which every process agrees."""
     policies = [*greedy_policies(agent).values(), agent.collect_policy]
-    return list({id(v): v for policy in policies for v in policy.variables()}.values())
+    variables = [variable for policy in policies for variable in policy.variables()]
+    return list({id(v): v for v in [*variables, *agent.run_schedules.variables.values()]}.values())

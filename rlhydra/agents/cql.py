@@ -21,7 +21,15 @@ from rlhydra.agents.training import (
     total,
 )
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
+from rlhydra.config.types import (
+    Fixed,
+    Layers,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    Share,
+    UnitInterval,
+)
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Critic, SquashedActor
 from rlhydra.seeding import draw_seed
@@ -58,7 +66,7 @@ class Cql(CriticAgent, CqlSacAgent):
         hidden: Layers,
         tau: Share,
         target_period: PositiveInt,
-        initial_temperature: Positive,
+        initial_temperature: Fixed[Positive],
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         actor, critic = networks.actor(plan), networks.critic(plan)

@@ -23,6 +23,7 @@ from rlhydra.config.types import (
     BelowOne,
     Count,
     Finite,
+    Fixed,
     Layers,
     Positive,
     PositiveInt,
@@ -60,7 +61,7 @@ class CrossQ(Agent):
         critic_hidden: Layers,
         policy_delay: PositiveInt,
         renorm_warmup: Count,
-        initial_temperature: Positive,
+        initial_temperature: Fixed[Positive],
         target_entropy: Finite | None,
     ) -> None:
         observation_spec = time_step_spec.observation

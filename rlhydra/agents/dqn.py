@@ -14,7 +14,7 @@ from rlhydra.agents.base import CriticAgent, alias
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
 from rlhydra.agents.training import adam, decay, follow, step_counter
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.config.types import Layers, Positive, PositiveInt, Share, UnitInterval
+from rlhydra.config.types import Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head
 
@@ -45,7 +45,7 @@ class Dqn(CriticAgent, DdqnAgent):
         hidden: Layers,
         tau: Share,
         target_period: PositiveInt,
-        epsilon_start: UnitInterval,
+        epsilon_start: Fixed[UnitInterval],
         epsilon_end: UnitInterval,
         epsilon_steps: PositiveInt,
         gradient_clipping: Positive | None,
@@ -64,13 +64,14 @@ class Dqn(CriticAgent, DdqnAgent):
             train_step_counter=step_counter(),
         )
         self._collect_policy = EpsilonGreedyPolicy(self.policy, epsilon_start)
-        self._epsilon_schedule = ((0, epsilon_steps), (epsilon_start, epsilon_end))
+        self._epsilon_steps, self._epsilons = (0, epsilon_steps), (epsilon_start, epsilon_end)
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.tau, self._target_period = gamma, tau, target_period
 
     def set_progress(self, progress: int, budget: int) -> None:
         decay(self._optimizer, self._decaying_rate, progress, budget)
-        self._collect_policy.epsilon.assign(np.interp(progress, *self._epsilon_schedule))
+        epsilon = np.interp(progress, self._epsilon_steps, list(map(float, self._epsilons)))
+        self._collect_policy.epsilon.assign(epsilon)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         best = tf.argmax(self._q_network.at(batch.next_observation), -1)

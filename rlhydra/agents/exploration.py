@@ -1,6 +1,5 @@
 """Collecting policies. Workers sample their distributions with a stateless seed."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -52,11 +51,13 @@ class NoisyPolicy(TFPolicy):
     def __init__(self, policy: TFPolicy, std: float) -> None:
         super().__init__(policy.time_step_spec, policy.action_spec)
         self._policy = policy
-        self._log_std = math.log(std) if std else -math.inf
+        self._std = std
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         action = self._policy.distribution(time_step).action.mode()
-        return PolicyStep(DiagonalNormal(action, tf.fill(tf.shape(action), self._log_std)))
+        log_std = tf.math.log(tf.convert_to_tensor(self._std, dtype_hint=tf.float64))
+        log_std = tf.fill(tf.shape(action), tf.cast(log_std, tf.float32))
+        return PolicyStep(DiagonalNormal(action, log_std))
 
 
 class EpsilonGreedyPolicy(TFPolicy):

@@ -10,6 +10,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 from rlhydra.agents.base import Agent, CriticAgent, alias
+from rlhydra.agents.schedules import is_always_one
 from rlhydra.agents.training import adam, follow, total
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.networks.heads import Architecture, Critic, copy_weights
@@ -51,7 +52,9 @@ class Ensemble(tf.Module):
         """`action` may have an axis of samples in front."""
         values = tf.stack([net.at(observation, action) for net in networks])
         lowest, share = tf.reduce_min(values, 0), self._pessimism
-        return lowest if share == 1 else share * lowest + (1 - share) * tf.reduce_max(values, 0)
+        if is_always_one(share):
+            return lowest
+        return share * lowest + (1 - share) * tf.reduce_max(values, 0)
 
     def fit(self, experience: Transition, target: tf.Tensor, step: Step) -> tf.Tensor:
         batch = Batch(experience)
@@ -71,8 +74,11 @@ class Multiplier(tf.Module):
 
     def __init__(self, start: float, learning_rate: float | None, most: float = np.inf) -> None:
         super().__init__()
-        self.value = tf.Variable(start, constraint=lambda value: tf.clip_by_value(value, 0, most))
-        self._optimizer = adam(learning_rate) if learning_rate else None
+        self.is_learned = learning_rate is not None
+        self._optimizer = None if learning_rate is None else adam(learning_rate)
+        self.value: Any = start  # if it is scheduled
+        if self.is_learned or not tf.is_tensor(start):
+            self.value = tf.Variable(start, constraint=lambda x: tf.clip_by_value(x, 0, most))
 
     def adapt(self, violation: tf.Tensor, step: Step) -> None:
         if self._optimizer and step.learning:

@@ -16,6 +16,7 @@ from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
+from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.training import (
     adam,
     decay,
@@ -23,7 +24,15 @@ from rlhydra.agents.training import (
     weighted_mean,
 )
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.config.types import Finite, Layers, NonNegative, Positive, PositiveInt, UnitInterval
+from rlhydra.config.types import (
+    Finite,
+    Fixed,
+    Layers,
+    NonNegative,
+    Positive,
+    PositiveInt,
+    UnitInterval,
+)
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.encoders import numbers
 from rlhydra.networks.heads import Value, stochastic_actor
@@ -67,7 +76,7 @@ class Ppo(Agent, PPOClipAgent):
         clip: Positive,
         value_weight: Positive,
         entropy_weight: NonNegative,
-        initial_log_std: Finite,
+        initial_log_std: Fixed[Finite],
         gradient_clipping: Positive | None,
         normalize_observations: bool,
         normalize_rewards: bool,
@@ -167,7 +176,7 @@ class Ppo(Agent, PPOClipAgent):
             values = [critic.at(batch.observation) for critic in self.critics]
             critic_loss = self.value_weight * step.mean(self.critic_losses(batch, values, target))
             loss, entropy = actor_loss + critic_loss, policy.entropy()
-            if self.entropy_weight:
+            if may_be_nonzero(self.entropy_weight):
                 loss -= self.entropy_weight * step.mean(entropy)
             clipped = ratio != tf.clip_by_value(ratio, 1 - self.clip, 1 + self.clip)
             info = PpoInfo(

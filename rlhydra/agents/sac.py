@@ -25,7 +25,7 @@ from rlhydra.agents.training import (
     weighted_mean,
 )
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.config.types import Finite, Layers, Positive, PositiveInt, Share, UnitInterval
+from rlhydra.config.types import Finite, Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Critic, SquashedActor
 from rlhydra.seeding import draw_seed
@@ -64,7 +64,7 @@ class Sac(CriticAgent, SacAgent):
         target_period: PositiveInt,
         reward_scale: Positive,
         gradient_clipping: Positive | None,
-        initial_temperature: Positive,
+        initial_temperature: Fixed[Positive],
         target_entropy: Finite | None,
     ) -> None:
         memory = memory_size if recurrent else None

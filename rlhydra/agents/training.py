@@ -7,6 +7,8 @@ from typing import Any
 
 import tensorflow as tf
 
+from rlhydra.agents.schedules import is_always_one
+
 
 def step_counter() -> tf.Variable:
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
@@ -20,14 +22,17 @@ def last_value() -> tf.Variable:
 
 def adam(learning_rate: float, **options: Any) -> Any:
     # The legacy Adam is one fused operation per variable; the newer one is slower.
+    limits = {name: options.pop(name) for name in list(options) if "clip" in name}
     optimizer = tf.keras.optimizers.legacy.Adam(learning_rate, **options)
+    for name, limit in limits.items():  # the constructor would read a scheduled one
+        setattr(optimizer, name, limit)
     optimizer._create_all_weights([])  # if made while tracing, the update is traced twice
     return optimizer
 
 
 def decay(optimizer: Any, initial_rate: float | None, progress: int, budget: int) -> None:
-    """Lowers the learning rate linearly to 0 at the budget, unless `initial_rate` is None."""
-    if initial_rate:
+    """Lowers the learning rate linearly to 0 at the budget, unless it is None or scheduled."""
+    if initial_rate is not None and not tf.is_tensor(initial_rate):
         optimizer.learning_rate = initial_rate * max(0, 1 - progress / budget)
 
 
@@ -100,7 +105,7 @@ def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
             for old, new in zip(target.variables, source.variables, strict=True)
         }
         for old, new in pairs.values():
-            whole = tau == 1 or not old.dtype.is_floating  # a layer may count its steps
+            whole = is_always_one(tau) or not old.dtype.is_floating  # a layer may count its steps
             old.assign(new if whole else old + tau * (new - old), read_value=False)
 
     tf.distribute.get_replica_context().merge_call(move)

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
+from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.training import batch_loss, descend, every, steer_temperature, total, trainable
 from rlhydra.networks.heads import History, learning
 
@@ -76,7 +77,7 @@ class Step:
             with learning(networks):
                 loss, results = averaged()
             penalties = [term for network in networks for term in getattr(network, "losses", ())]
-            if self._weight_decay:
+            if may_be_nonzero(self._weight_decay):
                 squares = total([tf.reduce_sum(tf.square(v)) for v in trainable(networks)])
                 penalties.append(self._weight_decay * squares)
             return total([loss, *(batch_loss(term, None) for term in penalties)]), results

@@ -3,6 +3,7 @@
 import re
 
 from rlhydra.config.network_checks import check_network
+from rlhydra.config.schedule_checks import check_schedules
 from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 
@@ -23,6 +24,7 @@ def check_combinations(config: Config) -> None:
         _check_online(config)
         _check_budget(config)
     _check_env(config.env)
+    check_schedules(config)
     if isinstance(compute := config.compute, Slurm):
         _check_job("compute", compute, compute.signal_seconds)
     if isinstance(compute, SlurmDistributed):
@@ -141,19 +143,6 @@ def _check_env(env: Env) -> None:
             raise ConfigError(f"env.wrappers[{position}]: needs a _target_ that names the wrapper")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
-    for name, schedule in env.curriculum.items():
-        key, at = f"env.curriculum.{name}", schedule.at
-        if (schedule.values is None) == (schedule.range is None):
-            raise ConfigError(f"{key}: needs either values or range")
-        if not at or at != sorted(set(at)):
-            raise ConfigError(f"{key}.at: needs step counts that rise")
-        if schedule.values is not None and len(schedule.values) != len(at):
-            raise ConfigError(
-                f"{key}: has {len(schedule.values)} values but {len(at)} step counts; "
-                "at gives the step from which each value applies"
-            )
-        if schedule.range is not None and len(at) < 2:
-            raise ConfigError(f"{key}.at: a range needs at least two step counts")
 
 
 def _check_job(prefix: str, job: Slurm | WorkerJob, signal_seconds: int) -> None:

@@ -32,6 +32,7 @@ _OPEN_MAPPINGS = (
         for side in ("", "actor.", "critic.")
         for part in ("encoder", "torso")
     ),
+    "train.schedules.",
     "env.curriculum.",
     "env.info_metrics.",
     "env.kwargs.",

@@ -25,6 +25,8 @@ def parse(values: Mapping[str, Any]) -> Config:
             nested[group] = _gather_arguments(values[group], schema, group)
     if isinstance(env := values.get("env"), Mapping):
         nested["env"] = _read_env(env)
+    if isinstance(train := values.get("train"), Mapping):
+        nested["train"] = _read_schedules(train, "train", "schedules")
     if isinstance(network := values.get("network"), Mapping):
         nested["network"] = _read_network(network, "network")
     if isinstance(callbacks := values.get("callbacks"), Mapping):
@@ -107,11 +109,18 @@ def _choices(schema: type, path: str) -> list[Any]:
     return list(dict.fromkeys(value for info in found for value in getattr(info, "values", ())))
 
 
+def _read_schedules(values: Mapping[str, Any], section: str, key: str) -> dict[str, Any]:
+    """Leaves out those that are null. Here an error can still name the schedule."""
+    if not isinstance(values.get(key), Mapping):
+        return dict(values)
+    schedules = {name: points for name, points in values[key].items() if points is not None}
+    for name, points in schedules.items():
+        convert(points, Schedule, f"{section}.{key}.{name}.")
+    return {**values, key: schedules}
+
+
 def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
-    env = dict(values)
-    if isinstance(env.get("curriculum"), Mapping):
-        for name, schedule in env["curriculum"].items():  # here an error can name the key
-            convert(schedule, Schedule, f"env.curriculum.{name}.")
+    env = _read_schedules(values, "env", "curriculum")
     if env.get("_target_") and isinstance(env.get("kwargs"), Mapping):
         # As everywhere in Hydra, keys beside a _target_ are its arguments.
         fixed = {field.encode_name for field in msgspec.structs.fields(Env)}

@@ -34,6 +34,12 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     pass
 
 
+class Schedule(Section, frozen=True, omit_defaults=True):
+    at: list[Count]
+    values: list[Any] | None = None
+    range: tuple[int | float, int | float] | None = None
+
+
 class Train(Section, frozen=True):
     env_steps: Count
     warmup_steps: Count
@@ -45,6 +51,7 @@ class Train(Section, frozen=True):
     updates: PositiveInt | None
     target_return: Finite | None
     target_evaluations: PositiveInt
+    schedules: dict[str, Schedule] = {}
 
 
 class Eval(Section, frozen=True):
@@ -71,12 +78,6 @@ class Logging(Section, frozen=True):
     tensorboard: bool
     progress: bool
     wandb: Wandb
-
-
-class Schedule(Section, frozen=True, omit_defaults=True):
-    at: list[Count]
-    values: list[Any] | None = None
-    range: tuple[int | float, int | float] | None = None
 
 
 class Env(Section, frozen=True):

@@ -1,6 +1,6 @@
 """Types with ranges, for the schema and for the constructors of agents and buffers."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from msgspec import Meta
 
@@ -17,3 +17,6 @@ Share = Annotated[float, Meta(gt=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z")]  # a line break would end an sbatch option
 Layers = list[PositiveInt]
+
+_T = TypeVar("_T")
+Fixed = Annotated[_T, "fixed"]  # a float that is used only at the start, so it has no schedule

@@ -46,7 +46,7 @@ def build_buffer(
         spaces=spaces,
         num_envs=config.train.num_envs,
         batch_size=config.agent.batch_size,
-        gamma=config.agent.arguments.get("gamma", 1.0),
+        gamma=(config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0),
         budget=budget.env_steps,
         block_steps=budget.iteration_steps,
         whole_episodes=budget.whole_episodes,

@@ -79,6 +79,7 @@ class Learner:
 
     def _start(self) -> None:
         state = self._state
+        self._agent.run_schedules.advance(state.progress)
         if state.budget != self._budget.total:
             state.budget = self._budget.total
             self._agent.set_progress(state.progress, state.budget)
@@ -136,6 +137,7 @@ class Learner:
             state.updates += made
         elif state.progress >= self._budget.total:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
+        self._agent.run_schedules.advance(state.progress)
         self._agent.end_iteration(state.progress, self._budget.total)
         self._callbacks.end_iteration()
         state.weights = [*state.weights[1:], self._weights()]
@@ -150,6 +152,8 @@ class Learner:
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
             row |= state.means.take() | (scores or {})
             row |= as_metrics(self._config.env.curriculum, state.env_steps)
+            scheduled = self._agent.run_schedules.values_at(state.progress)
+            row |= {f"agent/{name}": value for name, value in scheduled.items()}
             state.unwritten_row = self._callbacks.complete(row)
             if self._callbacks:
                 state.weights[-1] = self._weights()

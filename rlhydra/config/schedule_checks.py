@@ -1,0 +1,72 @@
+"""Refuses a curriculum or a schedule that could not be followed."""
+
+import typing
+from typing import Annotated, Any
+
+import msgspec
+
+from rlhydra.config.schema import Config, Schedule
+from rlhydra.config.signatures import signature
+from rlhydra.config.types import Finite, Fixed
+from rlhydra.errors import ConfigError
+
+_FIXED = typing.get_args(Fixed[float])[1]
+
+
+def check_schedules(config: Config) -> None:
+    for name, schedule in config.env.curriculum.items():
+        _check_points(f"env.curriculum.{name}", schedule)
+    for name, schedule in config.train.schedules.items():
+        key, types = f"train.schedules.{name}", schedulable(config)
+        if name not in types:
+            raise ConfigError(
+                f"{key}: agent.{name} cannot be scheduled; "
+                f"those of agent={config.agent.name} that can are {', '.join(types) or 'none'}"
+            )
+        _check_points(key, schedule)
+        for value in schedule.values or schedule.range or ():
+            try:
+                msgspec.convert(msgspec.convert(value, Finite), types[name])
+            except msgspec.ValidationError as error:
+                problem = str(error).replace("`", "").lower()
+                raise ConfigError(f"{key}: {value!r} is no value for it: {problem}") from None
+    sums_on_arrival = not config.buffer.target.endswith(".UniformBuffer")
+    n_step = config.buffer.arguments.get("n_step", 1)
+    if "gamma" in config.train.schedules and n_step > 1 and sums_on_arrival:
+        raise ConfigError(
+            f"train.schedules.gamma: with buffer.n_step={n_step} this buffer keeps sums under the "
+            "gamma of their day; use buffer=uniform"
+        )
+
+
+def schedulable(config: Config) -> dict[str, Any]:
+    """The agent's floats, with their types, except those that it uses only at the start."""
+    parameters, values = signature(config.agent.target, "agent").parameters, config.agent.arguments
+    types = dict.fromkeys(values, Any) | {n: p.annotation for n, p in parameters.items()}
+    return {
+        name: kind
+        for name, kind in sorted(types.items())
+        if _is_float(kind) or (kind is Any and isinstance(values.get(name), float))
+    }
+
+
+def _is_float(kind: Any) -> bool:
+    inner = typing.get_args(kind)
+    if typing.get_origin(kind) is Annotated:
+        return _FIXED not in inner and _is_float(inner[0])
+    return kind is float or (type(None) in inner and any(map(_is_float, inner)))
+
+
+def _check_points(key: str, schedule: Schedule) -> None:
+    at = schedule.at
+    if (schedule.values is None) == (schedule.range is None):
+        raise ConfigError(f"{key}: needs either values or range")
+    if not at or at != sorted(set(at)):
+        raise ConfigError(f"{key}.at: needs step counts that rise")
+    if schedule.values is not None and len(schedule.values) != len(at):
+        raise ConfigError(
+            f"{key}: has {len(schedule.values)} values but {len(at)} step counts; "
+            "at gives the step from which each value applies"
+        )
+    if schedule.range is not None and len(at) < 2:
+        raise ConfigError(f"{key}.at: a range needs at least two step counts")
