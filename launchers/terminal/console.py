@@ -48,6 +48,7 @@ def stderr_to(path: Path) -> Iterator[None]:
         handler = logging.StreamHandler(file)
         handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger = logging.getLogger("rlhydra")
+        level, propagating = logger.level, logger.propagate
         logger.setLevel(logging.INFO)
         logger.propagate = False
         logger.addHandler(handler)
@@ -60,3 +61,5 @@ def stderr_to(path: Path) -> Iterator[None]:
             os.dup2(original, 2)
             os.close(original)
             logger.removeHandler(handler)
+            logger.setLevel(level)
+            logger.propagate = propagating

@@ -1,1 +1,11 @@
-"""Every setting of, and patch to, TensorFlow, Reverb and Hydra."""
+"""Every setting of, and patch to, TensorFlow, Keras, Reverb and Hydra, with its reason.
+
+- `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
+  of cores nor timing changes a result. It also imports TensorFlow quietly and without pandas.
+- `products`: gives the matrix products of an update's gradients a faster kernel.
+- `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
+- `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
+- `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
+- `reverb_server`: binds Reverb to one address, and keeps proxies away from it.
+- `hydra_patches`: reads YAML as editors save it, and lets tuned values follow a file's ancestry.
+"""

@@ -14,6 +14,7 @@ from rlhydra.errors import RlhydraError
 
 # For Model.fit, at half a second in every process.
 _WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
+_MERGING = "arithmetic_optimization"
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
 
 
@@ -63,8 +64,37 @@ def import_tensorflow() -> None:
 
 
 def tensorflow_can_start() -> bool:
-    """Whether it is yet to be imported, or was imported by us."""
-    return "tensorflow" not in sys.modules or os.environ.get("TF_NUM_INTRAOP_THREADS") == "1"
+    """Whether it is yet to be imported, or runs each operation on one thread already."""
+    if "tensorflow" not in sys.modules or os.environ.get("TF_NUM_INTRAOP_THREADS") == "1":
+        return True
+    return sys.modules["tensorflow"].config.threading.get_intra_op_parallelism_threads() == 1
+
+
+@contextlib.contextmanager
+def environment_kept() -> Iterator[None]:
+    """Afterwards `os.environ` is as it was."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
+
+
+@contextlib.contextmanager
+def borrowed_tensorflow() -> Iterator[None]:
+    """For a run inside the caller's program. Undoes all of `start_tensorflow` but its threads."""
+    import_tensorflow()  # whole, since the caller may go on to use Keras
+    import tensorflow as tf
+    from tensorflow.python.ops import gen_math_ops
+
+    add_n, options = gen_math_ops.add_n, tf.config.optimizer.get_experimental_options()
+    try:
+        yield
+    finally:
+        gen_math_ops.add_n = add_n
+        tf.config.optimizer.set_experimental_options({_MERGING: options.get(_MERGING)})
 
 
 def start_tensorflow(threads: int) -> None:
@@ -97,7 +127,7 @@ def start_tensorflow(threads: int) -> None:
 
     if not isinstance(gen_math_ops.add_n, functools.partial):
         gen_math_ops.add_n = functools.partial(_add_in_order, gen_math_ops.add_n)
-    tf.config.optimizer.set_experimental_options({"arithmetic_optimization": False})
+    tf.config.optimizer.set_experimental_options({_MERGING: False})
 
 
 def _add_in_order(add_n: Any, inputs: Sequence[Any], name: str | None = None) -> Any:

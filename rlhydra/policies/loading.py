@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlhydra.backend.startup import import_tensorflow
+from rlhydra.backend.startup import environment_kept, import_tensorflow
 from rlhydra.errors import RunDirectoryError
 from rlhydra.policies.folders import DESCRIPTION_FILE, LITE_FILE, describe_policy
 from rlhydra.system.files import current_folder
@@ -24,8 +24,9 @@ def load_policy(path: str | os.PathLike[str]) -> "Policy":
 
 
 def _load(folder: Path, description: dict[str, Any]) -> "Policy":
-    import_tensorflow()
-    from rlhydra.policies.policy import ExportedPolicy, LitePolicy, Policy
+    with environment_kept():
+        import_tensorflow()
+        from rlhydra.policies.policy import ExportedPolicy, LitePolicy, Policy
 
     kinds = {None: Policy, "saved_model": ExportedPolicy, "tflite": LitePolicy}
     return kinds[description.get("export")](folder, description["spaces"])
