@@ -5,7 +5,8 @@ defaults:
   - network: mlp
   - agent: sac
   - env: pendulum
-  # Values that suit this agent on this environment; tuned=none leaves them out.
+  # Values that suit this agent on this task, also for files that derive from either.
+  # tuned=none leaves them out.
   - optional tuned: ${agent}_${env}
   - experiment: null  # a whole recipe, laid over everything above
   - override hydra/sweeper: grid

@@ -9,11 +9,16 @@ from pathlib import Path
 
 import msgspec
 
-from rlhydra.backend.startup import import_tensorflow, tensorflow_can_start
-from rlhydra.config.composition import compose_config
+from rlhydra.backend.startup import (
+    borrowed_tensorflow,
+    environment_kept,
+    tensorflow_can_start,
+)
+from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import check_runs, launch
+from rlhydra.launchers.requests import requested_config
 from rlhydra.launchers.single import launch_one
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
@@ -40,17 +45,18 @@ def run(overrides: Sequence[str] = ()) -> Run:
         raise ConfigError('rlhydra.run takes a list of overrides, such as ["agent=sac", "seed=1"]')
     if flags := [text for text in overrides if text.startswith("-")]:
         raise ConfigError(f"{flags[0]}: rlhydra.run makes one run, and takes only overrides")
-    config = compose_config(overrides)
+    config = requested_config(overrides)
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
-    check_runs([config])
-    directory = RunDirectory.for_config(config)
-    config = msgspec.structs.replace(config, run_dir=str(directory.path))
-    if _belongs_here(config):
-        import_tensorflow()  # whole, since the caller may go on to use Keras
-        exit_code = launch_one(config)
-    else:
-        exit_code = launch([config], scope_of(directory.path), wait=True)
+    with environment_kept():
+        check_runs([config])
+        directory = RunDirectory.for_config(config)
+        config = msgspec.structs.replace(config, run_dir=str(directory.path))
+        if _belongs_here(config):
+            with borrowed_tensorflow():
+                exit_code = launch_one(config)
+        else:
+            exit_code = launch([config], scope_of(directory.path), wait=True)
     if exit_code == 128 + signal.SIGINT:
         raise KeyboardInterrupt
     manifest = directory.manifest()
@@ -63,9 +69,11 @@ def run(overrides: Sequence[str] = ()) -> Run:
 
 def _belongs_here(config: Config) -> bool:
     """Elsewhere, a run neither disturbs the caller's TensorFlow nor depends on it."""
+    values = flatten(to_plain(config)).values()
+    only_here = any(str(value).startswith("__main__.") for value in values)
     return (
         not isinstance(config.compute, Local)
         and config.compute.strategy == "none"
         and threading.current_thread() is threading.main_thread()
-        and tensorflow_can_start()
+        and (only_here or tensorflow_can_start())
     )

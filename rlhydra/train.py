@@ -13,18 +13,24 @@ from hydra.types import RunMode
 from omegaconf import DictConfig
 
 from hydra_plugins.rlhydra_sweepers import GridSweeper, TuneSweeper
-from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices, from_hydra
+from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
+from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
+from rlhydra.launchers.requests import as_begun
 from rlhydra.launchers.terminal.exits import short_errors
 
 
 @hydra.main(config_path=f"pkg://{CONFIG_MODULE}", config_name="config", version_base="1.3")
 def _train(composed: DictConfig) -> None:
     settings = HydraConfig.get()
+
+    def requested() -> Config:
+        return as_begun(composed, lambda: hydra.compose("config", settings.overrides.task))
+
     if settings.mode == RunMode.MULTIRUN:  # our own sweepers start runs without coming here
         from rlhydra.launchers.single import run_for_hydra_launcher
 
-        config = from_hydra(composed)
+        config = requested()
         run_dir = config.run_dir or settings.runtime.output_dir
         run_for_hydra_launcher(msgspec.structs.replace(config, run_dir=run_dir))
         return
@@ -33,7 +39,7 @@ def _train(composed: DictConfig) -> None:
         for group, default in (("hydra/launcher", "basic"), ("hydra/sweeper", "grid")):
             if settings.runtime.choices[group] != default:
                 raise ConfigError(f"{group}: Hydra ignores it unless you add -m")
-        config = from_hydra(composed)
+        config = requested()
         from rlhydra.launchers.single import launch_one  # after the checks, which need no NumPy
 
         sys.exit(launch_one(config))

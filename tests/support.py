@@ -29,6 +29,7 @@ from rlhydra.config.composition import compose_config
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
+from rlhydra.launchers.requests import requested_config
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
@@ -109,7 +110,7 @@ def fitted(name):
 
 
 def train(*overrides, exit_code=0, base=None):
-    config = compose_config(base or tiny(*overrides))
+    config = requested_config(base or tiny(*overrides))
     assert run_here(config) == exit_code
     return RunDirectory(config.run_dir)
 

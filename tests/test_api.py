@@ -8,7 +8,7 @@ from pathlib import Path
 import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
-from support import result, rows, succeeds, tiny, unbroken
+from support import result, rows, succeeds, thorough, tiny, unbroken
 from warm_start import exit_code
 
 import rlhydra
@@ -24,6 +24,60 @@ run = rlhydra.run(json.loads(sys.argv[1]))
 assert rlhydra.load_policy(run).act([0, 0]).shape == (2,)
 print(run.weights_sha256)
 """
+CAREFUL_SCRIPT = """
+import json, logging, os, pathlib, sys
+import hydra
+import rlhydra
+
+def surroundings():
+    logger = logging.getLogger("rlhydra")
+    return dict(os.environ), logger.level, logger.propagate, hydra.version.getbase()
+
+before = surroundings()
+run = rlhydra.run(json.loads(sys.argv[1]))
+rlhydra.load_policy(run).act([0, 0])
+assert surroundings() == before
+
+import tensorflow as tf
+from tensorflow.python.ops import gen_math_ops
+assert gen_math_ops.add_n.__module__ == gen_math_ops.__name__
+assert "arithmetic_optimization" not in tf.config.optimizer.get_experimental_options()
+model = tf.keras.Sequential([tf.keras.layers.LSTM(2)])
+model.compile("sgd", "mse")
+model.fit(tf.ones((4, 3, 1)), tf.ones((4, 2)), verbose=0)
+
+pathlib.Path("conf/group").mkdir(parents=True)
+pathlib.Path("conf/group/own.yaml").write_text("---\\n# @package _global_\\nkey: 1")
+with hydra.initialize_config_dir(os.path.abspath("conf"), version_base="1.3"):
+    assert hydra.compose(overrides=["+group=own"]) == {"group": {"key": 1}}  # as Hydra reads it
+print(tf.config.threading.get_intra_op_parallelism_threads())
+"""
+SCRIPT_WITH_AN_AGENT = """
+import json, sys
+import rlhydra
+from rlhydra.agents.sac import Sac
+
+class Mine(Sac):
+    pass
+
+print(rlhydra.run([*json.loads(sys.argv[1]), "agent._target_=__main__.Mine"]).weights_sha256)
+"""
+
+
+@pytest.mark.parametrize(("placement", "threads"), [("inprocess", "1"), thorough("local", "0")])
+def test_the_callers_keras_environment_and_hydra_are_as_they_were(placement, threads, monkeypatch):
+    for name in ("TF_NUM_INTRAOP_THREADS", "TF_CPP_MIN_LOG_LEVEL"):
+        monkeypatch.delenv(name, raising=False)
+    Path("script.py").write_text(CAREFUL_SCRIPT)
+    overrides = tiny(f"compute={placement}", "train.env_steps=200")
+    assert succeeds(json.dumps(overrides), module="script").splitlines()[-1] == threads
+
+
+@pytest.mark.thorough
+def test_a_script_may_define_its_own_agent():
+    Path("script.py").write_text(SCRIPT_WITH_AN_AGENT)
+    said = succeeds(json.dumps(tiny()), module="script")
+    assert said.splitlines()[-1] == result(unbroken())[0]
 
 
 def test_several_runs_in_one_process_and_inside_a_hydra_app():

@@ -64,6 +64,10 @@ def test_every_config_composes_and_explains_its_keys(path):
         ("env.id=null", "env.id: needs a value"),
         ("env.wrappers=[{size:1}]", "env.wrappers[0]: needs a _target_"),
         ("seed=[", "seed=[: not a valid override"),
+        ("run_dir=a/seed=1", """quote it for Hydra and for the shell: 'run_dir="a/seed=1"'"""),
+        ("network.activation=gleu", "network.activation='gleu': expected one of elu, gelu,"),
+        ("agent.hidden=[100000,100000]", "agent.hidden=[100000, 100000]: makes some 10,020,"),
+        ("eval.episodes=1e9", "eval.episodes=1,000,000,000: the limit is 100,000"),
     ],
 )
 def test_a_bad_override_gets_one_line_that_names_the_key(override, message):
@@ -71,6 +75,21 @@ def test_a_bad_override_gets_one_line_that_names_the_key(override, message):
         configure(override)
     assert message in str(raised.value)
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.parametrize("value", ["-2", "100000"])
+def test_a_bad_value_that_other_keys_copy_is_blamed_on_the_key_that_was_typed(value):
+    with pytest.raises(ConfigError, match=r"^compute\.workers="):
+        compose_config([f"compute.workers={value}"])
+
+
+@pytest.mark.parametrize(
+    "sweep", ["seed=range(1000000)", "seed=shuffle(range(1e12))", "seed=range(200) +x=range(200)"]
+)
+def test_a_sweep_of_too_many_runs_is_refused(sweep):
+    done = command("-m", *sweep.split())
+    assert done.returncode == 2
+    assert re.fullmatch(r"Error: seed.*: a sweep may have at most 20,000 runs\n", done.stderr)
 
 
 @pytest.mark.parametrize("text", ["1e6", "1_000_000", "1000000"])

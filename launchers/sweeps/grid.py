@@ -1,12 +1,15 @@
 """A sweep over every combination of values."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.plugins import Plugins
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from rlhydra.config.limits import MOST_RUNS
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
 from rlhydra.launchers.dispatch import (
@@ -34,6 +37,7 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     for override in planner.overrides:
         if override.is_interval_sweep():
             raise ConfigError(f"{override.input_line}: an interval needs hydra/sweeper=tune")
+    _check_size(planner)
     [combinations] = BasicSweeper.split_arguments(planner.overrides, None)
     if not combinations:
         raise ConfigError("The sweep has no runs: one of its ranges or globs is empty")
@@ -58,6 +62,21 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     check_runs(configs)
     planner.open_directory("grid", configs)
     return launch(configs, planner.path, wants_wait(configs))
+
+
+def _check_size(planner: Planner) -> None:
+    counts = {
+        override.key_or_group: sum(1 for _ in islice(_values(override), MOST_RUNS + 1))
+        for override in planner.overrides
+        if override.is_sweep_override()
+    }
+    if math.prod(counts.values()) > MOST_RUNS:
+        raise ConfigError(f"{', '.join(counts)}: a sweep may have at most {MOST_RUNS:,} runs")
+
+
+def _values(override: Any) -> Iterator[Any]:
+    """Lazily, also for a range that is to be shuffled."""
+    return override.value().range() if override.is_range_sweep() else override.sweep_iterator()
 
 
 def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[list[str]]) -> int:

@@ -22,9 +22,12 @@ from rlhydra.config.composition import (
     from_hydra,
 )
 from rlhydra.config.schema import Config
+from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.sweep import describe_sweep, sweep_description
+from rlhydra.runs.sweep import began_in_format_1, describe_sweep, sweep_description
+
+_TASK = ("env", *TASK_KEYS)  # on which the tuned values depend
 
 
 class Planner:
@@ -43,12 +46,13 @@ class Planner:
         self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
 
     def compose(self, overrides: Sequence[str]) -> Config:
-        """Hydra composes once for each choice of groups, which is most of its time."""
-        choices = tuple(text for text in overrides if self.chooses_group(text))
+        """Hydra composes once for each choice of groups and task, which is most of its time."""
+        choices = tuple(t for t in overrides if self.chooses_group(t) or key_of(t) in _TASK)
         try:
             if choices not in self._bases:
                 check_choices(self.context.config_loader, choices)
-                whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
+                with tuned_by_name(began_in_format_1(self.path)):
+                    whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
                 own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
                 OmegaConf.set_struct(own, True)
                 self._bases[choices] = whole, own

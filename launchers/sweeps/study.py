@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import optuna
 import yaml
+from msgspec import Meta
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from rlhydra.config.changes import is_free
@@ -16,16 +17,18 @@ from rlhydra.errors import ConfigError
 from rlhydra.launchers.sweeps.planning import Planner, key_of
 from rlhydra.system.files import write_text
 
+_AtOnce = Annotated[int, Meta(ge=1, le=1000)]  # each is a run to compose before any starts
+
 
 class SearchSettings(Section, frozen=True):
     trials: PositiveInt
-    parallel: PositiveInt
-    seeds: PositiveInt
+    parallel: _AtOnce
+    seeds: _AtOnce
     metric: Text
     startup_trials: Count
     warmup_evaluations: Count
     finalists: PositiveInt
-    final_seeds: PositiveInt
+    final_seeds: _AtOnce
 
 
 def open_study(planner: Planner, settings: SearchSettings) -> optuna.Study:

@@ -1,34 +1,66 @@
-"""Users' YAML files as editors save them."""
+"""Two changes for which Hydra has no hook. They act only where our own configs are composed.
 
+They stay in place because a launcher of Hydra's composes again in its job, before any of our code.
+"""
+
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import yaml
-from hydra._internal.config_repository import ConfigRepository
+from hydra._internal import config_loader_impl
+from hydra._internal.config_repository import ConfigRepository, IConfigRepository
+from hydra._internal.defaults_list import DefaultsList
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.plugins.config_source import ConfigSource
 
 from rlhydra.errors import ConfigError
 
+Lister = Callable[..., DefaultsList]  # from any further overrides to the files that they compose
 _INVISIBLE = {"\t": "a tab", "\xa0": "a non-breaking space"}
 
 
-def mend_hydras_reader() -> None:
-    """Hydra overlooks `# @package` after a byte-order mark or ---, and has no hook for that."""
-    read_header, load = ConfigSource._get_header_dict, ConfigRepository.load_config
-
-    def header(config_text: str) -> Any:
-        lines = config_text.removeprefix("\ufeff").splitlines()
-        return read_header("\n".join(line.removeprefix("---") for line in lines))
+def mend_hydras_reader(module: str) -> None:
+    """Hydra overlooks `# @package` after a byte-order mark or ---."""
+    load = ConfigRepository.load_config
 
     def load_config(self: ConfigRepository, config_path: str) -> Any:
-        try:
+        if not _serves(self, module):
             return load(self, config_path)
+        name = config_path.removesuffix(".yaml") + ".yaml"
+        try:
+            result = load(self, config_path)
         except UnicodeDecodeError:
-            name = config_path.removesuffix(".yaml")
-            raise ConfigError(f"{name}.yaml is not UTF-8 text; save it in that encoding") from None
+            raise ConfigError(f"{name} is not UTF-8 text; save it in that encoding") from None
+        if result and result.path.startswith("file://"):
+            text = Path(result.path.removeprefix("file://"), name).read_text("utf-8-sig")
+            lines = (line.removeprefix("---") for line in text.splitlines())
+            result.header = ConfigSource._get_header_dict("\n".join(lines))
+        return result
 
-    ConfigSource._get_header_dict = staticmethod(header)  # type: ignore[method-assign]
     ConfigRepository.load_config = load_config  # type: ignore[method-assign]
+
+
+def choose_hydras_files(
+    module: str, choose: Callable[[Lister, IConfigRepository], DefaultsList]
+) -> None:
+    """A defaults list can follow a group's choice, but not what that choice derives from."""
+    create = config_loader_impl.create_defaults_list
+
+    def create_defaults_list(
+        repo: IConfigRepository, overrides_list: list[Any], **options: Any
+    ) -> DefaultsList:
+        def lister(*further: str) -> DefaultsList:
+            more = OverridesParser.create().parse_overrides(list(further))
+            return create(repo=repo, overrides_list=overrides_list + more, **options)
+
+        return choose(lister, repo) if _serves(repo, module) else lister()
+
+    config_loader_impl.create_defaults_list = create_defaults_list  # type: ignore[assignment]
+
+
+def _serves(repository: IConfigRepository, module: str) -> bool:
+    return any(source.path == module for source in repository.get_sources())
 
 
 def invisible_cause(error: yaml.MarkedYAMLError) -> str:

@@ -1,8 +1,9 @@
 """The edge to Hydra: overrides in, a typed config or one short error out."""
 
 import re
+import shlex
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
@@ -11,14 +12,19 @@ import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
+from hydra.core.singleton import Singleton
+from hydra.core.utils import JobRuntime
 from hydra.errors import HydraException, MissingConfigException, OverrideParseException
+from hydra.version import VersionBase
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhydra import conf
-from rlhydra.backend.hydra_patches import invisible_cause, mend_hydras_reader
+from rlhydra.backend.hydra_patches import choose_hydras_files, invisible_cause, mend_hydras_reader
+from rlhydra.config.limits import check_limits
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
+from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
 
 CONFIG_MODULE = conf.__name__
@@ -42,34 +48,40 @@ _OPEN_MAPPINGS = (
 )
 
 
-mend_hydras_reader()
+mend_hydras_reader(CONFIG_MODULE)
+choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
 
 
 def compose_config(overrides: Sequence[str]) -> Config:
-    """The config that `python -m rlhydra.train` makes of these overrides."""
-    return parse(composed_values(overrides))
+    """The config that `python -m rlhydra.train` makes of these overrides for a new run."""
+    with composing(overrides) as compose_again:
+        return from_hydra(compose_again())
 
 
 def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
-    with _own_hydra():
-        try:
-            check_choices(GlobalHydra.instance().config_loader(), overrides)
-            return _resolved(compose("config", allow_new_keys(overrides)))
-        except COMPOSITION_ERRORS as error:
-            raise explain(error) from None
+    with composing(overrides) as compose_again:
+        return _resolved(compose_again())
 
 
 @contextmanager
-def _own_hydra() -> Iterator[None]:
-    """Hydra is a singleton, which another thread or the caller's own Hydra app may be using."""
+def composing(overrides: Sequence[str]) -> Iterator[Callable[[], DictConfig]]:
+    """Yields a function that composes them, in a Hydra of our own.
+
+    Hydra keeps its state in singletons, which another thread or the caller's own app may be using.
+    """
+    kinds: tuple[type, ...] = (GlobalHydra, JobRuntime, VersionBase)
     with _COMPOSING:
-        theirs = GlobalHydra.instance().hydra
-        GlobalHydra.instance().clear()
+        theirs = {k: Singleton._instances.pop(k) for k in kinds if k in Singleton._instances}
         try:
             with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
-                yield
+                check_choices(GlobalHydra.instance().config_loader(), overrides)
+                yield lambda: compose("config", allow_new_keys(overrides))
+        except COMPOSITION_ERRORS as error:
+            raise explain(error) from None
         finally:
-            GlobalHydra.instance().hydra = theirs
+            for kind in kinds:
+                Singleton._instances.pop(kind, None)
+            Singleton._instances.update(theirs)
 
 
 def allow_new_keys(overrides: Sequence[str]) -> list[str]:
@@ -78,7 +90,23 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
 
 
 def from_hydra(composed: DictConfig) -> Config:
-    return parse(_resolved(composed))
+    try:
+        config = parse(_resolved(composed))
+        check_limits(config)
+    except ConfigError as error:
+        raise _naming_the_typed_key(error, composed) from None
+    return config
+
+
+def _naming_the_typed_key(error: ConfigError, composed: DictConfig) -> ConfigError:
+    """A key may only copy its bad value, as train.num_envs copies compute.workers."""
+    if not (found := re.fullmatch(r"(?s)([\w.]+)(=\S*: .*)", str(error))):
+        return error
+    written = flatten(cast(dict[str, Any], OmegaConf.to_container(composed))).get(found[1])
+    if not (source := re.fullmatch(r"\$\{(\.?)([\w.]+)\}", str(written))):
+        return error
+    section = found[1].rpartition(".")[0] + "." if source[1] else ""
+    return ConfigError(section + source[2] + found[2])
 
 
 def _resolved(composed: DictConfig) -> dict[str, Any]:
@@ -97,7 +125,7 @@ def explain(error: Exception) -> ConfigError:
         group, _, choice = str(error.missing_cfg_file).rpartition("/")
         return _unknown_choice(group, choice, error.options)
     if isinstance(error, OverrideParseException):
-        return ConfigError(f"{error.override}: not a valid override ({first_line})")
+        return _unreadable(error.override, first_line)
     if isinstance(error, MissingMandatoryValue):
         return ConfigError(f"{error.full_key}: needs a value")
     if isinstance(error, OmegaConfBaseException):
@@ -133,3 +161,12 @@ def check_choices(loader: ConfigLoader, overrides: Sequence[str]) -> None:
 
 def _unknown_choice(group: str, choice: str, options: Sequence[str]) -> ConfigError:
     return ConfigError(f"{group}={choice}: no such choice; there are {', '.join(options)}")
+
+
+def _unreadable(override: str, cause: str) -> ConfigError:
+    key, _, value = override.removeprefix("++").partition("=")
+    message = f"{override}: not a valid override ({cause})"
+    if value and value[0] not in "[{'\"":
+        quoted = shlex.quote(f'{key}="{value}"')
+        message += f". If the value is text, quote it for Hydra and for the shell: {quoted}"
+    return ConfigError(message)

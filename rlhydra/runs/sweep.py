@@ -10,12 +10,22 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import write_json
 from rlhydra.system.locks import Lock
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DESCRIPTION = "sweep.json"
 
 
 def describe_sweep(path: Path, **facts: Any) -> None:
-    write_json(path / _DESCRIPTION, {"format_version": FORMAT_VERSION, **facts})
+    first = 1 if began_in_format_1(path) else FORMAT_VERSION
+    formats = {"format_version": FORMAT_VERSION, "first_format": first}
+    write_json(path / _DESCRIPTION, formats | facts)
+
+
+def began_in_format_1(path: Path) -> bool:
+    """Whether the run or sweep at `path` did, or the sweep that the run belongs to."""
+    if (run := RunDirectory(path)).exists() and run.manifest().first_format == 1:
+        return True
+    description = sweep_description(scope_of(run.path))
+    return bool(description) and description.get("first_format", 1) == 1
 
 
 def sweep_description(path: Path) -> dict[str, Any]:

@@ -1,0 +1,24 @@
+"""The config that a command asks for, which depends on when its run began."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from omegaconf import DictConfig
+
+from rlhydra.config.composition import composing, from_hydra
+from rlhydra.config.schema import Config
+from rlhydra.config.tuning import tuned_by_name
+from rlhydra.runs.sweep import began_in_format_1
+
+
+def requested_config(overrides: Sequence[str]) -> Config:
+    with composing(overrides) as compose:
+        return as_begun(compose(), compose)
+
+
+def as_begun(composed: DictConfig, compose_again: Callable[[], DictConfig]) -> Config:
+    """The command that started a stored run resumes it, with the values that it got then."""
+    if isinstance(composed.run_dir, str) and began_in_format_1(Path(composed.run_dir)):
+        with tuned_by_name():
+            composed = compose_again()
+    return from_hydra(composed)

@@ -1,0 +1,81 @@
+"""Which files of conf/tuned/ a config gets.
+
+tuned/AGENT_ENV applies to that agent on that task. A user's agent or env file that derives from
+them inherits it, beneath whatever the file sets. It never applies to another task.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING, Any
+
+from omegaconf import OmegaConf
+
+if TYPE_CHECKING:
+    from rlhydra.backend.hydra_patches import DefaultsList, IConfigRepository, Lister
+
+TASK_KEYS = ("env.id", "env._target_")
+_BY_NAME = ContextVar("by_name", default=False)
+
+
+@contextmanager
+def tuned_by_name(wanted: bool = True) -> Iterator[None]:
+    """As runs of format 1 were: by the names of the two choices, whatever the task."""
+    token = _BY_NAME.set(wanted)
+    try:
+        yield
+    finally:
+        _BY_NAME.reset(token)
+
+
+def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "DefaultsList":
+    listed = lister()
+    choices, files = listed.overrides.known_choices, listed.defaults
+    chosen_by_user = {*listed.overrides.override_choices, *listed.overrides.deletions}
+    if _BY_NAME.get() or "tuned" in chosen_by_user or "tuned" not in choices:
+        return listed
+    task = _task(files, repository, listed.config_overrides)
+    envs = [
+        env
+        for at, env in _members(files, "env")
+        if _task(files[: at + 1], repository) in (task, ["", ""])  # env=gym names no task
+    ]
+    own = choices.get("agent"), choices.get("env")
+    inherited = [
+        (agent, name)
+        for _, agent in _members(files, "agent")
+        for env in envs
+        if (agent, env) != own and repository.config_exists(f"tuned/{(name := f'{agent}_{env}')}")
+    ]
+    if own[1] in envs and not inherited:
+        return listed
+    untuned = lister("tuned=none").defaults
+    if own[1] not in envs:
+        files[:] = untuned
+    for agent, name in reversed(inherited):
+        after = 1 + max(at for at, member in _members(files, "agent") if member == agent)
+        files[after:after] = [f for f in lister(f"tuned={name}").defaults if f not in untuned]
+    return listed
+
+
+def _members(files: Sequence[Any], group: str) -> list[tuple[int, str]]:
+    """A group's choice and what it derives from, with their places."""
+    paths = (file.config_path.partition("/") for file in files)
+    return [(at, name) for at, (folder, _, name) in enumerate(paths) if folder == group]
+
+
+def _task(files: Sequence[Any], repository: Any, overrides: Sequence[Any] = ()) -> list[str]:
+    """The id, without its version, and the _target_ that these files and overrides end in."""
+    env: dict[str, Any] = {}
+    for file in (file for file in files if file.package in ("", "env")):
+        config = repository.load_config(file.config_path).config
+        values: Any = OmegaConf.to_container(config, resolve=False)
+        values = values if file.package or isinstance(values, list) else values.get("env")
+        env |= values if isinstance(values, dict) else {}
+    for override in overrides:
+        if override.key_or_group in TASK_KEYS:
+            env[override.key_or_group.removeprefix("env.")] = override.value()
+        elif override.key_or_group == "env" and isinstance(override.value(), dict):
+            env |= override.value()
+    return [re.sub(r"-v\d+$", "", str(env.get(key) or "")) for key in ("id", "_target_")]
