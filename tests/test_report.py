@@ -86,7 +86,7 @@ def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tasks, s
         assert b"/Type3" not in Path(f"sweep/report/{name}.pdf").read_bytes()
         assert Path(f"sweep/report/{name}.png").read_bytes().startswith(b"\x89PNG")
     manifests = [json.loads(p.read_text()) for p in sorted(Path("sweep").glob("*/run.json"))]
-    finals = np.reshape([manifest.eval_return for manifest in manifests], (-1, seeds))
+    finals = np.reshape([manifest["eval_return"] for manifest in manifests], (-1, seeds))
     assert list(map(float, column("summary", "mean"))) == pytest.approx(finals.mean(1))
     frame = rlhydra.load_results("sweep", final=True)
     assert frame.groupby(["agent", "env"])["eval/return"].mean().tolist() == pytest.approx(

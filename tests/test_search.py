@@ -14,6 +14,7 @@ from support import (
     wait_until,
 )
 
+from rlhydra.config.parsing import parse
 from rlhydra.runs.directory import RunDirectory
 
 SEARCH = ["hydra/sweeper=tune", "hydra.sweeper.finalists=1", "hydra.sweeper.final_seeds=1"]
@@ -43,8 +44,7 @@ def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment(co
     assert best["final_scores"] == [final.manifest().eval_return]
 
     again = yaml.safe_load(succeeds("--config-dir", "sweep", "experiment=best", "--cfg", "job"))
-    stored = yaml.safe_load(final.config_file.read_text())
-    assert (again["agent"], again["env"]) == (stored["agent"], stored["env"])
+    assert (parse(again).agent, parse(again).env) == (final.config().agent, final.config().env)
     assert again["agent"]["learning_rate"] == best["params"]["agent.learning_rate"]
 
     other = command(*arguments, "agent.tau=0.5")
