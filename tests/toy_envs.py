@@ -54,6 +54,43 @@ class ShortOrLong(Counter):
 
 
 @register
+class Identity(gymnasium.Env):
+    """Ten times, pays 1 less the action's distance from the observation. No constant earns 7."""
+
+    observation_space = Box(-0.8, 0.8, (1,))
+    action_space = Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.steps = 0
+        return self.draw(), {}
+
+    def step(self, action):
+        reward = 1 - self.distance(action)
+        self.steps += 1
+        return self.draw(), reward, False, self.steps == 10, {}
+
+    def draw(self):
+        self.shown = self.np_random.uniform(-0.8, 0.8, 1)
+        return self.shown
+
+    def distance(self, action):
+        return float(abs(action - self.shown)[0])
+
+
+@register
+class IdentityByChoice(Identity):
+    observation_space = action_space = Discrete(4)
+
+    def draw(self):
+        self.shown = self.np_random.integers(4)
+        return self.shown
+
+    def distance(self, action):
+        return float(action != self.shown)
+
+
+@register
 class Drift(gymnasium.Env):
     """A noisy point that is paid for staying near `centre`. Checks its actions' bounds.
 
