@@ -5,9 +5,15 @@ import signal
 
 import numpy as np
 import tensorflow as tf
+import toy_envs
+from tf_agents.agents.tf_agent import LossInfo, TFAgent
+from tf_agents.policies.actor_policy import ActorPolicy
 
 import rlhydra
+from rlhydra.agents.offline import Ensemble, Offline
 from rlhydra.agents.sac import Sac
+from rlhydra.agents.training import adam, step_counter
+from rlhydra.networks.heads import Architecture, DeterministicActor
 
 
 class Counting(rlhydra.Callback):
@@ -86,7 +92,7 @@ class StockLoss(Sac):
 
 
 class MisspeltValue(Sac):
-    test_policy = None
+    test_polices = None
 
 
 class Unsaveable(Sac):
@@ -173,3 +179,82 @@ class Weighted(Sac):
     def td_target(self, batch):
         self.log("weight_seen", self.weight)
         return self.weight * super().td_target(batch)
+
+
+class Unseeded(Sac):
+    def td_target(self, batch):
+        return super().td_target(batch) + 0.01 * tf.random.normal(batch.reward.shape)
+
+
+class Forgetful(Sac):
+    """Counts in plain Python."""
+
+    def __init__(self, *arguments, **keys):
+        super().__init__(*arguments, **keys)
+        self.iterations, self.bonus = 0, tf.Variable(0.0, trainable=False)
+
+    def end_iteration(self, env_steps, budget):
+        self.iterations += 1
+        self.bonus.assign(0.1 * self.iterations)
+
+    def td_target(self, batch):
+        return super().td_target(batch) + self.bonus
+
+
+class MissesACritic(Sac):
+    def critic_losses(self, batch, q, target):
+        return tf.square(q[0] - target)
+
+
+class Branching(Sac):
+    def td_target(self, batch):
+        return batch.reward if self.train_step_counter < 5 else super().td_target(batch)
+
+
+class Patient(rlhydra.Callback):
+    """Its lost count would matter only long after a check."""
+
+    seen = 0
+
+    def on_iteration(self, run):
+        self.seen += 1
+        if self.seen == 10_000:
+            run.stop("enough")
+
+
+class Meddling(rlhydra.Callback):
+    def on_iteration(self, run):
+        toy_envs.Drift.push = lambda self, action: np.zeros(2) + 1e-4 * run.progress * action
+
+
+class DrawnAtStart(layers.Layer):
+    def __init__(self, spec, rng):
+        super().__init__()
+        self.scale = tf.Variable(np.random.rand(), dtype=tf.float32)
+
+    def call(self, observation):
+        return self.scale * observation
+
+
+class Cloner(Offline, TFAgent):
+    """An offline agent as the first release had them written."""
+
+    def __init__(self, time_step_spec, action_spec, rng, *, learning_rate, hidden, weight_decay):
+        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        self._actor, self._optimizer = DeterministicActor(plan), adam(learning_rate)
+        self._ensemble, self._weight_decay = Ensemble(plan, 2, learning_rate, 1, 0.1), weight_decay
+        policy = ActorPolicy(time_step_spec, action_spec, self._actor)
+        super().__init__(
+            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
+        )
+
+    def _update(self, experience, step):
+        def objective():
+            action, _ = self._actor(experience.time_step.observation)
+            return [tf.reduce_mean(tf.square(action - experience.action_step.action))]
+
+        critic_loss = self._ensemble.fit(experience, experience.next_time_step.reward, step)
+        step.every(2, self._ensemble.move_targets)
+        return LossInfo(
+            step.descend(self._optimizer, [self._actor], objective)[0] + critic_loss, ()
+        )

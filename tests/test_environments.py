@@ -3,6 +3,7 @@
 import re
 import signal
 
+import numpy as np
 import psutil
 import pytest
 from support import (
@@ -20,10 +21,12 @@ from support import (
 )
 
 from rlhydra.engine.building import build_buffer
+from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, WorkerError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.workers.play import Decision, Trace, play
 
 TIME_LIMIT = "{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:15}"
 WRAPPED = "env.wrappers=[{_target_:gymnasium.Wrapper}," + TIME_LIMIT + "]"
@@ -165,3 +168,33 @@ def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_me
         steps = run.manifest().env_steps
         wait_until(lambda: run.manifest().env_steps > steps + 100)
     assert max(sizes[5:]) - sizes[5] < 5e6  # one block is 1.1 MB
+
+
+class Lockstep(EnvBatch):
+    """Rows that are no instances: one array counts every row's steps, as a vector simulator's."""
+
+    def open(self, rows):
+        super().open(rows)
+        self.counts = np.zeros((rows, 2))
+        self.extras["mask"] = np.zeros(rows, bool)
+
+    def _reset(self, row, seed, levels):
+        self.counts[row] = seed, 0
+        return self.counts[row]
+
+    def _step(self, rows, env_actions):
+        self.counts[rows, 1] += 1
+        self.extras["mask"][:] = self.counts[:, 1] % 2
+        return [(count, 1, False, count[1] == count[0], {}) for count in self.counts[rows]]
+
+
+def test_the_play_loop_serves_a_batch_that_has_no_instances_and_records_its_extras():
+    config = configure("env.id=toy_envs:Counter-v0")
+    envs, trace = Lockstep(config, probe(config), evaluation=True), Trace(2, 1)
+    envs.open(2)
+    for row, length in enumerate((2, 5)):
+        envs.begin(row, length, {})
+    play(envs, lambda *_: Decision(np.zeros((2, 1)), np.zeros((2, 1)), [], {}), [], trace=trace)
+    assert [envs.summary(row)["return"] for row in (0, 1)] == [2, 5]
+    assert trace.segment(0).next_observation[0].tolist() == [[2, 1], [2, 2]]
+    assert trace.segment(1).extras["mask"].tolist() == [False, True, False, True, False]

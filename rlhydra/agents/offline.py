@@ -1,7 +1,7 @@
 """The parts that offline agents share."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 from rlhydra.agents.base import Agent, CriticAgent, alias
-from rlhydra.agents.schedules import is_always_one
+from rlhydra.agents.schedules import is_always_one, may_be_nonzero
 from rlhydra.agents.training import adam, follow, total
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.networks.heads import Architecture, Critic, copy_weights
@@ -74,8 +74,8 @@ class Multiplier(tf.Module):
 
     def __init__(self, start: float, learning_rate: float | None, most: float = np.inf) -> None:
         super().__init__()
-        self.is_learned = learning_rate is not None
-        self._optimizer = None if learning_rate is None else adam(learning_rate)
+        self.is_learned = may_be_nonzero(learning_rate)
+        self._optimizer = adam(cast(float, learning_rate)) if self.is_learned else None
         self.value: Any = start  # if it is scheduled
         if self.is_learned or not tf.is_tensor(start):
             self.value = tf.Variable(start, constraint=lambda x: tf.clip_by_value(x, 0, most))

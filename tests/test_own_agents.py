@@ -1,0 +1,122 @@
+"""Users' subclasses of the built-in agents, and what is refused at the start."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hydra.utils import get_object
+from support import AGENTS, configure, fitted, make_agent, make_batch, result, rows, train, unbroken
+from test_offline_agents import BATCH
+from toy_envs import Drift
+
+from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
+
+SUBCLASSES = """
+from rlhydra.agents.sac import Sac
+from rlhydra.agents.sac import Sac as Again
+from rlhydra.config.types import UnitInterval
+
+class Same(Sac):
+    pass
+
+class More(Same):
+    def __init__(self, *arguments, share: UnitInterval = 0.5, **keys):
+        super().__init__(*arguments, **keys)
+        self.share = share
+"""
+
+
+@pytest.mark.parametrize("name", ["Same", "More", "Again"])
+def test_a_subclass_inherits_its_keys_and_their_checks(name, monkeypatch):
+    Path("subclasses.py").write_text(SUBCLASSES)
+    monkeypatch.syspath_prepend(".")
+    target = f"agent._target_=subclasses.{name}"
+    agent = make_agent(target, "agent.tau=0.25", "network.layer_norm=true")
+    assert agent.tau == 0.25 and len(agent.actor.variables) == 6
+    for override, message in {
+        "agent.tau=2": "agent.tau=2: expected float <= 1",
+        "+agent.tua=1": "agent.tua: no such key; did you mean agent.tau?",
+        "~agent.tau": "agent.tau: needs a value",
+        "+agent.share=2": "expected float <= 1" if name == "More" else "agent.share: no such key",
+    }.items():
+        with pytest.raises(ConfigError, match=re.escape(message)):
+            configure(target, override)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name):
+    kind = get_object(configure(*fitted(name)).agent.target)
+    offered = re.findall(r"`(\w+)`", kind.__doc__.partition(".")[0])
+    assert "actor_losses" in offered or name == "dqn"
+    agent = make_agent(*fitted(name))
+    batch = BATCH if name == "brac" else make_batch(0, discrete=name == "dqn")
+    info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
+
+    def loss():
+        if name != "ppo":
+            return float(agent.loss(batch).loss)
+        rollout = batch._replace(action_step=batch.action_step._replace(info=info))
+        return float(agent.loss(agent._preprocess_sequence(rollout)).loss)
+
+    for method in offered:
+        plain, original = loss(), getattr(kind, method)
+        changed = {method: lambda *a, of=original: of(*a) + tf.linspace(0.0, 50.0, 16)}
+        agent.__class__ = type("Mine", (kind,), changed)
+        if method == "actor_losses" and name in ("td3", "crossq"):  # which only training computes
+            assert max(agent.train(batch).extra.actor_loss for _ in range(3)) > 10
+        else:
+            assert loss() != pytest.approx(plain, rel=1e-3), method
+        agent.__class__ = kind
+
+
+def test_logged_numbers_are_means_since_the_last_row_and_change_nothing():
+    run = train("agent._target_=own_code.Logging")
+    assert result(run)[0] == result(unbroken())[0]
+    last = rows(run)[-1]
+    assert last["mine/one"] == 1 and last["loss/counter"] == np.mean(range(404, 501, 4))
+    assert -4 < last["agent/reward"] < 0
+
+
+def test_an_extended_run_goes_on_at_the_new_lines_rate():
+    settings = (*fitted("ppo"), "train.steps_per_iteration=128", "logging.every=128")
+    train(*settings, "train.env_steps=256")
+    rates = [row["agent/learning_rate"] for row in rows(train(*settings, "train.env_steps=384"))]
+    assert rates == pytest.approx([3e-4, 1.5e-4, 1e-4])
+
+
+@pytest.mark.parametrize("lag", [0, 1])
+def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
+    actions, push = [], Drift.push
+    monkeypatch.setattr(Drift, "push", lambda env, a: actions.append(a) or push(env, a))
+    settings = ("train.warmup_steps=0", "train.env_steps=20", f"train.policy_lag={lag}")
+    train("agent._target_=own_code.StartsSaturated", *settings)
+    # The first few are those with which the environment is tried.
+    np.testing.assert_allclose(actions[5:20], [[0.2, 10]] * 15, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("MisspeltHook", "end_iteraton would never be called; did you mean end_iteration?"),
+        ("StockLoss", "StockLoss.alpha_loss would never be called"),
+        ("MisspeltValue", "did you mean test_policies?"),
+        ("Unsaveable", "The agent cannot be checkpointed"),
+        ("LogsATakenName", "the agent logs agent/entropy itself"),
+        ("ColumnLoss", "one value for each step, not shape (16, 16)"),
+    ],
+)
+def test_a_faulty_agent_is_refused_before_its_first_step(name, message):
+    with pytest.raises((ConfigError, ValueError), match=re.escape(message)):
+        train(f"agent._target_=own_code.{name}")
+    assert RunDirectory("run").manifest().env_steps == 0
+
+
+def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():
+    settings = (*fitted("bc"), "agent._target_=own_code.Cloner", "dataset.validation_share=0.3")
+    train(*settings, "train.updates=300")
+    first, *_, last = rows(run := train(*settings))
+    assert last["loss/total"] < first["loss/total"] and "validation/loss/total" in last
+    assert result(run) == result(unbroken(*settings))
