@@ -14,6 +14,7 @@ from rlhydra.backend.startup import (
     environment_kept,
     tensorflow_can_start,
 )
+from rlhydra.config.composition import require_overrides
 from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
@@ -41,10 +42,7 @@ class Run(os.PathLike[str]):
 
 def run(overrides: Sequence[str] = ()) -> Run:
     """Trains or resumes as `python -m rlhydra.train` would. Raises unless the run finishes."""
-    if isinstance(overrides, str) or not all(isinstance(text, str) for text in overrides):
-        raise ConfigError('rlhydra.run takes a list of overrides, such as ["agent=sac", "seed=1"]')
-    if flags := [text for text in overrides if text.startswith("-")]:
-        raise ConfigError(f"{flags[0]}: rlhydra.run makes one run, and takes only overrides")
+    require_overrides(overrides, "rlhydra.run")
     config = requested_config(overrides)
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")

@@ -9,11 +9,14 @@ if TYPE_CHECKING:
     from rlhydra.engine.callbacks import Callback
     from rlhydra.launchers.api import run
     from rlhydra.policies.loading import load_policy
+    from rlhydra.tools.checking.checks import CheckError, check
 
-__all__ = ["Agent", "Callback", "load_policy", "load_results", "run"]
+__all__ = ["Agent", "Callback", "CheckError", "check", "load_policy", "load_results", "run"]
 _HOMES = {
     "Agent": "agents.base",
     "Callback": "engine.callbacks",
+    "CheckError": "tools.checking.checks",
+    "check": "tools.checking.checks",
     "load_policy": "policies.loading",
     "load_results": "analysis.frame",
     "run": "launchers.api",

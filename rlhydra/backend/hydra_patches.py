@@ -11,6 +11,7 @@ import yaml
 from hydra._internal import config_loader_impl
 from hydra._internal.config_repository import ConfigRepository, IConfigRepository
 from hydra._internal.defaults_list import DefaultsList
+from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.plugins.config_source import ConfigSource
 
@@ -57,6 +58,15 @@ def choose_hydras_files(
         return choose(lister, repo) if _serves(repo, module) else lister()
 
     config_loader_impl.create_defaults_list = create_defaults_list  # type: ignore[assignment]
+
+
+def add_config_dir(loader: Any, folder: Path) -> None:
+    """What --config-dir does, which Hydra's functions lack."""
+    if not folder.is_dir():
+        raise ConfigError(f"--config-dir: {folder} is no folder")
+    path = loader.get_search_path()
+    path.prepend("command-line", f"file://{folder}", SearchPathQuery(provider="schema"))
+    loader.repository.initialize_sources(path)
 
 
 def _serves(repository: IConfigRepository, module: str) -> bool:

@@ -51,6 +51,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             option("directory", metavar=place, type=_path, help=kind)
         return option
 
+    option = add("check", "try a config in a few short runs, before the long one", None)
+    option("overrides", nargs="*", metavar="OVERRIDE", help="as for train")
+    option("--config-dir", "-cd", metavar="DIR", type=_path, help="a folder of your own configs")
+
     option = add("status", "show each run's state, progress and latest return")
     option("--json", action="store_true", help="print a JSON list with an object for each run")
 

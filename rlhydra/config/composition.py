@@ -1,5 +1,6 @@
 """The edge to Hydra: overrides in, a typed config or one short error out."""
 
+import os
 import re
 import shlex
 import threading
@@ -20,13 +21,19 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhydra import conf
-from rlhydra.backend.hydra_patches import choose_hydras_files, invisible_cause, mend_hydras_reader
+from rlhydra.backend.hydra_patches import (
+    add_config_dir,
+    choose_hydras_files,
+    invisible_cause,
+    mend_hydras_reader,
+)
 from rlhydra.config.limits import check_limits
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
 
+Folder = str | os.PathLike[str]
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 _NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _global_"
@@ -52,9 +59,9 @@ mend_hydras_reader(CONFIG_MODULE)
 choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
 
 
-def compose_config(overrides: Sequence[str]) -> Config:
+def compose_config(overrides: Sequence[str], config_dir: Folder | None = None) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides for a new run."""
-    with composing(overrides) as compose_again:
+    with composing(overrides, config_dir) as compose_again:
         return from_hydra(compose_again())
 
 
@@ -64,7 +71,9 @@ def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
 
 
 @contextmanager
-def composing(overrides: Sequence[str]) -> Iterator[Callable[[], DictConfig]]:
+def composing(
+    overrides: Sequence[str], config_dir: Folder | None = None
+) -> Iterator[Callable[[], DictConfig]]:
     """Yields a function that composes them, in a Hydra of our own.
 
     Hydra keeps its state in singletons, which another thread or the caller's own app may be using.
@@ -74,7 +83,10 @@ def composing(overrides: Sequence[str]) -> Iterator[Callable[[], DictConfig]]:
         theirs = {k: Singleton._instances.pop(k) for k in kinds if k in Singleton._instances}
         try:
             with initialize_config_module(CONFIG_MODULE, version_base="1.3"):
-                check_choices(GlobalHydra.instance().config_loader(), overrides)
+                loader = GlobalHydra.instance().config_loader()
+                if config_dir is not None:
+                    add_config_dir(loader, Path(config_dir).expanduser().absolute())
+                check_choices(loader, overrides)
                 yield lambda: compose("config", allow_new_keys(overrides))
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
@@ -82,6 +94,13 @@ def composing(overrides: Sequence[str]) -> Iterator[Callable[[], DictConfig]]:
             for kind in kinds:
                 Singleton._instances.pop(kind, None)
             Singleton._instances.update(theirs)
+
+
+def require_overrides(overrides: Sequence[str], taker: str) -> None:
+    if isinstance(overrides, str) or not all(isinstance(text, str) for text in overrides):
+        raise ConfigError(f'{taker} takes a list of overrides, such as ["agent=sac", "seed=1"]')
+    if flags := [text for text in overrides if text.startswith("-")]:
+        raise ConfigError(f"{flags[0]}: {taker} makes one run, and takes only overrides")
 
 
 def allow_new_keys(overrides: Sequence[str]) -> list[str]:

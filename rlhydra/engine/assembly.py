@@ -46,7 +46,9 @@ def train(
         if config.has_users_agent_code:
             records.try_saving()
         another_agent = functools.partial(build_agent, config, spaces)
-        run = LiveRun(config, directory, agent, records.resumed, records.state, another_agent)
+        run = LiveRun(
+            config, directory, spaces, agent, records.resumed, records.state, another_agent
+        )
         outputs = [*_mirrors(config), display]
         callbacks = stack.enter_context(closing(Callbacks(run, records.state, outputs)))
         learner = Learner(

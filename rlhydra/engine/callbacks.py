@@ -5,7 +5,7 @@ import math
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from hydra.utils import get_object
 from rlhydra.config.hooks import misspelt_hook
 from rlhydra.config.schema import Config
 from rlhydra.engine.state import LearnerState
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import CallbackError, ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
@@ -31,10 +32,12 @@ class LiveRun:
 
     config: Config
     directory: RunDirectory
+    spaces: Spaces
     agent: "Agent"
     resumed: bool  # from a checkpoint
     _state: LearnerState
     _build_agent: Callable[[np.random.Generator], "Agent"]
+    callbacks: dict[str, "Callback"] = field(default_factory=dict)  # the config's, by name
 
     @property
     def path(self) -> Path:
@@ -101,6 +104,7 @@ class Callbacks:
         self._run, self._state, self._outputs = run, state, outputs
         self._closing = ExitStack()
         self._own = {name: _build(name, keys) for name, keys in run.config.callbacks.items()}
+        run.callbacks = dict(self._own)
         for name, saved in state.callbacks.items():
             self._own[name].state = saved
 

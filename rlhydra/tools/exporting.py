@@ -65,16 +65,20 @@ def require_same_actions(folder: Path, steps: Segment, what: str) -> float:
     return float(np.max(gaps))
 
 
-def live_steps(config: Config, spaces: Spaces, actor: "Actor") -> tuple[dict[str, Any], Segment]:
+def live_steps(
+    config: Config, spaces: Spaces, actor: "Actor", count: int = CHECKED_STEPS
+) -> tuple[dict[str, Any], Segment]:
     """Real observations where they are to be had, as normalisation would clip made-up ones."""
     source = {"observations": "random"}
     if config.env.replayable and not config.env.absent:  # never move hardware for a check
         try:
             with closing(Instances(config, spaces, evaluation=True)) as envs:
-                return {"observations": config.env.name}, _steps(config, envs, actor)
+                return {"observations": config.env.name}, _steps(config, envs, actor, count)
         except (RlhydraError, ImportError) as error:
             source["why_random"] = str(error)
-    return source, _steps(config, _RandomObservations(config, spaces, evaluation=False), actor)
+    return source, _steps(
+        config, _RandomObservations(config, spaces, evaluation=False), actor, count
+    )
 
 
 def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]:
@@ -98,13 +102,13 @@ def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]
     return check
 
 
-def _steps(config: Config, envs: EnvBatch, actor: "Actor") -> Segment:
+def _steps(config: Config, envs: EnvBatch, actor: "Actor", count: int) -> Segment:
     def begin(row: int, step: int) -> None:
         envs.begin(row, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
 
     envs.open(1)
-    trace = Trace(1, CHECKED_STEPS)
-    actor.play_greedily(envs, steps=CHECKED_STEPS, trace=trace, on_idle=begin)
+    trace = Trace(1, count)
+    actor.play_greedily(envs, steps=count, trace=trace, on_idle=begin)
     return trace.segment(0)
 
 
