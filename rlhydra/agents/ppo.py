@@ -33,6 +33,7 @@ from rlhydra.config.types import (
     PositiveInt,
     UnitInterval,
 )
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.encoders import numbers
 from rlhydra.networks.heads import Value, stochastic_actor
@@ -49,7 +50,7 @@ class PpoInfo(NamedTuple):
 
 
 class Ppo(Agent, PPOClipAgent):
-    """Override `advantages`, `td_target`, `critic_losses` or `actor_losses`.
+    """Override `rewards`, `advantages`, `td_target`, `critic_losses` or `actor_losses`.
 
     A batch's extras are `log_prob`, `return` and the standardised `advantage`, each [N].
     """
@@ -130,7 +131,7 @@ class Ppo(Agent, PPOClipAgent):
             self._observation_moments.update(
                 numbers(self.time_step_spec.observation, now.observation)
             )
-        reward = then.reward
+        reward = self.rewards(Batch(rollout))
         if self._return_moments:
             self._return_moments.update(chosen.info["return_so_far"])
             reward = self._return_moments.scale(reward)
@@ -147,12 +148,18 @@ class Ppo(Agent, PPOClipAgent):
         }
         return rollout._replace(action_step=chosen._replace(info=info))
 
+    def rewards(self, batch: Batch) -> tf.Tensor:
+        """For a whole rollout, [steps], before they are scaled. The place for a bonus."""
+        return batch.reward
+
     def advantages(self, td_error: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
         """For a whole rollout in time order, [steps]. `last` ends an episode or a stream."""
         return _sum_backwards(td_error, self.gamma * self.gae_lambda * tf.cast(~last, tf.float32))
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         """What the critic should have said of each step, [N]."""
+        if batch.has_another_reward:
+            raise ConfigError("PPO's returns are fixed before its updates; override rewards(batch)")
         return batch.extras["return"]
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:

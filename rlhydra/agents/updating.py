@@ -33,6 +33,12 @@ class Batch:
             )
             columns = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), columns)
         self.action, self.reward, self.discount, self.extras = columns
+        self._given_reward = self.reward
+
+    @property
+    def has_another_reward(self) -> bool:
+        """Whether an `update` has set `reward`, as for a bonus."""
+        return self.reward is not self._given_reward
 
 
 class Step:
