@@ -19,9 +19,16 @@ run_dir: null  # an existing one is resumed; null makes a new one under outputs/
 env:  # a file of the env group sets id or _target_, and whatever else it needs
   id: null  # a Gymnasium id; module:Id imports the module first
   _target_: null  # or a class or function that makes a Gymnasium or TF-Agents environment
+  label: null  # the task's name in directories and reports; null is the id or the class's name
   kwargs: {}  # arguments of gymnasium.make, such as max_episode_steps, or of the _target_
   eval_kwargs: {}  # laid over kwargs for evaluation
   wrappers: []  # innermost first, each {_target_: module.Class, argument: value}
+  train_wrappers: []  # outside those, in training only, such as reward clipping
+  eval_wrappers: []  # likewise in evaluation only
+  action_repeat: 1  # steps that each action lasts; all of them count as steps of the run
+  action_masks: true  # obey a mask that the environment offers
+  own_process: false  # a process for each instance, for simulators that cannot share one
+  plain_bytes: false  # as format 1: divide images by 255 whatever their bounds; its choice of axes
   replayable: true  # the same seed and actions give the same episode; false for hardware
   curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
   info_metrics: {}  # KEY of a step's info: last, mean, sum or max over an episode
@@ -35,6 +42,8 @@ dataset:  # for offline agents
   validation_share: 0.0  # of the episodes, held out for a validation loss
   max_episode_steps: null  # for files that mark no time-outs; null is the environment's limit
   clip_actions: false  # clip actions that are out of bounds instead of refusing them
+  discrete_actions: null  # with env=none; null takes a column of integers as discrete
+  episode_terminals: true  # read d3rlpy's array of that name as the ends of episodes
 
 train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs

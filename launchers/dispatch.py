@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.engine.inputs import check_inputs
+from rlhydra.engine.inputs import check_accepts, check_inputs
 from rlhydra.launchers.local.run_queue import LocalQueue
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.submission import check_requests, scripts, submit_runs
@@ -24,7 +24,7 @@ def check_runs(configs: Sequence[Config]) -> None:
     """Raises if any of these runs could not start. Writes nothing."""
     for config in configs:
         if config.run_dir is not None:
-            RunDirectory(config.run_dir).check_accepts(config)
+            check_accepts(RunDirectory(config.run_dir), config)
     # A job's set-up lines may supply an environment that cannot be made here.
     check_inputs([c for c in configs if not (isinstance(c.compute, Slurm) and c.compute.setup)])
     check_requests(configs)

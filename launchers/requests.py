@@ -20,5 +20,5 @@ def as_begun(composed: DictConfig, compose_again: Callable[[], DictConfig]) -> C
     """The command that started a stored run resumes it, with the values that it got then."""
     if isinstance(composed.run_dir, str) and began_in_format_1(Path(composed.run_dir)):
         with tuned_by_name():
-            composed = compose_again()
+            return from_hydra(compose_again(), format_1=True)
     return from_hydra(composed)

@@ -1,5 +1,6 @@
 """Agents, networks and callbacks as users write them, the faulty ones too."""
 
+import functools
 import os
 import signal
 
@@ -11,6 +12,7 @@ from tf_agents.policies.actor_policy import ActorPolicy
 
 import rlhydra
 from rlhydra.agents.offline import Ensemble, Offline
+from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
 from rlhydra.agents.training import adam, step_counter
 from rlhydra.networks.heads import Architecture, DeterministicActor
@@ -151,6 +153,10 @@ def flat(spec, rng):
     return layers.Flatten()
 
 
+def coarse(spec, rng):
+    return tf.keras.Sequential([layers.Rescaling(1 / 255), layers.GlobalAveragePooling1D()])
+
+
 def torso(spec, rng, hidden, activation, decay: float = 0.0):
     penalty = tf.keras.regularizers.L2(decay)
     stack = [layers.Dense(width, activation, kernel_regularizer=penalty) for width in hidden]
@@ -258,3 +264,43 @@ class Cloner(Offline, TFAgent):
         return LossInfo(
             step.descend(self._optimizer, [self._actor], objective)[0] + critic_loss, ()
         )
+
+
+class SetsGamma(Sac):
+    def set_progress(self, progress, budget):
+        self.gamma = 0.99 - progress / 1e4
+
+
+class Sets(rlhydra.Callback):
+    def __init__(self, path: str):
+        *self.owners, self.name = path.split(".")
+
+    def on_start(self, run):
+        setattr(functools.reduce(getattr, self.owners, run.agent), self.name, False)
+
+
+class CountsInItsLoss(Sac):
+    def __init__(self, *arguments, **keys):
+        super().__init__(*arguments, **keys)
+        self.calls = 0
+
+    def td_target(self, batch):
+        self.calls += 1
+        return super().td_target(batch) * min(1, self.calls / 100)
+
+
+class SummedLoss(Sac):
+    def actor_losses(self, *arguments):
+        return tf.reduce_sum(super().actor_losses(*arguments))
+
+
+class LateBonus(Ppo):
+    def update(self, batch, step):
+        batch.reward += 1
+        return super().update(batch, step)
+
+
+class Killer(rlhydra.Callback):
+    def on_iteration(self, run):
+        if os.environ.get("KILL_AT") == str(run.progress):
+            os.kill(os.getpid(), signal.SIGKILL)

@@ -48,6 +48,7 @@ def own(name):
         (own("Unseeded"), REPEATS, "weights of .*critic.* differ.*unseeded draw.*self.generator"),
         (own("Forgetful"), RESUMES, "agent.iterations did not survive.*not checkpointed"),
         (own("MissesACritic"), MOVES, "4 of 8 in critic.*a loss misses this network"),
+        thorough(own("CountsInItsLoss"), TRAINS, "agent.calls changed while"),
         thorough(own("Branching"), TRAINS, "own_code.py.*`if` cannot test a tensor"),
         thorough("env.kwargs.seeded=false", REPEATS, "unseeded draw in the environment"),
         thorough("network.encoder._target_=own_code.DrawnAtStart", REPEATS, "in a constructor"),
@@ -68,7 +69,7 @@ def test_a_planted_fault_fails_its_check_with_its_cause(fault, check, words):
     ("settings", "skipped"),
     [
         ((*fitted("brac"), "env=none", "env.id=none"), [PLACES]),
-        (("buffer=prioritized", "buffer.n_step=3", "compute=slurm"), [PLACES]),
+        (("buffer=reverb", "buffer.n_step=3", "compute=slurm"), [PLACES]),
         (("env.replayable=false", "env.kwargs.seeded=false"), [REPEATS, RESUMES, PLACES]),
     ],
     ids=["offline", "reverb", "hardware"],

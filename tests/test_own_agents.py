@@ -9,8 +9,8 @@ import tensorflow as tf
 from hydra.utils import get_object
 from support import AGENTS, configure, fitted, make_agent, make_batch, result, rows, train, unbroken
 from test_offline_agents import BATCH
-from toy_envs import Drift
 
+from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
@@ -89,12 +89,13 @@ def test_an_extended_run_goes_on_at_the_new_lines_rate():
 
 @pytest.mark.parametrize("lag", [0, 1])
 def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
-    actions, push = [], Drift.push
-    monkeypatch.setattr(Drift, "push", lambda env, a: actions.append(a) or push(env, a))
+    blocks, add = [], UniformBuffer.add
+    monkeypatch.setattr(
+        UniformBuffer, "add", lambda self, new: blocks.append(new) or add(self, new)
+    )
     settings = ("train.warmup_steps=0", "train.env_steps=20", f"train.policy_lag={lag}")
     train("agent._target_=own_code.StartsSaturated", *settings)
-    # The first few are those with which the environment is tried.
-    np.testing.assert_allclose(actions[5:20], [[0.2, 10]] * 15, atol=1e-3)
+    np.testing.assert_allclose([segment.action for segment in blocks[0]], 1, atol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -105,13 +106,44 @@ def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
         ("MisspeltValue", "did you mean test_policies?"),
         ("Unsaveable", "The agent cannot be checkpointed"),
         ("LogsATakenName", "the agent logs agent/entropy itself"),
-        ("ColumnLoss", "one value for each step, not shape (16, 16)"),
+        ("SummedLoss", "SummedLoss.actor_losses must give one value for each step"),
+        (
+            "ColumnLoss",
+            "ColumnLoss.critic_losses must give one value for each step, as [N], not (16, 16)",
+        ),
     ],
 )
 def test_a_faulty_agent_is_refused_before_its_first_step(name, message):
     with pytest.raises((ConfigError, ValueError), match=re.escape(message)):
         train(f"agent._target_=own_code.{name}")
     assert RunDirectory("run").manifest().env_steps == 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (["agent._target_=own_code.SetsGamma"], "agent.gamma was set after"),
+        *(
+            ([f"callbacks.a={{_target_:own_code.Sets,path:{path}}}"], f"{path} was set after")
+            for path in ("tau", "learning_rate", "actor.trainable")
+        ),
+        ([*fitted("ppo"), "agent._target_=own_code.LateBonus"], "override rewards(batch)"),
+    ],
+)
+def test_a_change_that_the_traced_update_would_never_see_is_refused(settings, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        train(*settings)
+
+
+def test_a_counter_in_a_loss_and_widths_that_a_torso_ignores_are_warned_of():
+    settings = (
+        "agent._target_=own_code.CountsInItsLoss",
+        "network.torso._target_=own_code.whole_torso",
+    )
+    counter, widths = train(*settings, "train.env_steps=120").manifest().warnings
+    assert counter.startswith("agent.calls changed while the update was traced")
+    assert widths.startswith("agent.hidden has no effect")
+    assert unbroken().manifest().warnings == []
 
 
 def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():

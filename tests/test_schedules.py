@@ -119,7 +119,7 @@ def test_a_subclasses_own_float_has_the_configs_value_until_its_schedule_begins(
         ([schedule("target_entropy", "[null]", [0])], "None is no value for it"),
         ([schedule("tau", [1, 1], [5, 5])], "train.schedules.tau.at: needs step counts that rise"),
         (["train.schedules.tau.values=[1]"], "train.schedules.tau.at: needs a value"),
-        ([schedule("gamma", [1], [0]), "buffer=prioritized", "buffer.n_step=3"], "buffer=uniform"),
+        ([schedule("gamma", [1], [0]), "buffer=reverb", "buffer.n_step=3"], "buffer=uniform"),
         ([*OWN, schedule("doubled", [1], [0])], "reads agent.doubled only as it is built"),
     ],
 )

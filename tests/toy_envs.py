@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import gymnasium
@@ -129,7 +130,12 @@ class Drift(gymnasium.Env):
         ]
         when, _, what = os.environ.get("FAULT", "").partition(":")
         aimed = re.search(os.environ.get("FAULT_IN", ""), " ".join(sys.argv))
-        if when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation") and aimed:
+        due = when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation")
+        if (
+            due
+            and aimed
+            and not any(f.filename.endswith("probe.py") for f in traceback.extract_stack())
+        ):
             strike(what.removesuffix("@evaluation"), outcome)
         return tuple(outcome)
 

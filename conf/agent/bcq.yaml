@@ -14,6 +14,8 @@ agent:
   actor_learning_rate: 3e-5  # for the perturbation
   vae_learning_rate: ${.learning_rate}  # for the VAE
   hidden: [300, 300]  # layers of each critic and of the perturbation
+  normalize_observations: false  # by the dataset's mean and variance
+  normalize_rewards: false  # by the deviation of the dataset's discounted returns
   vae_hidden: [750, 750]  # of the VAE's encoder and decoder
   max_perturbation: 0.15  # as a share of half the action range
   samples: 10  # generated actions that the target and the policy choose from

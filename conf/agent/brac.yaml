@@ -21,6 +21,8 @@ agent:
   critic_learning_rate: ${.learning_rate}  # for the critics
   discriminator_learning_rate: ${.learning_rate}  # for the dual forms' discriminator
   hidden: [200, 200]  # layers of the actor
+  normalize_observations: false  # by the dataset's mean and variance
+  normalize_rewards: false  # by the deviation of the dataset's discounted returns
   critic_hidden: [300, 300]  # of each critic and of the discriminator
   critics: 2  # size of the ensemble
   pessimism: 1.0  # weight of the ensemble's lowest value; the highest has the rest

@@ -14,6 +14,8 @@ agent:
   learning_rate: 3e-4  # Adam's, for the critics
   actor_learning_rate: 1e-4  # for the actor and the temperature
   hidden: [256, 256]  # layers of the actor and of each critic
+  normalize_observations: false  # by the dataset's mean and variance
+  normalize_rewards: false  # by the deviation of the dataset's discounted returns
   tau: 0.005  # share of a network that moves into its target
   target_period: 1  # updates between such moves
   initial_temperature: 1.0  # weight of the entropy at the start

@@ -7,6 +7,8 @@ traits:  # what validation may assume
   priorities: true  # it reports each step's error
 batch_size: 256  # transitions in one update
 gamma: 0.99  # discount
+normalize_observations: false  # by running mean and variance; not images or Discrete parts
+normalize_rewards: false  # by the running deviation of the discounted return
 learning_rate: 1e-3  # Adam's, for actor, critics and temperature
 adam_beta1: 0.5  # Adam's momentum, for actor and critics
 hidden: [256, 256]  # layers of the actor

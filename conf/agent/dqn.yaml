@@ -6,10 +6,13 @@ agent:
   traits:  # what validation may assume
     regime: off_policy  # it learns from replay
     actions: [discrete]  # kinds of action space it serves
+    masks: true  # it obeys action masks
     priorities: true  # it reports each step's error
     networks: [critic]  # it has no actor
   batch_size: 64  # transitions in one update
   gamma: 0.99  # discount
+  normalize_observations: false  # by running mean and variance; not images or Discrete parts
+  normalize_rewards: false  # by the running deviation of the discounted return
   learning_rate: 3e-4  # Adam's
   learning_rate_decay: false  # linearly to 0 at the end of the budget
   hidden: [256, 256]  # layers

@@ -8,7 +8,8 @@ agent:
   name: ppo  # label in directory names and summaries
   traits:  # what validation may assume
     regime: on_policy  # it learns from fresh experience only
-    actions: [continuous, discrete]  # kinds of action space it serves
+    actions: [continuous, discrete, composite]  # kinds of action space it serves
+    masks: true  # it obeys action masks
     priorities: false  # it reports no error for each step
   batch_size: 64  # steps in one minibatch; null for the whole rollout
   gamma: 0.99  # discount

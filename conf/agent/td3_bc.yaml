@@ -13,6 +13,7 @@ agent:
   learning_rate: 3e-4  # Adam's, for the critics
   actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
   hidden: [256, 256]  # layers of the actor and of each critic
+  normalize_rewards: false  # by the deviation of the dataset's discounted returns
   critics: 2  # size of the ensemble
   tau: 0.005  # share of a network that moves into its target
   policy_delay: 2  # critic updates for each update of the actor and the targets

@@ -9,9 +9,14 @@ from dataclasses import dataclass
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config, Local, SlurmDistributed
-from rlhydra.datasets.table import DatasetError
 from rlhydra.engine.host import Stopped
-from rlhydra.engine.inputs import Inputs, read_inputs, try_inputs
+from rlhydra.engine.inputs import (
+    Inputs,
+    check_accepts,
+    read_inputs,
+    require_same_dataset,
+    try_inputs,
+)
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
@@ -50,7 +55,7 @@ def run_here(
     """Starts or resumes the run. Returns 0, or 128 plus the signal that interrupted it."""
     if config.run_dir is not None:
         directory = RunDirectory(config.run_dir)
-        directory.check_accepts(config)
+        check_accepts(directory, config)
         if directory.is_finished(config):
             say(summary(directory))
             return 0
@@ -58,7 +63,7 @@ def run_here(
     cores = cores or config.compute.cores or usable_cores()
     directory = RunDirectory.for_config(config)
     with stop_signals() as stop, _naming_a_full_disk(directory), directory.lock.held(lock_patience):
-        dataset_hash = _unchanged_dataset(directory, inputs)
+        dataset_hash = require_same_dataset(directory, inputs)
         directory.prepare(config)
         with directory.changing() as manifest:
             manifest.start(dataset_hash)
@@ -95,20 +100,6 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
             f"The disk is full ({words}) at {directory.path} or in {tempfile.gettempdir()}. "
             f"Make room and resume; the run will go on {kept}."
         ) from None
-
-
-def _unchanged_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:
-    """The dataset's hash. Raises if the manifest remembers another."""
-    if inputs is None or inputs.dataset is None:
-        return None
-    table = inputs.dataset.table
-    digest = table.sha256()
-    if directory.exists() and directory.manifest().dataset_sha256 not in (None, digest):
-        raise DatasetError(
-            table.path,
-            f"has changed since {directory.path} began; restore it, or choose a new run_dir",
-        )
-    return digest
 
 
 def _train(

@@ -42,6 +42,7 @@ class Planner:
         launcher = master.hydra.runtime.choices["hydra/launcher"]
         self.foreign_launcher: str | None = None if launcher == "basic" else launcher
         self._groups = context.config_loader.get_group_options("", ObjectType.GROUP)
+        self._format_1 = began_in_format_1(self.path)
         self._parsed: dict[str, Override] = {}
         self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
 
@@ -51,7 +52,7 @@ class Planner:
         try:
             if choices not in self._bases:
                 check_choices(self.context.config_loader, choices)
-                with tuned_by_name(began_in_format_1(self.path)):
+                with tuned_by_name(self._format_1):
                     whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
                 own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
                 OmegaConf.set_struct(own, True)
@@ -61,7 +62,7 @@ class Planner:
             composed = copy.deepcopy(own)
             values = [self.parse(text) for text in overrides if text not in choices]
             ConfigLoaderImpl._apply_overrides_to_config(values, composed)
-            config = from_hydra(composed)
+            config = from_hydra(composed, self._format_1)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         if config.run_dir is not None:

@@ -15,6 +15,7 @@ from rlhydra.agents.logged import LoggedNumbers
 from rlhydra.agents.schedules import Schedules
 from rlhydra.agents.training import step_counter, total, twin_error
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.networks.architecture import Networks
 
 _WEIGHTS: ContextVar[tf.Tensor | None] = ContextVar("weights", default=None)
 
@@ -96,6 +97,10 @@ class Agent(TFAgent):
     @functools.cached_property
     def logged_numbers(self) -> LoggedNumbers:
         return LoggedNumbers()
+
+    @functools.cached_property
+    def run_networks(self) -> Networks:
+        return Networks()
 
     @functools.cached_property
     def run_schedules(self) -> Schedules:
@@ -194,7 +199,7 @@ def _weights(value: Any, seen: set[int]) -> Iterator[tf.Variable]:
         seen.add(id(leaf))
         if isinstance(leaf, tf.keras.layers.Layer):
             yield from _weights(leaf.trainable_variables if leaf.built else [], seen)
-        elif isinstance(leaf, tf.Module):
+        elif isinstance(leaf, tf.Module) and getattr(leaf, "is_learned", True):
             yield from _weights([inner for _, inner in _learning_attributes(leaf)], seen)
         elif isinstance(leaf, tf.Variable) and leaf.trainable:
             yield leaf

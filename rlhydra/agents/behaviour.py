@@ -23,6 +23,8 @@ def load_behaviour(
         raise ConfigError(f"{key}: needs agent.behaviour_hidden={agent.arguments['hidden']}")
     if config.network.side("actor") != (networks or PLAIN).settings.side("actor"):
         raise ConfigError(f"{key}: its network keys differ from those of this run's actor")
+    if agent.normalize_observations or (networks or PLAIN).normalizer:
+        raise ConfigError(f"{key}: neither run may have agent.normalize_observations")
     if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
         raise ConfigError(f"{key}: its checkpoints are gone")
     saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=actor))

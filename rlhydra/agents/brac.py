@@ -148,9 +148,6 @@ class Brac(EnsembleAgent):
         parts = super().parts()
         if self._behaviour_run:  # it is loaded, not learned
             parts.pop("behaviour", None)
-        for name, weight in (("alpha", self._alpha), ("entropy_weight", self._entropy_weight)):
-            if not weight.is_learned:
-                parts.pop(name, None)
         return parts
 
     def td_target(self, batch: Batch) -> tf.Tensor:

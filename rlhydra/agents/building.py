@@ -26,9 +26,10 @@ def build_agent(
     strategy: tf.distribute.Strategy | None = None,
 ) -> Agent:
     """Every process builds the same one, unless it is given an `rng` of its own."""
-    specs = time_step_spec(spaces), action_spec(spaces)
+    specs = time_step_spec(spaces, config.env.plain_bytes), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
-    networks, schedules = Networks(config.network), Schedules(config)
+    networks = Networks(config.network, config.agent.normalize_observations)
+    schedules = Schedules(config)
     arguments = config.agent.arguments | schedules.variables
     if takes_networks(config.agent.target):
         arguments["networks"] = networks
@@ -36,7 +37,7 @@ def build_agent(
         with schedules.refusing_copies():
             built = get_object(config.agent.target)(*specs, rng, **arguments)
         agent = as_agent(built, config.agent.target)
-        agent.run_schedules = schedules
+        agent.run_schedules, agent.run_networks = schedules, networks
         agent.initialize()
         own = tf.random.Generator.from_seed(draw_seed(noise))
         agent.run_generators.extend([own, *seed_random_layers(agent, noise)])

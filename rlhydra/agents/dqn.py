@@ -16,7 +16,7 @@ from rlhydra.agents.training import adam, decay, follow, step_counter
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Head
+from rlhydra.networks.heads import ActionScores
 
 
 class DqnInfo(NamedTuple):
@@ -55,8 +55,8 @@ class Dqn(CriticAgent, DdqnAgent):
             self,
             time_step_spec,
             action_spec,
-            q_network=Head(plan, plan.action_size),
-            target_q_network=Head(plan.for_targets(), plan.action_size),
+            q_network=ActionScores(plan),
+            target_q_network=ActionScores(plan.for_targets()),
             optimizer=adam(learning_rate, global_clipnorm=gradient_clipping),
             gamma=gamma,
             target_update_tau=tau,

@@ -9,6 +9,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.networks.distributions import DiagonalNormal
+from rlhydra.networks.encoders import allowed_actions
 from rlhydra.networks.heads import Head
 
 
@@ -71,5 +72,10 @@ class EpsilonGreedyPolicy(TFPolicy):
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         count = int(self.action_spec.maximum) + 1
         best = tf.one_hot(self._policy.distribution(time_step).action.mode(), count)
-        chances = (1 - self.epsilon) * best + self.epsilon / count
+        random = self.epsilon / count
+        allowed = allowed_actions(self.time_step_spec.observation, time_step.observation)
+        if allowed is not None:
+            allowed = tf.cast(allowed, tf.float32)
+            random = self.epsilon * allowed / tf.reduce_sum(allowed, -1, keepdims=True)
+        chances = (1 - self.epsilon) * best + random
         return PolicyStep(tfp.distributions.Categorical(probs=chances))

@@ -15,6 +15,10 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     if states := Counter(result.status for result in comparison.results if not result.counts):
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
         yield f"{states.total()} of {len(comparison.results)} runs are left out: {counts}."
+    warned = Counter(text for result in comparison.results for text in result.warnings)
+    for text, count in warned.items():
+        envs = dict.fromkeys(result.env for result in comparison.results if text in result.warnings)
+        yield f"In {count} of the runs on {_listed(envs)}: {text}"
     cells = {
         f"{group.label} on {env}": (group, env)
         for group in comparison.groups

@@ -30,6 +30,7 @@ class Result:
     rows: list[Row] = field(default_factory=list)
     score: float | None = None  # the final evaluation
     references: tuple[float, float] | None = None  # returns of a random and an expert policy
+    warnings: list[str] = field(default_factory=list)  # of what weakens it
 
     @property
     def counts(self) -> bool:
@@ -76,13 +77,15 @@ def _read(run: RunDirectory) -> Result:
     if not run.path.exists():
         return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
     try:
-        manifest, settings = run.manifest(), _settings(run.stored_values())
+        manifest, values = run.manifest(), run.stored_values()
+        settings, env_id = _settings(values), values["env"]["id"]
         result = Result(run.path, manifest.status, "", settings, read_rows(run.metrics_file))
         progress = f"{manifest.progress:,} of {manifest.budget:,} {result.unit}"
     except RunDirectoryError as error:
         return Result(run.path, "unreadable", str(error))
     except KeyError as error:
         return Result(run.path, "unreadable", f"its config.yaml lacks {error}")
+    result.warnings = manifest.warnings
     if not result.counts:
         cause = (manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")
@@ -92,14 +95,15 @@ def _read(run: RunDirectory) -> Result:
         result.status, result.detail = "unreadable", "metrics.jsonl lacks the final evaluation"
     else:
         result.score = result.evaluations[-1]["eval/return"]
-        result.references = manifest.reference_returns or d4rl_references(result.env)
+        result.references = manifest.reference_returns or d4rl_references(env_id)
     return result
 
 
 def _settings(values: dict[str, Any]) -> dict[str, Any]:
     settings = flatten(values)
-    settings["env.id"] = settings["env.id"] or settings["env._target_"].rpartition(".")[2]
+    name = settings.pop("env.label") or settings["env.id"]
+    settings["env.id"] = name or settings["env._target_"].rpartition(".")[2]
     buffer = settings["buffer._target_"].rpartition(".")[2]
-    settings["buffer._target_"] = buffer.removesuffix("Buffer").lower()
+    settings["buffer._target_"] = buffer.removesuffix("Buffer").lower().replace("hindsight", "her")
     del settings["run_dir"]
     return {GROUP_KEYS.get(key, key): value for key, value in settings.items()}

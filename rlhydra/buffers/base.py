@@ -28,12 +28,13 @@ class BufferContext:
     num_envs: int
     batch_size: int | None  # in steps; None for a whole rollout
     gamma: SupportsFloat  # read whenever it is used, since it may follow a schedule
-    budget: int  # in environment steps
+    budget: int  # in actions
     block_steps: int  # the most that one iteration adds, unless it collects whole episodes
     whole_episodes: bool = False  # so the run may pass its budget, by an unknown amount
     sequence_length: int | None = None  # of an item, for recurrent agents
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
+    open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
     table: Table | None = None  # an offline run's dataset
     rows: np.ndarray | None = None  # those of it to draw from
     fresh_batches: int = 0  # further batches that each of its updates needs
@@ -57,6 +58,7 @@ class Columns:
 
     def __init__(self, context: BufferContext, extras: Specs | None = None) -> None:
         self._context, self._extras = context, extras or {}
+        self.leaves = context.spaces.leaves
         leaves = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in context.spaces.leaves]
         self.now = [f"observation{i}" for i in range(len(leaves))]
         self.next = [f"next_{name}" for name in self.now]
@@ -121,12 +123,19 @@ class Buffer(ABC):
         """Batches of those that are known before the run begins."""
         return iter(())
 
+    def rewards(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Likewise, in their order, with the steps that open an episode."""
+        return iter(())
+
     def reprioritize(self, errors: np.ndarray) -> None:
         """Takes the error of each (update, item) of the last piece."""
         raise NotImplementedError
 
     @abstractmethod
     def save(self, folder: Path) -> None: ...
+
+    def saved_in(self, folder: Path) -> None:  # noqa: B027 - most buffers write everything again
+        """Says where the last save has come to lie, for the next one to build on."""
 
     @abstractmethod
     def load(self, folder: Path) -> None: ...

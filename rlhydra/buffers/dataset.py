@@ -70,6 +70,10 @@ class DatasetBuffer(Buffer):
             rows = self._rows[piece]
             yield self._spaces.nest([array[rows].astype(leaf.dtype) for leaf, array in leaves])
 
+    def rewards(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        rows = np.sort(self._rows)
+        yield self._table.reward[rows], np.diff(self._table.episodes()[rows], prepend=-1) != 0
+
     def save(self, folder: Path) -> None:
         """The dataset is read again, and run.json has its hash."""
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -49,7 +50,10 @@ class RolloutBuffer(Buffer):
             rollout = collected.transition(steps)
             kind = tf.where(ends, StepType.LAST, StepType.MID)
             then = rollout.next_time_step._replace(step_type=kind)
-            return context.preprocess(rollout._replace(next_time_step=then)).action_step.info
+            result = context.preprocess(rollout._replace(next_time_step=then))
+            if isinstance(result, dict):  # the extras alone, to which the collected ones are added
+                return rollout.action_step.info | result
+            return result.action_step.info
 
         self._step_specs = batched(collected.stepwise | collected.states, None)
         ends_spec = tf.TensorSpec([None], tf.bool)
@@ -93,11 +97,20 @@ class RolloutBuffer(Buffer):
         self._returns_so_far = from_bytes((folder / _FILE).read_bytes(), list[float])
 
     def _steps(self, env: int, segment: Segment) -> Arrays:
-        gamma = float(self._gamma)
-        _, *returns = itertools.accumulate(
-            zip(segment.reward.tolist(), segment.first.tolist(), strict=True),
-            lambda so_far, step: step[0] + (0 if step[1] else gamma * so_far),
-            initial=self._returns_so_far[env],
-        )
-        self._returns_so_far[env] = returns[-1]
-        return self._collected.steps(segment) | {"return_so_far": np.array(returns)}
+        before = self._returns_so_far[env]
+        returns = returns_so_far(segment.reward, segment.first, self._gamma, before)
+        self._returns_so_far[env] = float(returns[-1])
+        return self._collected.steps(segment) | {"return_so_far": returns}
+
+
+def returns_so_far(
+    reward: np.ndarray, first: np.ndarray, gamma: Any, before: float = 0.0
+) -> np.ndarray:
+    """Each step's reward plus `gamma` times the value of the step before it in its episode."""
+    gamma = float(gamma)
+    _, *returns = itertools.accumulate(
+        zip(reward.tolist(), first.tolist(), strict=True),
+        lambda so_far, step: step[0] + (0 if step[1] else gamma * so_far),
+        initial=before,
+    )
+    return np.array(returns)

@@ -16,10 +16,14 @@ def share(count: int, parts: int, part: int) -> range:
 
 
 class Budget:
-    """Environments step together, so step counts are rounded up to a multiple of their number."""
+    """Environments step together, so step counts are rounded up to a multiple of their number.
 
-    def __init__(self, train: Train) -> None:
+    A step is one of the simulator's, so an action counts `action_repeat` times.
+    """
+
+    def __init__(self, train: Train, action_repeat: int = 1) -> None:
         self._train, self._num_envs = train, train.num_envs
+        self._together = train.num_envs * action_repeat
         self.env_steps = self._rounded(train.env_steps)
         self.total = train.updates or self.env_steps  # in the run's unit
         self._warmup_steps = self._rounded(train.warmup_steps)
@@ -35,7 +39,7 @@ class Budget:
         if self._episodes is not None:
             return self._episodes // self._num_envs
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
-        return min(self.iteration_steps, end - env_steps) // self._num_envs
+        return min(self.iteration_steps, end - env_steps) // self._together
 
     def updates_due(self, env_steps: int, updates: int) -> int:
         """How many to make now, after that many steps and updates."""
@@ -44,4 +48,4 @@ class Budget:
         return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step) - updates
 
     def _rounded(self, steps: int) -> int:
-        return -(-steps // self._num_envs) * self._num_envs
+        return -(-steps // self._together) * self._together

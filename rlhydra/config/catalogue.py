@@ -11,7 +11,8 @@ def agents_for(action_kind: str) -> list[str]:
     names = []
     for path in sorted(Path(conf.__file__).parent.glob("agent/*.yaml")):
         values = yaml.safe_load(path.read_bytes())
-        # Offline agents take their traits from elsewhere, and are no help to an online run.
-        if action_kind in values.get("agent", values).get("traits", {}).get("actions", ()):
+        traits = values.get("agent", values).get("traits", {})
+        # Offline agents take their regime from elsewhere, and are no help to an online run.
+        if "regime" in traits and action_kind in traits["actions"]:
             names.append(path.stem)
     return names

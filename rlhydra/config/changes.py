@@ -5,6 +5,7 @@ from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 _FREE_SECTIONS = ("run_dir", "logging", "checkpoint", "compute")
+_PLACES_OF_DATA = ("dataset.path", "dataset.id")  # the content is compared instead
 _BUDGETS = ("train.env_steps", "train.updates")
 
 
@@ -32,6 +33,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         # Compared as text, so that a NaN equals itself.
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
         and not is_free(key)
+        and key not in _PLACES_OF_DATA
         and not (
             key == budget and stored.unit == requested.unit and requested.budget > stored.budget
         )

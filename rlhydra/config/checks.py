@@ -2,7 +2,7 @@
 
 import re
 
-from rlhydra.config.network_checks import check_network
+from rlhydra.config.network_checks import check_network, takes_networks
 from rlhydra.config.schedule_checks import check_schedules
 from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
@@ -35,6 +35,12 @@ def check_combinations(config: Config) -> None:
 
 def _check_agent_and_buffer(config: Config) -> None:
     agent, buffer = config.agent, config.buffer
+    if agent.normalize_observations and not takes_networks(agent.target):
+        raise ConfigError(f"agent.normalize_observations: {agent.target} takes no `networks`")
+    if agent.normalize_rewards and "gamma" not in agent.arguments:
+        raise ConfigError(
+            f"agent.normalize_rewards: agent={agent.name} has no gamma, so no returns"
+        )
     if agent.traits.regime != buffer.traits.regime:
         fitting = _USUAL_BUFFERS[agent.traits.regime]
         raise ConfigError(
@@ -96,6 +102,8 @@ def _check_online(config: Config) -> None:
         raise ConfigError(f"{key}: needs a value for an off-policy agent")
     if agent.recurrent and agent.sequence_length is None:
         raise ConfigError("agent.sequence_length: needs a value with agent.recurrent=true")
+    if agent.recurrent and "relabel_share" in buffer.arguments:
+        raise ConfigError("buffer=her: a memory has seen the real goal; set agent.recurrent=false")
     if agent.recurrent and buffer.arguments.get("n_step", 1) != 1:
         raise ConfigError("buffer.n_step: must be 1 with agent.recurrent=true")
 
@@ -138,9 +146,9 @@ def _check_env(env: Env) -> None:
         raise ConfigError("env.id: needs a value")
     if env.id is not None and env.target is not None:
         raise ConfigError("env.id and env._target_ both name an environment; set one to null")
-    for position, wrapper in enumerate(env.wrappers):
+    for key, wrapper in (env.wrappers_for(False) | env.wrappers_for(True)).items():
         if not isinstance(wrapper.get("_target_"), str):
-            raise ConfigError(f"env.wrappers[{position}]: needs a _target_ that names the wrapper")
+            raise ConfigError(f"{key}: needs a _target_ that names the wrapper")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
 

@@ -28,6 +28,7 @@ from rlhydra.backend.hydra_patches import (
     mend_hydras_reader,
 )
 from rlhydra.config.limits import check_limits
+from rlhydra.config.migrations import with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import with_fitting_tuning
@@ -108,9 +109,10 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
     return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
 
 
-def from_hydra(composed: DictConfig) -> Config:
+def from_hydra(composed: DictConfig, format_1: bool = False) -> Config:
+    values = _resolved(composed)
     try:
-        config = parse(_resolved(composed))
+        config = parse(with_defaults_of_format_1(values) if format_1 else values)
         check_limits(config)
     except ConfigError as error:
         raise _naming_the_typed_key(error, composed) from None

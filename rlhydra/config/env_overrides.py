@@ -22,7 +22,11 @@ def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Conf
         if key.partition(".")[0] != "env" or override.is_sweep_override() or override.is_delete():
             raise ConfigError(f"{text}: only env=NAME and env.KEY=VALUE can change an evaluation")
         if key == "env":
-            env = composed_values([text, "tuned=none"])["env"]
+            chosen = composed_values([text, "tuned=none"])["env"]
+            env = chosen | {name: env[name] for name in ("plain_bytes", "action_masks")}
+        elif (name := key.removeprefix("env.")) in env["kwargs"] and env["_target_"]:
+            changes[f"env.kwargs.{name}"] = override.value()  # a key beside the _target_
+            changes["env.label"] = f"{env['label'] or env['_target_']} with {text}"
         else:
             changes[key.replace("env.eval_kwargs", "env.kwargs", 1)] = override.value()
     env = env | {"kwargs": env["kwargs"] | env["eval_kwargs"], "eval_kwargs": {}}

@@ -27,6 +27,7 @@ _LIMITS = {
     "train.episodes_per_iteration": 1_000_000,
     "train.updates_per_step": 10_000,
     "train.policy_lag": 1000,
+    "env.action_repeat": 10_000,
     "eval.episodes": 100_000,
 }
 

@@ -1,6 +1,7 @@
 """Refuses a key under `network` that would have no effect."""
 
 from collections.abc import Collection
+from typing import Any
 
 from rlhydra.config.schema import Config, Network
 from rlhydra.config.signatures import signature
@@ -31,6 +32,8 @@ def check_network(config: Config) -> None:
     ):
         if level.torso and level.kind == "residual":
             raise ConfigError(f"{prefix}.torso: takes the place of the residual one; choose either")
+    if network.image_layout and all(network.side(s).encoder for s in agent.traits.networks):
+        raise ConfigError("network.image_layout: only the built-in encoder reads it")
     _check_torsos_listen(config)
 
 
@@ -47,12 +50,25 @@ def _check_torsos_listen(config: Config) -> None:
     for key in _keys(network):
         *_, scope, option = key.split(".")
         torsos = [network.side(side).torso for side in ([scope] if scope in SIDES else sides)]
-        if option in TORSO_OPTIONS and all(
-            torso
-            and (option in torso or option not in signature(torso["_target_"], key).parameters)
-            for torso in torsos
-        ):
+        if option in TORSO_OPTIONS and all(_ignores(torso, option) for torso in torsos):
             raise ConfigError(f"{key}: {torsos[0]['_target_']} takes no `{option}` from it")
+
+
+def unused_widths(config: Config) -> list[str]:
+    """A warning and no refusal, since `agent.hidden` has a value whether or not anyone chose it."""
+    torsos = [config.network.side(side).torso for side in config.agent.traits.networks]
+    if config.agent.arguments.get("hidden") and all(_ignores(torso, "hidden") for torso in torsos):
+        return [
+            f"agent.hidden has no effect, because {torsos[0]['_target_']} takes no `hidden`. "
+            "agent.hidden=[] says that you know."
+        ]
+    return []
+
+
+def _ignores(torso: dict[str, Any], option: str) -> bool:
+    return bool(torso) and (
+        option in torso or option not in signature(torso["_target_"], "network.torso").parameters
+    )
 
 
 def _keys(network: Network) -> list[str]:
@@ -61,4 +77,4 @@ def _keys(network: Network) -> list[str]:
     keys += [
         f"network.{side}.{name}" for side in SIDES for name in getattr(network, side).choices()
     ]
-    return keys + ["network.share_encoder"] * network.share_encoder
+    return keys + [f"network.{n}" for n in ("share_encoder", "image_layout") if getattr(network, n)]

@@ -14,6 +14,7 @@ from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
+_NORMALIZING = ("normalize_observations", "normalize_rewards")
 _COMPONENTS = {"agent": Agent, "buffer": Buffer}
 
 
@@ -121,6 +122,8 @@ def _read_schedules(values: Mapping[str, Any], section: str, key: str) -> dict[s
 
 def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
     env = _read_schedules(values, "env", "curriculum")
+    if isinstance(env.get("info_metrics"), Mapping):  # of an info that is nested
+        env["info_metrics"] = flatten(env["info_metrics"])
     if env.get("_target_") and isinstance(env.get("kwargs"), Mapping):
         # As everywhere in Hydra, keys beside a _target_ are its arguments.
         fixed = {field.encode_name for field in msgspec.structs.fields(Env)}
@@ -147,9 +150,12 @@ def _read_network(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
 
 def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> dict[str, Any]:
     fixed = {field.encode_name for field in msgspec.structs.fields(schema)} - {"arguments"}
+    target = values.get("_target_")
+    found = signature(target, group) if isinstance(target, str) else None
+    if found:  # one that cannot be read is given all keys
+        fixed -= {n for n in _NORMALIZING if n in found.parameters or not found.parameters}
     arguments = {name: value for name, value in values.items() if name not in fixed}
-    if isinstance(target := values.get("_target_"), str):
-        found = signature(target, group)
+    if found:
         keys = {name: p for name, p in found.parameters.items() if p.keyword_only}
         # A key that **kwargs merely swallows would have no effect.
         strict = Signature(keys, complete=found.complete or bool(found.parameters))

@@ -30,9 +30,8 @@ def check_schedules(config: Config) -> None:
             except msgspec.ValidationError as error:
                 problem = str(error).replace("`", "").lower()
                 raise ConfigError(f"{key}: {value!r} is no value for it: {problem}") from None
-    sums_on_arrival = not config.buffer.target.endswith(".UniformBuffer")
     n_step = config.buffer.arguments.get("n_step", 1)
-    if "gamma" in config.train.schedules and n_step > 1 and sums_on_arrival:
+    if "gamma" in config.train.schedules and n_step > 1 and config.buffer.in_reverb:
         raise ConfigError(
             f"train.schedules.gamma: with buffer.n_step={n_step} this buffer keeps sums under the "
             "gamma of their day; use buffer=uniform"

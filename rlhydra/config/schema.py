@@ -89,10 +89,26 @@ class Env(Section, frozen=True):
     replayable: bool
     curriculum: dict[str, Schedule]
     info_metrics: dict[str, Literal["last", "mean", "sum", "max"]]
+    label: Line | None = None
+    train_wrappers: list[dict[str, Any]] = []
+    eval_wrappers: list[dict[str, Any]] = []
+    action_repeat: PositiveInt = 1
+    own_process: bool = False
+    action_masks: bool = True
+    plain_bytes: bool = False
 
     @property
     def name(self) -> str:
-        return self.id or str(self.target).rpartition(".")[2]
+        return self.label or self.id or str(self.target).rpartition(".")[2]
+
+    def wrappers_for(self, evaluation: bool) -> dict[str, dict[str, Any]]:
+        """Innermost first, by their keys."""
+        groups = ("wrappers", "eval_wrappers" if evaluation else "train_wrappers")
+        return {
+            f"env.{group}[{position}]": wrapper
+            for group in groups
+            for position, wrapper in enumerate(getattr(self, group))
+        }
 
     @property
     def absent(self) -> bool:
@@ -116,6 +132,7 @@ class NetworkSide(Section, frozen=True):
 class Network(NetworkSide, frozen=True):
     kind: Literal["mlp", "residual"] = "mlp"
     share_encoder: bool = False
+    image_layout: Literal["channels_first", "channels_last"] | None = None
     actor: NetworkSide = NetworkSide()
     critic: NetworkSide = NetworkSide()
 
@@ -136,6 +153,8 @@ class Dataset(Section, frozen=True):
     validation_share: BelowOne
     max_episode_steps: PositiveInt | None
     clip_actions: bool
+    discrete_actions: bool | None = None
+    episode_terminals: bool = True
 
 
 class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
@@ -197,7 +216,8 @@ class BufferTraits(Section, frozen=True):
 
 
 class AgentTraits(BufferTraits, frozen=True):
-    actions: list[Literal["continuous", "discrete"]]
+    actions: list[Literal["continuous", "discrete", "composite"]]
+    masks: bool = False
     networks: list[Literal["actor", "critic"]] = msgspec.field(
         default_factory=lambda: ["actor", "critic"]
     )
@@ -215,6 +235,9 @@ class Agent(Component, frozen=True, omit_defaults=True):
     traits: AgentTraits
     batch_size: PositiveInt | None
     sequence_length: PositiveInt | None = None  # only agents that can be recurrent have it
+    # Done for the agent, unless its constructor takes a key of this name.
+    normalize_observations: bool = False
+    normalize_rewards: bool = False
 
     @property
     def recurrent(self) -> bool:
@@ -223,6 +246,11 @@ class Agent(Component, frozen=True, omit_defaults=True):
 
 class Buffer(Component, frozen=True):
     traits: BufferTraits
+
+    @property
+    def in_reverb(self) -> bool:
+        """Then it keeps whole items, and takes no seed."""
+        return self.target.startswith(("rlhydra.buffers.reverb.", "rlhydra.buffers.prioritized."))
 
 
 class Config(Section, frozen=True):

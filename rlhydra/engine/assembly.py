@@ -1,6 +1,7 @@
 """Puts a learner together, for any agent and placement, and runs it."""
 
 import functools
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from typing import Any
@@ -10,6 +11,7 @@ import tensorflow as tf
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import build_agent
 from rlhydra.buffers.base import Buffer
+from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
 from rlhydra.engine.building import build_buffer, build_strategy
 from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
@@ -17,7 +19,9 @@ from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.host import Host
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Learner
+from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
+from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.updater import Updater, Updaters
 from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.spaces import Spaces
@@ -26,6 +30,8 @@ from rlhydra.runs.manifest import Outcome
 from rlhydra.workers.reverb_transport import ReverbTransport
 from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
+
+log = logging.getLogger(__name__)
 
 
 def train(
@@ -39,10 +45,19 @@ def train(
         # Early, so that workers get ready while the update graph is traced.
         transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
         agent = build_agent(config, spaces, strategy=strategy)
-        buffer = stack.enter_context(closing(build_buffer(config, spaces, agent, *data)))
-        updaters = _updaters(config, inputs, agent, buffer, strategy)
-        records = stack.enter_context(closing(Records(config, directory, spaces, agent, buffer)))
+        normalization = Normalization(config, agent)
+        traced = TracedValues(config, agent)
+        with traced.tracing():
+            buffer = build_buffer(config, spaces, agent, *data, scaling=normalization.scaling)
+            stack.enter_context(closing(buffer))
+            updaters = _updaters(config, inputs, agent, buffer, strategy, normalization)
+        records = Records(config, directory, spaces, agent, buffer, normalization)
+        stack.enter_context(closing(records))
         records.restore_agent()  # only now that tracing has made the optimisers' variables
+        for text in inputs.notices:
+            log.warning(text)
+        for text in (*inputs.warnings, *traced.warnings, *unused_widths(config)):
+            records.warn(text)
         if config.has_users_agent_code:
             records.try_saving()
         another_agent = functools.partial(build_agent, config, spaces)
@@ -52,18 +67,30 @@ def train(
         outputs = [*_mirrors(config), display]
         callbacks = stack.enter_context(closing(Callbacks(run, records.state, outputs)))
         learner = Learner(
-            config, agent, buffer, updaters, records, callbacks, transport, host, references
+            config, agent, buffer, updaters, records, callbacks, transport, host, references, traced
         )
         learner.run()
+        _warn_of_absent_metrics(config, run, records)
         stop_reason = records.state.stop_reason
         return Outcome(records.weights_sha256(), learner.reached_target(), stop_reason, references)
 
 
+def _warn_of_absent_metrics(config: Config, run: LiveRun, records: Records) -> None:
+    for name in (name for name, how in config.env.info_metrics.items() if how == "sum"):
+        if not any(row.get(f"{use}/{name}") for row in run.rows() for use in ("train", "eval")):
+            records.warn(f"env.info_metrics.{name} was 0 throughout. Does any info have that key?")
+
+
 def _updaters(
-    config: Config, inputs: Inputs, agent: Agent, buffer: Buffer, strategy: tf.distribute.Strategy
+    config: Config,
+    inputs: Inputs,
+    agent: Agent,
+    buffer: Buffer,
+    strategy: tf.distribute.Strategy,
+    normalization: Normalization,
 ) -> Updaters:
     def updater(function: Callable[..., Any], source: Buffer = buffer) -> Updater:
-        return Updater(function, agent.logged_numbers, source, strategy)
+        return Updater(normalization.scaling(function), agent.logged_numbers, source, strategy)
 
     training, pretraining, validation = updater(agent.train), None, None
     if (dataset := inputs.dataset) and agent.pretraining_updates:

@@ -1,5 +1,9 @@
 """Builds the buffer and the distribution strategy that a config names."""
 
+import functools
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
@@ -9,6 +13,7 @@ from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
 from rlhydra.datasets.table import Table
+from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 
@@ -40,19 +45,22 @@ def build_buffer(
     agent: Agent,
     table: Table | None = None,
     rows: np.ndarray | None = None,
+    *,
+    scaling: Callable[[Any], Any] = lambda preprocess: preprocess,
 ) -> Buffer:
-    budget = Budget(config.train)
+    budget = Budget(config.train, config.env.action_repeat)
     context = BufferContext(
         spaces=spaces,
         num_envs=config.train.num_envs,
         batch_size=config.agent.batch_size,
         gamma=(config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0),
-        budget=budget.env_steps,
-        block_steps=budget.iteration_steps,
+        budget=budget.env_steps // config.env.action_repeat,
+        block_steps=budget.iteration_steps // config.env.action_repeat,
         whole_episodes=budget.whole_episodes,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,
-        preprocess=agent.preprocess_sequence,
+        preprocess=scaling(agent.preprocess_sequence),
+        open_env=functools.partial(open_instance, config.env, False),
         table=table,
         rows=rows,
         fresh_batches=agent.fresh_batches,

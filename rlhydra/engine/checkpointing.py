@@ -13,6 +13,7 @@ from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
+from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.state import LearnerState
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
@@ -39,11 +40,15 @@ class Records:
         spaces: Spaces,
         agent: Agent,
         buffer: Buffer,
+        normalization: Normalization,
     ) -> None:
+        self.normalization = normalization
         self._directory = directory
         self._agent = agent
         self._buffer = buffer
-        self._agent_checkpoint = tf.train.Checkpoint(agent=agent, noise=list(agent.run_generators))
+        self._agent_checkpoint = tf.train.Checkpoint(
+            agent=agent, noise=list(agent.run_generators), **normalization.saved
+        )
         self._checkpoints = Checkpoints(directory.checkpoints)
         self._policies = PolicyWriter(agent.policy, spaces)
         self._resumed_from = self._checkpoints.newest()
@@ -73,6 +78,13 @@ class Records:
                     checkpoint = tf.train.Checkpoint(agent=self._agent)  # of format 1
                 checkpoint.read(prefix).assert_consumed()
 
+    def warn(self, text: str) -> None:
+        """Says once what weakens the result, and keeps it in run.json for reports."""
+        if text not in self._directory.manifest().warnings:
+            log.warning("Warning: %s", text)
+            with self._directory.changing() as manifest:
+                manifest.warnings.append(text)
+
     def write_row(self, row: Row) -> None:
         self._metrics.write(row)
         self._publish_progress(row.get("train/return"))
@@ -91,6 +103,7 @@ class Records:
             (folder / _STATE_FILE).write_bytes(to_bytes(self.state))
             self._agent_checkpoint.write(str(folder / _AGENT_PREFIX))
             self._buffer.save(folder)
+        self._buffer.saved_in(self._checkpoints.folders()[-1])
         self._publish_progress()
         self.save_policy("latest")
 

@@ -1,24 +1,22 @@
 """The learner's side of collecting: orders out, and steps into the buffer."""
 
-import logging
 import time
 
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
+from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.coordinator import Coordinator
-from rlhydra.engine.state import LearnerState
 from rlhydra.workers.messages import Block, Collect
-
-log = logging.getLogger(__name__)
 
 
 class Collection:
     def __init__(
-        self, config: Config, state: LearnerState, buffer: Buffer, coordinator: Coordinator
+        self, config: Config, records: Records, buffer: Buffer, coordinator: Coordinator
     ) -> None:
-        self._config, self._budget = config, Budget(config.train)
-        self._state, self._buffer, self._coordinator = state, buffer, coordinator
+        self._config, self._budget = config, Budget(config.train, config.env.action_repeat)
+        self._records, self._state = records, records.state
+        self._buffer, self._coordinator = buffer, coordinator
 
     def order(self, age: int) -> None:
         """Has the workers collect the next block, with `state.weights[age]`."""
@@ -46,19 +44,19 @@ class Collection:
     def _take_in(self, blocks: list[Block]) -> int:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
+        self._records.normalization.observe(segments)
         self._buffer.add(segments)
         for env, segment in zip(state.envs, segments, strict=True):
             env.advance(segment)
         for summary in (summary for block in blocks for summary in block.summaries):
             for name, value in summary.items():
                 state.means.add(f"train/{name}", value)
-        if any(block.abandoned_episodes for block in blocks) and not state.warned_of_abandoning:
-            state.warned_of_abandoning = True
-            log.warning(
+        if any(block.abandoned_episodes for block in blocks):
+            self._records.warn(
                 "An episode in progress could not be replayed, so a new one began. "
                 "The result will differ from an unbroken run's."
             )
-        steps = sum(map(len, segments))
+        steps = sum(map(len, segments)) * self._config.env.action_repeat
         state.means.add("speed/collect_steps_per_second", steps, max(b.seconds for b in blocks))
         state.env_steps += steps
         state.iteration += 1

@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, NamedTuple
 from rlhydra.buffers.memory import check_replay_fits
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
-from rlhydra.envs.probe import probe, time_limit
+from rlhydra.envs.goals import check_goals
+from rlhydra.envs.probe import examine, time_limit
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
 
 if TYPE_CHECKING:
     from rlhydra.datasets.selection import Selection
@@ -19,21 +21,26 @@ class Inputs(NamedTuple):
     spaces: Spaces
     dataset: "Selection | None"
     reference_returns: tuple[float, float] | None
+    warnings: Sequence[str] = ()  # of what weakens the result
+    notices: Sequence[str] = ()
 
 
 def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
     references = d4rl_references(config.env.id)
     if not config.has_dataset:
-        check_replay_fits(config, spaces := probe(config))
-        return Inputs(spaces, None, references)
+        spaces, *remarks = examine(config)
+        check_replay_fits(config, spaces)
+        check_goals(config, spaces)
+        return Inputs(spaces, None, references, *remarks)
     from rlhydra.datasets.selection import select  # online runs need not wait for its libraries
 
     if config.env.absent:
-        dataset = select(config, None, None)
+        dataset, remarks = select(config, None, None), []
     else:
-        dataset = select(config, probe(config), time_limit(config.env))
-    return Inputs(dataset.spaces, dataset, dataset.table.reference_returns or references)
+        spaces, *remarks = examine(config)
+        dataset = select(config, spaces, time_limit(config.env))
+    return Inputs(dataset.spaces, dataset, dataset.table.reference_returns or references, *remarks)
 
 
 def try_inputs(config: Config) -> Inputs | None:
@@ -54,12 +61,33 @@ def check_inputs(configs: Sequence[Config]) -> None:
     found: dict[str, Inputs | None] = {}
     for config in configs:
         _require_extras(config)
-        key = repr((config.env, config.dataset, config.agent.traits))
+        key = repr((config.env, config.dataset, config.agent.traits, config.buffer.target))
         if key not in found:
             inputs = try_inputs(config)
             found[key] = inputs and inputs._replace(dataset=None)  # or all would stay in memory
         elif inputs := found[key]:
             check_replay_fits(config, inputs.spaces)
+
+
+def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:
+    """The dataset's hash. Raises if the manifest remembers another."""
+    if inputs is None or inputs.dataset is None:
+        return None
+    table = inputs.dataset.table
+    digest = table.sha256()
+    if directory.exists() and directory.manifest().dataset_sha256 not in (None, digest):
+        raise ConfigError(
+            f"Dataset {table.path}: has changed since {directory.path} began, or is another; "
+            "restore it, or choose a new run_dir"
+        )
+    return digest
+
+
+def check_accepts(directory: RunDirectory, config: Config) -> None:
+    """As the directory's own check. A dataset may have moved, if its content is the same."""
+    directory.check_accepts(config)
+    if directory.exists() and directory.config().dataset != config.dataset:
+        require_same_dataset(directory, read_inputs(config))
 
 
 def _require_extras(config: Config) -> None:

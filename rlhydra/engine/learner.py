@@ -16,6 +16,7 @@ from rlhydra.engine.collection import Collection
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.evaluation import evaluate
 from rlhydra.engine.host import Host, Stopped
+from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.updater import Updaters
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
@@ -46,8 +47,14 @@ class Learner:
         transport: Transport,
         host: Host,
         references: tuple[float, float] | None,
+        traced: TracedValues,
     ) -> None:
-        self._config, self._budget, self._references = config, Budget(config.train), references
+        self._traced = traced if config.has_users_agent_code or callbacks else None
+        self._config, self._budget, self._references = (
+            config,
+            Budget(config.train, config.env.action_repeat),
+            references,
+        )
         self._agent, self._variables = agent, acting_variables(agent)
         self._buffer, self._updaters = buffer, updaters
         self._records, self._state = records, records.state
@@ -55,7 +62,7 @@ class Learner:
         self._coordinator = Coordinator(transport, host, self._states_of)
         self._collection = None
         if config.collects:
-            self._collection = Collection(config, self._state, buffer, self._coordinator)
+            self._collection = Collection(config, records, buffer, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
     def run(self) -> None:
@@ -84,6 +91,7 @@ class Learner:
             state.budget = self._budget.total
             self._agent.set_progress(state.progress, state.budget)
         if not self._records.resumed:
+            self._records.normalization.begin(self._buffer)
             self._agent.begin_run(self._buffer.observations())
         self._callbacks.start()
         if not self._records.resumed:
@@ -137,6 +145,7 @@ class Learner:
             state.updates += made
         elif state.progress >= self._budget.total:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
+        self._records.normalization.adopt()
         self._agent.run_schedules.advance(state.progress)
         self._agent.end_iteration(state.progress, self._budget.total)
         self._callbacks.end_iteration()
@@ -173,6 +182,12 @@ class Learner:
         row: Row = {}
         for name in names:
             scores = evaluate(config, state, self._coordinator, name, self._references)
+            if "raw_return" in scores:
+                self._records.warn(
+                    "A wrapper changes the reward or ends episodes early in evaluation, so "
+                    "eval/return is not the environment's own score; eval/raw_return is. "
+                    "env.train_wrappers apply in training only."
+                )
             steps = scores["episode_length"] * config.eval.episodes
             state.means.add("speed/eval_steps_per_second", steps, self._tick())
             if name == MAIN:
@@ -203,6 +218,9 @@ class Learner:
         return self._state.progress >= self._budget.total or self._state.stop_reason is not None
 
     def _weights(self) -> list[np.ndarray]:
+        """Taken whenever the user's code may have changed the agent."""
+        if self._traced:
+            self._traced.require_unchanged()
         return [variable.numpy() for variable in self._variables]
 
     def _states_of(self, worker: int) -> list[EnvState]:

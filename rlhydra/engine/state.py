@@ -40,7 +40,6 @@ class LearnerState(msgspec.Struct):
     evaluations_on_target: int = 0  # in a row
     means: RunningMeans = msgspec.field(default_factory=RunningMeans, name="tally")
     metrics_bytes: int = 0  # how much of metrics.jsonl this state accounts for
-    warned_of_abandoning: bool = False
     budget: int | None = None  # the one that the agent's progress was last set for
     unwritten_row: dict[str, int | float] | None = None  # callbacks have seen it
     stop_reason: str | None = None  # a callback's

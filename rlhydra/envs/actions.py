@@ -5,13 +5,18 @@ converts between those and the environment's. Actions always have a leading axis
 """
 
 import functools
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import gymnasium
 import msgspec
 import numpy as np
 
+from rlhydra.envs.nests import Place, nested, parts_of
 from rlhydra.errors import ConfigError
+
+Mask = np.ndarray | None  # [N, choices], those of all discrete parts in a row
+_WIDEST_BOUND = 1e9
 
 
 class Bounds(NamedTuple):
@@ -26,6 +31,8 @@ class Bounds(NamedTuple):
 class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
     kind: ClassVar[str] = "continuous"
     head: ClassVar[str] = "gaussian"  # of a stochastic policy
+    counts: ClassVar[tuple[int, ...]] = ()  # of the choices in each discrete part
+    paths: ClassVar[tuple[Place, ...]] = ((),)  # of the arrays in an environment's action
     shape: tuple[int, ...]
     dtype: str
     low: tuple[float, ...]
@@ -55,7 +62,7 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
         low, high = self.bounds
         return np.maximum(1, (high - low) / 2).reshape(self.shape)
 
-    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
+    def sample(self, rng: np.random.Generator, count: int, allowed: Mask = None) -> np.ndarray:
         return rng.uniform(-1, 1, (count, self.size)).astype(np.float32)
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
@@ -91,8 +98,13 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
     kind: ClassVar[str] = "discrete"
     head: ClassVar[str] = "categorical"
     rounding_scale: ClassVar[int] = 0
+    paths: ClassVar[tuple[Place, ...]] = ((),)
     count: int
     start: int
+
+    @property
+    def counts(self) -> tuple[int, ...]:
+        return (self.count,)
 
     @property
     def size(self) -> int:
@@ -105,8 +117,10 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
     def env_spec(self, widest: str = "float64") -> Bounds:
         return Bounds((), "int64", self.start, self.start + self.count - 1)
 
-    def sample(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        return rng.integers(self.count, size=count, dtype=np.int32)
+    def sample(self, rng: np.random.Generator, count: int, allowed: Mask = None) -> np.ndarray:
+        if allowed is None:
+            return rng.integers(self.count, size=count, dtype=np.int32)
+        return (rng.random(allowed.shape) + allowed).argmax(1).astype(np.int32)
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
         return actions
@@ -126,23 +140,152 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
         return actions - self.start
 
 
-ActionSpace = Continuous | Discrete
+class Choices(msgspec.Struct, frozen=True, tag="choices"):
+    """An array of integers within a `Composite`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    counts: tuple[int, ...]
+    starts: tuple[int, ...]
+
+    @property
+    def size(self) -> int:
+        return len(self.counts)
+
+    def env_spec(self, widest: str) -> Bounds:
+        first, last = np.array(self.starts), np.add(self.starts, self.counts) - 1
+        return Bounds(self.shape, "int64", first.reshape(self.shape), last.reshape(self.shape))
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        values = actions.astype(np.int64) + self.starts
+        return values.astype(self.dtype).reshape(len(actions), *self.shape)
+
+    def to_env_in_graph(self, actions: Any, widest: str) -> Any:
+        import tensorflow as tf
+
+        return tf.reshape(tf.cast(actions, tf.int64) + np.array(self.starts), [-1, *self.shape])
+
+
+class Composite(msgspec.Struct, frozen=True, dict=True, tag="composite"):
+    """MultiDiscrete, MultiBinary, and any Dict or Tuple.
+
+    An agent's action is one row of floats: the continuous parts, and then an index for each choice.
+    """
+
+    head: ClassVar[str] = "factored"
+    paths: tuple[Place, ...]
+    parts: tuple[Continuous | Choices, ...]
+
+    @property
+    def kind(self) -> str:
+        return "composite" if self.counts else "continuous"
+
+    @functools.cached_property
+    def counts(self) -> tuple[int, ...]:
+        return tuple(count for part in self.parts for count in part.counts)
+
+    @functools.cached_property
+    def numbers(self) -> int:
+        """How many continuous axes it has."""
+        return sum(part.size for part in self.parts) - len(self.counts)
+
+    @property
+    def size(self) -> int:
+        return self.numbers + sum(self.counts)
+
+    @property
+    def spec(self) -> Bounds:
+        low = [-1.0] * self.numbers + [0.0] * len(self.counts)
+        high = [1.0] * self.numbers + [count - 1.0 for count in self.counts]
+        return Bounds((len(low),), "float32", *((low, high) if self.counts else (-1.0, 1.0)))
+
+    @property
+    def rounding_scale(self) -> Any:
+        return max(np.max(getattr(part, "rounding_scale", 0)) for part in self.parts)
+
+    def sample(self, rng: np.random.Generator, count: int, allowed: Mask = None) -> np.ndarray:
+        scores = rng.random((count, sum(self.counts))) + (0 if allowed is None else allowed)
+        chosen = [part.argmax(1) for part in by_part(scores, self.counts)]
+        return np.column_stack([rng.uniform(-1, 1, (count, self.numbers)), *chosen]).astype("f4")
+
+    def clip(self, actions: np.ndarray) -> np.ndarray:
+        return np.clip(actions, *self.spec[2:]).astype(np.float32)
+
+    def with_noise(self, actions: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
+        raise ConfigError("--recipe: Gaussian noise needs a Box of continuous actions")
+
+    def to_env(self, actions: np.ndarray) -> Any:
+        """Nested actions come as a list, with one for each row."""
+        arrays = [part.to_env(actions[:, columns]) for part, columns in self._columns]
+        if self.paths == ((),):
+            return arrays[0]
+        return [nested(self.paths, row) for row in zip(*arrays, strict=True)]
+
+    def to_env_in_graph(self, actions: Any, widest: str) -> Any:
+        arrays = [part.to_env_in_graph(actions[:, at], widest) for part, at in self._columns]
+        return nested(self.paths, arrays)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        raise ConfigError("dataset: its actions must be one Box or one Discrete")
+
+    @functools.cached_property
+    def _columns(self) -> list[tuple[Continuous | Choices, slice]]:
+        columns, starts = [], {Continuous: 0, Choices: self.numbers}
+        for part in self.parts:
+            columns.append((part, slice(starts[type(part)], starts[type(part)] + part.size)))
+            starts[type(part)] += part.size
+        return columns
+
+
+ActionSpace = Continuous | Discrete | Composite
+
+
+def by_part(values: np.ndarray, counts: Sequence[int]) -> list[np.ndarray]:
+    """Splits [N, choices] into the discrete parts."""
+    return np.split(values, np.cumsum(counts), 1)[:-1]
 
 
 def from_gymnasium(space: gymnasium.Space) -> ActionSpace:
     if isinstance(space, gymnasium.spaces.Discrete):
         return Discrete(int(space.n), int(space.start))
-    if not isinstance(space, gymnasium.spaces.Box) or space.low.dtype.kind != "f":
-        raise ConfigError(f"env: no agent can act in {space}; use a Box of floats or a Discrete")
-    if not space.is_bounded():
-        raise ConfigError(f"env: actions need finite bounds, but the space is {space}")
-    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
-    return Continuous(space.shape, space.low.dtype.name, low, high)
+    paths, parts = zip(*((path, _part(part)) for path, part in parts_of(space)), strict=True)
+    return parts[0] if isinstance(space, gymnasium.spaces.Box) else Composite(paths, parts)
 
 
 def from_spec(spec: Any) -> ActionSpace:
     """The space in which an agent with this action spec acts."""
     if spec.dtype.is_integer:
         return Discrete(int(spec.maximum) + 1, 0)
-    size = spec.shape[0]
-    return Continuous((size,), "float32", (-1.0,) * size, (1.0,) * size)
+    low, high = (np.broadcast_to(getattr(spec, n, -1), spec.shape) for n in ("minimum", "maximum"))
+    counts = tuple(int(last) + 1 for last in high[low == 0])
+    size = len(low) - len(counts)
+    numbers = Continuous((size,), "float32", (-1.0,) * size, (1.0,) * size)
+    choices = Choices((len(counts),), "int64", counts, (0,) * len(counts))
+    return Composite(((0,), (1,)), (numbers, choices)) if counts else numbers
+
+
+def has_usable_bounds(space: gymnasium.Space) -> bool:
+    boxes = (part for _, part in parts_of(space) if isinstance(part, gymnasium.spaces.Box))
+    return all(np.abs([box.low, box.high]).max(initial=0) <= _WIDEST_BOUND for box in boxes)
+
+
+def _part(space: gymnasium.Space) -> Continuous | Choices:
+    kinds = gymnasium.spaces
+    if isinstance(space, kinds.Discrete | kinds.MultiDiscrete | kinds.MultiBinary):
+        counts = 2 if isinstance(space, kinds.MultiBinary) else getattr(space, "nvec", None)
+        values = getattr(space, "n", 0) if counts is None else counts, getattr(space, "start", 0)
+        shape = space.shape or ()
+        flat = (tuple(np.broadcast_to(value, shape).ravel().tolist()) for value in values)
+        return Choices(shape, np.dtype(space.dtype).name, *flat)
+    if not isinstance(space, kinds.Box) or space.low.dtype.kind != "f":
+        raise ConfigError(
+            f"env: no agent can act in {space}; use a Box of floats, Discrete, MultiDiscrete or "
+            "MultiBinary, or a Dict or Tuple of those"
+        )
+    if not has_usable_bounds(space):
+        raise ConfigError(
+            f"env: actions need finite bounds within ±{_WIDEST_BOUND:g}, but the space is {space}. "
+            "Agents spread their actions over the whole range, so declare the one that matters."
+        )
+    low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))
+    return Continuous(space.shape, space.low.dtype.name, low, high)

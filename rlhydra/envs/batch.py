@@ -6,13 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rlhydra.config.schema import Config
-from rlhydra.envs.curriculum import apply_levels
+from rlhydra.envs.actions import by_part
 from rlhydra.envs.episodes import Summary
-from rlhydra.envs.factory import make_env
+from rlhydra.envs.instance import Game
+from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError
 
@@ -65,8 +65,8 @@ class EnvBatch(ABC):
 
     def begin(self, row: int, seed: int, levels: Mapping[str, Any]) -> None:
         self._observe(row, self._reset(row, seed, levels))
-        self._check_finite()
         self.steps[row], self.playing[row], self._returns[row] = 0, True, 0.0
+        self._check_observations()
         self._reported[row] = {name: [] for name in self._metrics}
 
     def step(self, rows: Sequence[int], env_actions: Any) -> None:
@@ -83,28 +83,33 @@ class EnvBatch(ABC):
             self.reward[row] = reward = self._number(reward, "the reward", row)
             self._returns[row] += reward
             for name, values in self._reported[row].items():
-                if name in info:
-                    values.append(self._number(info[name], f"info[{name!r}]", row))
+                if (value := _looked_up(info, name)) is not None:
+                    values.append(self._number(value, f"info[{name!r}]", row))
             self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
             self.playing[row] = not (terminated or truncated)
-        self._check_finite()
+        self._check_observations()
 
     def summary(self, row: int) -> Summary:
-        summary = {"return": self._returns[row], "episode_length": float(self.steps[row])}
+        length = float(self.steps[row] * self._config.env.action_repeat)
+        summary = {"return": self._returns[row], "episode_length": length}
+        game, changed = self.game(row), self._evaluation or self._config.env.train_wrappers
+        if changed and game.over and game.raw_return is not None:
+            summary["raw_return"] = game.raw_return
         for name, values in self._reported[row].items():
-            if not values:  # leaving such episodes out would bias a success rate
+            if (
+                not values and self._metrics[name] != "sum"
+            ):  # leaving such episodes out would bias a success rate
                 raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
             summary[name] = _REDUCTIONS[self._metrics[name]](values)
         return summary
 
-    def replay(self, row: int, actions: np.ndarray, expected: Sequence[np.ndarray]) -> None:
-        """Takes a begun episode through an agent's actions. If it ends elsewhere, it is dropped."""
-        for action in self.spaces.action.to_env(actions):
-            self.step([row], {row: action})
-            if not self.playing[row]:
-                return
-        reached = (leaf[row] for leaf in self.observation)
-        self.playing[row] = all(map(np.array_equal, reached, expected))
+    def game(self, row: int) -> Game:
+        """A subclass whose games last several episodes says more."""
+        return Game(int(self.steps[row]), 1, None, not self.playing[row])
+
+    def allowed(self) -> np.ndarray | None:
+        """The rows' action masks, if there are any."""
+        return self.spaces.allowed(self.observation) if self.spaces.mask else None
 
     def close(self) -> None:  # noqa: B027 - not every batch holds anything
         pass
@@ -122,7 +127,15 @@ class EnvBatch(ABC):
             leaf[row] = values
         self.on_step()
 
-    def _check_finite(self) -> None:
+    def _check_observations(self) -> None:
+        if (allowed := self.allowed()) is not None:
+            parts = by_part(allowed, self.spaces.action.counts)
+            stuck = np.column_stack([self.playing & ~part.any(1) for part in parts])
+            for row, part in np.argwhere(stuck):
+                where = f" in part {part} of the action" if len(parts) > 1 else ""
+                raise EnvError(
+                    f"the action mask at step {self.steps[row]} of an episode allows nothing{where}"
+                )
         for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
             if leaf.dtype == "float32" and not np.isfinite(values).all():
                 faulty = next(row for row in values if not np.isfinite(row).all())
@@ -139,25 +152,53 @@ class EnvBatch(ABC):
 
 
 class Instances(EnvBatch):
-    """One instance of the config's environment for each row, made when it is first needed."""
+    """One instance of the config's environment for each row, made when it is first needed.
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    With `own_randomness`, each episode that begins has its own state of the global generators.
+    """
+
+    def __init__(self, *arguments: Any, own_randomness: bool = True, **options: Any) -> None:
         super().__init__(*arguments, **options)
-        self.instances: list[gymnasium.Env] = []
+        self.own_randomness = own_randomness or self._config.env.own_process
+        self.instances: list[Any] = []
 
     def open(self, rows: int) -> None:
+        for row, instance in enumerate(self.instances):
+            game = instance.game()
+            if game.raw_return is not None and not game.over:  # a wrapper might go on with it
+                instance.close()
+                self.instances[row] = self._instance()
         while len(self.instances) < rows:
-            self.instances.append(make_env(self._config.env, self._evaluation))
+            self.instances.append(self._instance())
         super().open(rows)
+
+    def game(self, row: int) -> Game:
+        return self.instances[row].game()
 
     def close(self) -> None:
         for instance in self.instances:
             instance.close()
 
+    def _instance(self) -> Any:
+        instance = open_instance(self._config.env, self._evaluation, self.spaces)
+        self.on_step()
+        return instance
+
     def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
-        apply_levels(self.instances[row], levels)
-        return self.instances[row].reset(seed=seed)[0]
+        return self.instances[row].reset(seed, levels, self.own_randomness)[0]
 
     def _step(self, rows: Sequence[int], env_actions: Any) -> Iterable[tuple[Any, ...]]:
+        if self._config.env.own_process:  # side by side
+            for row in rows:
+                self.instances[row].send("step", env_actions[row])
+            return [self.instances[row].receive() for row in rows]
         # One at a time, so that an observation is copied before another instance could reuse it.
         return (self.instances[row].step(env_actions[row]) for row in rows)
+
+
+def _looked_up(info: Any, name: str) -> Any:
+    """`a.b` is a key of that name, or else the key b within a."""
+    if not isinstance(info, Mapping):
+        return None
+    outer, dot, inner = name.partition(".")
+    return info[name] if name in info else _looked_up(info.get(outer), inner) if dot else None

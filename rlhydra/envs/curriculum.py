@@ -41,7 +41,7 @@ def apply_levels(env: gymnasium.Env, levels: Mapping[str, Any]) -> None:
     if not levels:
         return
     levels = copy.deepcopy(dict(levels))  # the environment may change a list that it is given
-    layers = list(_layers(env))
+    layers = list(layers_of(env))
     if hook := next((x.set_curriculum for x in layers if hasattr(x, "set_curriculum")), None):
         hook(levels)
         return
@@ -68,7 +68,7 @@ def _values(schedule: Schedule) -> list[Any]:
     return list(map(round, values)) if isinstance(low + high, int) else values
 
 
-def _layers(env: Any) -> Iterator[Any]:
+def layers_of(env: Any) -> Iterator[Any]:
     """From the outermost wrapper to the environment itself, Gymnasium's or TF-Agents'."""
     while env is not None:
         yield env

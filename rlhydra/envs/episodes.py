@@ -1,9 +1,17 @@
 """What an environment did, and the little that is needed to rebuild it."""
 
+import math
+
 import msgspec
 import numpy as np
 
 Summary = dict[str, float]  # of one episode: return, episode_length and env.info_metrics
+
+
+def has_changed_return(summary: Summary) -> bool:
+    """Whether wrappers made it another than the environment's own."""
+    raw = summary.get("raw_return", summary["return"])
+    return not math.isclose(raw, summary["return"], rel_tol=1e-5, abs_tol=1e-6)
 
 
 class Segment(msgspec.Struct):
@@ -20,6 +28,9 @@ class Segment(msgspec.Struct):
     policy_state: list[np.ndarray] = []  # before the step, for recurrent agents
     last_policy_state: list[np.ndarray] = []  # after the last step
     last_began_at: int = 0  # the run's step count when the last episode began
+    # A game lasts several episodes if a wrapper ends one at each lost life.
+    game_steps: int = 0  # of the last game, also in earlier segments; 0 if it is over
+    earlier_began_at: list[int] = []  # of that game's episodes before the last
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -30,19 +41,17 @@ class EnvState(msgspec.Struct):
 
     episodes: int = 0  # how many have begun, which names the seed of the current one
     began_at: int = 0  # the run's step count then, which names its curriculum levels
-    actions: list[np.ndarray] = []  # of the current episode in pieces; none between episodes
+    actions: list[np.ndarray] = []  # of the current game in pieces; none between games
     observation: list[np.ndarray] = []  # what replaying those actions must lead to
     policy_state: list[np.ndarray] = []
+    earlier_began_at: list[int] = []  # of the game's episodes before the current one
 
     def advance(self, segment: Segment) -> None:
-        starts = np.flatnonzero(segment.first)
-        self.episodes += len(starts)
-        if segment.terminated[-1] or segment.truncated[-1]:
-            self.actions = []
-        elif len(starts):
-            self.actions = [segment.action[starts[-1] :]]
-        else:
+        self.episodes += int(segment.first.sum())
+        if segment.game_steps > len(segment):
             self.actions.append(segment.action)
-        self.began_at = segment.last_began_at
+        else:
+            self.actions = [segment.action[-segment.game_steps :]] if segment.game_steps else []
+        self.began_at, self.earlier_began_at = segment.last_began_at, segment.earlier_began_at
         self.observation = [leaf[-1, ...] for leaf in segment.next_observation]
         self.policy_state = segment.last_policy_state

@@ -1,9 +1,12 @@
 """Makes the environment that a config names."""
 
+import contextlib
 import functools
 import importlib
+import inspect
 import logging
 import sys
+import traceback
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +14,11 @@ import gymnasium
 
 from rlhydra.backend.startup import quiet_imports
 from rlhydra.config.schema import Env
+from rlhydra.envs.actions import has_usable_bounds
+from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.py_environment import PyEnvironmentAdapter
+from rlhydra.envs.suites import suite_of
+from rlhydra.envs.wrappers import ActionRepeat, Meter
 from rlhydra.errors import ConfigError
 
 
@@ -20,14 +27,38 @@ class RefusedArgumentError(ConfigError):
 
 
 def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
+    """Whatever it draws from the global generators meanwhile is the same in every instance."""
+    with OwnRandomness(0).in_place():  # modules draw too, but only when they are first imported
+        make = _maker(settings)
+        wrappers = settings.wrappers_for(evaluation)
+        kinds = {key: _find(wrapper["_target_"], key) for key, wrapper in wrappers.items()}
+    with OwnRandomness(1).in_place():
+        env = _make_base(make, settings, evaluation)
+        if settings.action_repeat > 1:
+            env = ActionRepeat(env, settings.action_repeat)
+        if wrappers:
+            env = Meter(env)
+        for key, wrapper in wrappers.items():
+            env = _wrapped(env, kinds[key], wrapper, key)
+    return env
+
+
+def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gymnasium.Env:
     kwargs = settings.kwargs | (settings.eval_kwargs if evaluation else {})
-    make = _maker(settings)
     if "mujoco" in sys.modules:
         # Otherwise MuJoCo drops MUJOCO_LOG.TXT into the working directory.
         sys.modules["mujoco"].set_mju_user_warning(logging.getLogger(__name__).info)
     try:
-        env = make(**kwargs)
+        env = make(**_built(kwargs, "env.kwargs"))
+    except (gymnasium.error.DependencyNotInstalled, gymnasium.error.DeprecatedEnv) as error:
+        raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
+    except ImportError as error:
+        if settings.target:  # the user's own code, whose traceback they need
+            raise
+        raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
     except TypeError as error:
+        if "Gym is incompatible" in str(error):
+            raise old_api(settings, "it derives from gym.Env") from None
         refused = [name for name in kwargs if f"unexpected keyword argument {name!r}" in str(error)]
         if not refused:
             raise
@@ -39,21 +70,72 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
         raise refusal from None
     if hasattr(env, "observation_spec") and not isinstance(env, gymnasium.Env):
         env = PyEnvironmentAdapter(env)
+    if any(kind.__module__.startswith("gym.") for kind in type(env).__mro__):
+        raise old_api(settings, "it derives from gym.Env")
     if not isinstance(env, gymnasium.Env):
         raise ConfigError(
             f"env._target_={settings.target} made a {type(env).__name__}, which is neither a "
             "Gymnasium environment nor a TF-Agents PyEnvironment"
         )
-    for position, wrapper in enumerate(settings.wrappers):
-        arguments = dict(wrapper)
-        env = _find(arguments.pop("_target_"), f"env.wrappers[{position}]")(env, **arguments)
+    spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
+    if any(type(space).__module__.startswith("gym.") for space in spaces):
+        raise old_api(settings, "its spaces are from gym.spaces")
     return env
+
+
+def old_api(settings: Env, sign: str) -> ConfigError:
+    return ConfigError(
+        f"env: {settings.name} is written for the old Gym API: {sign}. Derive it from "
+        "gymnasium.Env, with gymnasium.spaces. reset(self, *, seed=None, options=None) returns "
+        "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
+        "To leave it as it is, have a _target_ return shimmy.GymV21CompatibilityV0(env=yours)."
+    )
+
+
+def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> gymnasium.Env:
+    arguments = _built({name: value for name, value in keys.items() if name != "_target_"}, key)
+    parameters = inspect.signature(kind).parameters
+    for name in arguments.keys() & parameters.keys():  # YAML has no tuples
+        if (
+            isinstance(arguments[name], list)
+            and "tuple" in str(parameters[name].annotation).lower()
+        ):
+            arguments[name] = tuple(arguments[name])
+    try:
+        wrapped = kind(env, **arguments)
+    except (AssertionError, TypeError, ValueError) as error:
+        [*_, place] = traceback.extract_tb(error.__traceback__)
+        cause = str(error) or f"it failed at `{place.line}`"
+        raise ConfigError(f"{key}: {keys['_target_']} refuses {arguments}: {cause}") from error
+    if has_usable_bounds(env.action_space) and not has_usable_bounds(wrapped.action_space):
+        raise ConfigError(
+            f"{key}: {keys['_target_']} takes the bounds off the actions, and agents need them. "
+            "Leave it out: rlhydra keeps actions within the bounds itself."
+        )
+    return wrapped
+
+
+def _built(value: Any, key: str) -> Any:
+    """With an object in place of each mapping that has a `_target_`."""
+    if isinstance(value, list):
+        return [_built(item, key) for item in value]
+    if not isinstance(value, dict):
+        return value
+    arguments = {name: _built(item, f"{key}.{name}") for name, item in value.items()}
+    if "_target_" not in arguments:
+        return arguments
+    function = _find(arguments.pop("_target_"), key)
+    partial = arguments.pop("_partial_", False)
+    call = functools.partial(function, *arguments.pop("_args_", ()), **arguments)
+    return call if partial else call()
 
 
 def _maker(settings: Env) -> Callable[..., Any]:
     if settings.target is not None:
         return _find(settings.target, "env._target_")
-    module, _, name = settings.name.rpartition(":")
+    module, _, name = str(settings.id).rpartition(":")
+    if suite := suite_of(name):
+        _import(suite.module, f"env.id={settings.id}")
     if module:
         _import(module, f"env.id={settings.id}")
     try:
@@ -61,7 +143,8 @@ def _maker(settings: Env) -> Callable[..., Any]:
     except gymnasium.error.Error as error:
         raise ConfigError(f"env.id={settings.id}: {error}") from None
     if isinstance(spec.entry_point, str):
-        _import(spec.entry_point.partition(":")[0], f"env.id={settings.id}")
+        with contextlib.suppress(ImportError):  # quietly now; making it will name what is missing
+            _import(spec.entry_point.partition(":")[0], f"env.id={settings.id}")
     return functools.partial(gymnasium.make, name, disable_env_checker=True)
 
 
@@ -76,6 +159,7 @@ def _find(target: str, key: str) -> Callable[..., Any]:
 def _import(module: str, key: str) -> Any:
     if module in sys.modules:
         return sys.modules[module]
+    suite_of(module)
     try:
         with quiet_imports():
             return importlib.import_module(module)

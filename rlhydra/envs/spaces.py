@@ -4,32 +4,101 @@ Between the environment and the agent an observation is a flat list of arrays, i
 """
 
 import math
-import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from rlhydra.envs.actions import ActionSpace, from_gymnasium
+from rlhydra.envs.nests import identifiers, nested, parts_of
 from rlhydra.errors import ConfigError, EnvError
 
+MASK = "action_mask"
+_SMALLEST_IMAGE = 5  # pixels on each side; a smaller uint8 array is taken as numbers
+_Integers = int | tuple[int, ...]
 
-class Leaf(msgspec.Struct, frozen=True):
+
+class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
     path: tuple[str | int, ...]  # keys of Dict spaces and positions in Tuple spaces
     shape: tuple[int, ...]
-    dtype: str  # float32; uint8 where the space is; int32 for a Discrete space
-    choices: tuple[int, int] | None = None  # a Discrete space's first and last value
+    dtype: str  # float32; uint8 where the space is; int32 for Discrete and MultiDiscrete
+    choices: tuple[_Integers, _Integers] | None = None  # their first and last values, flat
+    bounds: tuple[int, int] | None = None  # of bytes, unless they are 0 and 255
 
     @property
     def name(self) -> str:
         return "observation" + "".join(f"[{key!r}]" for key in self.path)
 
+    @property
+    def is_image(self) -> bool:
+        return self.dtype == "uint8" and image_axes(self.shape) is not None
 
-class Spaces(msgspec.Struct, frozen=True):
+    def take(self, observation: Any) -> np.ndarray:
+        """A copy of its values, since environments may reuse their arrays."""
+        try:
+            for key in self.path:
+                observation = observation[key]
+            array = np.array(observation, self.dtype)
+        except (LookupError, TypeError, ValueError) as error:
+            raise EnvError(f"{self.name} does not fit its space: {error!r}") from None
+        if array.shape != self.shape:
+            raise EnvError(f"{self.name} has shape {array.shape}, but its space says {self.shape}")
+        if self.dtype != "float32" and getattr(observation, "dtype", None) != array.dtype:
+            self._check_cast(np.asarray(observation), array)
+        if self.choices and np.any(
+            (array.ravel() < self.choices[0]) | (array.ravel() > self.choices[1])
+        ):
+            raise EnvError(f"{self.name} is {array}, outside its space's {self.choices}")
+        return array
+
+    def _check_cast(self, given: np.ndarray, cast: np.ndarray) -> None:
+        """Bytes may lose a fraction, as after resizing, unless fractions are all that there is."""
+        lost = np.abs(given.astype(float) - cast).max(initial=0)
+        if lost and not (self.dtype == "uint8" and lost < 1 and given.max() > 1):
+            raise EnvError(
+                f"{self.name} holds {given.dtype} values from {given.min():g} to {given.max():g}, "
+                f"which its space's {'uint8' if self.dtype == 'uint8' else 'integers'} cannot "
+                "hold. Declare a Box of floats, or return what the space says."
+            )
+
+
+def flat_mask(mask: Any) -> np.ndarray:
+    """The masks of all discrete parts in a row, from an array or a tuple or dict of them."""
+    if isinstance(mask, dict):
+        mask = [mask[key] for key in sorted(mask)]
+    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
+        return np.concatenate([flat_mask(part) for part in mask])
+    return np.ravel(mask)
+
+
+def image_axes(shape: Sequence[int], layout: str | None = None) -> tuple[int, int] | None:
+    """Which axes of a uint8 array are height and width. The others are channels or frames."""
+    if len(shape) not in (2, 3, 4):
+        return None
+    sides = [sorted(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
+    # The neighbours with the longest shorter side; of several, the squarest.
+    at = sides.index(max(sides, key=lambda pair: (pair[0], -pair[1])))
+    if sides[at][0] < _SMALLEST_IMAGE:
+        return None
+    if layout == "format 1":
+        at = [pair[0] for pair in sides].index(sides[at][0])
+    elif layout:
+        at = len(shape) - 2 if layout == "channels_first" else max(0, len(shape) - 3)
+    return at, at + 1
+
+
+class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
+    """`mask` says where the environment has an action mask that is obeyed.
+
+    One from outside the observation joins it, as {"action_mask": ..., "observation": ...}.
+    """
+
     leaves: tuple[Leaf, ...]
     action: ActionSpace
+    mask: Literal["observation", "info", "method"] | None = None
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> "Spaces":
@@ -38,6 +107,36 @@ class Spaces(msgspec.Struct, frozen=True):
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
         return cls(tuple(_leaves(observations, ())), from_gymnasium(actions))
+
+    def with_mask(self, source: Literal["observation", "info", "method"]) -> "Spaces":
+        if source == "observation":
+            leaves = [
+                Leaf(x.path, x.shape, "float32") if x.path[:1] == (MASK,) else x
+                for x in self.leaves
+            ]
+        else:
+            leaves = [Leaf((MASK,), (sum(self.action.counts),), "float32")]
+            leaves += [replace(leaf, path=("observation", *leaf.path)) for leaf in self.leaves]
+        return Spaces(tuple(leaves), self.action, source)
+
+    def fits(self, other: "Spaces") -> bool:
+        """Whether a policy for the one serves the other. Older policies know no bounds."""
+        ours, theirs = ([replace(x, bounds=None) for x in s.leaves] for s in (self, other))
+        return (ours, self.action) == (theirs, other.action)
+
+    @property
+    def mask_is_apart(self) -> bool:
+        """Whether the environment gives it outside the observation."""
+        return self.mask in ("info", "method")
+
+    def is_mask(self, leaf: Leaf) -> bool:
+        return self.mask is not None and leaf.path[:1] == (MASK,)
+
+    def allowed(self, arrays: Sequence[np.ndarray]) -> np.ndarray | None:
+        """From a batch of each leaf: [N, choices], those of all discrete parts in a row."""
+        pairs = zip(self.leaves, arrays, strict=True)
+        parts = [array.reshape(len(array), -1) for leaf, array in pairs if self.is_mask(leaf)]
+        return np.concatenate(parts, 1) != 0 if parts else None
 
     @property
     def observation_bytes(self) -> int:
@@ -50,60 +149,40 @@ class Spaces(msgspec.Struct, frozen=True):
     @property
     def input_names(self) -> list[str]:
         """Of the leaves, as identifiers for an export's signature."""
-        paths = ("_".join(map(str, ["observation", *leaf.path])) for leaf in self.leaves)
-        names = [re.sub(r"[^a-z0-9]", "_", path.lower()) for path in paths]
-        return names if len(set(names)) == len(names) else [f"{n}_{i}" for i, n in enumerate(names)]
+        return identifiers("observation", [leaf.path for leaf in self.leaves])
 
     def split(self, observation: Any) -> list[np.ndarray]:
-        """Copies of an observation's leaves, since environments may reuse their arrays."""
-        arrays = []
-        for leaf in self.leaves:
-            try:
-                value = observation
-                for key in leaf.path:
-                    value = value[key]
-                array = np.array(value, leaf.dtype)
-            except (LookupError, TypeError, ValueError) as error:
-                raise EnvError(f"{leaf.name} does not fit its space: {error!r}") from None
-            if array.shape != leaf.shape:
-                raise EnvError(
-                    f"{leaf.name} has shape {array.shape}, but its space says {leaf.shape}"
-                )
-            if leaf.choices and not leaf.choices[0] <= array <= leaf.choices[1]:
-                raise EnvError(f"{leaf.name} is {array}, outside its space's {leaf.choices}")
-            arrays.append(array)
-        return arrays
+        return [leaf.take(observation) for leaf in self.leaves]
 
     def nest(self, values: Sequence[Any]) -> Any:
         """One value per leaf, in the observation's own dicts and tuples."""
-        return _nest([(leaf.path, value) for leaf, value in zip(self.leaves, values, strict=True)])
-
-
-def _nest(entries: list[tuple[tuple[str | int, ...], Any]]) -> Any:
-    if not entries[0][0]:
-        return entries[0][1]
-    groups: dict[str | int, list[Any]] = {}
-    for path, value in entries:
-        groups.setdefault(path[0], []).append((path[1:], value))
-    children = {key: _nest(group) for key, group in groups.items()}
-    return children if isinstance(entries[0][0][0], str) else tuple(children.values())
+        return nested([leaf.path for leaf in self.leaves], values)
 
 
 def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Leaf]:
-    if isinstance(space, gymnasium.spaces.Box):
-        yield Leaf(path, space.shape, "uint8" if space.dtype == np.uint8 else "float32")
-    elif isinstance(space, gymnasium.spaces.MultiBinary):
-        yield Leaf(path, space.shape, "float32")
-    elif isinstance(space, gymnasium.spaces.Discrete):
-        yield Leaf(path, (), "int32", (int(space.start), int(space.start + space.n) - 1))
-    elif isinstance(space, gymnasium.spaces.Tuple) and space.spaces:
-        for position, part in enumerate(space.spaces):
-            yield from _leaves(part, (*path, position))
-    elif isinstance(space, gymnasium.spaces.Dict) and {type(key) for key in space} == {str}:
-        for key in sorted(space):
-            yield from _leaves(space[key], (*path, key))
-    else:
-        raise ConfigError(
-            f"env: no agent can observe {space}. All of them take Box, Discrete and MultiBinary, "
-            "in any nesting of Dict and Tuple; env.wrappers can convert it."
-        )
+    kinds = gymnasium.spaces
+    for inner, part in parts_of(space, path):
+        if isinstance(part, kinds.Box) and part.dtype == np.uint8:
+            bounds = int(part.low.min(initial=255)), int(part.high.max(initial=0))
+            yield Leaf(inner, part.shape, "uint8", bounds=None if bounds == (0, 255) else bounds)
+        elif isinstance(part, kinds.Box | kinds.MultiBinary):
+            yield Leaf(inner, part.shape, "float32")
+        elif isinstance(part, kinds.Discrete):
+            yield Leaf(inner, (), "int32", (int(part.start), int(part.start + part.n) - 1))
+        elif isinstance(part, kinds.MultiDiscrete):
+            first, last = (
+                tuple(x.ravel().tolist()) for x in (part.start, part.start + part.nvec - 1)
+            )
+            yield Leaf(inner, part.shape, "int32", (first, last))
+        else:
+            mission = type(part).__name__ == "MissionSpace"
+            raise ConfigError(
+                f"env: no agent can observe {type(part).__name__ if mission else part}. All of "
+                "them take Box, Discrete, MultiDiscrete and MultiBinary, in any nesting of Dict "
+                "and Tuple; "
+                + (
+                    "env=minigrid leaves the mission out."
+                    if mission
+                    else "env.wrappers can convert it."
+                )
+            )

@@ -30,6 +30,7 @@ class Architecture:
     renorm_warmup: int | None = None
     # `Networks` sets the rest.
     residual: bool = False
+    image_layout: str | None = None
     layer_norm: bool | None = None  # None is the torso's own
     encoder: Mapping[str, Any] = field(default_factory=dict)  # the user's _target_ and its keys
     torso: Mapping[str, Any] = field(default_factory=dict)  # likewise
@@ -51,7 +52,9 @@ class Architecture:
         if self.target not in made:
             arguments = self.observation_spec, self.rng, self.normalizer
             made[self.target] = (
-                UsersEncoder(*arguments, self.encoder) if self.encoder else Encoder(*arguments)
+                UsersEncoder(*arguments, self.encoder)
+                if self.encoder
+                else Encoder(*arguments, self.image_layout)
             )
         return made[self.target]
 
@@ -77,7 +80,8 @@ class Networks:
     With `own_encoder`, a network takes no part in `network.share_encoder`.
     """
 
-    def __init__(self, settings: Network | None = None) -> None:
+    def __init__(self, settings: Network | None = None, normalize: bool = False) -> None:
+        self.normalizer = Normalizer() if normalize else None  # one for all networks
         self.settings = settings or Network()
         self.sides: set[str] = set()  # those that were asked for
         self._shared: dict[bool, Any] | None = {} if self.settings.share_encoder else None
@@ -98,6 +102,8 @@ class Networks:
         return replace(
             plan,
             activation=side.activation or plan.activation,
+            normalizer=plan.normalizer or self.normalizer,
+            image_layout=self.settings.image_layout,
             residual=side.kind == "residual",
             layer_norm=side.layer_norm,
             encoder=side.encoder,

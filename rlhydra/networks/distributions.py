@@ -78,5 +78,49 @@ class SquashedNormal(DiagonalNormal):
         return tf.tanh(self.loc)
 
 
+class Factored(tfp.distributions.Distribution):
+    """Over rows of Gaussian numbers and then indices. `logits` are [N, parts, most choices]."""
+
+    def __init__(
+        self, loc: tf.Tensor, log_scale: tf.Tensor, logits: tf.Tensor, name: str = "Factored"
+    ) -> None:
+        self.loc, self.log_scale, self.logits = loc, log_scale, logits
+        self._normal = DiagonalNormal(loc, log_scale)
+        super().__init__(
+            dtype=tf.float32,
+            reparameterization_type=tfp.distributions.NOT_REPARAMETERIZED,
+            validate_args=False,
+            allow_nan_stats=True,
+            parameters={"loc": loc, "log_scale": log_scale, "logits": logits, "name": name},
+            name=name,
+        )
+
+    @classmethod
+    def _parameter_properties(cls, dtype: Any, num_classes: Any = None) -> dict[str, Any]:
+        table = tfp.util.ParameterProperties(event_ndims=2)
+        return DiagonalNormal._parameter_properties(dtype) | {"logits": table}
+
+    def _log_prob(self, value: tf.Tensor) -> tf.Tensor:
+        numbers, indices = tf.split(value, [self.loc.shape[-1], self.logits.shape[-2]], -1)
+        chosen = tf.one_hot(tf.cast(indices, tf.int32), self.logits.shape[-1])
+        of_choices = tf.reduce_sum(chosen * tf.nn.log_softmax(self.logits), (-2, -1))
+        return self._normal._log_prob(numbers) + of_choices
+
+    def _sample_n(self, n: tf.Tensor, seed: Any = None) -> tf.Tensor:
+        first, second = tfp.random.split_seed(seed)
+        indices = tfp.distributions.Categorical(self.logits).sample([n], second)
+        return tf.concat([self._normal._sample_n(n, first), tf.cast(indices, tf.float32)], -1)
+
+    def _entropy(self) -> tf.Tensor:
+        log_chances = tf.nn.log_softmax(self.logits)
+        return self._normal._entropy() - tf.reduce_sum(tf.exp(log_chances) * log_chances, (-2, -1))
+
+    def _mode(self) -> tf.Tensor:
+        return tf.concat([self.loc, tf.cast(tf.argmax(self.logits, -1), tf.float32)], -1)
+
+    def _event_shape(self) -> tf.TensorShape:
+        return tf.TensorShape([self.loc.shape[-1] + self.logits.shape[-2]])
+
+
 def _log_slope_of_tanh(raw: tf.Tensor) -> tf.Tensor:
     return 2 * tf.reduce_sum(math.log(2) - raw - tf.nn.softplus(-2 * raw), -1)

@@ -5,29 +5,39 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rlhydra.envs.spaces import image_axes
+from rlhydra.envs.specs import MASK_NAME
 from rlhydra.networks.layers import initializer
 from rlhydra.networks.normalization import Normalizer
 
-_SMALLEST_IMAGE = 5  # pixels on each side; a smaller uint8 array is taken as numbers
 # Convolutions as (filters, size, stride), and the features that they end in.
 _ATARI = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
 _SMALLEST_FOR_ATARI = 36
 _SMALL = ([(16, 3, 1), (16, 3, 2)], 128)
 
 
-def _image_axes(spec: tf.TensorSpec) -> tuple[int, int] | None:
-    """Which axes are height and width. The others are channels or stacked frames."""
-    shape = spec.shape.as_list()
-    if spec.dtype != tf.uint8 or len(shape) not in (2, 3, 4):
-        return None
-    # Height and width are neighbours, and the pair with the longest shorter side.
-    at = max(range(len(shape) - 1), key=lambda axis: min(shape[axis : axis + 2]))
-    return (at, at + 1) if min(shape[at : at + 2]) >= _SMALLEST_IMAGE else None
+def _image_axes(spec: tf.TensorSpec, layout: str | None = None) -> tuple[int, int] | None:
+    layout = layout or (None if hasattr(spec, "maximum") else "format 1")
+    return image_axes(spec.shape.as_list(), layout) if spec.dtype == tf.uint8 else None
+
+
+def is_mask(spec: tf.TensorSpec) -> bool:
+    return (spec.name or "").startswith(MASK_NAME)
 
 
 def is_numbers(spec: tf.TensorSpec) -> bool:
-    """Whether a leaf is neither an image nor a choice."""
-    return spec.dtype != tf.int32 and _image_axes(spec) is None
+    """Whether a leaf is neither an image, a choice nor part of an action mask."""
+    return spec.dtype != tf.int32 and _image_axes(spec) is None and not is_mask(spec)
+
+
+def allowed_actions(spec: Any, observation: Any) -> tf.Tensor | None:
+    """[N, choices] of booleans, if there is a mask. An empty one, as at the end, allows all."""
+    pairs = zip(tf.nest.flatten(spec), tf.nest.flatten(observation), strict=True)
+    parts = [tf.reshape(leaf, [-1, s.shape.num_elements()]) for s, leaf in pairs if is_mask(s)]
+    if not parts:
+        return None
+    allowed = tf.concat(parts, -1) != 0
+    return allowed | ~tf.reduce_any(allowed, -1, keepdims=True)
 
 
 def numbers(spec: Any, observation: Any) -> tf.Tensor | None:
@@ -44,7 +54,11 @@ class Encoder(tf.keras.layers.Layer):
     """Any outer axes of the observation, such as (sequence, step), are merged into one."""
 
     def __init__(
-        self, spec: Any, rng: np.random.Generator, normalizer: Normalizer | None = None
+        self,
+        spec: Any,
+        rng: np.random.Generator,
+        normalizer: Normalizer | None = None,
+        image_layout: str | None = None,
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
@@ -52,7 +66,7 @@ class Encoder(tf.keras.layers.Layer):
         self._pixels = {
             str(index): _Pixels(leaf, axes, rng)
             for index, leaf in enumerate(self._specs)
-            if (axes := _image_axes(leaf))
+            if (axes := _image_axes(leaf, image_layout))
         }
 
     def call(self, observation: Any, training: bool = False) -> tf.Tensor:
@@ -64,9 +78,21 @@ class Encoder(tf.keras.layers.Layer):
             if str(index) in self._pixels:
                 parts.append(self._pixels[str(index)](leaf))
             elif spec.dtype == tf.int32:
-                choice = tf.reshape(leaf, [-1]) - spec.minimum
-                parts.append(tf.one_hot(choice, int(spec.maximum - spec.minimum) + 1))
+                parts.append(_one_hot(spec, leaf))
+        if not parts:  # the mask is all that there is
+            parts.append(tf.cast(allowed_actions(list(self._specs), leaves), tf.float32))
         return tf.concat(parts, -1)
+
+
+def _one_hot(spec: Any, leaf: tf.Tensor) -> tf.Tensor:
+    """A vector for each entry, side by side."""
+    first, last = (np.broadcast_to(x, spec.shape).ravel() for x in (spec.minimum, spec.maximum))
+    counts = last - first + 1
+    values = np.concatenate([np.arange(a, b + 1) for a, b in zip(first, last, strict=True)])
+    entries = tf.gather(
+        tf.reshape(leaf, [-1, len(counts)]), np.repeat(range(len(counts)), counts), axis=1
+    )
+    return tf.cast(entries == values.astype(np.int32), tf.float32)
 
 
 class _Pixels(tf.keras.layers.Layer):
@@ -93,7 +119,9 @@ class _Pixels(tf.keras.layers.Layer):
         images = tf.transpose(tf.reshape(images, [-1, *shape]), [0, *(axis + 1 for axis in order)])
         height, width = (shape[axis] for axis in self._axes)
         channels = int(np.prod(shape)) // (height * width)
-        features = tf.cast(tf.reshape(images, [-1, height, width, channels]), tf.float32) / 255
+        features = tf.cast(tf.reshape(images, [-1, height, width, channels]), tf.float32)
+        low, high = (int(getattr(self._spec, *end)) for end in (("minimum", 0), ("maximum", 255)))
+        features = (features - low if low else features) / max(1, high - low)
         for layer in self._stack:
             features = layer(features)
         return features

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
@@ -13,10 +14,12 @@ from tf_agents.trajectories import Transition
 
 from rlhydra.envs.actions import from_spec
 from rlhydra.networks.architecture import Architecture
-from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
+from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
+from rlhydra.networks.encoders import allowed_actions, is_mask
 from rlhydra.networks.layers import Memory, Mlp
 
 _LOG_SCALE_RANGE = (-20.0, 2.0)
+_FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
 
 
@@ -179,12 +182,64 @@ class GaussianActor(Head):
         return DiagonalNormal(loc, tf.broadcast_to(self._log_std, tf.shape(loc)))
 
 
-class CategoricalActor(Head):
+class ActionScores(Head):
+    """A number for each choice, such as DQN's values. Those that a mask forbids are -1e9.
+
+    Outputs for any continuous axes come first. The mask travels at the end of the features.
+    """
+
+    def __init__(self, plan: Architecture, output_gain: float = 1.0) -> None:
+        super().__init__(plan, plan.action_size, output_gain)
+        self._specs = tf.nest.flatten(plan.observation_spec)
+        masks = [spec.shape.num_elements() for spec in self._specs if is_mask(spec)]
+        self._masked, self._free = sum(masks), plan.action_size - sum(masks)
+
+    def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
+        features, state = super().features(observation, state, steps)
+        if self._masked:
+            allowed = allowed_actions(list(self._specs), observation)
+            features = tf.concat([features, tf.cast(allowed, tf.float32)], -1)
+        return features, state
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
+        if not self._masked:
+            return super().output_for(features, training)
+        features, allowed = features[:, : -self._masked], features[:, -self._masked :]
+        allowed = tf.pad(allowed, [[0, 0], [self._free, 0]], constant_values=1)
+        return tf.where(allowed > 0, super().output_for(features, training), _FORBIDDEN)
+
+
+class CategoricalActor(ActionScores):
     def __init__(self, plan: Architecture) -> None:
-        super().__init__(plan, plan.action_size, output_gain=0.01)
+        super().__init__(plan, output_gain=0.01)
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
         return tfp.distributions.Categorical(logits=super().output_for(features, training))
+
+
+class FactoredActor(ActionScores):
+    """Independent Gaussians and categoricals, for an action of several parts."""
+
+    def __init__(self, plan: Architecture, initial_log_std: float) -> None:
+        super().__init__(plan, output_gain=0.01)
+        counts = np.array(from_spec(plan.action_spec).counts)
+        self._numbers = numbers = plan.action_size - int(counts.sum())
+        # Each part's logits in a row of one length, padded with a forbidden one.
+        places = np.arange(counts.max())
+        self._places = np.where(
+            places < counts[:, None], (counts.cumsum() - counts)[:, None] + places, counts.sum()
+        )
+        start = tf.keras.initializers.Constant(initial_log_std)
+        self._log_std = (
+            self.add_weight("log_std", (numbers,), initializer=start) if numbers else None
+        )
+
+    def output_for(self, features: tf.Tensor, training: bool = False) -> Factored:
+        outputs = super().output_for(features, training)
+        loc, logits = outputs[:, : self._numbers], outputs[:, self._numbers :]
+        logits = tf.pad(logits, [[0, 0], [0, 1]], constant_values=_FORBIDDEN)
+        log_scale = loc if self._log_std is None else tf.broadcast_to(self._log_std, tf.shape(loc))
+        return Factored(loc, log_scale, tf.gather(logits, self._places, axis=1))
 
 
 def stochastic_actor(plan: Architecture, initial_log_std: float = 0.0) -> Head:
@@ -192,6 +247,7 @@ def stochastic_actor(plan: Architecture, initial_log_std: float = 0.0) -> Head:
     heads = {
         "gaussian": lambda: GaussianActor(plan, initial_log_std),
         "categorical": lambda: CategoricalActor(plan),
+        "factored": lambda: FactoredActor(plan, initial_log_std),
     }
     return heads[from_spec(plan.action_spec).head]()
 

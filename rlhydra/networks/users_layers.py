@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
 
+from rlhydra.envs.specs import MASK_APART_NAME
 from rlhydra.errors import ConfigError
 from rlhydra.networks.encoders import is_numbers, numbers
 from rlhydra.networks.layers import Mlp
@@ -35,6 +36,8 @@ class UsersEncoder(tf.keras.layers.Layer):
             spec = tf.nest.map_structure(
                 lambda s: tf.TensorSpec(s.shape) if is_numbers(s) else s, spec
             )
+        self._unwraps = self._specs[0].name == MASK_APART_NAME  # to the environment's own nest
+        spec = spec["observation"] if self._unwraps else spec
         self._layer = _made("network.encoder", keys, spec, rng)
 
     def call(self, observation: Any, training: bool = False) -> tf.Tensor:
@@ -48,7 +51,8 @@ class UsersEncoder(tf.keras.layers.Layer):
             for (at, shape), part in zip(shapes.items(), parts, strict=True):
                 leaves[at] = tf.reshape(part, [-1, *shape])
         # Keras hands `training` on to the layers that take it.
-        features = self._layer(tf.nest.pack_sequence_as(observation, leaves))
+        nest = tf.nest.pack_sequence_as(observation, leaves)
+        features = self._layer(nest["observation"] if self._unwraps else nest)
         return _rows(features, f"network.encoder: {self._target}")
 
 

@@ -14,6 +14,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.backend.keras_settings import without_layer_traces
 from rlhydra.envs.actions import ActionSpace
+from rlhydra.envs.nests import nested
 from rlhydra.envs.spaces import Spaces
 from rlhydra.policies.folders import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
 from rlhydra.system.arrays import to_bytes
@@ -28,7 +29,8 @@ class DeployedPolicy(TFPolicy):
     """`widest` is the type in which actions are scaled to their bounds."""
 
     def __init__(self, policy: TFPolicy, action: ActionSpace, widest: str = "float64") -> None:
-        spec = BoundedTensorSpec(*action.env_spec(widest))
+        parts = getattr(action, "parts", [action])
+        spec = nested(action.paths, [BoundedTensorSpec(*part.env_spec(widest)) for part in parts])
         # The base class clips to the spec.
         super().__init__(policy.time_step_spec, spec, policy.policy_state_spec)
         self._policy = policy
@@ -36,7 +38,9 @@ class DeployedPolicy(TFPolicy):
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         step = self._action(time_step, policy_state)
-        return step._replace(action=tfp.distributions.Deterministic(step.action))
+        return step._replace(
+            action=tf.nest.map_structure(tfp.distributions.Deterministic, step.action)
+        )
 
     def _action(self, time_step: TimeStep, policy_state: Any, seed: Any = None) -> PolicyStep:
         step = self._policy.distribution(time_step, policy_state)

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 from tf_agents.policies import TFPolicy
 
+from rlhydra.envs.nests import identifiers
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import ConfigError
@@ -63,7 +64,10 @@ def _write(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
     def serve(*inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         observation = spaces.nest(inputs[: len(leaf_specs)])
         action, state = act(observation, inputs[-1] if memories else None)
-        return {"action": action} | ({"state": state} if memories else {})
+        names = identifiers("action", spaces.action.paths)
+        return dict(zip(names, tf.nest.flatten(action), strict=True)) | (
+            {"state": state} if memories else {}
+        )
 
     def graph(function: Callable[..., Any], *specs: Any) -> Any:
         return tf.function(function, input_signature=specs, autograph=False)

@@ -45,6 +45,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     stop_reason: str | None = None  # if a callback finished the run
     reference_returns: tuple[float, float] | None = None
     error: str | None = None
+    warnings: list[str] = []  # of what weakens the result
     dataset_sha256: str | None = None
     wandb_id: str | None = None
     host: str | None = None

@@ -62,8 +62,10 @@ def _play(
         actions, _, after, _ = actor.act(envs, state, policy or draw_key(rng))
         if part.noise:
             actions = space.with_noise(actions, part.noise, rng)
-        random = rng.random(len(envs)) < part.epsilon
-        actions[random] = space.sample(rng, random.sum())
+        random, allowed = rng.random(len(envs)) < part.epsilon, envs.allowed()
+        actions[random] = space.sample(
+            rng, random.sum(), None if allowed is None else allowed[random]
+        )
         return Decision(space.to_env(actions), space.to_env(actions), after, {})
 
     trace = Trace(len(envs), 1)
@@ -83,7 +85,7 @@ def replayed_episodes(config: Config, spaces: Spaces, checkpoint: Path) -> Itera
     """Oldest first. In a packed ring, an episode is cut where another's steps come between."""
     with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
         if not isinstance(buffer, UniformBuffer):
-            raise ConfigError("--replay: needs a run with buffer=uniform")
+            raise ConfigError("--replay: needs a run whose replay is not in Reverb")
         buffer.load(checkpoint)
         single_steps = not config.agent.recurrent and config.buffer.arguments["n_step"] == 1
         if isinstance(buffer.items, PackedRing) and not single_steps:

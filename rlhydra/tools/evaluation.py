@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any
 
-import gymnasium
 import numpy as np
 
 from rlhydra.analysis import statistics
@@ -15,6 +15,7 @@ from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
+from rlhydra.envs.episodes import has_changed_return
 from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.video import check_video, prepare_rendering, video_file
@@ -72,7 +73,7 @@ def _episodes(
     spaces = policy.spaces
 
     def decide(envs: EnvBatch, state: State) -> Decision:
-        action = np.array([policy.act(spaces.nest([leaf[0] for leaf in envs.observation]))])
+        action: Any = [policy.act(spaces.nest([leaf[0] for leaf in envs.observation]))]
         return Decision(action, action, state, {})
 
     with ExitStack() as stack:
@@ -83,7 +84,8 @@ def _episodes(
             if error.argument == "render_mode":
                 raise ConfigError(f"--video: {config.env.name} takes no render_mode") from None
             raise
-        if (found := Spaces.of(envs.instances[0])) != spaces:
+        found = envs.instances[0].call(Spaces.of)
+        if not spaces.fits(found.with_mask(spaces.mask) if spaces.mask else found):
             raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")
         if video:
             envs.on_step = _recorder(envs.instances[0], video, stack)
@@ -93,16 +95,18 @@ def _episodes(
             envs.begin(0, seed, final_levels(config.env.curriculum))
             play(envs, decide, [])
             played.append({"seed": seed, **envs.summary(0)})
+        if not any(map(has_changed_return, played)) and "raw_return" not in config.env.info_metrics:
+            played = [{k: v for k, v in one.items() if k != "raw_return"} for one in played]
         return played
 
 
-def _recorder(env: gymnasium.Env, path: Path, stack: ExitStack) -> Callable[[], None]:
-    rate = env.metadata.get("render_fps") or _USUAL_FRAME_RATE
+def _recorder(instance: Any, path: Path, stack: ExitStack) -> Callable[[], None]:
+    rate = instance.call(attrgetter("metadata")).get("render_fps") or _USUAL_FRAME_RATE
     add = stack.enter_context(video_file(path, rate))
 
     def record() -> None:
         try:
-            frame: Any = env.render()
+            frame = instance.call(methodcaller("render"))
         except Exception as error:
             raise ConfigError(
                 f"--video: the environment cannot render ({error!r}). Without a screen, MuJoCo "

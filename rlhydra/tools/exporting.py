@@ -1,5 +1,6 @@
 """Exports a policy, and proves that the export acts as the agent itself does."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -59,10 +60,16 @@ def require_same_actions(folder: Path, steps: Segment, what: str) -> float:
         if steps.first[at]:
             policy.reset()
         observation = policy.spaces.nest([leaf[at] for leaf in steps.observation])
-        gaps.append(np.abs(policy.act(observation) - action))
-    if not np.all(np.array(gaps) <= TOLERANCE * space.rounding_scale):
+        gaps.append(np.abs(_numbers(policy.act(observation)) - _numbers(action)))
+    if not np.all(np.array(gaps) <= TOLERANCE * np.ravel(space.rounding_scale)):
         raise RlhydraError(f"{what} actions differ from the live policy's by {np.max(gaps):.3g}")
     return float(np.max(gaps))
+
+
+def _numbers(action: Any) -> np.ndarray:
+    import tensorflow as tf
+
+    return np.concatenate([np.ravel(part).astype(float) for part in tf.nest.flatten(action)])
 
 
 def live_steps(
@@ -124,7 +131,11 @@ class _RandomObservations(EnvBatch):
         return self.spaces.nest([self._random(leaf) for leaf in self.spaces.leaves])
 
     def _random(self, leaf: Leaf) -> np.ndarray:
+        if self.spaces.is_mask(leaf):
+            return np.ones(leaf.shape)
         if leaf.dtype == "float32":
             return self._rng.normal(size=leaf.shape)
-        low, high = leaf.choices or (0, 255)
-        return self._rng.integers(low, high + 1, leaf.shape)
+        low, high = leaf.choices or leaf.bounds or (0, 255)
+        return self._rng.integers(low, high, math.prod(leaf.shape), endpoint=True).reshape(
+            leaf.shape
+        )

@@ -8,7 +8,7 @@ import numpy as np
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.curriculum import levels_at
-from rlhydra.envs.episodes import EnvState, Summary
+from rlhydra.envs.episodes import EnvState, Segment, Summary
 from rlhydra.seeding import draw_key, stream, training_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, NeedsStates
@@ -24,7 +24,8 @@ class Collector:
         self._envs = envs
         self._streams = streams
         self._episodes = [0] * len(streams)  # how many each has begun
-        self._began_at = [0] * len(streams)  # the run's step count when the last one did
+        # The run's step count when each episode of the current game began.
+        self._began_at = [[0] for _ in streams]
         self._state = actor.blank_state(len(streams), greedy=None)
         self._next_iteration: int | None = None
 
@@ -39,13 +40,23 @@ class Collector:
             self._actor.load(order.weights)
         trace, summaries = self._play(order)
         self._next_iteration = order.iteration + 1
-        segments = [
-            trace.segment(
-                row, last_policy_state=[m[row].copy() for m in self._state], last_began_at=began_at
-            )
-            for row, began_at in enumerate(self._began_at)
-        ]
+        segments = [self._segment(trace, row) for row in range(len(self._streams))]
         return Block(segments, summaries, abandoned, time.perf_counter() - started)
+
+    def forget(self) -> None:
+        """The next order starts from the learner's record of the environments."""
+        self._next_iteration = None
+
+    def _segment(self, trace: Trace, row: int) -> Segment:
+        game = self._envs.game(row)
+        *earlier, last = self._began_at[row] = self._began_at[row][-game.episodes :]
+        return trace.segment(
+            row,
+            last_policy_state=[memory[row].copy() for memory in self._state],
+            last_began_at=last,
+            game_steps=0 if game.over else game.steps,
+            earlier_began_at=earlier,
+        )
 
     def _play(self, order: Collect) -> tuple[Trace, list[Summary]]:
         rng = stream(self._config.seed, "actions", self._streams[0], order.iteration)
@@ -56,7 +67,7 @@ class Collector:
             if not order.random:
                 return self._actor.act(envs, state, draw_key(rng))
             after = state and self._actor.act(envs, state, draw_key(rng)).state
-            action = envs.spaces.action.sample(rng, len(envs))
+            action = envs.spaces.action.sample(rng, len(envs), envs.allowed())
             return Decision(action, envs.spaces.action.to_env(action), after, {})
 
         def begin_next(row: int, step: int) -> None:
@@ -64,8 +75,9 @@ class Collector:
                 self._episodes[row] += 1
                 # With whole episodes, no worker knows how far the others have come.
                 passed = 0 if order.whole_episodes else step * self._config.train.num_envs
-                self._began_at[row] = order.env_steps + passed
-                self._begin(row)
+                began_at = order.env_steps + passed * self._config.env.action_repeat
+                self._began_at[row].append(began_at)
+                self._begin(row, self._episodes[row] - 1, began_at)
 
         self._state = play(
             self._envs,
@@ -78,22 +90,36 @@ class Collector:
         )
         return trace, summaries
 
-    def _begin(self, row: int) -> None:
+    def _begin(self, row: int, episode: int, began_at: int) -> None:
         config = self._config
-        seed = training_episode_seed(config.seed, self._streams[row], self._episodes[row] - 1)
-        self._envs.begin(row, seed, levels_at(config.env.curriculum, self._began_at[row]))
+        seed = training_episode_seed(config.seed, self._streams[row], episode)
+        self._envs.begin(row, seed, levels_at(config.env.curriculum, began_at))
 
     def _rebuild(self, states: Sequence[EnvState]) -> int:
         """Brings the environments to `states`; returns how many episodes had to be abandoned."""
         self._envs.open(len(states))
         abandoned = 0
         for row, state in enumerate(states):
-            self._episodes[row], self._began_at[row] = state.episodes, state.began_at
+            self._episodes[row] = state.episodes
+            self._began_at[row] = [*state.earlier_began_at, state.began_at]
             if state.actions:
                 for memory, saved in zip(self._state, state.policy_state, strict=True):
                     memory[row] = saved
-                if self._config.env.replayable:
-                    self._begin(row)
-                    self._envs.replay(row, np.concatenate(state.actions), state.observation)
-                abandoned += not self._envs.playing[row]
+                if not (self._config.env.replayable and self._replay(row, state)):
+                    self._envs.playing[row] = False
+                    abandoned += 1
         return abandoned
+
+    def _replay(self, row: int, state: EnvState) -> bool:
+        """Takes the row through its game's actions; returns whether that led to the same place."""
+        envs, starts = self._envs, list(self._began_at[row])
+        for action in envs.spaces.action.to_env(np.concatenate(state.actions)):
+            if not envs.playing[row]:
+                if not starts:
+                    return False
+                self._begin(row, state.episodes - len(starts), starts.pop(0))
+            envs.step([row], {row: action})
+        reached = (leaf[row] for leaf in envs.observation)
+        return not (starts or envs.game(row).over) and all(
+            map(np.array_equal, reached, state.observation)
+        )

@@ -9,6 +9,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.episodes import Summary
+from rlhydra.envs.global_random import global_state
 from rlhydra.envs.spaces import Spaces
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
@@ -24,22 +25,34 @@ class Worker:
     ) -> None:
         actor = Actor(build_agent(config, spaces), spaces, config.agent.traits.on_policy)
         self._config, self._actor = config, actor
-        self._training = Instances(config, spaces, evaluation=False, on_step=on_step)
-        self._evaluation = Instances(config, spaces, evaluation=True, on_step=on_step)
+        self._training = Instances(config, spaces, False, on_step, own_randomness=False)
+        self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
         streams = share(config.train.num_envs, config.compute.workers, index)
         self._collector = Collector(config, actor, self._training, streams)
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
-            if isinstance(order, Evaluate):
-                return self._evaluate(order)
-            return self._collector.collect(order)
+            before, answer = global_state(), self._answer(order)
+            if self._training.own_randomness or global_state() == before:
+                return answer
+            # Only now does the environment pay for generators of its own. It drew nothing in
+            # earlier orders, so doing this one again gives what it would have from the start.
+            self._training.own_randomness = self._evaluation.own_randomness = True
+            if not self._config.env.replayable:
+                return answer
+            self._collector.forget()
+            return self._answer(order)
         except Exception:
             return Failure(traceback.format_exc())
 
     def close(self) -> None:
         self._training.close()
         self._evaluation.close()
+
+    def _answer(self, order: Order) -> Block | Scores | NeedsStates:
+        if isinstance(order, Evaluate):
+            return self._evaluate(order)
+        return self._collector.collect(order)
 
     def _evaluate(self, order: Evaluate) -> Scores:
         """Greedy episodes on seeds of their own. All are played out, so short ones gain nothing."""

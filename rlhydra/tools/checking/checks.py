@@ -14,7 +14,6 @@ from rlhydra.engine.inputs import check_inputs
 from rlhydra.errors import RlhydraError
 from rlhydra.tools.checking import findings
 from rlhydra.tools.checking.findings import Finding, Problem, failure_of
-from rlhydra.tools.checking.shrinking import has_unseeded_buffer
 from rlhydra.tools.checking.trials import Trial, Trials
 
 TRAINS = "It trains and saves"
@@ -52,7 +51,7 @@ def run_checks(config: Config) -> Iterator[Finding]:
     ):
         repeating = threads.submit(trials.run, "repeat", kill=True)
         reference = trials.run("reference")
-        yield _finding(TRAINS, failure_of(reference))
+        yield _finding(TRAINS, failure_of(reference) or findings.frozen_values(reference))
         if reference.error:
             for name in (MOVES, REPEATS, RESUMES, PLACES, EXPORTS):
                 yield Finding(name, "skipped")
@@ -86,7 +85,7 @@ def _comparisons(
     else:
         yield _finding(RESUMES, findings.unequal_resume(reference, repeat), excuse)
 
-    if has_unseeded_buffer(config):
+    if config.buffer.in_reverb:
         excuse = "It ran, but Reverb's buffers take no seed. The other checks used buffer=uniform."
     if placed is None:
         yield Finding(PLACES, "skipped", "With env=none there are no workers.")

@@ -20,7 +20,10 @@ _CAUSES_OF_ERRORS = {
     "cannot be checkpointed": "a list or dict of variables was reordered or shrunk, or the policy "
     "uses a variable that none of its networks holds.",
 }
-_OWN_NOISE = "In an update, draw from self.generator; in a callback, from run.rng(purpose)."
+_OWN_NOISE = (
+    "In an update, draw from self.generator; in a callback, from run.rng(purpose); in a layer of "
+    "your own, through Keras' Dropout or GaussianNoise."
+)
 
 
 class Finding(NamedTuple):
@@ -44,6 +47,13 @@ def failure_of(trial: Trial, cause: str = "the error above.") -> Problem:
         return None
     known = (text for sign, text in _CAUSES_OF_ERRORS.items() if sign in trial.error)
     return trial.error.strip(), next(known, cause)
+
+
+def frozen_values(trial: Trial) -> Problem:
+    found = [
+        text for text in trial.run.manifest().warnings if "while the update was traced" in text
+    ]
+    return (found[0], "Python code in an update runs once, when it is traced.") if found else None
 
 
 def unmoved_weights(trial: Trial) -> Problem:

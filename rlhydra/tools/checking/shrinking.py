@@ -10,12 +10,7 @@ ITERATIONS = 6
 UPDATES = 8  # in an iteration
 _STEPS = 32  # of each environment in an iteration
 _BATCH = 32
-_REVERB_BUFFERS = ("rlhydra.buffers.reverb.", "rlhydra.buffers.prioritized.")
 _IN_PROCESS = {"workers": 1, "cores": 1, "strategy": "none", "replicas": None}
-
-
-def has_unseeded_buffer(config: Config) -> bool:
-    return config.buffer.target.startswith(_REVERB_BUFFERS)
 
 
 def shrunken(config: Config, probe: dict[str, Any], with_worker: bool = False) -> Config:
@@ -31,7 +26,7 @@ def shrunken(config: Config, probe: dict[str, Any], with_worker: bool = False) -
     values["compute"] = _IN_PROCESS | {"placement": "inprocess"}
     if with_worker:
         values["compute"] |= {"placement": "local", "worker_restarts": 0, "worker_timeout": 300}
-    elif has_unseeded_buffer(config):
+    elif config.buffer.in_reverb:
         values["buffer"] = {key: values["buffer"][key] for key in ("capacity", "n_step")} | {
             "_target_": "rlhydra.buffers.uniform.UniformBuffer",
             "traits": {"regime": "off_policy", "priorities": False},
@@ -56,6 +51,10 @@ def _shrink_training(config: Config, values: dict[str, Any]) -> None:
         warmup = max(steps, envs * (item or 1))
         train |= {"steps_per_iteration": steps, "updates_per_step": UPDATES / steps}
         train |= {"warmup_steps": warmup, "env_steps": warmup + steps * ITERATIONS}
+    for key in ("steps_per_iteration", "env_steps", "warmup_steps") if config.collects else ():
+        train[key] *= config.env.action_repeat
+    if train["updates_per_step"]:
+        train["updates_per_step"] /= config.env.action_repeat
     for schedule in [*train["schedules"].values(), *values["env"]["curriculum"].values()]:
         gap = max(1, train[config.unit] // len(schedule["at"]))  # so that each point is reached
         schedule["at"] = [gap * point for point in range(len(schedule["at"]))]

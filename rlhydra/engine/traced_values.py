@@ -1,0 +1,82 @@
+"""Notices Python values of an agent that change although a graph holds them as constants."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from rlhydra.agents.base import Agent
+from rlhydra.config.schema import Config
+from rlhydra.errors import ConfigError
+
+_ABSENT = object()
+
+
+class TracedValues:
+    def __init__(self, config: Config, agent: Agent) -> None:
+        self._agent = agent
+        self._keys = set(config.agent.arguments)  # setting one that the agent lacks is a slip too
+        self._values: dict[str, Any] = {}
+        self.warnings: list[str] = []
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Notes which attributes are read meanwhile."""
+        agent, read = self._agent, set()
+
+        def noting(owner: Any, name: str) -> Any:
+            if owner is agent:
+                read.add(name)
+            return object.__getattribute__(owner, name)
+
+        before = {name: _plain(value) for name, value in vars(agent).items()}
+        Agent.__getattribute__ = noting  # type: ignore[method-assign]
+        try:
+            yield
+        finally:
+            del Agent.__getattribute__
+        self._values = self._current(read | (self._keys - vars(agent).keys()))
+        self.warnings = [
+            f"agent.{name} changed while the update was traced, which happens only once. "
+            "So the update sees a constant. Count in a tf.Variable, and draw from self.generator."
+            for name, value in before.items()
+            if name in read
+            and not isinstance(value, bool | type(None))
+            and value != _plain(vars(agent).get(name))
+        ]
+
+    def require_unchanged(self) -> None:
+        now = self._current(self._values.keys())
+        if changed := [name for name, value in self._values.items() if now.get(name) != value]:
+            raise ConfigError(
+                f"agent.{changed[0]} was set after the update had been traced, so it would have no "
+                "effect. Use train.schedules, or make it a tf.Variable and call its assign."
+            )
+
+    def _current(self, names: Any) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for name in sorted(names, key=lambda name: name.startswith("_")):  # public ones first
+            key = name.removesuffix(".trainable")
+            value = vars(self._agent).get(key, _ABSENT)
+            if value is _ABSENT and isinstance(getattr(type(self._agent), key, None), property):
+                value = getattr(self._agent, key) if key in ("actor", "critics") else None
+            layers = [x for x in tf.nest.flatten(value) if isinstance(x, tf.keras.layers.Layer)]
+            if layers:
+                values[f"{key}.trainable"] = [layer.trainable for layer in layers]
+            elif value is _ABSENT or isinstance(value, int | float):
+                values[name] = repr(value)
+        return values
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.random.Generator):
+        return repr(value.bit_generator.state)
+    return (
+        value
+        if isinstance(value, bool)
+        else repr(value)
+        if isinstance(value, int | float)
+        else None
+    )

@@ -1,0 +1,115 @@
+"""One instance of an environment, as a batch steps it."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rlhydra.config.schema import Env
+from rlhydra.envs.curriculum import apply_levels, layers_of
+from rlhydra.envs.factory import make_env
+from rlhydra.envs.global_random import OwnRandomness
+from rlhydra.envs.spaces import MASK, Spaces, flat_mask
+from rlhydra.envs.wrappers import Meter
+from rlhydra.errors import EnvError
+
+
+class Game(NamedTuple):
+    """Since the last reset that reached the environment beneath the config's wrappers."""
+
+    steps: int
+    episodes: int
+    raw_return: float | None  # None without wrappers
+    over: bool  # so the next episode owes nothing to this one
+
+
+class Instance:
+    """Adds to the observation a mask that comes apart from it, if `spaces` has one.
+
+    In evaluation, a game that a wrapper cuts into lives is played to its end. Only the first life
+    is paid, as the wrapper has it, but the raw return is the whole game's.
+    """
+
+    def __init__(self, settings: Env, evaluation: bool, spaces: Spaces | None = None) -> None:
+        self.env = make_env(settings, evaluation)
+        self._evaluation, self._spaces = evaluation, spaces
+        self._adds_mask = bool(spaces and spaces.mask_is_apart)
+        self._meter = next((x for x in layers_of(self.env) if isinstance(x, Meter)), None)
+        self._randomness: OwnRandomness | None = None
+        self._steps = self._episodes = self._seed = 0
+        self._paid = self._over = True
+
+    def reset(self, seed: int, levels: Mapping[str, Any], own_randomness: bool) -> tuple[Any, Any]:
+        """With `own_randomness`, the episode has its own state of the global generators."""
+        self._randomness = OwnRandomness(seed) if own_randomness else None
+        self._seed, self._paid, self._over = seed, True, False
+        return self._in_place(self._reset, levels)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        return (
+            self._step(action) if self._randomness is None else self._in_place(self._step, action)
+        )
+
+    def game(self) -> Game:
+        raw = self._meter.game_return if self._meter else math.nan
+        return Game(self._steps, self._episodes, None if math.isnan(raw) else raw, self._over)
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(env, *arguments)`, wherever the environment is."""
+        return function(self.env, *arguments)
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _in_place(self, function: Callable[[Any], Any], argument: Any) -> Any:
+        if self._randomness is None:
+            return function(argument)
+        with self._randomness.in_place():
+            return function(argument)
+
+    def _reset(self, levels: Mapping[str, Any]) -> tuple[Any, Any]:
+        apply_levels(self.env, levels)
+        observation, info, goes_on = self._next_episode()
+        self._steps, self._episodes = (self._steps, self._episodes + 1) if goes_on else (0, 1)
+        return self._with_mask(observation, info, ended=False), info
+
+    def _next_episode(self) -> tuple[Any, Any, bool]:
+        before = self._meter and self._meter.games_begun
+        result = self.env.reset(seed=self._seed)
+        if not isinstance(result, tuple | list) or len(result) != 2 or np.isscalar(result[1]):
+            raise EnvError("reset() must return (observation, info)")
+        observation, info = result
+        return observation, info, bool(self._meter and self._meter.games_begun == before)
+
+    def _step(self, action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        self._steps += 1
+        reward = reward if self._paid else 0.0
+        if terminated or truncated:
+            meter = self._meter
+            self._over = meter is None or meter.game_is_over or not terminated
+            if meter and self._evaluation and not self._over:
+                raw_return = meter.game_return
+                following, _, goes_on = self._next_episode()
+                if goes_on:
+                    observation, terminated, self._paid = following, False, False
+                else:
+                    meter.game_return, self._over = raw_return, True
+        if self._adds_mask:
+            observation = self._with_mask(observation, info, terminated or truncated)
+        return observation, reward, terminated, truncated, info
+
+    def _with_mask(self, observation: Any, info: Any, ended: bool) -> Any:
+        if not (self._adds_mask and self._spaces):
+            return observation
+        size = sum(self._spaces.action.counts)
+        mask = mask_of(self.env, info, str(self._spaces.mask))
+        if mask is None and not ended:
+            raise EnvError(f"step {self._steps} of an episode has no {MASK}, as its reset had")
+        return {MASK: np.ones(size) if mask is None else mask, "observation": observation}
+
+
+def mask_of(env: Any, info: Any, source: str) -> np.ndarray | None:
+    mask = info.get(MASK) if source == "info" else env.get_wrapper_attr("action_masks")()
+    return None if mask is None else flat_mask(mask)

@@ -1,0 +1,107 @@
+"""An instance in a process of its own, for `env.own_process`.
+
+Calls travel as pickles, over a socket pair that only this process and its child hold.
+"""
+
+import contextlib
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import traceback
+from multiprocessing.connection import Connection
+from typing import Any
+
+from rlhydra.config.schema import Env
+from rlhydra.envs.instance import Game, Instance
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import EnvError, RlhydraError
+
+_CLOSING_SECONDS = 10
+
+
+class RemoteInstance:
+    """Has the methods of `Instance`. Between `send` and `receive`, others can step too."""
+
+    def __init__(self, settings: Env, evaluation: bool, spaces: Spaces | None = None) -> None:
+        self._link, theirs = multiprocessing.Pipe()
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[theirs.fileno()],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join(p or "." for p in sys.path)},
+            )
+        try:
+            self._ask("__init__", settings, evaluation, spaces)
+        except BaseException:
+            self.close()
+            raise
+
+    def reset(self, *arguments: Any) -> tuple[Any, Any]:
+        return self._ask("reset", *arguments)
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        return self._ask("step", action)
+
+    def game(self) -> Game:
+        return self._ask("game")
+
+    def call(self, *arguments: Any) -> Any:
+        return self._ask("call", *arguments)
+
+    def send(self, method: str, *arguments: Any) -> None:
+        with contextlib.suppress(ConnectionError):  # `receive` says what became of it
+            self._link.send((method, arguments))
+
+    def receive(self) -> Any:
+        try:
+            answer, error = self._link.recv()
+        except (EOFError, ConnectionError):
+            code = self._process.wait()
+            how = (
+                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+            )
+            raise EnvError(f"the process of an environment {how}") from None
+        if error:
+            raise error
+        return answer
+
+    def close(self) -> None:
+        self._link.close()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(_CLOSING_SECONDS)
+        self._process.kill()
+        self._process.wait()
+
+    def _ask(self, method: str, *arguments: Any) -> Any:
+        self.send(method, *arguments)
+        return self.receive()
+
+
+def open_instance(
+    settings: Env, evaluation: bool, spaces: Spaces | None = None
+) -> Instance | RemoteInstance:
+    return (RemoteInstance if settings.own_process else Instance)(settings, evaluation, spaces)
+
+
+def _serve(link: Connection) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)  # stopping is the learner's decision
+    instance = Instance.__new__(Instance)
+    with contextlib.suppress(EOFError, ConnectionError):
+        while True:
+            method, arguments = link.recv()
+            try:
+                link.send((getattr(instance, method)(*arguments), None))
+            except RlhydraError as error:
+                link.send((None, error))
+            except Exception:
+                link.send((None, EnvError(traceback.format_exc().rstrip())))
+    if hasattr(instance, "env"):
+        instance.close()
+
+
+if __name__ == "__main__":
+    _serve(Connection(int(sys.argv[1])))
