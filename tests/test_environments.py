@@ -48,7 +48,11 @@ def test_an_image_is_stored_once_and_as_bytes(tmp_path):
     for iteration in range(10):
         buffer.add(collect(worker, 5, iteration, envs=2))
     buffer.save(tmp_path)
-    assert 100 < (tmp_path / "replay.bin").stat().st_size / (84 * 84 * 4) < 103
+    assert (
+        100 < sum(path.stat().st_size for path in tmp_path.glob("pages/a/*")) / (84 * 84 * 4) < 103
+    )
+    [batch] = buffer.sample(1, np.random.default_rng(0))
+    assert batch["observation0"].dtype == np.uint8
 
 
 def test_a_tf_agents_environment_is_seeded_under_its_wrappers_and_keeps_its_kind_of_ending():

@@ -2,12 +2,34 @@
 
 import math
 
+import numpy as np
+
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.spaces import Leaf, Spaces, image_axes
 from rlhydra.errors import ConfigError
 from rlhydra.system.machine import usable_memory
 
 BOOKKEEPING_BYTES = 33  # for each step of a store: its link, stream, episode and so on
+_SMALLEST_SHARED_PLANE = 256  # bytes; below it, a plane's number costs about what sharing saves
+
+
+def has_frames(leaf: Leaf) -> bool:
+    """Whether replay shares its planes between steps."""
+    return _plane_bytes(leaf) >= _SMALLEST_SHARED_PLANE
+
+
+def stored_bytes(leaf: Leaf) -> int:
+    """For each step. Of an image, one new frame is assumed: in colour, if an axis is 3 long."""
+    whole = math.prod(leaf.shape) * np.dtype(leaf.dtype).itemsize
+    if not has_frames(leaf):
+        return whole
+    planes = whole // _plane_bytes(leaf)
+    return (3 if planes % 3 == 0 else 1) * (_plane_bytes(leaf) + 8) + 4 * planes
+
+
+def _plane_bytes(leaf: Leaf) -> int:
+    axes = image_axes(leaf.shape) if leaf.is_image else None
+    return math.prod(leaf.shape[axis] for axis in axes) if axes else 0
 
 
 def require_memory(rows: int, row_bytes: int, limit: tuple[float, str] | None = None) -> None:
@@ -25,12 +47,11 @@ def check_replay_fits(config: Config, spaces: Spaces) -> None:
     if steps is None or not config.buffer.target.startswith(f"{__package__}."):
         return
     if config.train.episodes_per_iteration is None:
-        steps = min(steps, config.budget)
+        steps = min(steps, config.budget // config.env.action_repeat)
     limit = None
     if isinstance(config.compute, Slurm):  # a login node says nothing of the others
         limit = (config.compute.memory_gb or math.inf) * 2**30, "compute.memory_gb"
-    step_bytes = spaces.observation_bytes + spaces.action_bytes + 8  # with reward and discount
-    packed = not config.buffer.target.endswith(".UniformBuffer")  # holds both observations
-    require_memory(
-        steps, step_bytes + (spaces.observation_bytes if packed else BOOKKEEPING_BYTES), limit
-    )
+    observations = BOOKKEEPING_BYTES + sum(map(stored_bytes, spaces.leaves))
+    if config.buffer.in_reverb:
+        observations = 2 * spaces.observation_bytes
+    require_memory(steps, observations + spaces.action_bytes + 8, limit)  # reward and discount

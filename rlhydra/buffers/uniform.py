@@ -8,7 +8,7 @@ import numpy as np
 
 from rlhydra.buffers import samplers
 from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, size_in_bytes
-from rlhydra.buffers.memory import BOOKKEEPING_BYTES, require_memory
+from rlhydra.buffers.memory import BOOKKEEPING_BYTES, require_memory, stored_bytes
 from rlhydra.buffers.packed import PENDING_FILE, PackedRing, Packer
 from rlhydra.buffers.store import Store, StoreState
 from rlhydra.buffers.views import NStep, View, update_specs, view_for, with_weights
@@ -16,8 +16,9 @@ from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 from rlhydra.errors import RunDirectoryError
 from rlhydra.system.arrays import from_bytes, to_bytes
+from rlhydra.system.pages import Filled, PagedArray, load_arrays, save_arrays
 
-_STATE_FILE, _ARRAYS_FILE = "replay.msgpack", "replay.bin"
+_STATE_FILE = "replay.msgpack"
 
 
 class _Saved(msgspec.Struct):
@@ -37,55 +38,66 @@ class Replay:
         steps = capacity * (context.sequence_length or 1)
         if not context.whole_episodes:
             steps = min(steps, context.budget)
-        require_memory(steps, self._step_bytes + BOOKKEEPING_BYTES)
+        others = self._step_bytes - context.spaces.observation_bytes + BOOKKEEPING_BYTES
+        require_memory(steps, others + sum(map(stored_bytes, columns.leaves)))
         # Streams complete their items out of turn, so the oldest item may start a little earlier.
         slack = 2 * context.block_steps + 3 * view.span * context.num_envs
-        self._store = Store(columns, steps + slack, context.num_envs)
-        self._starts, self._added = np.zeros(capacity, np.int64), 0
+        self.store = Store(columns, steps + slack, context.num_envs, share_frames=True)
+        self._starts, self.added = PagedArray(capacity, (), np.int64), 0
+        self.companions: dict[str, PagedArray] = {}  # a value for each item, saved with them
+        self.last_folder: Path | None = None
         # Each stream's last steps, which do not make a whole item yet.
         self._pending = [np.empty(0, np.int64)] * context.num_envs
 
     def __len__(self) -> int:
-        return min(self._added, len(self._starts))
+        return min(self.added, len(self._starts.values))
 
     def add(self, segments: Sequence[Segment]) -> None:
-        capacity = len(self._starts)
+        capacity = len(self._starts.values)
         for stream, segment in enumerate(segments):
-            new = self._store.add(stream, self._columns.steps(segment))
+            new = self.store.add(stream, self._columns.steps(segment))
             numbers = np.concatenate([self._pending[stream], new])
-            starts, used = self._view.cut(self._store.read("ended", numbers))
-            places = (self._added + np.arange(len(starts))) % capacity
+            starts, used = self._view.cut(self.store.read("ended", numbers))
+            places = (self.added + np.arange(len(starts))) % capacity
             self._starts[places[-capacity:]] = numbers[starts[-capacity:]]
             self._pending[stream] = numbers[used:]
-            self._added += len(starts)
+            self.added += len(starts)
 
     def read(self, places: np.ndarray) -> Arrays:
-        return self._view.read(self._store, self._starts[places])
+        return self._view.read(self.store, self.numbers(places))
 
     def oldest_first(self) -> Arrays:
         """Single steps, one episode after another. `last` marks where each stops."""
-        store = self._store
-        numbers = np.arange(self._starts[: len(self)].min(), store.held.stop)
+        store = self.store
+        numbers = np.arange(self._starts.values[: len(self)].min(), store.held.stop)
         keys = np.stack([store.read(name, numbers) for name in ("stream", "episode")], 1)
         _, openings, episodes = np.unique(keys, True, True, axis=0)
         numbers = numbers[np.argsort(openings[episodes], kind="stable")]
         return NStep(self._columns).read(store, numbers) | {"last": ~store.following(numbers)[1]}
 
     def save(self, folder: Path) -> None:
-        saved = _Saved(self._step_bytes, self._added, self._pending, self._store.state)
+        saved = _Saved(self._step_bytes, self.added, self._pending, self.store.state)
         (folder / _STATE_FILE).write_bytes(to_bytes(saved))
-        with (folder / _ARRAYS_FILE).open("wb") as file:
-            file.write(self._starts[: len(self)].data)
-            self._store.save(file)
+        save_arrays(folder, self._filled(), self.last_folder)
 
     def load(self, folder: Path) -> None:
         saved = from_bytes((folder / _STATE_FILE).read_bytes(), _Saved)
         if saved.step_bytes != self._step_bytes:
             raise RunDirectoryError(f"{folder} was filled from an environment with other spaces")
-        self._added, self._pending = saved.items_added, saved.pending
-        with (folder / _ARRAYS_FILE).open("rb") as file:
-            file.readinto(self._starts[: len(self)].data)
-            self._store.load(file, saved.store)
+        self.added, self._pending = saved.items_added, saved.pending
+        self.store.state, self.last_folder = saved.store, folder
+        load_arrays(folder, self._filled())
+        self.store.after_loading()
+
+    def numbers(self, places: np.ndarray) -> np.ndarray:
+        """Of the items' first steps in the store."""
+        return self._starts.values[places]
+
+    def _filled(self) -> Filled:
+        items = {"starts": self._starts} | self.companions
+        return {name: (array, len(self)) for name, array in items.items()} | dict(
+            self.store.filled()
+        )
 
 
 class UniformBuffer(Buffer):
@@ -115,6 +127,10 @@ class UniformBuffer(Buffer):
 
     def save(self, folder: Path) -> None:
         self.items.save(folder)
+
+    def saved_in(self, folder: Path) -> None:
+        if isinstance(self.items, Replay):
+            self.items.last_folder = folder
 
     def load(self, folder: Path) -> None:
         if (folder / PENDING_FILE).exists():

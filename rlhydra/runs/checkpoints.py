@@ -3,13 +3,14 @@
 import json
 import logging
 import shutil
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.system.files import replacing_folder, write_json
+from rlhydra.system import pages
+from rlhydra.system.files import crc32, replacing_folder, write_json
 
 _KEPT = 2
 _CHECKSUMS = "checksums.json"
@@ -32,7 +33,9 @@ class Checkpoints:
         number = int(older[-1].name) + 1 if older else 1
         with replacing_folder(self._root / f"{number:06d}") as folder:
             yield folder
-            write_json(folder / _CHECKSUMS, _checksums(folder))
+            write_json(
+                folder / _CHECKSUMS, _checksums(folder) | {pages.FOLDER: pages.page_names(folder)}
+            )
         for stale in self.folders()[:-_KEPT]:
             # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
             shutil.rmtree(stale.rename(stale.with_name(f".{stale.name}.partial")))
@@ -61,20 +64,17 @@ class Checkpoints:
 
 def _is_sound(folder: Path) -> bool:
     try:
-        return bool(json.loads((folder / _CHECKSUMS).read_bytes()) == _checksums(folder))
-    except (FileNotFoundError, ValueError):
+        expected = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+    except (FileNotFoundError, ValueError, TypeError):
         return False
+    paged = expected.pop(pages.FOLDER, [])
+    return expected == _checksums(folder) and pages.mend_pages(folder, paged)
 
 
-def _checksums(folder: Path) -> dict[str, int]:
+def _checksums(folder: Path) -> dict[str, Any]:
+    """Pages carry their own, so that a save need not read those that it only links."""
     # Hidden files are the file system's or a file browser's, not ours.
-    files = (path for path in folder.rglob("[!.]*") if path.is_file() and path.name != _CHECKSUMS)
-    return {str(path.relative_to(folder)): _crc32(path) for path in files}
-
-
-def _crc32(path: Path) -> int:
-    checksum = 0
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 22):
-            checksum = zlib.crc32(chunk, checksum)
-    return checksum
+    paths = (path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file())
+    return {
+        str(p): crc32(folder / p) for p in paths if p.parts[0] not in (_CHECKSUMS, pages.FOLDER)
+    }

@@ -4,6 +4,7 @@ import errno
 import json
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -64,6 +65,18 @@ def is_taken(path: Path) -> bool:
 def current_folder(path: Path) -> Path:
     """`path`, or its last content if `replacing_folder` died between its two renames."""
     return _set_aside(path) if not path.exists() and _set_aside(path).exists() else path
+
+
+def crc32(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while chunk := file.read(1 << 22):
+            checksum = zlib.crc32(chunk, checksum)
+    return checksum
+
+
+def is_sound_file(path: Path, checksum: int) -> bool:
+    return path.is_file() and crc32(path) == checksum
 
 
 def lack_of_room(error: BaseException | None) -> str | None:
