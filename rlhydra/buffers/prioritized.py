@@ -1,4 +1,4 @@
-"""Prioritized replay (Schaul et al. 2016) on Reverb's proportional sampler."""
+"""Prioritized replay (Schaul et al. 2016) on Reverb's sampler, as runs of format 1 have it."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,12 +9,12 @@ import reverb
 
 from rlhydra.buffers.base import Arrays, BufferContext
 from rlhydra.buffers.reverb import TABLE, ReverbBuffer
+from rlhydra.buffers.views import LEAST_PRIORITY, with_importance
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
 from rlhydra.system.arrays import from_bytes, to_bytes
 
 _FILE = "priorities.msgpack"
-_LEAST_PRIORITY = 1e-6  # an item without an error must still be drawn again
 
 
 class PrioritizedBuffer(ReverbBuffer):
@@ -40,7 +40,7 @@ class PrioritizedBuffer(ReverbBuffer):
         self._steps += sum(map(len, segments))
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        priorities = errors.ravel() + _LEAST_PRIORITY
+        priorities = errors.ravel() + LEAST_PRIORITY
         self._new_priority = max(self._new_priority, float(priorities.max()))
         latest = dict(zip(self._keys.ravel().tolist(), priorities.tolist(), strict=True))
         self._client.mutate_priorities(TABLE, latest)
@@ -58,12 +58,7 @@ class PrioritizedBuffer(ReverbBuffer):
     def _unpack(self, samples: reverb.ReplaySample) -> Arrays:
         self._keys, chances = samples.info.key, samples.info.probability
         exponent = np.interp(self._steps, *self._importance_schedule)
-        # Relative to the batch's largest weight, so that weights only ever scale updates down.
-        weights = ((chances.min(-1, keepdims=True) / chances) ** exponent).astype(np.float32)
-        values = super()._unpack(samples)
-        if "weights" in values:  # of a sequence's steps
-            weights = weights[..., None] * values["weights"]
-        return values | {"weights": weights}
+        return with_importance(super()._unpack(samples), chances, float(exponent))
 
     def _sampler(self) -> Any:
         return reverb.selectors.Prioritized(self._priority_exponent)

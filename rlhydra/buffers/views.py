@@ -7,6 +7,8 @@ import numpy as np
 from rlhydra.buffers.base import NUMBER, Arrays, BufferContext, Columns, Specs, batched
 from rlhydra.buffers.store import Store
 
+LEAST_PRIORITY = 1e-6  # an item without an error must still be drawn again
+
 
 class View(Protocol):
     span: int  # the most steps in an item
@@ -98,6 +100,15 @@ def with_weights(values: Arrays, present: np.ndarray | None = None) -> Arrays:
     if mask is None:
         return values
     return values | {"weights": mask / mask.mean(tuple(range(1, mask.ndim)), keepdims=True)}
+
+
+def with_importance(values: Arrays, chances: np.ndarray, exponent: float) -> Arrays:
+    """Weights that undo the items' unequal `chances`, of which only the ratios matter."""
+    # Relative to the batch's largest weight, so that weights only ever scale updates down.
+    weights = ((chances.min(-1, keepdims=True) / chances) ** exponent).astype(np.float32)
+    if "weights" in values:  # of a sequence's steps
+        weights = weights[..., None] * values["weights"]
+    return values | {"weights": weights}
 
 
 def _closed(ended: np.ndarray) -> int:
