@@ -35,6 +35,8 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
         raise ConfigError("hydra/launcher: a search runs on SLURM with compute=slurm instead")
     space = Space(planner.overrides)
     samples = [planner.compose(space.overrides(corner)) for corner in space.corners()]
+    if any(sample.env.absent for sample in samples):
+        raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
     if print_dry_run(samples[:1], planner.path):
         return 0
     check_runs(samples)

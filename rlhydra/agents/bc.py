@@ -1,6 +1,6 @@
 """Behaviour cloning by maximum likelihood, with a floor under the entropy (Wu et al. 2019)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,7 +14,7 @@ from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import NarrowActor
+from rlhydra.networks.heads import CategoricalActor, NarrowActor
 from rlhydra.seeding import draw_seed
 
 
@@ -41,10 +41,14 @@ class Bc(Agent):
         weight_decay: NonNegative,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        self.actor = NarrowActor(networks.actor(plan, own_encoder=True))
+        self._discrete = action_spec.dtype.is_integer
+        head = CategoricalActor if self._discrete else NarrowActor
+        self.actor: Any = head(networks.actor(plan, own_encoder=True))
         self.actor.create_variables()
         self._optimizer = adam(learning_rate)
-        self._entropy_weight = Multiplier(1.0, learning_rate)
+        self._entropy_weight = (
+            Multiplier(0.0, None) if self._discrete else Multiplier(1.0, learning_rate)
+        )
         self._weight_decay = weight_decay
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
@@ -57,11 +61,14 @@ class Bc(Agent):
     def update(self, batch: Batch, step: Step) -> LossInfo:
         def objective() -> tuple[tf.Tensor, ...]:
             policy = self.actor.at(batch.observation)
-            _, log_pi = policy.draw(self.generator)
-            likelihood = policy.log_prob(inside_bounds(batch.action))
+            if self._discrete:  # whose entropy needs no floor
+                log_pi, likelihood = -policy.entropy(), policy.log_prob(batch.action)
+            else:
+                _, log_pi = policy.draw(self.generator)
+                likelihood = policy.log_prob(inside_bounds(batch.action))
             return self.actor_losses(batch, likelihood, log_pi), log_pi, likelihood
 
         weight = self._entropy_weight.value.read_value()
         loss, log_pi, likelihood = step.descend(self.actor_optimizer, [self.actor], objective)
-        self._entropy_weight.adapt(log_pi - self.action_spec.shape[0], step)
+        self._entropy_weight.adapt(log_pi - self.action_spec.shape.num_elements(), step)
         return LossInfo(loss, BcInfo(loss, tf.reduce_mean(likelihood), weight))

@@ -4,6 +4,7 @@ import logging
 import math
 import zipfile
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -12,14 +13,14 @@ import numpy as np
 from rlhydra.datasets.table import DatasetError, Table, breaks, require_room, stored_type
 
 _REQUIRED = ("observations", "actions", "rewards", "terminals")
-_OPTIONAL = ("timeouts", "next_observations")
+_OPTIONAL = ("timeouts", "next_observations", "episode_terminals")
 log = logging.getLogger(__name__)
 
 
-def read_hdf5(path: Path, time_limit: int | None) -> Table:
+def read_hdf5(path: Path, time_limit: int | None, episode_terminals: bool = True) -> Table:
     with h5py.File(path, "r", locking=False) as file:
         present = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
-        columns = {key: file[key] for key in _keys(path, present)}
+        columns = {key: file[key] for key in _keys(path, present, episode_terminals)}
         types = {key: stored_type(column.dtype, column.shape) for key, column in columns.items()}
         require_room(
             path, sum(math.prod(columns[k].shape) * np.dtype(t).itemsize for k, t in types.items())
@@ -29,28 +30,32 @@ def read_hdf5(path: Path, time_limit: int | None) -> Table:
             # HDF5 converts numbers as it reads, but keeps booleans as an enumeration.
             source = column if column.dtype == bool else column.astype(types[key])
             arrays[key] = np.asarray(source[()], types[key])
-    return _table(path, arrays, time_limit)
+        integers = columns["actions"].dtype.kind in "iu"
+    return replace(_table(path, arrays, time_limit), integer_actions=integers)
 
 
-def read_npz(path: Path, time_limit: int | None) -> Table:
+def read_npz(path: Path, time_limit: int | None, episode_terminals: bool = True) -> Table:
     with zipfile.ZipFile(path) as archive:
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.filelist}
-    keys = _keys(path, sizes)
+    keys = _keys(path, sizes, episode_terminals)
     require_room(path, sum(sizes[key] for key in keys))
     arrays = {}
     with np.load(path, allow_pickle=False) as file:
         for key in keys:
             column = file[key]
             arrays[key] = column.astype(stored_type(column.dtype, column.shape), copy=False)
-    return _table(path, arrays, time_limit)
+            if key == "actions":
+                integers = column.dtype.kind in "iu"
+    return replace(_table(path, arrays, time_limit), integer_actions=integers)
 
 
-def _keys(path: Path, present: Collection[str]) -> list[str]:
+def _keys(path: Path, present: Collection[str], episode_terminals: bool) -> list[str]:
     if missing := [key for key in _REQUIRED if key not in present]:
         raise DatasetError(
             path, f"lacks {', '.join(missing)}; it has {', '.join(present) or 'no arrays'}"
         )
-    return [key for key in (*_REQUIRED, *_OPTIONAL) if key in present]
+    wanted = (*_REQUIRED, *(_OPTIONAL if episode_terminals else _OPTIONAL[:-1]))
+    return [key for key in wanted if key in present]
 
 
 def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None) -> Table:
@@ -62,7 +67,11 @@ def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None)
     if not (count := lengths["rewards"]):
         raise DatasetError(path, "holds no transitions")
     observation, terminated = arrays["observations"], _flags(path, arrays, "terminals")
-    timed_out = _flags(path, arrays, "timeouts") if "timeouts" in arrays else np.zeros(count, bool)
+    # d3rlpy's episode_terminals mark every end, whether by a termination or by a time limit.
+    marks = [
+        _flags(path, arrays, key) for key in ("timeouts", "episode_terminals") if key in arrays
+    ]
+    timed_out = np.any([np.zeros(count, bool), *marks], 0)
     common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
     if (following := arrays.get("next_observations")) is not None:
         if following.shape != observation.shape:
@@ -71,7 +80,7 @@ def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None)
             )
         last = terminated | timed_out | breaks(observation, following)
         return Table(*common, last, np.ones(count, bool), [following])
-    if "timeouts" not in arrays:
+    if not marks:
         timed_out = _timeouts(path, terminated, time_limit)
     closes = terminated | timed_out
     closes[-1] = True

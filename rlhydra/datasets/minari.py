@@ -1,9 +1,14 @@
-"""Minari datasets, through Minari's own storage."""
+"""Minari datasets.
 
+Minari 0.5.3 writes bytes as JPEG by one rule and reads them by another, and earlier versions stored
+them raw. So observations are read and written here, and only the rest through its storage.
+"""
+
+import io
 import json
 import logging
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,12 +16,15 @@ import gymnasium
 import h5py
 import minari
 import numpy as np
-from minari.data_collector import EpisodeBuffer
-from minari.dataset.minari_storage import MinariStorage
+from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
+from PIL import Image
 
 from rlhydra.datasets.table import DatasetError, Table, require_room
+from rlhydra.envs.actions import Composite
+from rlhydra.envs.nests import parts_of
 from rlhydra.envs.spaces import Leaf, Spaces
+from rlhydra.errors import ConfigError
 from rlhydra.system.files import replacing_folder
 
 _MOST_NAMED = 5
@@ -28,6 +36,18 @@ class Episode(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
     terminated: bool
+
+
+class Source(NamedTuple):
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
+    spec: Any
+
+
+def describe(env: gymnasium.Env) -> Source:
+    # Gymnasium cannot write down the spec of an environment that was registered as a class.
+    spec = env.spec if env.spec and isinstance(env.spec.entry_point, str) else None
+    return Source(env.observation_space, env.action_space, spec)
 
 
 def folder_of(dataset_id: str) -> Path:
@@ -57,7 +77,7 @@ def read_minari(data: Path) -> Table:
     if {"ref_min_score", "ref_max_score"} <= metadata.keys():
         table.reference_returns = (metadata["ref_min_score"], metadata["ref_max_score"])
     at, short = 0, []
-    for episode in MinariStorage.read(data).get_episodes(range(len(lengths))):
+    for episode in _episodes(data, spaces):
         if not _fill(table, spaces, at, episode):
             short.append(str(episode["id"]))
         at += len(episode["actions"]) + 1
@@ -74,6 +94,8 @@ def read_minari(data: Path) -> Table:
 
 def _blank_table(path: Path, spaces: Spaces, rows: int) -> Table:
     """Each episode has a row more than steps, for its final observation."""
+    if isinstance(spaces.action, Composite):
+        raise DatasetError(path, "its actions must be one Box or one Discrete")
     action_shape = getattr(spaces.action, "shape", ())
     require_room(path, rows * (spaces.observation_bytes + spaces.action_bytes + 8))
     return Table(
@@ -92,7 +114,7 @@ def _blank_table(path: Path, spaces: Spaces, rows: int) -> Table:
 def _fill(table: Table, spaces: Spaces, at: int, episode: dict[str, Any]) -> bool:
     """Returns whether the episode had its final observation."""
     steps = len(episode["actions"])
-    leaves = [_select(episode["observations"], leaf) for leaf in spaces.leaves]
+    leaves = episode["observations"]
     seen = len(leaves[0])
     shapes = [(leaf, (seen, *spec.shape)) for leaf, spec in zip(leaves, spaces.leaves, strict=True)]
     shapes.append((episode["actions"], (steps, *table.action.shape[1:])))
@@ -120,34 +142,83 @@ def _fill(table: Table, spaces: Spaces, at: int, episode: dict[str, Any]) -> boo
     return seen > steps
 
 
-def _select(observations: Any, leaf: Leaf) -> np.ndarray:
-    for key in leaf.path:
-        observations = observations[key]
-    return observations
+def _episodes(data: Path, spaces: Spaces) -> Iterator[dict[str, Any]]:
+    with h5py.File(data / "main_data.hdf5", "r", locking=False) as file:
+        for index in range(len(file)):
+            group = file[f"episode_{index}"]
+            leaves = [_decoded(group[_name(leaf)][()], leaf) for leaf in spaces.leaves]
+            columns = {key: group[key][()] for key in ("actions", "rewards", "terminations")}
+            yield columns | {"id": index, "observations": leaves}
+
+
+def _name(leaf: Leaf) -> str:
+    keys = (key if isinstance(key, str) else f"_index_{key}" for key in leaf.path)
+    return "/".join(["observations", *keys])
+
+
+def _decoded(rows: np.ndarray, leaf: Leaf) -> np.ndarray:
+    if leaf.dtype != "uint8" or rows.shape[1:] == leaf.shape:
+        return rows
+    if rows.ndim > 2:
+        return rows  # of another shape, which the caller names
+    pictures = (Image.open(io.BytesIO(row), formats=["PNG", "JPEG"]) for row in rows)
+    return np.array([np.asarray(picture).reshape(leaf.shape) for picture in pictures])
+
+
+def _is_picture(space: gymnasium.Space) -> bool:
+    """Whether Minari will read it with Pillow, which takes PNG as well as JPEG."""
+    if not is_image_space(space):
+        return False
+    if space.shape and space.shape[2:] not in ((), (2,), (3,), (4,)):
+        raise ConfigError(
+            f"env: Minari reads bytes of the shape {space.shape} as pictures, which have no, 2, 3 "
+            "or 4 channels. Reshape them with a wrapper."
+        )
+    return True
+
+
+def _png(picture: np.ndarray) -> np.ndarray:
+    Image.fromarray(picture).save(file := io.BytesIO(), "PNG", compress_level=1)
+    return np.frombuffer(file.getvalue(), np.uint8)
 
 
 def write_minari(
-    folder: Path, dataset_id: str, env: gymnasium.Env, episodes: Iterable[Episode], description: str
+    folder: Path, dataset_id: str, env: Source, episodes: Iterable[Episode], description: str
 ) -> None:
-    spaces = Spaces.of(env)
-    if any(leaf.dtype == "uint8" and len(leaf.shape) > 1 for leaf in spaces.leaves):
-        log.warning("Minari stores images as JPEG, so they will not come back exactly.")
-    # Gymnasium cannot write down the spec of an environment that was registered as a class.
-    spec = env.spec if env.spec and isinstance(env.spec.entry_point, str) else None
+    leaves = Spaces.between(env.observation_space, env.action_space).leaves
+    parts = [part for _, part in parts_of(env.observation_space)]
+    pictures = list(map(_is_picture, parts))
     with replacing_folder(folder) as partial:
-        storage = MinariStorage.new(partial / "data", env.observation_space, env.action_space, spec)
-        storage.update_episodes(_buffer(spaces, episode) for episode in episodes)
-        facts = {"dataset_id": dataset_id, "minari_version": minari.__version__}
+        storage = MinariStorage.new(partial / "data", *env)
+        count = steps = 0
+        with h5py.File(partial / "data/main_data.hdf5", "a", track_order=True) as file:
+            for episode in episodes:
+                group = _add_episode(file, count, episode)
+                columns = zip(leaves, parts, pictures, episode.observation, strict=True)
+                for leaf, part, picture, rows in columns:
+                    _add_observations(group, _name(leaf), rows.astype(part.dtype), picture)
+                count, steps = count + 1, steps + len(episode.reward)
+        facts: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
+        facts |= {"total_episodes": count, "total_steps": steps, "dataset_size": storage.get_size()}
         storage.update_metadata(facts | {"description": description})
 
 
-def _buffer(spaces: Spaces, episode: Episode) -> EpisodeBuffer:
+def _add_episode(file: h5py.File, index: int, episode: Episode) -> h5py.Group:
+    group = file.create_group(f"episode_{index}")
+    group.attrs.update(id=index, total_steps=len(episode.reward))
     at_end = np.arange(len(episode.reward)) == len(episode.reward) - 1
-    columns: dict[str, Any] = {
-        "observations": spaces.nest(episode.observation),
-        "actions": episode.action,
-        "rewards": episode.reward,
-        "terminations": at_end & episode.terminated,
-        "truncations": at_end & (not episode.terminated),
-    }
-    return EpisodeBuffer(**columns, infos={})
+    group.update(actions=episode.action, rewards=episode.reward)
+    group.update(
+        terminations=at_end & episode.terminated, truncations=at_end & (not episode.terminated)
+    )
+    group.create_group("infos")
+    return group
+
+
+def _add_observations(group: h5py.Group, name: str, rows: np.ndarray, as_pictures: bool) -> None:
+    if not as_pictures:
+        group[name] = rows
+        return
+    column = group.create_dataset(name, (len(rows),), h5py.vlen_dtype(np.uint8))
+    for at, picture in enumerate(rows):
+        column[at] = _png(picture)

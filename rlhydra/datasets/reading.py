@@ -18,7 +18,7 @@ def read_table(settings: Dataset, time_limit: int | None) -> Table:
     if settings.id and not path.exists():
         raise DatasetError(path, f"does not exist; fetch it with: minari download {settings.id}")
     try:
-        return _read(path, settings.max_episode_steps or time_limit)
+        return _read(path, settings.max_episode_steps or time_limit, settings.episode_terminals)
     except (
         OSError,
         EOFError,
@@ -31,7 +31,7 @@ def read_table(settings: Dataset, time_limit: int | None) -> Table:
         raise DatasetError(path, f"is damaged, truncated or not numeric ({error})") from None
 
 
-def _read(path: Path, time_limit: int | None) -> Table:
+def _read(path: Path, time_limit: int | None, episode_terminals: bool) -> Table:
     if path.name in ("main_data.hdf5", "metadata.json") and path.exists():
         path = path.parent
     for folder in (path, path / "data"):
@@ -49,7 +49,7 @@ def _read(path: Path, time_limit: int | None) -> Table:
         if not opening:
             raise DatasetError(path, "is an empty file")
         if opening == b"PK":
-            return read_npz(path, time_limit)
+            return read_npz(path, time_limit, episode_terminals)
         if h5py.is_hdf5(path):
-            return read_hdf5(path, time_limit)
+            return read_hdf5(path, time_limit, episode_terminals)
     raise DatasetError(path, "is not Minari, D4RL HDF5, a BRAC checkpoint or .npz")

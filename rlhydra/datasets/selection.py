@@ -7,10 +7,11 @@ import numpy as np
 from rlhydra.config.schema import Config, Dataset
 from rlhydra.datasets.reading import read_table
 from rlhydra.datasets.table import PIECE, DatasetError, Table
-from rlhydra.envs.actions import Continuous
+from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
+_MOST_CHOICES = 100_000
 _ROUNDING = 1e-5  # of half the action range
 
 
@@ -26,7 +27,13 @@ def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) ->
     settings = config.dataset
     table = read_table(settings, time_limit)
     _check_finite(table)
-    spaces = env_spaces or table.spaces or _spaces_from_values(table)
+    spaces = env_spaces or table.spaces or _spaces_from_values(table, settings.discrete_actions)
+    if (kind := spaces.action.kind) not in config.agent.traits.actions:
+        raise DatasetError(
+            table.path,
+            f"has {kind} actions, which agent={config.agent.name} cannot serve; of the offline "
+            "agents, bc takes discrete ones",
+        )
     _fit_to_spaces(table, spaces, settings.clip_actions)
     seed = config.seed if settings.use_run_seed else 0
     rows = _subset(table, settings, seed)
@@ -69,24 +76,32 @@ def _check_finite(table: Table) -> None:
                     raise DatasetError(table.path, f"{name} hold NaN or infinity in {place}")
 
 
-def _spaces_from_values(table: Table) -> Spaces:
+def _spaces_from_values(table: Table, discrete: bool | None) -> Spaces:
     """Actions are taken to lie in [-1, 1] if they all do, and else between their extremes."""
     [observation] = table.observation
     actions = table.action.reshape(len(table.action), -1)
     low, high = actions.min(0), actions.max(0)
+    brightest = int(observation.max(initial=1)) if observation.dtype == np.uint8 else 255
+    bounds = None if brightest == 255 else (0, brightest)
+    leaves = (Leaf((), observation.shape[1:], observation.dtype.name, bounds=bounds),)
+    if table.integer_actions if discrete is None else discrete:
+        if actions.shape[1] != 1 or high[0] - low[0] > _MOST_CHOICES:
+            raise DatasetError(
+                table.path,
+                f"its actions are integers, but not one of up to {_MOST_CHOICES:,} choices in each "
+                "row; dataset.discrete_actions=false takes them as continuous",
+            )
+        start = min(0, int(low[0]))
+        return Spaces(leaves, Discrete(int(high[0]) - start + 1, start))
     if max(-low.min(), high.max()) <= 1 + _ROUNDING:
         low, high = -np.ones_like(low), np.ones_like(high)
     action = Continuous(
         table.action.shape[1:], "float32", tuple(low.tolist()), tuple(high.tolist())
     )
-    return Spaces((Leaf((), observation.shape[1:], observation.dtype.name),), action)
+    return Spaces(leaves, action)
 
 
 def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
-    if not isinstance(space := spaces.action, Continuous):
-        raise DatasetError(
-            table.path, "has discrete actions, and the offline agents need continuous ones"
-        )
     paths = [leaf.path for leaf in table.spaces.leaves] if table.spaces else [()]
     found = {path: array.shape[1:] for path, array in zip(paths, table.observation, strict=True)}
     wanted = {leaf.path: leaf.shape for leaf in spaces.leaves}
@@ -95,13 +110,33 @@ def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
         raise DatasetError(
             table.path, f"observations have the shape {ours}, the environment's {theirs}"
         )
+    for leaf, array in zip(spaces.leaves, table.observation, strict=True):
+        if leaf.dtype == "uint8" and array.dtype != np.uint8:
+            raise DatasetError(table.path, f"{leaf.name} is not uint8, as the environment's is")
+    if isinstance(space := spaces.action, Discrete):
+        _check_choices(table, space)
+    elif isinstance(space, Continuous):
+        _check_bounds(table, space, clip_actions)
+    else:
+        raise DatasetError(table.path, "its actions must be one Box or one Discrete")
+
+
+def _check_choices(table: Table, space: Discrete) -> None:
+    if table.action.shape[1:] not in ((), (1,)):
+        raise DatasetError(table.path, f"actions have the shape {table.action.shape[1:]}, not ()")
+    table.action = table.action.ravel()
+    choices = range(space.start, space.start + space.count)
+    if len(odd := np.flatnonzero(table.usable & ~np.isin(table.action, choices))):
+        raise DatasetError(
+            table.path, f"the action in row {odd[0]} is {table.action[odd[0]]:g}, not in {choices}"
+        )
+
+
+def _check_bounds(table: Table, space: Continuous, clip_actions: bool) -> None:
     if (shape := table.action.shape[1:]) != space.shape and (shape, space.shape) != ((), (1,)):
         raise DatasetError(
             table.path, f"actions have the shape {shape}, the environment's {space.shape}"
         )
-    for leaf, array in zip(spaces.leaves, table.observation, strict=True):
-        if leaf.dtype == "uint8" and array.dtype != np.uint8:
-            raise DatasetError(table.path, f"{leaf.name} is not uint8, as the environment's is")
     table.action = table.action.reshape(len(table.action), -1)
     low, high = space.bounds
     slack = _ROUNDING * (high - low) / 2

@@ -34,6 +34,7 @@ class Table:
     next_observation: list[np.ndarray] | None = None
     has_successor: np.ndarray | None = None  # then: the following row is of the same episode
     spaces: Spaces | None = None  # if the file names them
+    integer_actions: bool = False  # as the file has them
     reference_returns: tuple[float, float] | None = None
 
     def next_observations(self, rows: np.ndarray) -> list[np.ndarray]:

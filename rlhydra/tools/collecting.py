@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rlhydra.backend.startup import start_tensorflow
-from rlhydra.datasets.minari import Episode, write_minari
+from rlhydra.datasets.minari import Episode, describe, write_minari
 from rlhydra.datasets.recipes import components
-from rlhydra.envs.factory import make_env
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import copy_of_policy, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
@@ -39,19 +39,23 @@ def collect(
     returns: list[float] = []
     with ExitStack() as stack:
         saved = None if replay else stack.enter_context(copy_of_policy(run.policy, policy))
-        env = stack.enter_context(closing(make_env(config.env)))
+        spaces = probe(config)
+        if spaces.action.paths != ((),):
+            raise ConfigError("collect: a dataset holds one array of actions, not a Dict or Tuple")
+        instance = stack.enter_context(closing(open_instance(config.env, evaluation=False)))
         start_tensorflow(threads=1)
         from rlhydra.tools.demonstrations import played_episodes, replayed_episodes
 
         if saved:
-            episodes = played_episodes(config, Spaces.of(env), weights_of(saved), mixture, seed)
+            episodes = played_episodes(config, spaces, weights_of(saved), mixture, seed)
         else:
             stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
             if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
                 raise RunDirectoryError(f"{run.path} has no checkpoint")
-            episodes = replayed_episodes(config, Spaces.of(env), checkpoint)
+            episodes = replayed_episodes(config, spaces, checkpoint)
         description = f"From {config.agent.name} on {config.env.name}: {source}."
-        write_minari(out, _dataset_id(out.name), env, _noting(episodes, returns), description)
+        episodes = _noting(episodes, returns, skipped_leaves=spaces.mask_is_apart)
+        write_minari(out, _dataset_id(out.name), instance.call(describe), episodes, description)
     return out, returns
 
 
@@ -60,7 +64,10 @@ def _dataset_id(name: str) -> str:
     return name if re.search(r"-v\d+$", name) else f"{name}-v0"
 
 
-def _noting(episodes: Iterable[Episode], returns: list[float]) -> Iterator[Episode]:
+def _noting(
+    episodes: Iterable[Episode], returns: list[float], skipped_leaves: int
+) -> Iterator[Episode]:
+    """A mask that is no part of the observation is left out."""
     for episode in episodes:
         returns.append(float(episode.reward.sum()))
-        yield episode
+        yield episode._replace(observation=episode.observation[skipped_leaves:])
