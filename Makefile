@@ -33,7 +33,8 @@ faults: .venv/.ready
 	TF_CPP_MIN_LOG_LEVEL=3 .venv/bin/python tests/campaign.py $(ARGS)
 
 lock: .venv/.ready
-	.venv/bin/uv pip compile --quiet --no-header --no-annotate --extra test pyproject.toml \
+	.venv/bin/uv pip compile --quiet --no-header --no-annotate pyproject.toml \
+		$(addprefix --extra ,test atari dmc minigrid box2d fetch) \
 		-o requirements/runtime.txt
 
 .venv/bin/uv:

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 import yaml
-from support import OFFLINE, REPOSITORY, command, configure
+from support import AGENTS, OFFLINE, REPOSITORY, command, configure
 
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
@@ -13,6 +13,8 @@ from rlhydra.errors import ConfigError
 YAML_FILES = [REPOSITORY / "conf/config.yaml", *sorted(REPOSITORY.glob("conf/*/*.yaml"))]
 CHOICES = {  # files that need more than their own name
     "conf/config": "",
+    "env/minigrid": "env=minigrid env.id=X",
+    "env/fetch": "env=fetch env.id=X",
     "env/gym": "env=gym env.id=X",
     "env/none": "env=none agent=bc",
     "buffer/rollout": "agent=ppo",
@@ -27,7 +29,9 @@ def test_every_config_composes_and_explains_its_keys(path):
     group, name = path.parent.name, path.stem
     overrides = CHOICES.get(f"{group}/{name}", f"{group}={name}").split()
     if group == "tuned" and name != "none":
-        overrides = "agent={} env={}".format(*name.rsplit("_", 1)).split()
+        agent = max((agent for agent in AGENTS if name.startswith(f"{agent}_")), key=len)
+        env = name.removeprefix(f"{agent}_")
+        overrides = [f"agent={agent}", *CHOICES.get(f"env/{env}", f"env={env}").split()]
     if {f"agent={agent}" for agent in OFFLINE} & set(overrides):
         overrides.append("dataset.path=x")
     if group == "tuned" and name != "none":

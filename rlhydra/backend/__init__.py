@@ -7,5 +7,6 @@
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
 - `reverb_server`: binds Reverb to one address, and keeps proxies away from it.
+- `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `hydra_patches`: reads YAML as editors save it, and lets tuned values follow a file's ancestry.
 """

@@ -1,0 +1,1 @@
+id: LunarLander-v3  # the Gymnasium id; needs the box2d extra

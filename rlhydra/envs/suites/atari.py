@@ -1,0 +1,66 @@
+"""Atari games through ale-py, preprocessed as Machado et al. (2018) recommend."""
+
+import difflib
+from typing import Any
+
+import ale_py
+import gymnasium
+import numpy as np
+
+from rlhydra.errors import ConfigError
+
+ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+def make(
+    game: str,
+    sticky_actions: float = 0.25,
+    frame_skip: int = 4,
+    frame_stack: int = 4,
+    noop_max: int = 30,
+    episodic_life: bool = False,
+    **options: Any,
+) -> gymnasium.Env:
+    """Observations are [frame_stack, 84, 84] grey bytes. `options` are those of ale-py.
+
+    `episodic_life` is for the preset's `EpisodeForEachLife` to read, since evaluation has none.
+    """
+    games = [spec.name for spec in gymnasium.registry.values() if spec.namespace == "ALE"]
+    if game not in games:
+        close = difflib.get_close_matches(str(game).title(), games, cutoff=0.4)
+        raise ConfigError(f"env.game={game}: no such game; the nearest are {', '.join(close)}")
+    options |= {"frameskip": 1, "repeat_action_probability": sticky_actions}
+    # The preprocessing reads the screen itself, so the cheapest observation with its shape serves.
+    env = gymnasium.make(
+        f"ALE/{game}-v5", obs_type="grayscale", disable_env_checker=True, **options
+    )
+    if env.unwrapped.get_action_meanings()[0] != "NOOP":  # type: ignore[attr-defined]
+        noop_max = 0
+    env = gymnasium.wrappers.AtariPreprocessing(env, noop_max, frame_skip)
+    return gymnasium.wrappers.FrameStackObservation(env, frame_stack)
+
+
+class SignOfReward(gymnasium.RewardWrapper):
+    def reward(self, reward: Any) -> float:
+        return float(np.sign(reward))
+
+
+class EpisodeForEachLife(gymnasium.Wrapper):
+    """A lost life ends the episode, and the next one goes on with the same game."""
+
+    def __init__(self, env: gymnasium.Env, enabled: bool = True) -> None:
+        super().__init__(env)
+        self._enabled, self._lives = enabled, 0
+        self._between_lives: tuple[Any, dict[str, Any]] | None = None
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self._between_lives or self.env.reset(**arguments)
+        self._between_lives, self._lives = None, info["lives"]
+        return observation, info
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        # Some games show their last frames with no life left.
+        lost = self._enabled and 0 < info["lives"] < self._lives and not (terminated or truncated)
+        self._between_lives, self._lives = (observation, info) if lost else None, info["lives"]
+        return observation, reward, terminated or lost, truncated, info
