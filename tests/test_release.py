@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from public_names import arguments
-from support import cli, command, fitted, replayed_return, rows, succeeds, train
+from support import cli, command, fitted, replayed_return, rows, succeeds, thorough, train
 
 import rlhydra
 from rlhydra.runs.directory import RunDirectory
@@ -60,16 +60,17 @@ def test_a_runs_policy_acts_as_it_did_and_can_be_evaluated_and_exported(stored):
     assert replayed_return(run, "out") == pytest.approx(best, rel=1e-4)
 
 
-def first_command(folder):
-    shutil.copytree(FIRST / folder, folder)
+def first_command(folder, release=FIRST):
+    shutil.copytree(release / folder, folder)
     return json.loads(Path(folder, "sweep.json").read_text())["arguments"]
 
 
-def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones():
-    succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep")))
+@pytest.mark.parametrize("release", [FIRST, thorough(STORED / "format2")], ids=lambda f: f.name)
+def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
+    succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep", release)))
     frame = rlhydra.load_results("sweep", final=True)
     assert frame["seed"].tolist() == [0, 1, 2] and set(frame["status"]) == {"finished"}
-    assert not any(column.startswith(("agent.", "train.", "network.")) for column in frame)
+    assert not any(column.startswith(("agent.", "train.", "network.", "env.")) for column in frame)
     assert cli("report", "sweep") == 0
 
 

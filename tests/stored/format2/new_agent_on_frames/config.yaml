@@ -1,0 +1,116 @@
+seed: 0
+run_dir: run
+agent:
+  _target_: own_ddpg.Ddpg
+  name: own_ddpg
+  traits:
+    regime: off_policy
+    priorities: false
+    actions:
+    - continuous
+    masks: false
+    networks:
+    - actor
+    - critic
+  batch_size: 16
+  gamma: 0.99
+  learning_rate: 0.001
+  hidden:
+  - 8
+  tau: 0.005
+  noise: 0.1
+network:
+  kind: mlp
+  activation: null
+  layer_norm: null
+  encoder:
+    _target_: own_code.coarse
+  torso: {}
+  share_encoder: false
+  image_layout: null
+  actor:
+    kind: null
+    activation: null
+    layer_norm: null
+    encoder: {}
+    torso: {}
+  critic:
+    kind: null
+    activation: null
+    layer_norm: null
+    encoder: {}
+    torso: {}
+env:
+  id: careless_envs:Bytes-v0
+  _target_: null
+  kwargs:
+    shape:
+    - 16
+    - 16
+  eval_kwargs:
+    evaluation: true
+  wrappers: []
+  replayable: true
+  curriculum: {}
+  info_metrics: {}
+  label: null
+  train_wrappers: []
+  eval_wrappers: []
+  action_repeat: 2
+  own_process: false
+  action_masks: true
+  plain_bytes: false
+buffer:
+  _target_: rlhydra.buffers.uniform.UniformBuffer
+  traits:
+    regime: off_policy
+    priorities: false
+  capacity: 40
+  n_step: 1
+dataset:
+  path: null
+  id: null
+  n_train: null
+  shuffle_steps: 0
+  use_run_seed: false
+  validation_share: 0.0
+  max_episode_steps: null
+  clip_actions: false
+  discrete_actions: null
+  episode_terminals: true
+train:
+  env_steps: 600
+  warmup_steps: 100
+  num_envs: 2
+  steps_per_iteration: 20
+  episodes_per_iteration: null
+  updates_per_step: 1.0
+  policy_lag: 1
+  updates: null
+  target_return: null
+  target_evaluations: 2
+  schedules: {}
+eval:
+  every: 300
+  episodes: 3
+  num_envs: 10
+  max_episode_steps: 100000
+  follow_curriculum: false
+compute:
+  placement: inprocess
+  workers: 1
+  cores: null
+  strategy: none
+  replicas: null
+checkpoint:
+  every_seconds: 300.0
+  policy_snapshots: false
+logging:
+  every: 100
+  tensorboard: false
+  progress: true
+  wandb:
+    project: null
+    entity: null
+    mode: online
+callbacks: {}
