@@ -1,8 +1,11 @@
 """Builds the agent that a config names."""
 
+import inspect
+
 import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
+from msgspec.structs import replace
 from tf_agents.policies import TFPolicy
 
 from rlhydra.agents.adapter import as_agent
@@ -10,7 +13,9 @@ from rlhydra.agents.base import Agent
 from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
 from rlhydra.config.network_checks import check_sides, takes_networks
+from rlhydra.config.parsing import NORMALIZING
 from rlhydra.config.schema import Config
+from rlhydra.config.signatures import signature
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
 from rlhydra.networks.architecture import Networks
@@ -26,12 +31,13 @@ def build_agent(
     strategy: tf.distribute.Strategy | None = None,
 ) -> Agent:
     """Every process builds the same one, unless it is given an `rng` of its own."""
+    config = settled(config)
     specs = time_step_spec(spaces, config.env.plain_bytes), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
     networks = Networks(config.network, config.agent.normalize_observations)
     schedules = Schedules(config)
     arguments = config.agent.arguments | schedules.variables
-    if takes_networks(config.agent.target):
+    if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
         arguments["networks"] = networks
     with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):
         with schedules.refusing_copies():
@@ -43,6 +49,27 @@ def build_agent(
         agent.run_generators.extend([own, *seed_random_layers(agent, noise)])
     check_sides(config, networks.sides)
     return agent
+
+
+def settled(config: Config) -> Config:
+    """Only a built class shows whether a notebook's agent does its own normalising."""
+    agent = config.agent
+    if signature(agent.target, "agent").parameters:
+        return config
+    ours = {
+        k: v for k, v in agent.arguments.items() if k in NORMALIZING and not _names(agent.target, k)
+    }
+    arguments = {key: value for key, value in agent.arguments.items() if key not in ours}
+    return replace(config, agent=replace(agent, arguments=arguments, **ours))
+
+
+def _names(target: str, argument: str) -> bool:
+    """Whether a constructor, or one that it may pass its keys on to, has this argument."""
+    if signature(target, "agent").parameters:  # then its source has settled that
+        return True
+    made = get_object(target)
+    functions = [kind.__init__ for kind in made.__mro__] if isinstance(made, type) else [made]  # type: ignore[misc]
+    return any(argument in inspect.signature(function).parameters for function in functions)
 
 
 def greedy_policies(agent: Agent) -> dict[str, TFPolicy]:

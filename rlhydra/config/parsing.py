@@ -14,7 +14,7 @@ from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
-_NORMALIZING = ("normalize_observations", "normalize_rewards")
+NORMALIZING = ("normalize_observations", "normalize_rewards")
 _COMPONENTS = {"agent": Agent, "buffer": Buffer}
 
 
@@ -153,7 +153,7 @@ def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> di
     target = values.get("_target_")
     found = signature(target, group) if isinstance(target, str) else None
     if found:  # one that cannot be read is given all keys
-        fixed -= {n for n in _NORMALIZING if n in found.parameters or not found.parameters}
+        fixed -= {n for n in NORMALIZING if n in found.parameters or not found.parameters}
     arguments = {name: value for name, value in values.items() if name not in fixed}
     if found:
         keys = {name: p for name, p in found.parameters.items() if p.keyword_only}

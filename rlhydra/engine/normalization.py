@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_agents.trajectories import Transition
 
 from rlhydra.agents.base import Agent
+from rlhydra.agents.building import settled
 from rlhydra.buffers.base import Buffer
 from rlhydra.buffers.rollout import returns_so_far
 from rlhydra.config.schema import Config
@@ -32,7 +33,7 @@ class Normalization:
         self.saved: dict[str, Any] = {}  # what a checkpoint holds
         if layer and layer.built:  # or there are no numbers
             self.saved["observations"] = Moments(layer.variables[0].shape)
-        if config.agent.normalize_rewards:
+        if settled(config).agent.normalize_rewards:
             self.saved["returns"] = Moments(())
             self.saved["so_far"] = tf.Variable(np.zeros(config.train.num_envs), trainable=False)
 
