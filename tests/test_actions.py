@@ -106,7 +106,9 @@ def test_the_density_and_entropy_of_a_mixed_action_are_those_of_its_parts():
     np.testing.assert_allclose(np.bincount(drawn[:, 3].astype(int)) / 4000, chances[2], atol=0.03)
 
 
-@pytest.mark.parametrize("parts", [["number", "choice", "flags", "dials"], thorough(["flags"])])
+@pytest.mark.parametrize(
+    "parts", [thorough(["number", "choice", "flags", "dials"]), thorough(["flags"])]
+)
 def test_ppo_learns_an_action_of_several_parts_and_exports_it(parts):
     settings = ("train.env_steps=5000", "agent.hidden=[32]", "agent.batch_size=50")
     quick = (*QUICK["ppo"], "agent.initial_log_std=-1")

@@ -136,7 +136,7 @@ def test_a_normalising_wrapper_is_warned_of_with_the_key_that_every_agent_has(wh
         configure(*fitted(name), f"agent.normalize_{key}=true")
 
 
-@pytest.mark.parametrize("since", [0, thorough(30)])
+@pytest.mark.parametrize("since", [thorough(0), 30])
 def test_noise_from_the_global_generators_gives_one_result_across_a_kill_and_placements(since):
     settings = (*env("GlobalNoise", since=since), "train.num_envs=3")
     run = killed_and_resumed(*settings, at=120, then=["compute=local"])

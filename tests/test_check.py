@@ -28,7 +28,7 @@ def test_an_example_is_short_uses_no_private_name_and_stands_in_the_guide(name, 
     assert source in GUIDE and any(name in command for command in COMMANDS)
 
 
-@pytest.mark.parametrize("command", [COMMANDS[0], *map(thorough, COMMANDS[1:])])
+@pytest.mark.parametrize("command", list(map(thorough, COMMANDS)))
 def test_each_of_the_guides_commands_passes_every_check(command, capsys):
     shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
     before = set(Path().rglob("*"))
@@ -45,9 +45,11 @@ def own(name):
 @pytest.mark.parametrize(
     ("fault", "check", "words"),
     [
-        (own("Unseeded"), REPEATS, "weights of .*critic.* differ.*unseeded draw.*self.generator"),
+        thorough(
+            own("Unseeded"), REPEATS, "weights of .*critic.* differ.*unseeded draw.*self.generator"
+        ),
         (own("Forgetful"), RESUMES, "agent.iterations did not survive.*not checkpointed"),
-        (own("MissesACritic"), MOVES, "4 of 8 in critic.*a loss misses this network"),
+        thorough(own("MissesACritic"), MOVES, "4 of 8 in critic.*a loss misses this network"),
         thorough(own("CountsInItsLoss"), TRAINS, "agent.calls changed while"),
         thorough(own("Branching"), TRAINS, "own_code.py.*`if` cannot test a tensor"),
         thorough("env.kwargs.seeded=false", REPEATS, "unseeded draw in the environment"),

@@ -64,7 +64,7 @@ def test_a_buffer_that_cannot_fit_is_refused_before_anything_is_written(placemen
     huge = ["env.id=toy_envs:Pixels-v0", "buffer.capacity=1e9", "train.env_steps=1e9"]
     done = command(*tiny(*huge, *placement))
     assert done.returncode == 2
-    assert f"of 28,269 bytes need 28,269.0 GB, and {limit}" in done.stderr
+    assert f"of 7,125 bytes need 7,125.0 GB, and {limit}" in done.stderr
     assert not Path("run").exists()
 
 

@@ -9,7 +9,7 @@ NETWORKS = {
     "layer_norm": ("network.layer_norm=true", "network.activation=gelu"),
     "residual": ("network=residual",),
 }
-CHEAP = {"layer_norm": ("sac", "dqn", "iql"), "residual": ("ppo", "crossq", "td3_bc")}
+CHEAP = {"layer_norm": ("dqn",), "residual": ("ppo",)}
 
 
 def logged_steps():

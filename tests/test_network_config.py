@@ -17,6 +17,7 @@ from support import (
     replayed_return,
     result,
     rows,
+    thorough,
     tiny,
     train,
     unbroken,
@@ -135,7 +136,7 @@ def test_validation_changes_no_layer_and_draws_nothing(name):
     np.testing.assert_equal(everything(), before)
 
 
-@pytest.mark.parametrize("name", ["sac", "ppo"])
+@pytest.mark.parametrize("name", ["sac", thorough("ppo")])
 def test_layers_with_state_give_one_result_across_a_kill_and_placements_and_are_exported(name):
     settings = (*fitted(name), STATEFUL, TORSO, "network.share_encoder=true", "train.env_steps=400")
     arguments = tiny(*settings, "env.eval_kwargs.evaluation=true", "checkpoint.every_seconds=0")
@@ -173,8 +174,8 @@ def test_a_layers_own_penalty_is_minimised_too():
 @pytest.mark.parametrize(
     "settings",
     [
-        "recurrent_encoder network.encoder.cell=LSTM",
-        "recurrent_encoder network.encoder.cell=GRU",
+        thorough("recurrent_encoder network.encoder.cell=LSTM"),
+        thorough("recurrent_encoder network.encoder.cell=GRU"),
         "ScanningEncoder",
     ],
 )

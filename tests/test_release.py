@@ -74,6 +74,7 @@ def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
     assert cli("report", "sweep") == 0
 
 
+@pytest.mark.thorough
 def test_a_search_takes_another_trial():
     before = json.loads((FIRST / "search/search.json").read_text())["trials"]
     succeeds(*(text.replace("trials=2", "trials=3") for text in first_command("search")))

@@ -8,6 +8,7 @@ import pytest
 import tensorflow as tf
 from support import (
     AGENTS,
+    STOOD_FOR,
     collect,
     configure,
     fitted,
@@ -16,6 +17,7 @@ from support import (
     make_worker,
     result,
     rows,
+    thorough,
     tiny,
     train,
     unbroken,
@@ -48,7 +50,7 @@ def after_updates(name, agent):
     return losses, [v.numpy() for v in agent.trainable_variables if v.shape.rank]
 
 
-@pytest.mark.parametrize("name", AGENTS)
+@pytest.mark.parametrize("name", [thorough(n) if n in STOOD_FOR else n for n in AGENTS])
 def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_them(name):
     config = configure(*fitted(name))
     eager = {"policy_delay": 1, "target_period": 1, "actor_warmup": 0, "learn_alpha": False}
@@ -67,7 +69,7 @@ def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_
 
 @pytest.mark.parametrize(
     ("name", "key"),
-    [("td3", "exploration_noise"), ("ppo", "learning_rate"), ("iql", "expectile")],
+    [("td3", "exploration_noise"), thorough("ppo", "learning_rate"), thorough("iql", "expectile")],
 )
 def test_a_schedule_is_logged_and_exact_across_a_kill_and_placements(name, key):
     settings = (*fitted(name), schedule(key, [0.004, 0.001, 0.002], [0, 300, 500]))

@@ -8,13 +8,14 @@ import gymnasium
 import numpy as np
 import pytest
 import registry
-from support import cli, result, rows, thorough, train
+from support import cli, result, rows, succeeds, train
 from warm_start import exit_code
 
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
 
 SMALL = "compute=inprocess eval.episodes=1 agent.batch_size=8 logging.tensorboard=false"
 ATARI = (
@@ -31,16 +32,11 @@ def words(text):
     [
         (f"agent=dqn {ATARI} train.warmup_steps=80 train.env_steps=120 buffer.capacity=100", None),
         ("env=dmc env.task=cheetah-run train.warmup_steps=100 train.env_steps=200", 1000),
-        thorough(
-            "env=dmc_pixels env.action_repeat=50 train.warmup_steps=100 train.env_steps=200"
-            " train.updates_per_step=0.02 compute=local",
-            1000,
-        ),
         ("agent=ppo env=minigrid env.id=MiniGrid-DoorKey-5x5-v0 train.env_steps=64", None),
         ("agent=ppo env=lunarlander train.env_steps=64", None),
         ("env=fetch env.id=FetchReach-v4 buffer=her train.warmup_steps=60 train.env_steps=70", 50),
     ],
-    ids=["atari", "dmc", "dmc_pixels", "minigrid", "lunarlander", "fetch"],
+    ids=["atari", "dmc", "minigrid", "lunarlander", "fetch"],
 )
 def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
     run = train(base=words(text))
@@ -50,6 +46,23 @@ def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
     assert ("mission" in run.learner_log.read_text()) == ("minigrid" in text)
     if "cheetah" not in text:  # whose 500 pictures take long
         assert cli("evaluate", "run", "--video=a.gif") == 0
+
+
+@pytest.mark.thorough
+def test_dm_control_trains_from_pixels_in_a_worker_and_is_evaluated(monkeypatch):
+    for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    text = "env=dmc_pixels env.action_repeat=50 train.warmup_steps=100 train.env_steps=200"
+    succeeds(*words(f"{text} train.updates_per_step=0.02 compute=local"))
+    run = RunDirectory("run")
+    assert rows(run)[-1]["eval/episode_length"] == 1000 and not run.manifest().warnings
+    succeeds("evaluate", "run", module="rlhydra")
+
+
+def test_tf_agents_own_dm_control_suite_is_still_there():
+    from tf_agents.environments import suite_dm_control
+
+    assert suite_dm_control.is_available()
 
 
 def test_atari_is_clipped_and_cut_into_lives_in_training_only():

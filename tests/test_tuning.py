@@ -62,6 +62,7 @@ def test_tuned_values_follow_ancestry_and_never_reach_another_task(overrides, ex
     assert values(config) == expected
 
 
+@pytest.mark.thorough
 def test_the_command_line_shows_and_sweeps_the_same_values():
     shown = yaml.safe_load(succeeds("--config-dir=conf", "agent=mysac", "--cfg=job"))
     assert (shown["agent"]["gamma"], shown["agent"]["tau"]) == (0.98, 0.5)

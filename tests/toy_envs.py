@@ -21,6 +21,12 @@ def register(cls):
     return cls
 
 
+def is_probed():
+    """Whether this step is one of those that try the environment before a run."""
+    frames = traceback.walk_stack(None)
+    return any(frame.f_code.co_filename.endswith("envs/probe.py") for frame, _ in frames)
+
+
 @register
 class Counter(gymnasium.Env):
     """Observes (episode, step) and pays 1 a step. Reuses its array, as real ones do."""
@@ -131,11 +137,7 @@ class Drift(gymnasium.Env):
         when, _, what = os.environ.get("FAULT", "").partition(":")
         aimed = re.search(os.environ.get("FAULT_IN", ""), " ".join(sys.argv))
         due = when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation")
-        if (
-            due
-            and aimed
-            and not any(f.filename.endswith("probe.py") for f in traceback.extract_stack())
-        ):
+        if due and aimed and not is_probed():
             strike(what.removesuffix("@evaluation"), outcome)
         return tuple(outcome)
 
@@ -151,7 +153,8 @@ class Beacon(Drift):
     """Shows in the working directory what it is being stepped for, slowly enough to aim at."""
 
     def step(self, action):
-        Path("evaluation.beacon" if self.evaluation else "collection.beacon").touch()
+        if not is_probed():
+            Path("evaluation.beacon" if self.evaluation else "collection.beacon").touch()
         time.sleep(0.0005)
         return super().step(action)
 

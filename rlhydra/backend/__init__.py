@@ -1,7 +1,8 @@
 """Every setting of, and patch to, TensorFlow, Keras, Reverb and Hydra, with its reason.
 
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
-  of cores nor timing changes a result. It also imports TensorFlow quietly and without pandas.
+  of cores nor timing changes a result. It also imports TensorFlow quietly, without pandas or
+  dm_control.
 - `products`: gives the matrix products of an update's gradients a faster kernel.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.

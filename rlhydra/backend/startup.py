@@ -57,9 +57,13 @@ class _Muted(io.TextIOBase):
 
 def import_tensorflow() -> None:
     """Imports TensorFlow and TF-Agents without their notices."""
-    with quiet_imports():
+    fresh = "tf_agents" not in sys.modules
+    # TF-Agents would import dm_control, which then settles on a renderer that needs a screen.
+    with quiet_imports(), hidden_modules(["dm_control"]):
         import tensorflow as tf
-        import tf_agents  # noqa: F401
+        import tf_agents
+    if fresh and sys.modules.pop("tf_agents.environments.suite_dm_control", None):
+        del tf_agents.environments.suite_dm_control  # so that a user's own import finds it
     plug_leak(tf.__internal__.EagerTensor)
 
 

@@ -18,7 +18,7 @@ from rlhydra.errors import RunDirectoryError
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.pages import Filled, PagedArray, load_arrays, save_arrays
 
-_STATE_FILE = "replay.msgpack"
+_STATE_FILE, _ARRAYS_FILE = "replay.msgpack", "replay.bin"
 
 
 class _Saved(msgspec.Struct):
@@ -78,7 +78,7 @@ class Replay:
     def save(self, folder: Path) -> None:
         saved = _Saved(self._step_bytes, self.added, self._pending, self.store.state)
         (folder / _STATE_FILE).write_bytes(to_bytes(saved))
-        save_arrays(folder, self._filled(), self.last_folder)
+        save_arrays(folder / _ARRAYS_FILE, self._filled(), self.last_folder)
 
     def load(self, folder: Path) -> None:
         saved = from_bytes((folder / _STATE_FILE).read_bytes(), _Saved)
@@ -86,7 +86,7 @@ class Replay:
             raise RunDirectoryError(f"{folder} was filled from an environment with other spaces")
         self.added, self._pending = saved.items_added, saved.pending
         self.store.state, self.last_folder = saved.store, folder
-        load_arrays(folder, self._filled())
+        load_arrays(folder / _ARRAYS_FILE, self._filled())
         self.store.after_loading()
 
     def numbers(self, places: np.ndarray) -> np.ndarray:

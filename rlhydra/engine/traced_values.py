@@ -12,6 +12,7 @@ from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 _ABSENT = object()
+_READ_OUTSIDE = {"pretraining_updates"}  # by the engine, and again at each iteration
 
 
 class TracedValues:
@@ -37,7 +38,7 @@ class TracedValues:
             yield
         finally:
             del Agent.__getattribute__
-        self._values = self._current(read | (self._keys - vars(agent).keys()))
+        self._values = self._current(read - _READ_OUTSIDE | (self._keys - vars(agent).keys()))
         self.warnings = [
             f"agent.{name} changed while the update was traced, which happens only once. "
             "So the update sees a constant. Count in a tf.Variable, and draw from self.generator."

@@ -5,6 +5,7 @@ import functools
 import importlib
 import inspect
 import logging
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -50,7 +51,7 @@ def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gym
         sys.modules["mujoco"].set_mju_user_warning(logging.getLogger(__name__).info)
     try:
         env = make(**_built(kwargs, "env.kwargs"))
-    except (gymnasium.error.DependencyNotInstalled, gymnasium.error.DeprecatedEnv) as error:
+    except gymnasium.error.Error as error:
         raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
     except ImportError as error:
         if settings.target:  # the user's own code, whose traceback they need
@@ -59,6 +60,8 @@ def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gym
     except TypeError as error:
         if "Gym is incompatible" in str(error):
             raise old_api(settings, "it derives from gym.Env") from None
+        if settings.id and re.search(r"missing \d+ required .*environment creator", str(error)):
+            raise ConfigError(f"env.kwargs: {error}") from None
         refused = [name for name in kwargs if f"unexpected keyword argument {name!r}" in str(error)]
         if not refused:
             raise

@@ -18,7 +18,6 @@ from rlhydra.system.files import is_sound_file
 
 FOLDER = "pages"
 _COPIES = ("a", "b")
-_SMALL_FILE = "arrays.bin"
 _SMALL_BYTES = 1 << 20  # an array up to this size is simply written again
 _PAGE_BYTES = (1 << 18, 1 << 23)
 _PAGES = 256  # in a full array, as far as those sizes allow
@@ -51,9 +50,10 @@ class PagedArray:
 Filled = Mapping[str, tuple[PagedArray, int]]  # arrays by name, and how many rows are in use
 
 
-def save_arrays(folder: Path, arrays: Filled, earlier: Path | None) -> None:
-    """`earlier` is the folder that they were last saved in or loaded from."""
-    with (folder / _SMALL_FILE).open("wb") as small:
+def save_arrays(file: Path, arrays: Filled, earlier: Path | None) -> None:
+    """Small ones go into `file`, and pages beside it. `earlier` is the last save's folder."""
+    folder = file.parent
+    with file.open("wb") as small:
         for name, (array, rows) in arrays.items():
             if (used := array.values[:rows]).nbytes <= _SMALL_BYTES:
                 small.write(used.data)
@@ -65,16 +65,16 @@ def save_arrays(folder: Path, arrays: Filled, earlier: Path | None) -> None:
                     array.saved[page] = _written(stem, content, folder)
 
 
-def load_arrays(folder: Path, arrays: Filled) -> None:
-    with (folder / _SMALL_FILE).open("rb") as small:
+def load_arrays(file: Path, arrays: Filled) -> None:
+    with file.open("rb") as small:
         for name, (array, rows) in arrays.items():
             if (used := array.values[:rows]).nbytes <= _SMALL_BYTES:
                 small.readinto(used.data)
                 continue
-            for path in (folder / FOLDER / _COPIES[0]).glob(f"{name}.*"):
+            for path in (file.parent / FOLDER / _COPIES[0]).glob(f"{name}.*"):
                 start, count = map(int, path.name.split(".")[1:3])
-                with path.open("rb") as file:
-                    file.readinto(used[start : start + count].data)
+                with path.open("rb") as page:
+                    page.readinto(used[start : start + count].data)
                 if start % array.page_rows == 0:
                     array.saved[start // array.page_rows] = path.name
 

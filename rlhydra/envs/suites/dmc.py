@@ -55,5 +55,6 @@ class Pixels(gymnasium.Wrapper):
         except Exception as error:
             raise ConfigError(
                 f"env: DM Control cannot render ({error!r}). Without a screen it needs OSMesa "
-                "(apt install libosmesa6), or EGL with MUJOCO_GL=egl."
+                "(apt install libosmesa6) or EGL. If your code imports TF-Agents or dm_control "
+                "first, also set MUJOCO_GL=osmesa or egl."
             ) from None
