@@ -194,7 +194,7 @@ class Lockstep(EnvBatch):
 
 def test_the_play_loop_serves_a_batch_that_has_no_instances_and_records_its_extras():
     config = configure("env.id=toy_envs:Counter-v0")
-    envs, trace = Lockstep(config, probe(config), evaluation=True), Trace(2, 1)
+    envs, trace = Lockstep(config, probe(config), evaluation=True), Trace(1)
     envs.open(2)
     for row, length in enumerate((2, 5)):
         envs.begin(row, length, {})

@@ -62,8 +62,9 @@ def import_tensorflow() -> None:
     with quiet_imports(), hidden_modules(["dm_control"]):
         import tensorflow as tf
         import tf_agents
-    if fresh and sys.modules.pop("tf_agents.environments.suite_dm_control", None):
-        del tf_agents.environments.suite_dm_control  # so that a user's own import finds it
+    if fresh:  # so that a user's own import of that suite finds dm_control
+        del sys.modules["tf_agents.environments.suite_dm_control"]
+        del tf_agents.environments.suite_dm_control
     plug_leak(tf.__internal__.EagerTensor)
 
 

@@ -68,7 +68,7 @@ def _play(
         )
         return Decision(space.to_env(actions), space.to_env(actions), after, {})
 
-    trace = Trace(len(envs), 1)
+    trace = Trace(1)
     play(envs, decide, actor.blank_state(len(envs), policy), steps=most, trace=trace)
     return trace
 

@@ -114,7 +114,7 @@ def _steps(config: Config, envs: EnvBatch, actor: "Actor", count: int) -> Segmen
         envs.begin(row, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
 
     envs.open(1)
-    trace = Trace(1, count)
+    trace = Trace(count)
     actor.play_greedily(envs, steps=count, trace=trace, on_idle=begin)
     return trace.segment(0)
 

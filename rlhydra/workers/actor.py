@@ -46,7 +46,7 @@ class Actor:
         greedy = how if isinstance(how, str) else None
         inputs = [envs.steps == 0, *envs.observation, *state, *([] if greedy else [how])]
         action, *after = self._graph(len(envs), greedy)(inputs)
-        if not np.isfinite(action).all():
+        if action.dtype.kind == "f" and not np.isfinite(action).all():
             raise DivergedError("the policy's action is NaN or infinite")
         space = self._spaces.action
         if self._on_policy and not greedy:

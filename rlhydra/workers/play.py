@@ -1,6 +1,7 @@
 """The one loop that plays episodes: for training, evaluation, datasets and checks."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,47 +21,62 @@ class Decision(NamedTuple):
 
 
 class Trace:
-    """Steps in arrays of [row, step, ...]. They double in length if `steps` proves too few."""
+    """Steps in arrays of [step, row, ...]. They double in length if `steps` proves too few."""
 
-    def __init__(self, rows: int, steps: int) -> None:
+    def __init__(self, steps: int) -> None:
         self._steps, self._at = steps, 0
-        self._lengths = np.zeros(rows, int)  # a row that has once been idle stays so
-        self._columns: dict[tuple[str, Any], np.ndarray] = {}
+        self._names: list[tuple[str, Any]] = []  # each column's group, and its key in that
+        self._before: list[np.ndarray] = []
+        self._after: list[np.ndarray] = []
 
     def before_step(self, envs: EnvBatch, state: State, decision: Decision) -> None:
-        if self._at == self._steps:
+        extras = envs.extras | decision.extras
+        values = [envs.playing, envs.steps, decision.action, *envs.observation, *state]
+        values += extras.values()
+        if not self._at:
+            self._allocate(envs, len(state), extras, values)
+        elif self._at == self._steps:
             self._steps *= 2
-            self._columns = {
-                key: np.concatenate([column, np.empty_like(column)], 1)
-                for key, column in self._columns.items()
-            }
-        self._lengths += envs.playing
-        self._write("observation", enumerate(envs.observation))
-        self._write("policy_state", enumerate(state))
-        self._write("extras", (envs.extras | decision.extras).items())
-        self._write("plain", (("action", decision.action), ("first", envs.steps == 0)))
+            for columns in (self._before, self._after):
+                columns[:] = [np.concatenate([column, np.empty_like(column)]) for column in columns]
+        for column, value in zip(self._before, values, strict=True):
+            column[self._at] = value
 
     def after_step(self, envs: EnvBatch) -> None:
-        self._write("next_observation", enumerate(envs.observation))
-        ends = ("terminated", envs.terminated), ("truncated", envs.truncated)
-        self._write("plain", (("reward", envs.reward), *ends))
+        for column, value in zip(self._after, _outcome(envs), strict=True):
+            column[self._at] = value
         self._at += 1
 
     def segment(self, row: int, **more: Any) -> Segment:
-        def group(name: str) -> dict[Any, Any]:
-            columns = self._columns.items()
-            return {key: c[row, : self._lengths[row]] for (of, key), c in columns if of == name}
-
+        length = self._before[0][: self._at, row].sum()  # a row that has once been idle stays so
+        groups: dict[str, dict[Any, Any]] = defaultdict(dict)
+        for (group, key), column in zip(self._names, self._before + self._after, strict=True):
+            groups[group][key] = np.ascontiguousarray(column[:length, row])
         lists = ("observation", "next_observation", "policy_state")
-        more |= {name: list(group(name).values()) for name in lists}
-        return Segment(extras=group("extras"), **(group("plain") | more))
+        more |= {name: list(groups[name].values()) for name in lists}
+        more |= {"first": groups["own"]["steps"] == 0, "extras": groups["extras"]}
+        return Segment(**groups["plain"], **more)
 
-    def _write(self, group: str, entries: Any) -> None:
-        for key, values in entries:
-            if not self._at:
-                shape = (len(values), self._steps, *values.shape[1:])
-                self._columns[group, key] = np.empty(shape, values.dtype)
-            self._columns[group, key][:, self._at] = values
+    def _allocate(self, envs: EnvBatch, memories: int, extras: Any, values: list[Any]) -> None:
+        leaves = range(len(envs.observation))
+        keys = (
+            ("own", ("playing", "steps")),
+            ("plain", ("action",)),
+            ("observation", leaves),
+            ("policy_state", range(memories)),
+            ("extras", extras),
+            ("plain", ("reward", "terminated", "truncated")),
+            ("next_observation", leaves),
+        )
+        self._names = [(group, key) for group, some in keys for key in some]
+        self._before, self._after = (
+            [np.empty((self._steps, *value.shape), value.dtype) for value in some]
+            for some in (values, _outcome(envs))
+        )
+
+
+def _outcome(envs: EnvBatch) -> list[np.ndarray]:
+    return [envs.reward, envs.terminated, envs.truncated, *envs.observation]
 
 
 def play(
