@@ -15,6 +15,7 @@ from support import (
     fitted,
     make_agent,
     make_worker,
+    replayed_return,
     result,
     rows,
     strays,
@@ -254,3 +255,10 @@ def test_a_label_names_the_directory_and_the_task_in_reports():
     run = rlhydra.run(tiny("env.label=windy", "run_dir=null", SHORT))
     assert run.path.name.endswith("_sac_windy")
     assert rlhydra.load_results(run, final=True)["env"].tolist() == ["windy"]
+
+
+def test_keys_with_spaces_and_accents_are_saved_and_exported():
+    run = train(*env("OddKeys"), SHORT)
+    assert cli("export", "run", "--out=out") == 0
+    for folder in ("run", "out"):
+        assert replayed_return(run, folder) == pytest.approx(run.manifest().eval_return, rel=1e-5)

@@ -62,7 +62,9 @@ def test_dm_control_trains_from_pixels_in_a_worker_and_is_evaluated(monkeypatch)
 def test_tf_agents_own_dm_control_suite_is_still_there():
     from tf_agents.environments import suite_dm_control
 
-    assert suite_dm_control.is_available()
+    import rlhydra.envs.suites.dmc  # noqa: F401 - for the renderer of this process' other tests
+
+    assert suite_dm_control.load("cartpole", "swingup").reset().is_first()
 
 
 def test_atari_is_clipped_and_cut_into_lives_in_training_only():

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import importlib.util
 import io
 import os
 import sys
@@ -57,14 +58,16 @@ class _Muted(io.TextIOBase):
 
 def import_tensorflow() -> None:
     """Imports TensorFlow and TF-Agents without their notices."""
-    fresh = "tf_agents" not in sys.modules
     # TF-Agents would import dm_control, which then settles on a renderer that needs a screen.
     with quiet_imports(), hidden_modules(["dm_control"]):
         import tensorflow as tf
         import tf_agents
-    if fresh:  # so that a user's own import of that suite finds dm_control
-        del sys.modules["tf_agents.environments.suite_dm_control"]
-        del tf_agents.environments.suite_dm_control
+    suite = tf_agents.environments.suite_dm_control
+    if suite.suite is None and importlib.util.find_spec("dm_control"):  # for users of that suite
+        from tensorflow.python.util.lazy_loader import LazyLoader
+
+        suite.suite = LazyLoader("suite", vars(suite), "dm_control.suite")
+        suite.pixels = LazyLoader("pixels", vars(suite), "dm_control.suite.wrappers.pixels")
     plug_leak(tf.__internal__.EagerTensor)
 
 

@@ -1,5 +1,6 @@
 """Writes an agent's greedy policy, acting in the environment's own bounds."""
 
+import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ class DeployedPolicy(TFPolicy):
         parts = getattr(action, "parts", [action])
         spec = nested(action.paths, [BoundedTensorSpec(*part.env_spec(widest)) for part in parts])
         # The base class clips to the spec.
-        super().__init__(policy.time_step_spec, spec, policy.policy_state_spec)
+        super().__init__(*_numbered((policy.time_step_spec, spec, policy.policy_state_spec)))
         self._policy = policy
         self._space, self._widest = action, widest
 
@@ -56,6 +57,11 @@ class PolicyWriter:
             "format_version": FORMAT_VERSION,
             "spaces": msgspec.to_builtins(spaces),
         }
+        # The signature's inputs are named by their keys, unless TensorFlow would refuse one.
+        paths = [*(leaf.path for leaf in spaces.leaves), *spaces.action.paths]
+        self._plain_keys = all(
+            re.fullmatch(r"[\w./-]+", str(k), re.ASCII) for p in paths for k in p
+        )
         self._graph_files: dict[str, bytes] = {}
         self._tensors: dict[str, Any] = {}
 
@@ -78,7 +84,7 @@ class PolicyWriter:
 
     def _serialise(self) -> None:
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder, without_layer_traces():
-            PolicySaver(self._policy).save(folder)
+            PolicySaver(self._policy, use_nest_path_signatures=self._plain_keys).save(folder)
             self._graph_files = {name: Path(folder, name).read_bytes() for name in _GRAPH_FILES}
             saved = tf.train.load_checkpoint(f"{folder}/{_VARIABLES}")
             stored = {name: saved.get_tensor(name) for name in saved.get_variable_to_shape_map()}
@@ -87,6 +93,16 @@ class PolicyWriter:
         if others := stored.keys() - live.keys() - {_key("train_step"), _OBJECT_GRAPH}:
             raise ValueError(f"the policy holds {min(others)}, which is not among its variables()")
         self._tensors = stored | live
+
+
+def _numbered(specs: Any) -> Any:
+    def named(spec: Any, name: str) -> Any:
+        if isinstance(spec, BoundedTensorSpec):
+            return BoundedTensorSpec(spec.shape, spec.dtype, spec.minimum, spec.maximum, name)
+        return tf.TensorSpec(spec.shape, spec.dtype, name)
+
+    flat = [named(spec, f"tensor_{at}") for at, spec in enumerate(tf.nest.flatten(specs))]
+    return tf.nest.pack_sequence_as(specs, flat)
 
 
 def _key(path: str) -> str:
