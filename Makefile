@@ -47,9 +47,12 @@ lock: .venv/.ready
 	.venv/bin/python -m pip install --quiet $$(grep '^uv==' requirements/runtime.txt)
 
 # Without compiled bytecode, importing TensorFlow takes three times as long.
+# MiniGrid's pygame-ce shares a folder with TF-Agents' pygame, so one of them must come last.
 .venv/.ready: pyproject.toml requirements/runtime.txt | .venv/bin/uv
 	.venv/bin/uv pip install --quiet --python .venv --compile-bytecode \
 		-r requirements/runtime.txt --editable .
+	.venv/bin/uv pip install --quiet --python .venv --no-deps --reinstall \
+		$$(grep '^pygame-ce==' requirements/runtime.txt)
 	@touch $@
 
 # TF-Agents pins a typing-extensions that linters and peers cannot live with.
