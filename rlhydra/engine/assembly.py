@@ -76,8 +76,10 @@ def train(
 
 
 def _warn_of_absent_metrics(config: Config, run: LiveRun, records: Records) -> None:
-    for name in (name for name, how in config.env.info_metrics.items() if how == "sum"):
-        if not any(row.get(f"{use}/{name}") for row in run.rows() for use in ("train", "eval")):
+    summed = [name for name, how in config.env.info_metrics.items() if how == "sum"]
+    rows = run.rows() if summed else []
+    for name in summed:
+        if not any(row.get(f"{use}/{name}") for row in rows for use in ("train", "eval")):
             records.warn(f"env.info_metrics.{name} was 0 throughout. Does any info have that key?")
 
 
