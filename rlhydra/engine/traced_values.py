@@ -43,9 +43,7 @@ class TracedValues:
             f"agent.{name} changed while the update was traced, which happens only once. "
             "So the update sees a constant. Count in a tf.Variable, and draw from self.generator."
             for name, value in before.items()
-            if name in read
-            and not isinstance(value, bool | type(None))
-            and value != _plain(vars(agent).get(name))
+            if name in read and value is not None and value != _plain(vars(agent).get(name))
         ]
 
     def require_unchanged(self) -> None:
@@ -71,13 +69,8 @@ class TracedValues:
         return values
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: Any) -> str | None:
+    """A number or a generator's state as text. Flags and objects give None."""
     if isinstance(value, np.random.Generator):
         return repr(value.bit_generator.state)
-    return (
-        value
-        if isinstance(value, bool)
-        else repr(value)
-        if isinstance(value, int | float)
-        else None
-    )
+    return repr(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
