@@ -31,12 +31,18 @@ def command_line(description: str | None, peers: bool = False) -> argparse.Argum
 
 
 @contextmanager
-def training(overrides: str) -> Iterator[tuple[psutil.Popen, RunDirectory]]:
-    """The command that a user would type, in the background."""
+def training(
+    overrides: str, source: Path | None = None, cores: int | None = None
+) -> Iterator[tuple[psutil.Popen, RunDirectory]]:
+    """The command that a user would type, in the background. `source` is another checkout."""
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "rlhydra.train", *overrides.split(), f"run_dir={folder}"]
-        variables = os.environ | {"PYTHONPATH": str(HERE)}
-        with psutil.Popen(command, stdout=subprocess.DEVNULL, env=variables) as process:
+        if cores:
+            chosen = sorted(os.sched_getaffinity(0))[:cores]
+            command = ["taskset", "--cpu-list", ",".join(map(str, chosen)), *command]
+        source = source or HERE.parent
+        variables = os.environ | {"PYTHONPATH": f"{source}{os.pathsep}{HERE}"}
+        with psutil.Popen(command, stdout=subprocess.DEVNULL, env=variables, cwd=source) as process:
             try:
                 yield process, RunDirectory(folder)
             finally:
@@ -52,14 +58,15 @@ def first_row(process: psutil.Popen, run: RunDirectory, wanted: Callable[[Row], 
             return found
         if ended:
             raise LookupError(f"the run ended without such a row, with code {process.returncode}")
-        time.sleep(0.05)
+        time.sleep(0.1)
 
 
-def ask_peer(python: str, script: str, job: dict[str, Any]) -> Any:
+def ask_peer(python: str, script: str, job: dict[str, Any], **variables: str) -> Any:
     """The script takes `job` as JSON, and prints JSON as its last line."""
     with tempfile.TemporaryDirectory() as folder:
         command = [Path(python).absolute(), HERE / script, json.dumps(job)]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        environment = os.environ | variables
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout.splitlines()[-1])

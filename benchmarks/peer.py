@@ -30,7 +30,7 @@ def steps_per_second(job: dict[str, Any]) -> float:
     algorithm = getattr(importlib.import_module(job["package"]), job["algorithm"])
     env = make_vec_env(job["env"], job["num_envs"], seed=0)
     stopwatch = Stopwatch()
-    model = algorithm("MlpPolicy", env, device="cpu", seed=0, **job["arguments"])
+    model = algorithm(job["policy"], env, device="cpu", seed=0, **job["arguments"])
     model.learn(job["steps"], callback=stopwatch)
     steady = [mark for mark in stopwatch.marks if mark[0] >= job["settled_after"]]
     return (steady[-1][0] - steady[0][0]) / (steady[-1][1] - steady[0][1])
