@@ -101,11 +101,6 @@ class Cql(CriticAgent, CqlSacAgent):
     def temperature(self) -> tf.Tensor:
         return tf.exp(self._log_alpha)
 
-    def parts(self) -> dict[str, list[tf.Variable]]:
-        parts = super().parts()
-        del parts["log_cql_alpha"]  # the stock agent's, for a weight that we do not learn
-        return parts
-
     def td_target(self, batch: Batch) -> tf.Tensor:
         action, _ = self.actor.at(batch.next_observation).draw(self.generator)
         next_q = tf.minimum(*(c.at(batch.next_observation, action) for c in self.target_critics))
