@@ -1,5 +1,7 @@
 """Orders from the learner, and what workers answer."""
 
+from typing import NamedTuple
+
 import msgspec
 import numpy as np
 
@@ -25,11 +27,18 @@ class Evaluate(msgspec.Struct, tag=True):
     serial: int = 0
 
 
+class Frames(NamedTuple):
+    segment: int
+    leaf: int
+    table: np.ndarray
+
+
 class Block(msgspec.Struct, tag=True):
     segments: list[Segment]  # one for each of the worker's environments
     summaries: list[Summary]  # of the episodes that ended
     abandoned_episodes: int  # those that could not be rebuilt from their states
     seconds: float
+    frames: list[Frames] = []  # only on the way; see `packing`
 
 
 class Scores(msgspec.Struct, tag=True):

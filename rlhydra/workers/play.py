@@ -70,9 +70,13 @@ class Trace:
         )
         self._names = [(group, key) for group, some in keys for key in some]
         self._before, self._after = (
-            [np.empty((self._steps, *value.shape), value.dtype) for value in some]
-            for some in (values, _outcome(envs))
+            [_column(self._steps, value) for value in some] for some in (values, _outcome(envs))
         )
+
+
+def _column(steps: int, value: np.ndarray) -> np.ndarray:
+    """Laid out row by row, so that a row's segment needs no copy."""
+    return np.empty((len(value), steps, *value.shape[1:]), value.dtype).swapaxes(0, 1)
 
 
 def _outcome(envs: EnvBatch) -> list[np.ndarray]:

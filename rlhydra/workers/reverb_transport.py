@@ -5,9 +5,9 @@ import queue
 import secrets
 import tempfile
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -17,10 +17,9 @@ from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
 from rlhydra.envs.spaces import Spaces
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import write_json
-from rlhydra.workers.messages import Order, Reply
+from rlhydra.workers.messages import Block, Order, Reply
+from rlhydra.workers.packing import packed, unpack
 
-_POLL_SECONDS = 0.0002
-_LONGEST_POLL_SECONDS = 0.005
 _RETRY_SECONDS = 0.5
 
 
@@ -50,66 +49,92 @@ class ReverbTransport:
         self, workers: int, spaces: Spaces, address_file: Path, public_address: str | None
     ) -> None:
         names = Address(public_address or LOOPBACK, 0, secrets.token_hex(8), spaces)
-        self._replies = _queue(names.table(), 100_000)
         orders = [_queue(names.table(worker), 2) for worker in range(workers)]
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as no_checkpoints:
-            tables = [self._replies, *orders]
+            tables = [_queue(names.table(), 100_000), *orders]
             self._server = start_server(tables, no_checkpoints, public=public_address is not None)
-        self._client = connect(LOOPBACK, self._server.port)
         self._address = msgspec.structs.replace(names, port=self._server.port)
+        self._link = _Link(connect(LOOPBACK, self._server.port), names.table())
         self._address_file = address_file
         write_json(address_file, msgspec.to_builtins(self._address))
 
     def send(self, worker: int, order: Order) -> None:
-        _put(self._client, self._address.table(worker), to_bytes(order))
+        self._link.put(self._address.table(worker), order)
 
     def receive(self, timeout: float) -> Reply | None:
-        # Polled, because a thread that is blocked inside Reverb runs no signal handler.
-        started = time.monotonic()
-        while not self._replies.can_sample(1):
-            waited = time.monotonic() - started
-            if waited > timeout:
-                return None
-            time.sleep(min(_POLL_SECONDS + waited / 20, _LONGEST_POLL_SECONDS))
-        return from_bytes(_take(self._client, self._address.table()), Reply)
+        reply = self._link.take(Reply, timeout)
+        if reply and isinstance(reply.content, Block):
+            unpack(reply.content)
+        return reply
 
     def close(self) -> None:
         self._address_file.unlink(missing_ok=True)
+        self._link.close(wait=True)
         self._server.stop()
 
 
 class LearnerLink:
-    """A worker's end. Threads do the calls that block, and retry them across a cut link."""
+    """A worker's end."""
 
     def __init__(self, address: Address, worker: int) -> None:
-        self._client = connect(address.host, address.port)
-        self._orders: queue.Queue[memoryview] = queue.Queue()
-        self._replies: queue.Queue[bytes] = queue.Queue()
-        self._closed = threading.Event()
-        self._orders_table, self._replies_table = address.table(worker), address.table()
-        for job in (self._fetch, self._deliver):
-            threading.Thread(target=self._repeat, args=(job,), daemon=True).start()
+        self._link = _Link(connect(address.host, address.port), address.table(worker))
+        self._replies_table = address.table()
 
     @property
     def backed_up(self) -> bool:
-        return not self._replies.empty()
+        return not self._link.outbox.empty()
 
     def send(self, reply: Reply) -> None:
-        self._replies.put(to_bytes(reply))
+        if isinstance(reply.content, Block):
+            reply = msgspec.structs.replace(reply, content=packed(reply.content))
+        self._link.put(self._replies_table, reply)
 
     def receive(self, timeout: float) -> Order | None:
-        with contextlib.suppress(queue.Empty):
-            return from_bytes(self._orders.get(timeout=timeout), Order)
-        return None
+        return self._link.take(Order, timeout)
 
     def close(self) -> None:
+        self._link.close(wait=False)  # the learner may be gone
+
+
+class _Link:
+    """Threads do the calls that block, and retry them across a cut link.
+
+    So messages travel while their sender works, and the main thread is free for signals.
+    """
+
+    def __init__(self, client: reverb.Client, own_table: str) -> None:
+        self._client, self._own_table = client, own_table
+        self._inbox: queue.SimpleQueue[memoryview] = queue.SimpleQueue()
+        self.outbox: queue.SimpleQueue[tuple[str, bytes]] = queue.SimpleQueue()
+        self._closed = threading.Event()
+        self._threads = [
+            threading.Thread(target=self._repeat, args=(job,), daemon=True)
+            for job in (self._fetch, self._deliver)
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def put(self, table: str, message: Order | Reply) -> None:
+        self.outbox.put((table, to_bytes(message)))
+
+    def take(self, schema: Any, timeout: float) -> Any:
+        with contextlib.suppress(queue.Empty):
+            return from_bytes(self._inbox.get(timeout=timeout), schema)
+        return None
+
+    def close(self, wait: bool) -> None:
         self._closed.set()
+        if wait:  # a message wakes each thread, which Reverb would otherwise keep for good
+            self.outbox.put((self._own_table, b" "))
+            _put(self._client, self._own_table, b" ")
+            for thread in self._threads:
+                thread.join()
 
     def _fetch(self) -> None:
-        self._orders.put(_take(self._client, self._orders_table))
+        self._inbox.put(_take(self._client, self._own_table))
 
     def _deliver(self) -> None:
-        _put(self._client, self._replies_table, self._replies.get())
+        _put(self._client, *self.outbox.get())
 
     def _repeat(self, job: Callable[[], None]) -> None:
         while not self._closed.is_set():
