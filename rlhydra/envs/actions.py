@@ -90,8 +90,13 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
         return np.clip((actions - (high + low) / 2) / half_range, -1, 1)
 
     def _stretched(self, actions: Any) -> Any:
+        half_range, middle = self._scaling
+        return actions * half_range + middle
+
+    @functools.cached_property
+    def _scaling(self) -> tuple[np.ndarray, np.ndarray]:
         low, high = self.bounds
-        return actions * ((high - low) / 2) + (high + low) / 2
+        return (high - low) / 2, (high + low) / 2
 
 
 class Discrete(msgspec.Struct, frozen=True, tag="discrete"):

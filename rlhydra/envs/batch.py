@@ -15,6 +15,7 @@ from rlhydra.envs.instance import Game
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError
+from rlhydra.system.arrays import all_finite
 
 _REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
     "last": lambda values: values[-1],
@@ -123,8 +124,8 @@ class EnvBatch(ABC):
         """Gymnasium's five values for each of the rows."""
 
     def _observe(self, row: int, observation: Any) -> None:
-        for leaf, values in zip(self.observation, self.spaces.split(observation), strict=True):
-            leaf[row] = values
+        for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
+            values[row] = leaf.view(observation)
         self.on_step()
 
     def _check_observations(self) -> None:
@@ -137,7 +138,7 @@ class EnvBatch(ABC):
                     f"the action mask at step {self.steps[row]} of an episode allows nothing{where}"
                 )
         for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
-            if leaf.dtype == "float32" and not np.isfinite(values).all():
+            if leaf.dtype == "float32" and not all_finite(values):
                 faulty = next(row for row in values if not np.isfinite(row).all())
                 raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
 

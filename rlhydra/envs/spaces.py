@@ -38,10 +38,14 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def take(self, observation: Any) -> np.ndarray:
         """A copy of its values, since environments may reuse their arrays."""
+        return self.view(observation).copy()
+
+    def view(self, observation: Any) -> np.ndarray:
+        """Its values, checked. They may be the environment's own array."""
         try:
             for key in self.path:
                 observation = observation[key]
-            array = np.array(observation, self.dtype)
+            array = np.asarray(observation, self.dtype)
         except (LookupError, TypeError, ValueError) as error:
             raise EnvError(f"{self.name} does not fit its space: {error!r}") from None
         if array.shape != self.shape:
