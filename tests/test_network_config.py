@@ -28,6 +28,7 @@ from warm_start import exit_code
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.schema import Activation
 from rlhydra.errors import ConfigError
+from rlhydra.networks.heads import learning
 
 STATEFUL = "network.encoder._target_=own_code.stateful_encoder"
 TORSO = "network.torso._target_=own_code.torso"
@@ -238,3 +239,15 @@ def test_an_agents_normalisation_comes_before_the_users_encoder():
 def test_what_cannot_work_or_has_no_effect_is_refused(overrides, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         make_agent(*overrides.split())
+
+
+def test_a_shared_encoder_reads_a_batch_once_unless_a_tape_follows_the_observation():
+    agent = make_agent(*fitted("ppo"), STATEFUL, "network.share_encoder=true")
+    actor, [critic], observation = agent.actor, agent.critics, tf.ones((4, 2))
+    with tf.GradientTape(), learning([actor, critic]):
+        assert actor.features_at(observation) is critic.features_at(observation)
+        assert actor.features_at(observation) is not critic.features_at(observation + 0)
+        with tf.GradientTape() as inner:
+            inner.watch(observation)
+            value = critic.at(observation)
+        assert inner.gradient(value, observation) is not None

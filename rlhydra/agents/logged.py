@@ -30,7 +30,10 @@ class LoggedNumbers:
         if weights is not None and value.shape.rank:
             real = tf.reshape(weights > 0, [-1])
             if value.shape[:1].is_compatible_with(real.shape):
-                value = tf.boolean_mask(value, real)
+                # Not by boolean_mask, whose shape XLA could not know.
+                by_step = tf.reduce_mean(value, list(range(1, value.shape.rank)))
+                count = tf.reduce_sum(tf.cast(real, tf.float64))
+                value = tf.reduce_sum(tf.where(real, by_step, 0)) / count
         self._sums.scatter_add(tf.IndexedSlices(tf.stack([tf.reduce_mean(value), 1])[None], [row]))
 
     def take(self) -> dict[str, tuple[float, float]]:

@@ -135,9 +135,7 @@ class Ppo(Agent, PPOClipAgent):
         if self._return_moments:
             self._return_moments.update(chosen.info["return_so_far"])
             reward = self._return_moments.scale(reward)
-        _, state = chosen.state or ((), ())
-        value, state = self._value_net(now.observation, network_state=state)
-        next_value, _ = self._value_net(then.observation, network_state=state)
+        value, next_value = self._values(rollout)
         td_error = reward + self.gamma * then.discount * next_value - value
         advantage = self.advantages(td_error, then.is_last())
         mean, variance = tf.nn.moments(advantage, 0)
@@ -147,6 +145,18 @@ class Ppo(Agent, PPOClipAgent):
             "advantage": (advantage - mean) * tf.math.rsqrt(variance + 1e-8),
         }
         return rollout._replace(action_step=chosen._replace(info=info))
+
+    def _values(self, rollout: Transition) -> tuple[tf.Tensor, tf.Tensor]:
+        """Of each step's observation, and of the next."""
+        now, chosen, then = rollout
+        if chosen.state:
+            value, state = self._value_net(now.observation, network_state=chosen.state[1])
+            return value, self._value_net(then.observation, network_state=state)[0]
+        # The next step has the same observation, except after a last one.
+        lasts = tf.where(then.is_last())
+        finals = tf.nest.map_structure(lambda leaf: tf.gather(leaf, lasts[:, 0]), then.observation)
+        value, final_value = (self._value_net(x)[0] for x in (now.observation, finals))
+        return value, tf.tensor_scatter_nd_update(tf.roll(value, -1, 0), lasts, final_value)
 
     def rewards(self, batch: Batch) -> tf.Tensor:
         """For a whole rollout, [steps], before they are scaled. The place for a bonus."""

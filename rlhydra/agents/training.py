@@ -8,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 
 from rlhydra.agents.schedules import is_always_one
+from rlhydra.backend.tracing import without_retracing
+from rlhydra.backend.xla import is_for_xla
 
 
 def step_counter() -> tf.Variable:
@@ -64,7 +66,9 @@ def descend(optimizer: Any, modules: Sequence[Any], loss_and_more: Callable[[], 
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(variables)
         results = loss_and_more()
-    optimizer.apply_gradients(zip(tape.gradient(results[0], variables), variables, strict=True))
+    gradients = tape.gradient(results[0], variables)
+    with without_retracing():
+        optimizer.apply_gradients(zip(gradients, variables, strict=True))
     return results
 
 
@@ -74,7 +78,8 @@ def steer_temperature(
     """One step against each sample's entropy in `excess` of the target; returns the loss."""
     gradient = batch_loss(excess, weights)  # the loss is linear in log(temperature)
     loss = log_temperature * gradient
-    optimizer.apply_gradients([(gradient, log_temperature)])
+    with without_retracing():
+        optimizer.apply_gradients([(gradient, log_temperature)])
     return loss
 
 
@@ -123,7 +128,7 @@ def lowest_for_actor(
     Automatic differentiation would pass each row back through both critics, as zeros through one.
     The short cut holds for plain ReLU critics only, so any others get `lowest` itself.
     """
-    if not all(critic.is_plain_relu for critic in critics):
+    if is_for_xla() or not all(critic.is_plain_relu for critic in critics):
         return lowest(critics, features, action)
     fixed = tf.stop_gradient(action)
     values, slopes = zip(

@@ -5,6 +5,8 @@
   dm_control.
 - `products`: gives the matrix products of an update's gradients a faster kernel.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
+- `tracing`: splits convolutions for several cores, and spares an update its second tracing.
+- `xla`: what keeps a compiled loop of updates vectorised, and what XLA would change in one.
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
 - `reverb_server`: binds Reverb to one address, and keeps proxies away from it.

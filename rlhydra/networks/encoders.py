@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rlhydra.backend.tracing import in_chunks
 from rlhydra.envs.spaces import image_axes
 from rlhydra.envs.specs import MASK_NAME
 from rlhydra.networks.layers import initializer
@@ -114,14 +115,20 @@ class _Pixels(tf.keras.layers.Layer):
         self._stack = [*stack, tf.keras.layers.Flatten(), dense]
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
+        images = tf.reshape(images, [-1, *self._spec.shape])
+        return self._stack[-1](in_chunks(self._convolved, images))
+
+    def _convolved(self, images: tf.Tensor) -> tf.Tensor:
         shape = self._spec.shape.as_list()
         order = [*self._axes, *(axis for axis in range(len(shape)) if axis not in self._axes)]
-        images = tf.transpose(tf.reshape(images, [-1, *shape]), [0, *(axis + 1 for axis in order)])
         height, width = (shape[axis] for axis in self._axes)
         channels = int(np.prod(shape)) // (height * width)
-        features = tf.cast(tf.reshape(images, [-1, height, width, channels]), tf.float32)
         low, high = (int(getattr(self._spec, *end)) for end in (("minimum", 0), ("maximum", 255)))
+        features = tf.cast(images, tf.float32)  # first, since only floats are transposed quickly
         features = (features - low if low else features) / max(1, high - low)
-        for layer in self._stack:
+        if order != sorted(order):
+            features = tf.transpose(features, [0, *(axis + 1 for axis in order)])
+        features = tf.reshape(features, [-1, height, width, channels])
+        for layer in self._stack[:-1]:
             features = layer(features)
         return features

@@ -12,6 +12,7 @@ import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
 from tf_agents.trajectories import Transition
 
+from rlhydra.backend.tracing import is_taped
 from rlhydra.envs.actions import from_spec
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
@@ -21,6 +22,7 @@ from rlhydra.networks.layers import Memory, Mlp
 _LOG_SCALE_RANGE = (-20.0, 2.0)
 _FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
+_ENCODED: ContextVar[dict[Any, tf.Tensor] | None] = ContextVar("encoded", default=None)
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,16 @@ class History:
 
 @contextlib.contextmanager
 def learning(networks: Sequence[Any]) -> Iterator[None]:
-    """Meanwhile these networks run in Keras' training mode, with dropout and batch statistics."""
-    token = _LEARNING.set(frozenset(map(id, networks)))
+    """Meanwhile these networks run in Keras' training mode, with dropout and batch statistics.
+
+    An encoder that they share reads each batch once, so that one gradient passes back through it.
+    """
+    tokens = _LEARNING.set(frozenset(map(id, networks))), _ENCODED.set({})
     try:
         yield
     finally:
-        _LEARNING.reset(token)
+        _LEARNING.reset(tokens[0])
+        _ENCODED.reset(tokens[1])
 
 
 class Head(Network):
@@ -105,13 +111,24 @@ class Head(Network):
 
     def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
         training = self._trains_encoder and id(self) in _LEARNING.get()
-        features = self._encoder(observation, training=training)
+        features = self._encoded(observation, training)
         if not self._trains_encoder:
             features = tf.stop_gradient(features)
         if self._memory is None:
             return features, state
         remembered, state = self._memory(features, state, steps)
         return tf.concat([features, remembered], -1), state
+
+    def _encoded(self, observation: Any, training: bool) -> tf.Tensor:
+        known, leaves = _ENCODED.get(), tf.nest.flatten(observation)
+        # A gradient by the observation needs a pass that its own tape has seen.
+        if known is None or not training or not all(map(tf.is_tensor, leaves)) or is_taped(leaves):
+            return self._encoder(observation, training=training)
+        graph = tf.compat.v1.get_default_graph()  # a condition's branches each have their own
+        key = (id(self._encoder), graph, *(leaf.ref() for leaf in leaves))
+        if key not in known or not is_taped([known[key]]):
+            known[key] = self._encoder(observation, training=True)
+        return known[key]
 
     def before(self, experience: Transition, state: Any = ()) -> tf.Tensor:
         """A row of features for each step's own observation."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from rlhydra.backend.xla import is_for_xla, times_column
 from rlhydra.networks.normalization import BatchRenormalization
 from rlhydra.seeding import draw_seed
 
@@ -55,9 +56,12 @@ class Mlp(tf.keras.layers.Layer):
         self._stack = stack
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
-        for layer in self._stack:
+        *layers, last = self._stack
+        for layer in layers:
             features = layer(features, training=training)
-        return features
+        if is_for_xla() and last.built and last.units == 1 and features.shape.rank == 2:
+            return times_column(features, tf.convert_to_tensor(last.kernel)) + last.bias
+        return last(features)
 
     @property
     def is_plain_relu(self) -> bool:

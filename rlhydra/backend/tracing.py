@@ -1,0 +1,57 @@
+"""What makes the learner's graphs quicker to trace, or lets them share the cores."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.eager import record
+from tensorflow.python.ops.resource_variable_ops import default_variable_creator_v2
+
+_MOST_CHUNKS, _FEWEST_ROWS = 8, 16
+_SPLITTING = ContextVar("splitting", default=False)
+
+
+@contextlib.contextmanager
+def splitting_batches() -> Iterator[None]:
+    """For what is traced meanwhile, unless a GPU runs it. Policies and exports stay whole."""
+    token = _SPLITTING.set(not tf.config.get_visible_devices("GPU"))
+    try:
+        yield
+    finally:
+        _SPLITTING.reset(token)
+
+
+def in_chunks(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor) -> tf.Tensor:
+    """`function(rows)`, for a function that treats each row by itself.
+
+    An operation has one thread, so cores can share a batch only in chunks. Those depend on the
+    batch alone, and so does the result.
+    """
+    size = rows.shape[0]
+    chunks = _MOST_CHUNKS if size is None else min(_MOST_CHUNKS, size // _FEWEST_ROWS)
+    if chunks < 2 or not _SPLITTING.get():
+        return function(rows)
+    size = tf.shape(rows)[0] if size is None else size
+    edges = [size * chunk // chunks for chunk in range(chunks + 1)]
+    spans = itertools.pairwise(edges)
+    if rows.shape[0] is None:  # oneDNN gives an empty batch the wrong shape, so none is empty
+        return tf.concat([function(rows[a : tf.maximum(b, a + 1)])[: b - a] for a, b in spans], 0)
+    return tf.concat([function(rows[a:b]) for a, b in spans], 0)
+
+
+def without_retracing() -> contextlib.AbstractContextManager[None]:
+    """Hides an optimiser's new slots from `tf.function`, which would trace everything again."""
+
+    def create(next_creator: Callable[..., tf.Variable], **options: Any) -> tf.Variable:
+        plain = tf.executing_eagerly() and not tf.distribute.has_strategy()
+        return default_variable_creator_v2(**options) if plain else next_creator(**options)
+
+    return tf.variable_creator_scope(create)
+
+
+def is_taped(tensors: Sequence[tf.Tensor]) -> bool:
+    """Whether a gradient tape follows any of them."""
+    return bool(record.should_record_backprop(tensors))
