@@ -57,6 +57,8 @@ train:
   updates_per_step: 1.0  # gradient updates that one environment step pays for
   policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
   schedules: {}  # NAME: {values: [...], at: [steps]} for the float agent.NAME, linear in between
+  compiler: auto  # xla compiles the loop of updates, graph does not; auto takes xla for small networks
+  precision: float32  # bfloat16 for the large matrix products and convolutions of updates
 
 eval:
   every: 10_000  # steps (offline: updates) between greedy evaluations; 0 means only at the end

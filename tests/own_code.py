@@ -11,6 +11,7 @@ from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.policies.actor_policy import ActorPolicy
 
 import rlhydra
+from rlhydra.agents.dqn import Dqn
 from rlhydra.agents.offline import Ensemble, Offline
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
@@ -304,3 +305,20 @@ class Killer(rlhydra.Callback):
     def on_iteration(self, run):
         if os.environ.get("KILL_AT") == str(run.progress):
             os.kill(os.getpid(), signal.SIGKILL)
+
+
+class LogsItsSteps(Dqn):
+    def td_target(self, batch):
+        self.log("two", tf.ones_like(batch.reward) * 2)
+        return super().td_target(batch)
+
+
+class CallsNumpy(LogsItsSteps):
+    def td_target(self, batch):
+        return tf.reshape(tf.numpy_function(np.tanh, [super().td_target(batch)], tf.float32), [-1])
+
+
+class Asserts(LogsItsSteps):
+    def td_target(self, batch):
+        tf.debugging.assert_less(batch.reward, 1e9)
+        return super().td_target(batch)

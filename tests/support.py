@@ -55,6 +55,7 @@ TINY = [
     "train.warmup_steps=100",
     "train.num_envs=2",
     "train.steps_per_iteration=20",
+    "train.compiler=graph",  # compiling takes longer than such a run; test_compilers.py has XLA
     "eval.every=300",
     "eval.episodes=3",
     "logging.every=100",

@@ -65,6 +65,7 @@ def run_here(
     with stop_signals() as stop, _naming_a_full_disk(directory), directory.lock.held(lock_patience):
         dataset_hash = require_same_dataset(directory, inputs)
         directory.prepare(config)
+        config = directory.as_stored(config)
         with directory.changing() as manifest:
             manifest.start(dataset_hash)
         say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")

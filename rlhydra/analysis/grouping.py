@@ -43,10 +43,12 @@ def varying_keys(runs: Sequence[Result]) -> list[str]:
     found += [key for key in ("buffer", "network") if varies(key, runs, given=["agent", "env"])]
     meaningful = [key for key in keys if not is_free(key) or key == "compute.workers"]
     given = ["agent", "env", "buffer"]
-    found += [k for k in meaningful if k not in ("seed", *found) and varies(k, runs, given)]
-    # Placement changes no result, so it counts only where one run was made in several ways.
+    apart = ("seed", "train.compiler", *found)
+    found += [key for key in meaningful if key not in apart and varies(key, runs, given)]
+    # Placement changes no result, and the compiler only its rounding. So they count only where one
+    # run was made in several ways.
     placements = [key for key in keys if key.startswith("compute.") and key not in meaningful]
-    for key in placements:
+    for key in [*placements, "train.compiler"]:
         if varies(key, runs, [*given, "seed", *found]):
             found.append(key)
     return found

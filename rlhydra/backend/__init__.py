@@ -1,9 +1,9 @@
 """Every setting of, and patch to, TensorFlow, Keras, Reverb and Hydra, with its reason.
 
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
-  of cores nor timing changes a result. It also imports TensorFlow quietly, without pandas or
-  dm_control.
-- `products`: gives the matrix products of an update's gradients a faster kernel.
+  of cores nor timing changes a result. It turns oneDNN off, sets XLA's flags, and imports
+  TensorFlow quietly, without pandas or dm_control.
+- `products`: chooses the kernels and the precision of matrix products and convolutions.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
 - `tracing`: splits convolutions for several cores, and spares an update its second tracing.
 - `xla`: what keeps a compiled loop of updates vectorised, and what XLA would change in one.

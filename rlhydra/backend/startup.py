@@ -17,6 +17,12 @@ from rlhydra.errors import RlhydraError
 _WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
 _MERGING = "arithmetic_optimization"
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
+_VARIABLES = {
+    "TF_NUM_INTRAOP_THREADS": "1",  # in case the import already runs operations
+    "TF_ENABLE_ONEDNN_OPTS": "0",  # or TensorFlow would choose its kernels by the type of CPU
+}
+# The pass only slows small sums down, and the fast minimum and maximum would swallow a NaN.
+_XLA_FLAGS = "--xla_disable_hlo_passes=tree_reduction_rewriter --xla_cpu_enable_fast_min_max=false"
 
 
 @contextlib.contextmanager
@@ -24,7 +30,9 @@ def quiet_imports() -> Iterator[None]:
     """Hides start-up notices, and spares the collector's passes over objects that all stay."""
     if "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-        os.environ["TF_NUM_INTRAOP_THREADS"] = "1"  # in case the import already runs operations
+        os.environ.update(_VARIABLES)
+    if _XLA_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):  # read when XLA is first used
+        os.environ["XLA_FLAGS"] = f"{flags} {_XLA_FLAGS}".strip()
     collecting = gc.isenabled()
     gc.disable()
     try:
@@ -72,8 +80,19 @@ def import_tensorflow() -> None:
 
 
 def tensorflow_can_start() -> bool:
-    """Whether it is yet to be imported, or runs each operation on one thread already."""
-    if "tensorflow" not in sys.modules or os.environ.get("TF_NUM_INTRAOP_THREADS") == "1":
+    """Whether it is yet to be imported, or has the threads and the kernels of a run already."""
+    return "tensorflow" not in sys.modules or (_has_one_thread() and not onednn_is_on())
+
+
+def onednn_is_on() -> bool:
+    """For every operation. TensorFlow settles that as it is imported."""
+    from tensorflow.python.util import _pywrap_util_port
+
+    return bool(_pywrap_util_port.IsMklEnabled())
+
+
+def _has_one_thread() -> bool:
+    if os.environ.get("TF_NUM_INTRAOP_THREADS") == "1":
         return True
     return sys.modules["tensorflow"].config.threading.get_intra_op_parallelism_threads() == 1
 
@@ -118,7 +137,7 @@ def start_tensorflow(threads: int) -> None:
         # Splitting one operation over threads would tie the order of its sums to the core count.
         tf.config.threading.set_intra_op_parallelism_threads(1)
     except RuntimeError:
-        if not tensorflow_can_start():
+        if not _has_one_thread():
             raise RlhydraError(
                 "TensorFlow already runs in this process with other thread settings, which "
                 "would change the result. Train in a new process."

@@ -115,6 +115,10 @@ class Buffer(ABC):
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
         """Arrays of [update, item, ...], in pieces of a bounded size."""
 
+    def updates_for(self, due: int) -> int:
+        """How many updates `sample` gives in a usual iteration, in which that many are due."""
+        return due
+
     def batch(self, values: Mapping[str, tf.Tensor]) -> Minibatch:
         """In the graph."""
         return Minibatch(self.columns.transition(values), values.get("weights"))

@@ -1,6 +1,7 @@
 """One iteration's experience, passed over in shuffled minibatches and then dropped."""
 
 import itertools
+import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType
 
+from rlhydra.backend.direct_call import DirectCall
 from rlhydra.buffers import samplers
 from rlhydra.buffers.base import (
     NUMBER,
@@ -40,14 +42,16 @@ class RolloutBuffer(Buffer):
         self._epochs = epochs
         self._gamma = context.gamma
         self._batch_items = context.items(context.batch_size) if context.batch_size else None
+        self._usual_items = context.items(context.block_steps)
         self._returns_so_far = [0.0] * context.num_envs  # discounted, for scaling rewards
         self._collected = collected = Columns(
             context, {"log_prob": NUMBER, "return_so_far": NUMBER}
         )
 
-        @tf.function(autograph=False)
-        def preprocess(steps: dict[str, tf.Tensor], ends: tf.Tensor) -> dict[str, tf.Tensor]:
-            rollout = collected.transition(steps)
+        self._step_specs = batched(collected.stepwise | collected.states, None)
+
+        def preprocess(ends: tf.Tensor, *steps: tf.Tensor) -> dict[str, tf.Tensor]:
+            rollout = collected.transition(dict(zip(self._step_specs, steps, strict=True)))
             kind = tf.where(ends, StepType.LAST, StepType.MID)
             then = rollout.next_time_step._replace(step_type=kind)
             result = context.preprocess(rollout._replace(next_time_step=then))
@@ -55,10 +59,9 @@ class RolloutBuffer(Buffer):
                 return rollout.action_step.info | result
             return result.action_step.info
 
-        self._step_specs = batched(collected.stepwise | collected.states, None)
-        ends_spec = tf.TensorSpec([None], tf.bool)
-        self.preprocess = preprocess.get_concrete_function(self._step_specs, ends_spec)
-        extras = self.preprocess.structured_outputs.items()
+        specs = [tf.TensorSpec([None], tf.bool), *self._step_specs.values()]
+        self.preprocess = DirectCall(preprocess, specs)
+        extras = self.preprocess.traced.structured_outputs.items()
         self.columns = Columns(
             context, {n: tf.TensorSpec(x.shape[1:] if x.shape.rank else ()) for n, x in extras}
         )
@@ -73,10 +76,11 @@ class RolloutBuffer(Buffer):
         parts = [self._steps(env, segment) for env, segment in enumerate(segments)]
         steps = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         steps["ended"][np.cumsum([len(segment) for segment in segments]) - 1] = True
-        tensors = {name: tf.constant(steps[name], s.dtype) for name, s in self._step_specs.items()}
-        results = self.preprocess(tensors, steps["ended"])
+        specs, names = self._step_specs.items(), self.preprocess.traced.structured_outputs
+        arrays = [np.asarray(steps[name], spec.dtype.as_numpy_dtype) for name, spec in specs]
+        results = tf.nest.pack_sequence_as(names, self.preprocess([steps["ended"], *arrays]))
         self._store = Store(self.columns, len(steps["ended"]), streams=1)
-        self._store.add(0, steps | {name: values.numpy() for name, values in results.items()})
+        self._store.add(0, steps | results)
         self._starts, _ = self._view.cut(steps["ended"])
 
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
@@ -85,6 +89,10 @@ class RolloutBuffer(Buffer):
         order = samplers.epochs(rng, len(self), self._epochs, items)
         for piece in pieces(len(order), items * size_in_bytes(self._view.specs)):
             yield self.read(order[piece])
+
+    def updates_for(self, due: int) -> int:
+        items = self._usual_items
+        return self._epochs * math.ceil(items / (self._batch_items or items))
 
     def read(self, places: np.ndarray) -> Arrays:
         values = self._view.read(self._store, self._starts[np.maximum(places, 0)])

@@ -1,5 +1,6 @@
 """The arithmetic of a run: who steps what, how much, and when things fall due."""
 
+import math
 from fractions import Fraction
 
 from rlhydra.config.schema import Train
@@ -31,6 +32,8 @@ class Budget:
         self._episodes = train.episodes_per_iteration
         self.whole_episodes = self._episodes is not None
         self._updates_per_step = Fraction(str(train.updates_per_step or 0))
+        paid_for = math.ceil(self.iteration_steps * self._updates_per_step)
+        self.updates_per_iteration = paid_for or train.steps_per_iteration  # unless epochs decide
 
     def warming_up(self, env_steps: int) -> bool:
         return env_steps < self._warmup_steps

@@ -17,10 +17,10 @@ def is_free(key: str) -> bool:
 
 
 def identity(config: Config) -> str:
-    """Equal for two configs if they describe the same run, up to its budget."""
-    values = flatten(to_plain(config))
+    """Equal for two configs if they describe the same run, up to its budget and compiler."""
+    values, open_keys = flatten(to_plain(config)), (*_BUDGETS, "train.compiler")
     return repr(
-        [(key, values[key]) for key in sorted(values) if not is_free(key) and key not in _BUDGETS]
+        [(key, values[key]) for key in sorted(values) if not is_free(key) and key not in open_keys]
     )
 
 
@@ -34,6 +34,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
         and not is_free(key)
         and key not in _PLACES_OF_DATA
+        and not (key == "train.compiler" and requested.train.compiler == "auto")
         and not (
             key == budget and stored.unit == requested.unit and requested.budget > stored.budget
         )

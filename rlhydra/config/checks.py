@@ -2,6 +2,7 @@
 
 import re
 
+from rlhydra.config.compiler import obstacle_to_xla
 from rlhydra.config.network_checks import check_network, takes_networks
 from rlhydra.config.schedule_checks import check_schedules
 from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
@@ -25,6 +26,8 @@ def check_combinations(config: Config) -> None:
         _check_budget(config)
     _check_env(config.env)
     check_schedules(config)
+    if config.train.compiler == "xla" and (obstacle := obstacle_to_xla(config)):
+        raise ConfigError(f"train.compiler: xla does not go with {obstacle}; use auto or graph")
     if isinstance(compute := config.compute, Slurm):
         _check_job("compute", compute, compute.signal_seconds)
     if isinstance(compute, SlurmDistributed):

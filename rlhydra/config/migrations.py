@@ -35,6 +35,7 @@ def _agents_own_networks(values: Values) -> None:
 _FORMAT_1 = {
     ("env", "plain_bytes"): (False, True),
     ("env", "action_masks"): (True, False),
+    ("train", "compiler"): ("auto", "graph"),
     ("dataset", "discrete_actions"): (None, False),
     ("dataset", "episode_terminals"): (True, False),
     ("buffer", "_target_"): (
@@ -52,11 +53,16 @@ def _first_readings_of_environments_and_datasets(values: Values) -> None:
     values["network"].setdefault("image_layout", None)
 
 
+def _float32(values: Values) -> None:
+    values["train"].setdefault("precision", "float32")
+
+
 MIGRATIONS: list[Callable[[Values], None]] = [
     _no_wandb,
     _no_callbacks,
     _agents_own_networks,
     _first_readings_of_environments_and_datasets,
+    _float32,
 ]
 
 

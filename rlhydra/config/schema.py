@@ -52,6 +52,8 @@ class Train(Section, frozen=True):
     target_return: Finite | None
     target_evaluations: PositiveInt
     schedules: dict[str, Schedule] = {}
+    compiler: Literal["auto", "xla", "graph"] = "graph"
+    precision: Literal["float32", "bfloat16"] = "float32"
 
 
 class Eval(Section, frozen=True):

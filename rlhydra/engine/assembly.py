@@ -2,31 +2,34 @@
 
 import functools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from typing import Any
 
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import build_agent
+from rlhydra.backend.startup import onednn_is_on
+from rlhydra.backend.tracing import splitting_batches
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
 from rlhydra.engine.building import build_buffer, build_strategy
 from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
 from rlhydra.engine.checkpointing import Records
+from rlhydra.engine.compiling import Job, Updaters, build_updaters
 from rlhydra.engine.host import Host
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Learner
 from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
 from rlhydra.engine.traced_values import TracedValues
-from rlhydra.engine.updater import Updater, Updaters
 from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
+from rlhydra.system.machine import has_bfloat16
 from rlhydra.workers.reverb_transport import ReverbTransport
 from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
@@ -47,16 +50,19 @@ def train(
         agent = build_agent(config, spaces, strategy=strategy)
         normalization = Normalization(config, agent)
         traced = TracedValues(config, agent)
-        with traced.tracing():
+        with traced.tracing(), splitting_batches():
             buffer = build_buffer(config, spaces, agent, *data, scaling=normalization.scaling)
             stack.enter_context(closing(buffer))
             updaters = _updaters(config, inputs, agent, buffer, strategy, normalization)
+        directory.store_compiler(updaters.compiler)
+        if updaters.compiler == "graph":  # during the first collection; an error recurs later
+            stack.enter_context(ThreadPoolExecutor(1)).submit(updaters.training.compile)
         records = Records(config, directory, spaces, agent, buffer, normalization)
         stack.enter_context(closing(records))
         records.restore_agent()  # only now that tracing has made the optimisers' variables
-        for text in inputs.notices:
+        for text in (*inputs.notices, *_of_precision(config, updaters.compiler)):
             log.warning(text)
-        for text in (*inputs.warnings, *traced.warnings, *unused_widths(config)):
+        for text in (*inputs.warnings, *traced.warnings, *unused_widths(config), *_of_kernels()):
             records.warn(text)
         if config.has_users_agent_code:
             records.try_saving()
@@ -75,6 +81,23 @@ def train(
         return Outcome(records.weights_sha256(), learner.reached_target(), stop_reason, references)
 
 
+def _of_kernels() -> Iterator[str]:
+    if onednn_is_on():
+        yield (
+            "TensorFlow was imported before the run, and chose its kernels by this CPU. So the "
+            "weights differ from the command line's. Set TF_ENABLE_ONEDNN_OPTS=0 before the import."
+        )
+
+
+def _of_precision(config: Config, compiler: str) -> Iterator[str]:
+    if config.train.precision == "float32" or tf.config.get_visible_devices("GPU"):
+        return
+    if not has_bfloat16():
+        yield "This CPU has no instructions for bfloat16, so it is slower here than float32."
+    elif compiler == "xla":
+        yield "XLA rounds to bfloat16 but gains no speed by it; train.compiler=graph may."
+
+
 def _warn_of_absent_metrics(config: Config, run: LiveRun, records: Records) -> None:
     summed = [name for name, how in config.env.info_metrics.items() if how == "sum"]
     rows = run.rows() if summed else []
@@ -91,16 +114,13 @@ def _updaters(
     strategy: tf.distribute.Strategy,
     normalization: Normalization,
 ) -> Updaters:
-    def updater(function: Callable[..., Any], source: Buffer = buffer) -> Updater:
-        return Updater(normalization.scaling(function), agent.logged_numbers, source, strategy)
-
-    training, pretraining, validation = updater(agent.train), None, None
+    jobs = {"training": Job(normalization.scaling(agent.train), buffer)}
     if (dataset := inputs.dataset) and agent.pretraining_updates:
-        pretraining = updater(agent.pretrain)
+        jobs["pretraining"] = Job(normalization.scaling(agent.pretrain), buffer)
     if dataset and len(dataset.validation):
         held_out = build_buffer(config, inputs.spaces, agent, dataset.table, dataset.validation)
-        validation = updater(agent.loss, held_out)
-    return Updaters(training, pretraining, validation)
+        jobs["validation"] = Job(normalization.scaling(agent.loss), held_out)
+    return build_updaters(config, agent, strategy, **jobs)
 
 
 def _mirrors(config: Config) -> Iterator[Callback]:

@@ -4,20 +4,22 @@ import logging
 import time
 
 import numpy as np
+import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
+from rlhydra.backend.direct_call import DirectCall
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget, crossed, share
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.collection import Collection
+from rlhydra.engine.compiling import Updaters
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.evaluation import evaluate
 from rlhydra.engine.host import Host, Stopped
 from rlhydra.engine.traced_values import TracedValues
-from rlhydra.engine.updater import Updaters
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import ConfigError, WorkerError
@@ -55,7 +57,8 @@ class Learner:
             Budget(config.train, config.env.action_repeat),
             references,
         )
-        self._agent, self._variables = agent, acting_variables(agent)
+        self._agent, variables = agent, acting_variables(agent)
+        self._read_weights = DirectCall(lambda: list(map(tf.convert_to_tensor, variables)), [])
         self._buffer, self._updaters = buffer, updaters
         self._records, self._state = records, records.state
         self._callbacks, self._host = callbacks, host
@@ -221,7 +224,7 @@ class Learner:
         """Taken whenever the user's code may have changed the agent."""
         if self._traced:
             self._traced.require_unchanged()
-        return [variable.numpy() for variable in self._variables]
+        return self._read_weights([])
 
     def _states_of(self, worker: int) -> list[EnvState]:
         envs = self._state.envs

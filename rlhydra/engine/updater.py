@@ -1,71 +1,99 @@
 """Runs many updates in one graph call, on one device or on a strategy's replicas."""
 
+import contextlib
 import math
 from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
 from rlhydra.agents.logged import LoggedNumbers, metric_name
-from rlhydra.backend.products import WithFastProducts
-from rlhydra.buffers.base import Buffer, Minibatch, batched
+from rlhydra.backend.direct_call import DirectCall, trace
+from rlhydra.backend.xla import Carried, tracing_for_xla
+from rlhydra.buffers.base import Arrays, Buffer, Minibatch, batched
 from rlhydra.errors import ConfigError, DivergedError
 
 
 class Updater:
+    """With `xla_updates`, XLA compiles the loop, once, for calls of up to that many updates."""
+
     def __init__(
         self,
         train: Callable[..., LossInfo],
         logged: LoggedNumbers,
         buffer: Buffer,
         strategy: tf.distribute.Strategy,
+        xla_updates: int | None = None,
+        bfloat16: bool = False,
     ) -> None:
         self._logged = logged
         self._train = train
         self._buffer = buffer
         self._strategy = strategy
+        self._xla_updates = xla_updates
         self._names: list[str] = []
         # Tracing also creates the optimisers' variables, ready for a checkpoint to fill.
-        self._update = _traced(self._one_update, buffer.specs.values())
-        specs = batched(buffer.specs, None).values()
-        self._update_many = WithFastProducts(_traced(self._many_updates, specs))
+        with tracing_for_xla() if xla_updates else contextlib.nullcontext():
+            self.update = trace(self._one_update, buffer.specs.values())
+        specs = [tf.TensorSpec((), tf.int32), *batched(buffer.specs, xla_updates).values()]
+        self._update_many = DirectCall(self._many_updates, specs, bool(xla_updates), bfloat16)
+
+    def compile(self) -> None:
+        """A call of no updates, in which TensorFlow optimises the graph or XLA compiles it."""
+        specs = batched(self._buffer.specs, self._xla_updates).values()
+        arrays = [np.zeros([size or 0 for size in s.shape], s.dtype.as_numpy_dtype) for s in specs]
+        self._update_many([_count(0), *arrays])
 
     def run(self, due: int, rng: np.random.Generator) -> tuple[int, dict[str, tuple[float, float]]]:
         """Returns how many updates it made, and the sum and count of each measure."""
         updates, sums = 0, np.zeros(len(self._names))
         for values in self._buffer.sample(due, rng):
-            inputs = [
-                tf.constant(np.asarray(values[name], spec.dtype.as_numpy_dtype))
-                for name, spec in self._buffer.specs.items()
-            ]
-            try:
-                measures, *errors = self._update_many(*inputs)
-            except tf.errors.InvalidArgumentError as error:
-                if "is inf or nan" not in error.message:  # the stock agents' own check
-                    raise
-                raise DivergedError("the loss turned NaN or infinite") from None
-            updates += len(values["reward"])
-            sums += measures.numpy()
-            _require_finite(zip(self._names, sums, strict=True))
+            count, errors = len(values["reward"]), []
+            for at in range(0, count, most := self._xla_updates or count):
+                measures, *error = self._call(values, at, made := min(most, count - at))
+                sums += measures
+                _require_finite(zip(self._names, sums, strict=True))
+                errors += [part[:made] for part in error]
+            updates += count
             if self._buffer.prioritized:
-                self._buffer.reprioritize(errors[0].numpy())
+                self._buffer.reprioritize(np.concatenate(errors))
         logged = self._logged.take()
         _require_finite((name, total) for name, (total, _) in logged.items())
         totals = zip(self._names, sums.tolist(), strict=True)
         return updates, {name: (total, updates) for name, total in totals if updates} | logged
 
-    def _many_updates(self, *inputs: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        count = tf.shape(inputs[0])[0]
+    def _call(self, values: Arrays, at: int, count: int) -> list[np.ndarray]:
+        inputs = [_count(count)]
+        for name, spec in self._buffer.specs.items():
+            array = np.asarray(values[name][at : at + count], spec.dtype.as_numpy_dtype)
+            if unused := (self._xla_updates or count) - count:
+                array = np.concatenate([array, np.zeros((unused, *array.shape[1:]), array.dtype)])
+            inputs.append(array)
+        try:
+            return self._update_many(inputs)
+        except tf.errors.InvalidArgumentError as error:
+            if "is inf or nan" not in error.message:  # the stock agents' own check
+                raise
+            raise DivergedError("the loss turned NaN or infinite") from None
 
-        def step(done: tf.Tensor, sums: tf.Tensor, errors: tf.TensorArray) -> tuple[Any, ...]:
-            measures, error = self._update(*(entries[done] for entries in inputs))
-            return done + 1, sums + measures, errors if error is None else errors.write(done, error)
+    def _many_updates(self, count: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
+        carried = Carried(self.update.captured_inputs if self._xla_updates else ())
 
-        start = (0, tf.zeros(len(self._names)), tf.TensorArray(tf.float32, count))
-        _, sums, errors = tf.while_loop(lambda done, *_: done < count, step, start)
-        return sums, errors.stack() if self._buffer.prioritized else None
+        def step(done: tf.Tensor, sums: tf.Tensor, errors: Any, weights: Any) -> tuple[Any, ...]:
+            carried.write(weights)
+            measures, error = self.update(*(entries[done] for entries in inputs))
+            errors = errors if error is None else errors.write(done, error)
+            return done + 1, sums + measures, errors, carried.read()
+
+        errors = ()
+        if (error := self.update.structured_outputs[1]) is not None:
+            size = self._xla_updates or count
+            errors = tf.TensorArray(tf.float32, size, element_shape=error.shape)
+        start = (0, tf.zeros(len(self._names)), errors, carried.read())
+        _, sums, errors, _ = tf.while_loop(lambda done, *_: done < count, step, start)
+        return sums, None if error is None else errors.stack()
 
     def _one_update(self, *entry: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
         batch = self._buffer.batch(dict(zip(self._buffer.specs, entry, strict=True)))
@@ -97,19 +125,13 @@ class Updater:
         return tf.stack(list(measures.values())), error
 
 
-class Updaters(NamedTuple):
-    training: Updater
-    pretraining: Updater | None
-    validation: Updater | None
+def _count(updates: int) -> np.ndarray:
+    return np.array(updates, np.int32)
 
 
 def _require_finite(sums: Iterable[tuple[str, float]]) -> None:
     if broken := [name for name, total in sums if not math.isfinite(total)]:
         raise DivergedError(f"{', '.join(broken)} turned NaN or infinite")
-
-
-def _traced(function: Any, specs: Any) -> Any:
-    return tf.function(function, autograph=False).get_concrete_function(*specs)
 
 
 def _part(batch: Minibatch, replica: int, replicas: int) -> Minibatch:

@@ -14,6 +14,7 @@ import msgspec
 import yaml
 
 from rlhydra.config.changes import check_resumable
+from rlhydra.config.compiler import keeping_compiler, with_compiler
 from rlhydra.config.migrations import migrated
 from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
@@ -128,14 +129,24 @@ class RunDirectory:
         self.logs.mkdir(exist_ok=True)
         for leftover in self.path.glob(".run.json.*.partial"):  # of a kill
             leftover.unlink()
-        text = yaml.safe_dump(to_plain(self._placed(config)), sort_keys=False, allow_unicode=True)
+        config = self.as_stored(config)
         if self.exists():
             with self.changing() as manifest:
                 manifest.reopen(config.budget)
-            write_text(self.config_file, text)
+            self._write_config(config)
         else:
-            write_text(self.config_file, text)
+            self._write_config(config)
             Manifest.new(config.budget).write(self.manifest_file)
+
+    def as_stored(self, config: Config) -> Config:
+        """With this directory, and with the compiler that `auto` has been settled as."""
+        config = self._placed(config)
+        return keeping_compiler(self.config(), config) if self.exists() else config
+
+    def store_compiler(self, compiler: str) -> None:
+        """Settles `auto`, for the rest of the run."""
+        if (config := self.config()).train.compiler == "auto":
+            self._write_config(with_compiler(config, compiler))
 
     def job(self) -> Job | None:
         """The SLURM job that it was last given to."""
@@ -165,6 +176,10 @@ class RunDirectory:
 
     def _placed(self, config: Config) -> Config:
         return msgspec.structs.replace(config, run_dir=str(self.path))
+
+    def _write_config(self, config: Config) -> None:
+        text = yaml.safe_dump(to_plain(config), sort_keys=False, allow_unicode=True)
+        write_text(self.config_file, text)
 
     def _outputs(self) -> list[Path]:
         outputs = [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]

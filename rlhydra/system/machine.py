@@ -1,11 +1,14 @@
 """The memory and the cores that this process may really use."""
 
+import functools
 import math
 import os
 import platform
 from pathlib import Path
 
 import psutil
+
+_VECTOR_FLAGS = ("avx", "avx2", "fma", "avx512f", "avx512_bf16", "amx_bf16")
 
 
 def usable_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> tuple[float, str]:
@@ -37,6 +40,22 @@ def _quota(cgroup: Path) -> int | None:
 
 
 def cpu_model() -> str:
-    lines = Path("/proc/cpuinfo").read_text().splitlines()
-    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
-    return next(names, platform.machine())
+    return _cpu_facts().get("model name", platform.machine())
+
+
+def cpu_type() -> str:
+    """What libraries choose their routines by. In a virtual machine, the name says too little."""
+    facts = _cpu_facts()
+    vectors = [flag for flag in _VECTOR_FLAGS if flag in facts.get("flags", "").split()]
+    return " ".join([facts.get("vendor_id", "?"), f"family {facts.get('cpu family')}", *vectors])
+
+
+def has_bfloat16() -> bool:
+    return "bf16" in cpu_type()
+
+
+@functools.cache
+def _cpu_facts() -> dict[str, str]:
+    first_core = Path("/proc/cpuinfo").read_text().partition("\n\n")[0]
+    pairs = (line.partition(":") for line in first_core.splitlines())
+    return {key.strip(): value.strip() for key, _, value in pairs}
