@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables
+from rlhydra.backend.products import kernels_in_use
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.engine.normalization import Normalization
@@ -55,6 +56,10 @@ class Records:
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._publish_progress()
+        with directory.changing() as manifest:
+            change = manifest.begin_stretch(self.state.progress, kernels_in_use())
+        if change:
+            self.warn(change)
 
     @property
     def resumed(self) -> bool:

@@ -10,7 +10,7 @@ import msgspec
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import write_json
-from rlhydra.system.machine import cpu_model
+from rlhydra.system.machine import cpu_model, cpu_type
 
 FORMAT_VERSION = 2
 
@@ -22,6 +22,25 @@ class Outcome(msgspec.Struct):
     reached_target: bool
     stop_reason: str | None
     reference_returns: tuple[float, float] | None
+
+
+class Stretch(msgspec.Struct):
+    """From this progress on, the learner ran there. Format 1 knew no type and no kernels."""
+
+    progress: int
+    host: str | None
+    cpu: str | None
+    cpu_type: str | None = None
+    kernels: str | None = None
+
+    @property
+    def arithmetic(self) -> str:
+        return f"{self.cpu} ({self.cpu_type}; {self.kernels})" if self.cpu_type else str(self.cpu)
+
+    def rounds_like(self, later: "Stretch") -> bool:
+        if self.cpu_type is None:
+            return self.cpu == later.cpu
+        return (self.cpu_type, self.kernels) == (later.cpu_type, later.kernels)
 
 
 class Manifest(msgspec.Struct, kw_only=True):
@@ -50,6 +69,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     wandb_id: str | None = None
     host: str | None = None
     cpu: str | None = None
+    stretches: list[Stretch] = []
     versions: dict[str, str] = {}
     working_directory: str = "."
     git_commit: str | None = None
@@ -97,8 +117,22 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.status, self.budget, self.error, self.weights_sha256 = "pending", budget, None, None
 
     def start(self, dataset_sha256: str | None) -> None:
+        if self.progress and not self.stretches:
+            self.stretches = [Stretch(0, self.host, self.cpu)]
         self.status, self.host, self.cpu = "running", socket.gethostname(), cpu_model()
         self.dataset_sha256 = dataset_sha256 or self.dataset_sha256
+
+    def begin_stretch(self, progress: int, kernels: str) -> str | None:
+        """From a checkpoint at `progress`. Returns a warning if the arithmetic changes there."""
+        new = Stretch(progress, self.host, self.cpu, cpu_type(), kernels)
+        kept = [stretch for stretch in self.stretches if stretch.progress < progress]
+        self.stretches = [*kept, new]
+        if not kept or kept[-1].rounds_like(new):
+            return None
+        return (
+            f"At step {progress:,} the run moved from {kept[-1].arithmetic} to {new.arithmetic}. "
+            "They may round differently, so the result may differ from an unbroken run's."
+        )
 
     def finish(self, outcome: Outcome) -> None:
         self.status = "finished"
