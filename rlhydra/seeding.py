@@ -1,7 +1,6 @@
 """Every random stream of a run, derived from (run seed, purpose, index)."""
 
 import zlib
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -32,9 +31,3 @@ def fresh_episode_seed(seed: int, episode: int) -> int:
 
 def evaluation_episode_seed(seed: int, episode: int) -> int:
     return draw_seed(stream(seed, "evaluation episode", episode)) | 1
-
-
-def draw_keys(rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """What calls of `draw_key` would give, at a tenth of the cost. It draws ahead."""
-    while True:
-        yield from rng.integers(2**31, size=(64, 2), dtype=np.int32)

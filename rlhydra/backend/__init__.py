@@ -5,6 +5,7 @@
   TensorFlow quietly, without pandas or dm_control.
 - `products`: chooses the kernels and the precision of matrix products and convolutions.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
+- `numpy_call`: runs the graph of a small policy in NumPy, which is quicker still.
 - `tracing`: splits convolutions for several cores, and spares an update its second tracing.
 - `xla`: what keeps a compiled loop of updates vectorised, and what XLA would change in one.
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.

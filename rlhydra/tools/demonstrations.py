@@ -20,7 +20,7 @@ from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
-from rlhydra.seeding import draw_key, draw_seed, stream
+from rlhydra.seeding import draw_seed, stream
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.play import Decision, State, Trace, play
 
@@ -59,7 +59,7 @@ def _play(
     policy, space = MAIN if part.greedy else None, envs.spaces.action
 
     def decide(envs: EnvBatch, state: State) -> Decision:
-        actions, _, after, _ = actor.act(envs, state, policy or draw_key(rng))
+        actions, _, after, _ = actor.act(envs, state, policy or rng)
         if part.noise:
             actions = space.with_noise(actions, part.noise, rng)
         random, allowed = rng.random(len(envs)) < part.epsilon, envs.allowed()

@@ -1,7 +1,8 @@
-"""An agent's policies as graph calls on a batch of environments."""
+"""An agent's policies as calls on a batch of environments."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,13 @@ import tensorflow as tf
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.backend.direct_call import DirectCall
+from rlhydra.backend.numpy_call import NumpyCall, UnsupportedError
 from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import DivergedError
+from rlhydra.seeding import draw_key
+from rlhydra.system.arrays import all_finite
 from rlhydra.workers.play import Decision, State, play
 
 
@@ -32,21 +36,27 @@ class Actor:
             return []
 
         self._load = DirectCall(assign, [tf.TensorSpec(v.shape, v.dtype) for v in variables])
-        self._graph = functools.cache(self._trace)
+        self._calls: dict[tuple[int, str | None], DirectCall | NumpyCall] = {}
 
     def load(self, weights: Sequence[np.ndarray]) -> None:
         self._load(weights)
+        for call in self._calls.values():
+            if isinstance(call, NumpyCall):
+                call.weights_changed()
 
     def blank_state(self, batch_size: int, greedy: str | None) -> list[np.ndarray]:
         specs = tf.nest.flatten(self._policy(greedy).policy_state_spec)
         return [np.zeros((batch_size, *spec.shape), spec.dtype.as_numpy_dtype) for spec in specs]
 
-    def act(self, envs: EnvBatch, state: State, how: np.ndarray | str) -> Decision:
-        """`how` is a seed to sample the collecting policy with, or a greedy policy's name."""
+    def act(self, envs: EnvBatch, state: State, how: np.random.Generator | str) -> Decision:
+        """`how` is a generator to sample the collecting policy with, or a greedy policy's name."""
         greedy = how if isinstance(how, str) else None
-        inputs = [envs.steps == 0, *envs.observation, *state, *([] if greedy else [how])]
-        action, *after = self._graph(len(envs), greedy)(inputs)
-        if action.dtype.kind == "f" and not np.isfinite(action).all():
+        call = self.call_for(len(envs), greedy)
+        inputs: list[Any] = [envs.steps == 0, *envs.observation, *state]
+        if not isinstance(how, str):
+            inputs.append(how if isinstance(call, NumpyCall) else draw_key(how))
+        action, *after = call(inputs)
+        if action.dtype.kind == "f" and not all_finite(action):
             raise DivergedError("the policy's action is NaN or infinite")
         space = self._spaces.action
         if self._on_policy and not greedy:
@@ -58,10 +68,21 @@ class Actor:
         state = self.blank_state(len(envs), policy)
         play(envs, functools.partial(self.act, how=policy), state, **options)
 
+    def call_for(self, rows: int, greedy: str | None) -> DirectCall | NumpyCall:
+        """Collects in NumPy if it can. Evaluation stays in TensorFlow, as saved policies are."""
+        if (key := (rows, greedy)) not in self._calls:
+            function, specs = self._acting(rows, greedy)
+            if not greedy:
+                with contextlib.suppress(UnsupportedError):
+                    self._calls[key] = NumpyCall(function, specs)
+            if key not in self._calls:
+                self._calls[key] = DirectCall(function, specs)
+        return self._calls[key]
+
     def _policy(self, greedy: str | None) -> Any:
         return greedy_policies(self._agent)[greedy] if greedy else self._agent.collect_policy
 
-    def _trace(self, batch_size: int, greedy: str | None) -> Any:
+    def _acting(self, batch_size: int, greedy: str | None) -> tuple[Callable[..., Any], list[Any]]:
         policy, leaves = self._policy(greedy), self._spaces.leaves
         states = tf.nest.flatten(policy.policy_state_spec)
 
@@ -80,4 +101,4 @@ class Actor:
         specs = [tf.TensorSpec([batch_size], tf.bool)]
         specs += [tf.TensorSpec([batch_size, *x.shape], x.dtype) for x in (*leaves, *states)]
         specs += [] if greedy else [tf.TensorSpec([2], tf.int32)]
-        return DirectCall(act, specs)
+        return act, specs

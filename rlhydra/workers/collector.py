@@ -9,7 +9,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.episodes import EnvState, Segment, Summary
-from rlhydra.seeding import draw_key, draw_keys, stream, training_episode_seed
+from rlhydra.seeding import stream, training_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, NeedsStates
 from rlhydra.workers.play import Decision, State, Trace, play
@@ -60,14 +60,13 @@ class Collector:
 
     def _play(self, order: Collect) -> tuple[Trace, list[Summary]]:
         rng = stream(self._config.seed, "actions", self._streams[0], order.iteration)
-        keys = draw_keys(rng)
         limits = [begun + order.count for begun in self._episodes]
         trace, summaries = Trace(order.count), []
 
         def decide(envs: EnvBatch, state: State) -> Decision:
             if not order.random:
-                return self._actor.act(envs, state, next(keys))
-            after = state and self._actor.act(envs, state, draw_key(rng)).state
+                return self._actor.act(envs, state, rng)
+            after = state and self._actor.act(envs, state, rng).state
             action = envs.spaces.action.sample(rng, len(envs), envs.allowed())
             return Decision(action, envs.spaces.action.to_env(action), after, {})
 

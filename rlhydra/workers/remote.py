@@ -25,6 +25,7 @@ class RemoteWorker:
         last: Reply | None = None
         with closing(self._worker), closing(self._link):
             self._beat(idle=True)
+            self._worker.get_ready()
             while True:
                 order = self._link.receive(_HEARTBEAT_SECONDS)
                 if order is None:
@@ -51,5 +52,5 @@ class RemoteWorker:
 
 def serve(directory: RunDirectory, index: int) -> None:
     while (address := Address.read(directory.address_file)) is None:
-        time.sleep(0.05)
+        time.sleep(0.01)
     RemoteWorker(directory, index, address).serve()

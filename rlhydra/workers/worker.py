@@ -1,5 +1,6 @@
 """A worker: carries out orders on its environments, and decides nothing."""
 
+import contextlib
 import traceback
 from collections.abc import Callable
 
@@ -29,6 +30,14 @@ class Worker:
         self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
         streams = share(config.train.num_envs, config.compute.workers, index)
         self._collector = Collector(config, actor, self._training, streams)
+        self._rows = len(streams)
+
+    def get_ready(self) -> None:
+        """While the learner traces its update. An error will recur in the first order."""
+        if self._config.collects:
+            with contextlib.suppress(Exception):
+                self._actor.call_for(self._rows, greedy=None)
+                self._training.open(self._rows)
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
