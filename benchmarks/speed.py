@@ -1,6 +1,7 @@
 """Steady-state training speed of rlhydra and its peers, in turn, on the same work.
 
-The first round tries each peer's thread counts, and the others repeat the main peer's best.
+The first round tries everything. The others repeat rlhydra, its variants and the main peer at its
+best thread count. Without --peers, rlhydra is timed alone.
 
 make benchmark [ARGS="sac ppo --rounds 3 --baseline ../older-checkout --variant KEY=VALUE"]
 """
@@ -40,16 +41,20 @@ def time_rlhydra(work: Workload, dataset: str | None, more: str = "", **where: A
     return (last[unit] - first[unit]) / (last["seconds"] - first["seconds"])
 
 
-def our_timers(work: Workload, dataset: str | None, options: argparse.Namespace) -> Timers:
+def our_timers(
+    work: Workload, dataset: str | None, options: argparse.Namespace
+) -> tuple[Timers, Timers]:
+    """Those for every round, and those for the first."""
     ours = functools.partial(time_rlhydra, work, dataset)
-    timers: Timers = {"rlhydra": ours}
+    repeated: Timers = {"rlhydra": ours}
+    repeated |= {f"rlhydra, {more}": functools.partial(ours, more) for more in options.variant}
+    once: Timers = {}
     if options.one_core:
-        alone = "compute=inprocess" + ("" if dataset else " compute.workers=1")
-        timers["rlhydra, one core"] = functools.partial(ours, alone, cores=1)
-    timers |= {f"rlhydra, {more}": functools.partial(ours, more) for more in options.variant}
+        alone = "compute=inprocess compute.workers=1"
+        once["rlhydra, one core"] = functools.partial(ours, alone, cores=1)
     if options.baseline:
-        timers["baseline"] = functools.partial(ours, source=options.baseline)
-    return timers
+        once["baseline"] = functools.partial(ours, source=options.baseline)
+    return repeated, once
 
 
 def peer_timers(work: Workload, dataset: str | None, python: str, peer: str) -> Timers:
@@ -85,13 +90,14 @@ def random_dataset(wanted: bool) -> Iterator[str | None]:
 def compare(name: str, options: argparse.Namespace) -> None:
     work = WORKLOADS[name]
     with random_dataset("d3rlpy" in work.peers) as dataset:
-        ours = our_timers(work, dataset, options)
-        peers = [peer_timers(work, dataset, options.peers, peer) for peer in work.peers]
-        timers = ours | {name: timer for some in peers for name, timer in some.items()}
+        ours, once = our_timers(work, dataset, options)
+        wanted = work.peers if options.peers else ()
+        peers = [peer_timers(work, dataset, options.peers, peer) for peer in wanted]
+        timers = ours | {name: timer for some in [*peers, once] for name, timer in some.items()}
         speeds = {name: [timer()] for name, timer in timers.items()}
-        best = max(peers[0], key=speeds.__getitem__)
+        best = [max(main, key=speeds.__getitem__) for main in peers[:1]]
         for _ in range(1, options.rounds):
-            for repeated in [*ours, best]:
+            for repeated in [*ours, *best]:
                 speeds[repeated].append(timers[repeated]())
     print_speeds(name, "Updates/s" if dataset else "Steps/s", speeds)
 
@@ -115,7 +121,8 @@ def compare_starts(options: argparse.Namespace) -> None:
 
 def main() -> None:
     parts = ["start", *WORKLOADS]
-    parser = command_line(__doc__, peers=True)
+    parser = command_line(__doc__)
+    parser.add_argument("--peers", help="the Python that has the peers")
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--baseline", type=os.path.abspath, help="another checkout of rlhydra")
