@@ -56,9 +56,8 @@ class WithFastProducts:
         for node in self.functions[0].node_def:
             node.attr["_output_shapes"].list.CopyFrom(shapes[node.name].list)
         names = {f.signature.name: f"{f.signature.name}_{id(self)}" for f in self.functions}
-        xla = any(map(_is_for_xla, self.functions))
-        onednn = _onednn_serves() and not xla
-        native = xla or bool(tf.config.get_visible_devices("GPU"))
+        onednn = _onednn_serves() and not any(map(_is_for_xla, self.functions))
+        native = _is_for_xla(self.functions[0]) or bool(tf.config.get_visible_devices("GPU"))
         for function in self.functions:
             function.signature.name = names[function.signature.name]
             for node, sizes in list(_products(function)):

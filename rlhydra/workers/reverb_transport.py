@@ -54,9 +54,9 @@ class ReverbTransport:
             tables = [_queue(names.table(), 100_000), *orders]
             self._server = start_server(tables, no_checkpoints, public=public_address is not None)
         self._address = msgspec.structs.replace(names, port=self._server.port)
-        self._link = _Link(connect(LOOPBACK, self._server.port), names.table())
         self._address_file = address_file
         write_json(address_file, msgspec.to_builtins(self._address))
+        self._link = _Link(connect(LOOPBACK, self._server.port), names.table())
 
     def send(self, worker: int, order: Order) -> None:
         self._link.put(self._address.table(worker), order)
