@@ -55,8 +55,9 @@ def train(
             stack.enter_context(closing(buffer))
             updaters = _updaters(config, inputs, agent, buffer, strategy, normalization)
         directory.store_compiler(updaters.compiler)
-        if updaters.compiler == "graph":  # during the first collection; an error recurs later
-            stack.enter_context(ThreadPoolExecutor(1)).submit(updaters.training.compile)
+        # On several devices, two calls at once could take each other's tensors.
+        if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
+            updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
         records = Records(config, directory, spaces, agent, buffer, normalization)
         stack.enter_context(closing(records))
         records.restore_agent()  # only now that tracing has made the optimisers' variables

@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future, wait
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ class Updater:
         self._strategy = strategy
         self._xla_updates = xla_updates
         self._names: list[str] = []
+        self._compiling: list[Future[None]] = []
         # Tracing also creates the optimisers' variables, ready for a checkpoint to fill.
         with tracing_for_xla() if xla_updates else contextlib.nullcontext():
             self.update = trace(self._one_update, buffer.specs.values())
@@ -45,6 +47,11 @@ class Updater:
         specs = batched(self._buffer.specs, self._xla_updates).values()
         arrays = [np.zeros([size or 0 for size in s.shape], s.dtype.as_numpy_dtype) for s in specs]
         self._update_many([_count(0), *arrays])
+
+    def compile_in(self, background: Executor) -> None:
+        """While the first steps are collected. The first update waits, and repeats any error."""
+        if not self._xla_updates:  # which has been compiled, to see that it can be
+            self._compiling = [background.submit(self.compile)]
 
     def run(self, due: int, rng: np.random.Generator) -> tuple[int, dict[str, tuple[float, float]]]:
         """Returns how many updates it made, and the sum and count of each measure."""
@@ -65,6 +72,7 @@ class Updater:
         return updates, {name: (total, updates) for name, total in totals if updates} | logged
 
     def _call(self, values: Arrays, at: int, count: int) -> list[np.ndarray]:
+        wait(self._compiling)
         inputs = [_count(count)]
         for name, spec in self._buffer.specs.items():
             array = np.asarray(values[name][at : at + count], spec.dtype.as_numpy_dtype)
