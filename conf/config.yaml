@@ -59,6 +59,7 @@ train:
   schedules: {}  # NAME: {values: [...], at: [steps]} for the float agent.NAME, linear in between
   compiler: auto  # xla compiles the loop of updates, graph does not; auto takes xla for small networks
   precision: float32  # bfloat16 for the large matrix products and convolutions of updates
+  collect_in_numpy: true  # for policies that allow it; faster than TensorFlow, with other noise
 
 eval:
   every: 10_000  # steps (offline: updates) between greedy evaluations; 0 means only at the end

@@ -24,7 +24,7 @@ ROWS = 4000
 def acting(name, *overrides):
     config = configure(*fitted(name), *overrides)
     agent = build_agent(config, spaces := probe(config))
-    return agent, spaces, Actor(agent, spaces, config.agent.traits.on_policy)
+    return agent, spaces, Actor(agent, spaces, config.agent.traits.on_policy, numpy=True)
 
 
 @pytest.mark.parametrize(

@@ -36,6 +36,7 @@ _FORMAT_1 = {
     ("env", "plain_bytes"): (False, True),
     ("env", "action_masks"): (True, False),
     ("train", "compiler"): ("auto", "graph"),
+    ("train", "collect_in_numpy"): (True, False),
     ("dataset", "discrete_actions"): (None, False),
     ("dataset", "episode_terminals"): (True, False),
     ("buffer", "_target_"): (

@@ -54,6 +54,7 @@ class Train(Section, frozen=True):
     schedules: dict[str, Schedule] = {}
     compiler: Literal["auto", "xla", "graph"] = "graph"
     precision: Literal["float32", "bfloat16"] = "float32"
+    collect_in_numpy: bool = False
 
 
 class Eval(Section, frozen=True):

@@ -24,7 +24,8 @@ from rlhydra.workers.play import Decision, State, play
 class Actor:
     """On-policy actions stay as sampled, with their log-probability; the others are clipped."""
 
-    def __init__(self, agent: Agent, spaces: Spaces, on_policy: bool) -> None:
+    def __init__(self, agent: Agent, spaces: Spaces, on_policy: bool, numpy: bool = False) -> None:
+        self._numpy = numpy
         self._agent = agent
         self._spaces = spaces
         self._on_policy = on_policy
@@ -69,10 +70,10 @@ class Actor:
         play(envs, functools.partial(self.act, how=policy), state, **options)
 
     def call_for(self, rows: int, greedy: str | None) -> DirectCall | NumpyCall:
-        """Collects in NumPy if it can. Evaluation stays in TensorFlow, as saved policies are."""
+        """With `numpy`, it collects there if it can. Evaluation stays in TensorFlow."""
         if (key := (rows, greedy)) not in self._calls:
             function, specs = self._acting(rows, greedy)
-            if not greedy:
+            if self._numpy and not greedy:
                 with contextlib.suppress(UnsupportedError):
                     self._calls[key] = NumpyCall(function, specs)
             if key not in self._calls:

@@ -24,7 +24,8 @@ class Worker:
     def __init__(
         self, config: Config, spaces: Spaces, index: int, on_step: Callable[[], None]
     ) -> None:
-        actor = Actor(build_agent(config, spaces), spaces, config.agent.traits.on_policy)
+        on_policy, numpy = config.agent.traits.on_policy, config.train.collect_in_numpy
+        actor = Actor(build_agent(config, spaces), spaces, on_policy, numpy)
         self._config, self._actor = config, actor
         self._training = Instances(config, spaces, False, on_step, own_randomness=False)
         self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
