@@ -52,7 +52,7 @@ def our_timers(
     if options.one_core:
         alone = "compute=inprocess compute.workers=1"
         once["rlhydra, one core"] = functools.partial(ours, alone, cores=1)
-    if options.baseline:
+    if options.baseline and "network." not in work.overrides:  # format 1 has no such group
         once["baseline"] = functools.partial(ours, source=options.baseline)
     return repeated, once
 
