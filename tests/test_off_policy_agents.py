@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from support import fitted, make_agent, make_batch
+from test_offline_agents import KnownNoise, values
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
 from tf_agents.trajectories import restart
@@ -11,14 +12,9 @@ from tf_agents.trajectories import restart
 WEIGHTS = np.linspace(0.5, 1.5, 16, dtype=np.float32)
 
 
-class SameNoise:
-    def normal(self, shape):
-        return tf.random.stateless_normal(shape, [1, 2])
-
-
 def steady_agent(name, *overrides):
     agent = make_agent(*fitted(name), "agent.gamma=0.9", *overrides)
-    agent._generator = SameNoise()
+    agent._generator = KnownNoise()
     return agent
 
 
@@ -36,7 +32,7 @@ def test_sac_updates_equal_those_of_the_stock_agent(overrides):
     ours, stock = steady_agent("sac", *overrides), steady_agent("sac", *overrides)
     stock._actions_and_log_probs = lambda step, training: stock._actor_network(step.observation)[
         0
-    ].draw(SameNoise())
+    ].draw(KnownNoise())
     for seed in range(3):
         info = ours.train(make_batch(seed), WEIGHTS).extra
         expected = SacAgent._train(stock, make_batch(seed), WEIGHTS).extra
@@ -61,7 +57,7 @@ def test_td3_updates_equal_those_of_the_stock_agent():
 def test_td3_smooths_its_target_within_bounds_and_delays_its_actor():
     agent = steady_agent("td3", "agent.target_noise=5", "agent.target_noise_clip=1.5")
     now, chosen, then = batch = make_batch(0)
-    noise = np.clip(5 * SameNoise().normal([16, 2]), -1.5, 1.5)
+    noise = np.clip(5 * KnownNoise().normal([16, 2]), -1.5, 1.5)
     action = np.clip(agent._target_actor_network(then.observation)[0] + noise, -1, 1)
     targets = (agent._target_critic_network_1, agent._target_critic_network_2)
     value = np.min([net((then.observation, tf.constant(action)))[0] for net in targets], 0)
@@ -114,7 +110,7 @@ def test_dqn_explores_on_schedule(env_steps, epsilon):
 def test_crossq_normalises_both_halves_as_one_batch_and_has_no_target():
     agent = steady_agent("crossq", "agent.initial_temperature=0.5")
     now, chosen, then = batch = make_batch(0)
-    action, log_pi = agent._actor(then.observation)[0].draw(SameNoise())
+    action, log_pi = agent._actor(then.observation)[0].draw(KnownNoise())
     joint = np.vstack(
         [np.hstack([now.observation, chosen.action]), np.hstack([then.observation, action])]
     )
@@ -134,3 +130,32 @@ def test_crossq_normalises_both_halves_as_one_batch_and_has_no_target():
     assert float(agent.train(batch, WEIGHTS).extra.critic_loss) == pytest.approx(expected, rel=1e-4)
     temperatures = [float(agent.train(batch).extra.temperature) for _ in range(3)]
     assert temperatures[0] == temperatures[1] != temperatures[2]
+
+
+@pytest.mark.parametrize("entropy", [0.5, 0])
+def test_sac_takes_the_lower_of_two_drawn_targets_and_climbs_the_mean_of_all(entropy):
+    settings = ("agent.critics=5", "agent.actor_value=mean", "agent.initial_temperature=0.5")
+    agent = steady_agent("sac", *settings, f"agent.entropy_in_target={bool(entropy)}")
+    now, chosen, then = batch = make_batch(0)
+    next_action, next_log_pi = agent.actor(then.observation)[0].draw(KnownNoise())
+    drawn = np.argsort(KnownNoise().normal([5]))[:2]
+    assert set(drawn) != {0, 1}
+    next_q = values(agent.target_critics, then.observation, next_action)[drawn].min(0)
+    target = then.reward + 0.9 * then.discount * (next_q - entropy * next_log_pi)
+    errors = values(agent.critics, now.observation, chosen.action) - target.numpy()
+    action, log_pi = agent.actor(now.observation)[0].draw(KnownNoise())
+    info = agent.loss(batch).extra
+    assert len(errors) == 5
+    assert float(info.critic_loss) == pytest.approx(0.5 * (errors**2).sum(0).mean(), rel=1e-4)
+    expected = 0.5 * log_pi - values(agent.critics, now.observation, action).mean(0)
+    assert float(info.actor_loss) == pytest.approx(np.mean(expected), rel=1e-4)
+
+
+def test_sac_delays_its_actor_and_temperature_but_moves_every_critic_and_target():
+    agent = steady_agent("sac", "agent.critics=3", "agent.policy_delay=2")
+    networks = [agent.actor, *agent.critics, *agent.target_critics]
+    watched = [agent._log_alpha, *(network.variables[0] for network in networks)]
+    for expected in ([False] * 2 + [True] * 6, [True] * 8):
+        before = [variable.numpy() for variable in watched]
+        agent.train(make_batch(0))
+        assert [bool(np.any(v != old)) for v, old in zip(watched, before, strict=True)] == expected

@@ -46,6 +46,26 @@ def test_a_subclass_inherits_its_keys_and_their_checks(name, monkeypatch):
             configure(target, override)
 
 
+OLDER = """
+from rlhydra.agents.sac import Sac
+
+class Older(Sac):
+    def __init__(self, *specs, gamma, learning_rate, hidden, recurrent, memory_size, tau,
+                 target_period, reward_scale, gradient_clipping, initial_temperature,
+                 target_entropy):
+        keys = {k: v for k, v in locals().items() if k not in ("self", "specs", "__class__")}
+        super().__init__(*specs, **keys)
+"""
+
+
+def test_a_subclass_that_spells_out_the_first_releases_keys_need_not_take_later_ones(monkeypatch):
+    Path("older.py").write_text(OLDER)
+    monkeypatch.syspath_prepend(".")
+    assert len(make_agent("agent._target_=older.Older").critics) == 2
+    with pytest.raises(ConfigError, match=r"agent\.critics: no such key"):
+        configure("agent._target_=older.Older", "agent.critics=3")
+
+
 @pytest.mark.parametrize("name", AGENTS)
 def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name):
     kind = get_object(configure(*fitted(name)).agent.target)

@@ -19,4 +19,9 @@ target_period: 1  # updates between such moves
 reward_scale: 1.0  # multiplies rewards in the critic's target; reported returns stay raw
 gradient_clipping: null  # largest norm of each gradient tensor; null for no clipping
 initial_temperature: 1.0  # weight of the entropy at the start
-target_entropy: null  # entropy that the temperature steers to; null is minus the action size
+target_entropy: null  # entropy that the temperature steers to; null is minus the action size, half is half that
+critics: 2  # size of the ensemble
+critics_in_target: 2  # drawn at random in each update; the target takes the lowest of them
+actor_value: lowest  # or mean: which value of all the critics the actor climbs
+entropy_in_target: true  # false suits sparse rewards, which the entropy would drown
+policy_delay: 1  # critic updates for each update of the actor and the temperature

@@ -173,7 +173,7 @@ def alias(*paths: str, many: bool = False) -> Any:
     read = attrgetter(*paths)
 
     def get(agent: Agent) -> Any:
-        return [read(agent)] if many and len(paths) == 1 else read(agent)
+        return tf.nest.flatten(read(agent)) if many else read(agent)
 
     def confirm(agent: Agent, value: Any) -> None:
         # The policies and the optimisers would go on with the old one.

@@ -12,6 +12,7 @@ from rlhydra.agents.adapter import as_agent
 from rlhydra.agents.base import Agent
 from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
+from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
 from rlhydra.config.schema import Config
@@ -52,14 +53,15 @@ def build_agent(
 
 
 def settled(config: Config) -> Config:
-    """Only a built class shows whether a notebook's agent does its own normalising."""
+    """Only a built class shows which keys a notebook's agent takes."""
     agent = config.agent
     if signature(agent.target, "agent").parameters:
         return config
     ours = {
         k: v for k, v in agent.arguments.items() if k in NORMALIZING and not _names(agent.target, k)
     }
-    arguments = {key: value for key, value in agent.arguments.items() if key not in ours}
+    untaken = {k for k in unchosen_agent_keys(agent.arguments) if not _names(agent.target, k)}
+    arguments = {k: v for k, v in agent.arguments.items() if k not in {*ours, *untaken}}
     return replace(config, agent=replace(agent, arguments=arguments, **ours))
 
 

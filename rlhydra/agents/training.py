@@ -117,7 +117,7 @@ def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
 
 
 def lowest(critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Tensor) -> tf.Tensor:
-    return tf.minimum(*(c.value(f, action) for c, f in zip(critics, features, strict=True)))
+    return minimum([c.value(f, action) for c, f in zip(critics, features, strict=True)])
 
 
 def lowest_for_actor(
@@ -126,9 +126,9 @@ def lowest_for_actor(
     """`lowest`, with a gradient for the action alone, at half the cost.
 
     Automatic differentiation would pass each row back through both critics, as zeros through one.
-    The short cut holds for plain ReLU critics only, so any others get `lowest` itself.
+    The short cut holds for two plain ReLU critics only, so any others get `lowest` itself.
     """
-    if is_for_xla() or not all(critic.is_plain_relu for critic in critics):
+    if is_for_xla() or len(critics) != 2 or not all(critic.is_plain_relu for critic in critics):
         return lowest(critics, features, action)
     fixed = tf.stop_gradient(action)
     values, slopes = zip(
@@ -143,6 +143,17 @@ def lowest_for_actor(
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:
     """The mean size of the critics' errors, by which prioritized replay ranks a transition."""
     return total([tf.abs(error) for error in errors]) / len(errors)
+
+
+def entropy_goal(setting: Any, action_spec: tf.TensorSpec) -> Any:
+    """What `agent.target_entropy` stands for."""
+    if isinstance(setting, str):
+        return -action_spec.shape[0] / 2
+    return -action_spec.shape[0] if setting is None else setting
+
+
+def minimum(terms: Sequence[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(tf.minimum, terms)
 
 
 def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:

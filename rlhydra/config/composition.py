@@ -28,7 +28,7 @@ from rlhydra.backend.hydra_patches import (
     mend_hydras_reader,
 )
 from rlhydra.config.limits import check_limits
-from rlhydra.config.migrations import with_defaults_of_format_1
+from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import with_fitting_tuning
@@ -111,6 +111,8 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
 
 def from_hydra(composed: DictConfig, format_1: bool = False) -> Config:
     values = _resolved(composed)
+    if isinstance(values.get("agent"), dict):
+        add_later_agent_keys(values)  # to a user's copy of an agent's file, as to its stored runs
     try:
         config = parse(with_defaults_of_format_1(values) if format_1 else values)
         check_limits(config)

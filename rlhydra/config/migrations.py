@@ -5,7 +5,7 @@ is. It must leave a config that has the key as it is. Add new ones at the end.
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 Values = dict[str, Any]
@@ -58,19 +58,49 @@ def _float32(values: Values) -> None:
     values["train"].setdefault("precision", "float32")
 
 
+# Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
+# from one has another name and class, so it is known by some of the keys that it always had.
+_LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
+    ("reward_scale", "initial_temperature", "target_period"): {
+        "critics": (2, 2),
+        "critics_in_target": (2, 2),
+        "actor_value": ("lowest", "lowest"),
+        "entropy_in_target": (True, True),
+        "policy_delay": (1, 1),
+    },
+}
+
+
+def later_agent_keys(agent: Mapping[str, Any]) -> dict[str, tuple[Any, Any]]:
+    found = (keys for marks, keys in _LATER_AGENT_KEYS.items() if agent.keys() >= set(marks))
+    return next(found, {})
+
+
+def unchosen_agent_keys(agent: Mapping[str, Any]) -> set[str]:
+    """Those that a class of the user's need not take, since it may be older than they are."""
+    return {key for key, usual in later_agent_keys(agent).items() if agent.get(key, ...) in usual}
+
+
+def add_later_agent_keys(values: Values) -> None:
+    for key, (_, then) in later_agent_keys(values["agent"]).items():
+        values["agent"].setdefault(key, then)
+
+
 MIGRATIONS: list[Callable[[Values], None]] = [
     _no_wandb,
     _no_callbacks,
     _agents_own_networks,
     _first_readings_of_environments_and_datasets,
     _float32,
+    add_later_agent_keys,
 ]
 
 
 def with_defaults_of_format_1(values: Values) -> Values:
     """For a newly composed config, so that the command that started such a run resumes it."""
     values = copy.deepcopy(values)
-    for (section, key), (today, then) in _FORMAT_1.items():
+    own = {("agent", key): pair for key, pair in later_agent_keys(values["agent"]).items()}
+    for (section, key), (today, then) in (_FORMAT_1 | own).items():
         if values[section].get(key) == today:
             values[section][key] = then
     return values

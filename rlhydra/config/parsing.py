@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from rlhydra.config.checks import check_combinations
+from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import SIDES, TORSO_OPTIONS
 from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import Signature, arguments_schema, signature
@@ -157,6 +158,9 @@ def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> di
     arguments = {name: value for name, value in values.items() if name not in fixed}
     if found:
         keys = {name: p for name, p in found.parameters.items() if p.keyword_only}
+        if found.parameters:
+            untaken = unchosen_agent_keys(values) - keys.keys()
+            arguments = {name: value for name, value in arguments.items() if name not in untaken}
         # A key that **kwargs merely swallows would have no effect.
         strict = Signature(keys, complete=found.complete or bool(found.parameters))
         arguments = _typed(arguments, strict, group, values)

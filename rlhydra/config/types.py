@@ -8,6 +8,7 @@ _LARGEST = 1e30  # rules out infinity, and fits float32
 
 Count = Annotated[int, Meta(ge=0)]
 PositiveInt = Annotated[int, Meta(ge=1)]
+Several = Annotated[int, Meta(ge=2)]
 Finite = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 NonNegative = Annotated[float, Meta(ge=0, le=_LARGEST)]
 Positive = Annotated[float, Meta(gt=0, le=_LARGEST)]
