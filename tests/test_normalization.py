@@ -29,6 +29,16 @@ from rlhydra.engine.normalization import Normalization
 BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 
 
+@pytest.mark.parametrize(("bound", "divisor"), [(0.5, 3.5), (50, np.std([1, 1.5, 1.75]))])
+def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bound, divisor):
+    settings = ("agent=xqc", "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
+    settings += (f"agent.value_bound={bound}",)
+    normalization = Normalization(configure(*settings), make_agent(*settings))
+    normalization.observe(collect(make_worker(*settings), 3))
+    scaled = normalization.scaling(lambda batch: batch.next_time_step.reward)(make_batch(0))
+    np.testing.assert_allclose(scaled, make_batch(0).next_time_step.reward / divisor, rtol=1e-5)
+
+
 def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
     settings = (*BOTH, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     agent, worker = make_agent(*settings), make_worker(*settings)

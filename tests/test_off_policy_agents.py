@@ -3,11 +3,14 @@
 import numpy as np
 import pytest
 import tensorflow as tf
+from scipy.special import softmax
 from support import fitted, make_agent, make_batch
-from test_offline_agents import KnownNoise, values
+from test_offline_agents import KnownNoise, log_normal, values
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
 from tf_agents.trajectories import restart
+
+from rlhydra.agents.updating import Batch
 
 WEIGHTS = np.linspace(0.5, 1.5, 16, dtype=np.float32)
 
@@ -159,3 +162,74 @@ def test_sac_delays_its_actor_and_temperature_but_moves_every_critic_and_target(
         before = [variable.numpy() for variable in watched]
         agent.train(make_batch(0))
         assert [bool(np.any(v != old)) for v, old in zip(watched, before, strict=True)] == expected
+
+
+def xqc_outputs(network, inputs, statistics=None):
+    """With the batch's statistics, or with those of `statistics`, which has not yet learned."""
+    first, middle, last = (v.numpy() for v in network.variables if "dense" in v.name)
+
+    def standard(x):
+        mean, variance = statistics or (x.mean(0), x.var(0))
+        return (x - mean) / np.sqrt(variance + 1e-3)
+
+    return np.maximum(standard(standard(inputs) @ first), 0) @ middle + last
+
+
+def test_xqc_fits_the_projected_distribution_of_the_lower_target():
+    agent = steady_agent("xqc", "agent.atoms=11", "agent.value_bound=2", "agent.policy_delay=9")
+    for target in agent.target_critics:
+        kernel = target.torso_kernels[-1]
+        kernel.assign(tf.reverse(kernel, [0]))  # so that they differ from their sources
+    now, chosen, then = batch = make_batch(0)
+    mean, spread = np.split(xqc_outputs(agent.actor, np.array(then.observation), (0, 1)), 2, -1)
+    noise = KnownNoise().normal([16, 2]).numpy()
+    action = np.tanh(mean + np.exp(spread) * noise)
+    log_pi = (log_normal(noise, 0, 1) - spread - np.log(1 - action**2)).sum(-1)
+    joint = np.block(
+        [[now.observation.numpy(), chosen.action.numpy()], [then.observation.numpy(), action]]
+    )
+    online, later = (
+        softmax([xqc_outputs(network, joint) for network in some], -1)
+        for some in (agent.critics, agent.target_critics)
+    )
+    atoms, target = np.linspace(-2, 2, 11), np.zeros((16, 11))
+    lower = (later[:, 16:] @ atoms).argmin(0)
+    assert set(lower) == {0, 1}
+    for row, (reward, discount) in enumerate(
+        zip(then.reward.numpy(), then.discount.numpy(), strict=True)
+    ):
+        for atom, mass in zip(atoms, later[lower[row], 16 + row], strict=True):
+            moved = np.clip(reward + 0.9 * discount * (atom - 0.01 * log_pi[row]), -2, 2)
+            target[row] += mass * np.maximum(0, 1 - np.abs(atoms - moved) / 0.4)
+    info = agent.train(batch, WEIGHTS).extra
+    entropies = -(target * np.log(online[:, :16])).sum((0, 2))
+    assert float(info.critic_loss) == pytest.approx(np.mean(entropies * WEIGHTS), rel=1e-4)
+    errors = np.abs((online[:, :16] - target) @ atoms).mean(0)
+    np.testing.assert_allclose(info.td_error, errors, atol=1e-4)
+    edges = target[:, [0, -1]].sum(1).mean()
+    assert edges > 0.01
+    assert agent.logged_numbers.take()["agent/edge_mass"] == (pytest.approx(edges, rel=1e-4), 1)
+
+
+def test_xqcs_actor_climbs_the_lower_mean_under_the_critics_running_statistics():
+    agent, batch = steady_agent("xqc"), Batch(make_batch(0))
+    inputs = np.hstack([batch.observation, batch.action])
+    masses = softmax([xqc_outputs(critic, inputs, (0, 1)) for critic in agent.critics], -1)
+    expected = 0.01 * WEIGHTS - (masses @ np.linspace(-5, 5, 101)).min(0)
+    np.testing.assert_allclose(
+        agent.actor_losses(batch, batch.action, WEIGHTS), expected, atol=1e-5
+    )
+
+
+def test_xqc_keeps_its_units_weights_at_norm_1_and_averages_them_into_its_targets():
+    agent = steady_agent("xqc", "agent.learning_rate=0.3", "agent.tau=0.25", "agent.policy_delay=1")
+    kernels = [k for network in (agent.actor, *agent.critics) for k in network.torso_kernels]
+    before = [kernel.numpy() for kernel in kernels]
+    agent.train(make_batch(0))
+    assert len(kernels) == 6
+    for old, new in zip(before, kernels, strict=True):
+        np.testing.assert_allclose(np.linalg.norm([old, new], axis=1), 1, atol=1e-5)
+        assert np.abs(new - old).max() > 0.1
+    np.testing.assert_allclose(
+        agent.target_critics[1].torso_kernels[-1], 0.75 * before[-1] + 0.25 * kernels[-1], atol=1e-6
+    )

@@ -85,7 +85,11 @@ def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name
         plain, original = loss(), getattr(kind, method)
         changed = {method: lambda *a, of=original: of(*a) + tf.linspace(0.0, 50.0, 16)}
         agent.__class__ = type("Mine", (kind,), changed)
-        if method == "actor_losses" and name in ("td3", "crossq"):  # which only training computes
+        if method == "actor_losses" and name in (
+            "td3",
+            "crossq",
+            "xqc",
+        ):  # which only training computes
             assert max(agent.train(batch).extra.actor_loss for _ in range(3)) > 10
         else:
             assert loss() != pytest.approx(plain, rel=1e-3), method

@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -14,6 +14,7 @@ from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
+    entropy_goal,
     last_value,
     total,
     twin_error,
@@ -41,11 +42,85 @@ class CrossQInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class CrossQ(Agent):
-    """Override `td_target`, `critic_losses` or `actor_losses`."""
+class JointBatchSac(Agent):
+    """SAC whose critics see a batch's steps and their successors as one, for their batch norms."""
 
     actor, critics = alias("_actor"), alias("_critics")
     actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+
+    def __init__(
+        self,
+        time_step_spec: TimeStep,
+        action_spec: tf.TensorSpec,
+        rng: np.random.Generator,
+        actor: SquashedActor,
+        critics: list[Any],
+        gamma: float,
+        learning_rate: float,
+        adam_beta1: float,
+        policy_delay: int,
+        initial_temperature: float,
+        target_entropy: Any,
+    ) -> None:
+        self._actor, self._critics = actor, critics
+        for network in (actor, *critics):
+            network.create_variables()
+        self._log_temperature = tf.Variable(math.log(initial_temperature))
+        self._actor_optimizer = adam(learning_rate, beta_1=adam_beta1)
+        self._critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
+        self._temperature_optimizer = adam(learning_rate)
+        self.gamma, self._policy_delay = gamma, policy_delay
+        self._target_entropy = entropy_goal(target_entropy, action_spec)
+        self._generator = tf.random.Generator.from_seed(draw_seed(rng))
+        self._last_actor_loss = last_value()
+        policy = StochasticPolicy(time_step_spec, action_spec, actor)
+        super().__init__(time_step_spec, action_spec, policy)
+
+    @property
+    def temperature(self) -> tf.Tensor:
+        return tf.exp(self._log_temperature)
+
+    def td_target(self, batch: Batch, next_q: Sequence[tf.Tensor], log_pi: tf.Tensor) -> tf.Tensor:
+        """[N], given each critic's value of the actor's next action, and its log-density."""
+        next_value = tf.minimum(*next_q) - self.temperature * log_pi
+        return batch.reward + self.gamma * batch.discount * next_value
+
+    def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
+        """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
+        q = tf.minimum(*(critic.at(batch.observation, action) for critic in self.critics))
+        return self.temperature * log_pi - q
+
+    def fit_critics(self, batch: Batch, step: Step, both: Any, log_pi: tf.Tensor) -> Any:
+        """One step on `both`, (observations, actions) of [2N, ...]. Returns the loss and errors."""
+        raise NotImplementedError
+
+    def fit_actor(self, batch: Batch, step: Step) -> None:
+        def objective() -> tuple[tf.Tensor, tf.Tensor]:
+            action, log_pi = self.actor.at(batch.observation).draw(self.generator)
+            return self.actor_losses(batch, action, log_pi), log_pi
+
+        loss, log_pi = step.descend(self.actor_optimizer, [self.actor], objective)
+        self._last_actor_loss.assign(loss)
+        excess = -log_pi - self._target_entropy
+        step.steer_temperature(self._temperature_optimizer, self._log_temperature, excess)
+
+    def update(self, batch: Batch, step: Step) -> LossInfo:
+        next_action, next_log_pi = self.actor.at(batch.next_observation).draw(self.generator)
+        both = tf.nest.map_structure(
+            lambda *halves: tf.concat(halves, 0),
+            (batch.observation, batch.action),
+            (batch.next_observation, next_action),
+        )
+        temperature = self.temperature
+        critic_loss, td_error = self.fit_critics(batch, step, both, next_log_pi)
+        step.every(self._policy_delay, self.fit_actor, batch, step)
+        actor_loss = self._last_actor_loss.read_value()
+        info = CrossQInfo(critic_loss, actor_loss, temperature, td_error)
+        return LossInfo(critic_loss + actor_loss, info)
+
+
+class CrossQ(JointBatchSac):
+    """Override `td_target`, `critic_losses` or `actor_losses`."""
 
     def __init__(
         self,
@@ -62,72 +137,34 @@ class CrossQ(Agent):
         policy_delay: PositiveInt,
         renorm_warmup: Count,
         initial_temperature: Fixed[Positive],
-        target_entropy: Finite | None,
+        target_entropy: Finite | Literal["half"] | None,
     ) -> None:
         observation_spec = time_step_spec.observation
         plan = Architecture(observation_spec, action_spec, rng, hidden, renorm_warmup=renorm_warmup)
-        self._actor = SquashedActor(networks.actor(plan))
+        actor = SquashedActor(networks.actor(plan))
         critic = networks.critic(dataclasses.replace(plan, hidden=critic_hidden))
-        self._critics = [Critic(critic) for _ in range(2)]
-        for network in (self._actor, *self._critics):
-            network.create_variables()
-        self._log_temperature = tf.Variable(math.log(initial_temperature))
-        self._actor_optimizer = adam(learning_rate, beta_1=adam_beta1)
-        self._critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
-        self._temperature_optimizer = adam(learning_rate)
-        self.gamma = gamma
-        self._policy_delay = policy_delay
-        self._target_entropy = -action_spec.shape[0] if target_entropy is None else target_entropy
-        self._generator = tf.random.Generator.from_seed(draw_seed(rng))
-        self._last_actor_loss = last_value()
-        policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(time_step_spec, action_spec, policy)
-
-    @property
-    def temperature(self) -> tf.Tensor:
-        return tf.exp(self._log_temperature)
-
-    def td_target(self, batch: Batch, next_q: Sequence[tf.Tensor], log_pi: tf.Tensor) -> tf.Tensor:
-        """[N], given each critic's value of the actor's next action, and its log-density."""
-        next_value = tf.minimum(*next_q) - self.temperature * log_pi
-        return batch.reward + self.gamma * batch.discount * next_value
+        super().__init__(
+            time_step_spec,
+            action_spec,
+            rng,
+            actor,
+            [Critic(critic) for _ in range(2)],
+            gamma,
+            learning_rate,
+            adam_beta1,
+            policy_delay,
+            initial_temperature,
+            target_entropy,
+        )
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given every critic's value of it."""
         return 0.5 * total([tf.square(value - target) for value in q])
 
-    def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
-        """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
-        q = tf.minimum(*(critic.at(batch.observation, action) for critic in self.critics))
-        return self.temperature * log_pi - q
-
-    def update(self, batch: Batch, step: Step) -> LossInfo:
-        next_action, next_log_pi = self.actor.at(batch.next_observation).draw(self.generator)
-        # One batch of both, so that the statistics describe the mixture that the critics see.
-        both = tf.nest.map_structure(
-            lambda *halves: tf.concat(halves, 0),
-            (batch.observation, batch.action),
-            (batch.next_observation, next_action),
-        )
-
-        def critics_objective() -> tuple[tf.Tensor, tf.Tensor]:
+    def fit_critics(self, batch: Batch, step: Step, both: Any, log_pi: tf.Tensor) -> Any:
+        def objective() -> tuple[tf.Tensor, tf.Tensor]:
             q, next_q = zip(*(tf.split(c.at(*both), 2) for c in self.critics), strict=True)
-            target = tf.stop_gradient(self.td_target(batch, next_q, next_log_pi))
+            target = tf.stop_gradient(self.td_target(batch, next_q, log_pi))
             return self.critic_losses(batch, q, target), twin_error([value - target for value in q])
 
-        def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
-            action, log_pi = self.actor.at(batch.observation).draw(self.generator)
-            return self.actor_losses(batch, action, log_pi), log_pi
-
-        def move_actor() -> None:
-            loss, log_pi = step.descend(self.actor_optimizer, [self.actor], actors_objective)
-            self._last_actor_loss.assign(loss)
-            excess = -log_pi - self._target_entropy
-            step.steer_temperature(self._temperature_optimizer, self._log_temperature, excess)
-
-        temperature = self.temperature
-        critic_loss, td_error = step.descend(self.critic_optimizer, self.critics, critics_objective)
-        step.every(self._policy_delay, move_actor)
-        actor_loss = self._last_actor_loss.read_value()
-        info = CrossQInfo(critic_loss, actor_loss, temperature, td_error)
-        return LossInfo(critic_loss + actor_loss, info)
+        return step.descend(self.critic_optimizer, self.critics, objective)

@@ -19,14 +19,15 @@ class Schedules:
 
     def __init__(self, config: Config | None = None) -> None:
         self._schedules = config.train.schedules if config else {}
-        self._constants = config.agent.arguments if config else {}
+        arguments = config.agent.arguments if config else {}
+        self._constants = {k: v for k, v in arguments.items() if isinstance(v, int | float)}
         self.variables = {
             name: tf.Variable(value, dtype=tf.float32, trainable=False)
             for name, value in self.values_at(0).items()
         }
 
     def values_at(self, progress: int) -> dict[str, float]:
-        """Before its first step count, a key has the config's value, unless that is null."""
+        """Before its first step count, a key has the config's value, if that is a number."""
         return {
             name: float(np.interp(progress, s.at, _values(s), left=self._constants.get(name)))
             for name, s in self._schedules.items()

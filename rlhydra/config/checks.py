@@ -44,6 +44,8 @@ def _check_agent_and_buffer(config: Config) -> None:
         raise ConfigError(
             f"agent.normalize_rewards: agent={agent.name} has no gamma, so no returns"
         )
+    if agent.arguments.get("fit_returns") and not agent.normalize_rewards:
+        raise ConfigError("agent.fit_returns: needs agent.normalize_rewards=true")
     if agent.traits.regime != buffer.traits.regime:
         fitting = _USUAL_BUFFERS[agent.traits.regime]
         raise ConfigError(

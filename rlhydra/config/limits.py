@@ -18,6 +18,7 @@ _LIMITS = {
     "agent.memory_size": 8192,
     "agent.sequence_length": 100_000,
     "agent.critics": 1000,
+    "agent.atoms": 10_000,
     "agent.samples": 10_000,
     "buffer.n_step": 10_000,
     "buffer.epochs": 10_000,

@@ -36,6 +36,9 @@ class Normalization:
         if settled(config).agent.normalize_rewards:
             self.saved["returns"] = Moments(())
             self.saved["so_far"] = tf.Variable(np.zeros(config.train.num_envs), trainable=False)
+            if agent.return_bound:
+                self.saved["largest_return"] = tf.Variable(0.0, trainable=False)
+        self._bound = agent.return_bound
 
     def begin(self, buffer: Buffer) -> None:
         """Takes in what a buffer knows before the run."""
@@ -45,7 +48,7 @@ class Normalization:
                 self.adopt()
         if "returns" in self.saved:
             for reward, first in buffer.rewards():
-                self.saved["returns"].update(returns_so_far(reward, first, self._gamma))
+                self._note(returns_so_far(reward, first, self._gamma))
 
     def observe(self, segments: Sequence[Segment]) -> None:
         if "observations" in self.saved:
@@ -58,7 +61,7 @@ class Normalization:
                 for segment, before in zip(segments, self.saved["so_far"].numpy(), strict=True)
             ]
             self.saved["so_far"].assign([some[-1] for some in returns])
-            self.saved["returns"].update(np.concatenate(returns))
+            self._note(np.concatenate(returns))
 
     def adopt(self) -> None:
         """After an iteration's updates, so that a rollout is learned from as it was collected."""
@@ -72,7 +75,13 @@ class Normalization:
 
         def scaled(experience: Transition, *more: Any) -> Any:
             then = experience.next_time_step
-            then = then._replace(reward=self.saved["returns"].scale(then.reward))
+            least = self.saved["largest_return"] / self._bound if self._bound else None
+            then = then._replace(reward=self.saved["returns"].scale(then.reward, least))
             return function(experience._replace(next_time_step=then), *more)
 
         return scaled
+
+    def _note(self, returns: np.ndarray) -> None:
+        self.saved["returns"].update(returns)
+        if (largest := self.saved.get("largest_return")) is not None:
+            largest.assign(max(float(largest), float(np.abs(returns).max())))

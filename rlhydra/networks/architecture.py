@@ -28,7 +28,7 @@ class Architecture:
     normalizer: Normalizer | None = None
     orthogonal: bool = False
     renorm_warmup: int | None = None
-    # `Networks` sets the rest.
+    # `Networks` sets these.
     residual: bool = False
     image_layout: str | None = None
     layer_norm: bool | None = None  # None is the torso's own
@@ -37,6 +37,9 @@ class Architecture:
     shared_encoders: dict[bool, Any] | None = None  # for the networks that learn, and for targets
     trains_encoder: bool = True
     target: bool = False
+    # An agent's own again.
+    norm_place: str | None = None  # of the plain torso's norms: "before" or "after" the activation
+    norm_in_encoder: bool = False  # `layer_norm` holds for the convolutions too
 
     @property
     def action_size(self) -> int:
@@ -54,7 +57,9 @@ class Architecture:
             made[self.target] = (
                 UsersEncoder(*arguments, self.encoder)
                 if self.encoder
-                else Encoder(*arguments, self.image_layout)
+                else Encoder(
+                    *arguments, self.image_layout, self.norm_in_encoder and bool(self.layer_norm)
+                )
             )
         return made[self.target]
 
@@ -70,7 +75,9 @@ class Architecture:
         options |= {} if self.layer_norm is None else {"layer_norm": self.layer_norm}
         if self.torso:
             return UsersTorso(self.rng, self.torso, options)
-        return (Residual if self.residual else Mlp)(self.rng, **options)
+        if self.residual:
+            return Residual(self.rng, **options)
+        return Mlp(self.rng, norm_place=self.norm_place, **options)
 
 
 class Networks:
@@ -105,7 +112,7 @@ class Networks:
             normalizer=plan.normalizer or self.normalizer,
             image_layout=self.settings.image_layout,
             residual=side.kind == "residual",
-            layer_norm=side.layer_norm,
+            layer_norm=plan.layer_norm if side.layer_norm is None else side.layer_norm,
             encoder=side.encoder,
             torso=side.torso,
             shared_encoders=shared,

@@ -8,7 +8,7 @@ import tensorflow as tf
 from rlhydra.backend.tracing import in_chunks
 from rlhydra.envs.spaces import image_axes
 from rlhydra.envs.specs import MASK_NAME
-from rlhydra.networks.layers import initializer
+from rlhydra.networks.layers import initializer, layer_normalization
 from rlhydra.networks.normalization import Normalizer
 
 # Convolutions as (filters, size, stride), and the features that they end in.
@@ -60,12 +60,13 @@ class Encoder(tf.keras.layers.Layer):
         rng: np.random.Generator,
         normalizer: Normalizer | None = None,
         image_layout: str | None = None,
+        layer_norm: bool = False,
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
         self._normalizer = normalizer
         self._pixels = {
-            str(index): _Pixels(leaf, axes, rng)
+            str(index): _Pixels(leaf, axes, rng, layer_norm)
             for index, leaf in enumerate(self._specs)
             if (axes := _image_axes(leaf, image_layout))
         }
@@ -98,25 +99,35 @@ def _one_hot(spec: Any, leaf: tf.Tensor) -> tf.Tensor:
 
 class _Pixels(tf.keras.layers.Layer):
     def __init__(
-        self, spec: tf.TensorSpec, axes: tuple[int, int], rng: np.random.Generator
+        self, spec: tf.TensorSpec, axes: tuple[int, int], rng: np.random.Generator, layer_norm: bool
     ) -> None:
         super().__init__(autocast=False)
         self._spec, self._axes = spec, axes
         sides = np.array([spec.shape[axis] for axis in axes])
         convolutions, features = _ATARI if sides.min() >= _SMALLEST_FOR_ATARI else _SMALL
-        stack, gain = [], 2**0.5
+
+        def hidden(kind: Any, *sizes: Any) -> list[Any]:
+            start = initializer(rng, 2**0.5)
+            if not layer_norm:
+                return [kind(*sizes, activation="relu", kernel_initializer=start)]
+            layer = kind(*sizes, kernel_initializer=start)
+            return [layer, layer_normalization(), tf.keras.layers.ReLU()]
+
+        stack = []
         for filters, size, stride in convolutions:
             # Without padding, strides that do not come out even would skip the far edges.
             padding = "same" if ((sides - size) % stride).any() else "valid"
             sides = -(-(sides - (0 if padding == "same" else size - 1)) // stride)
-            options = {"activation": "relu", "kernel_initializer": initializer(rng, gain)}
-            stack.append(tf.keras.layers.Conv2D(filters, size, stride, padding, **options))
-        dense = tf.keras.layers.Dense(features, "relu", kernel_initializer=initializer(rng, gain))
-        self._stack = [*stack, tf.keras.layers.Flatten(), dense]
+            stack += hidden(tf.keras.layers.Conv2D, filters, size, stride, padding)
+        self._flat_at = len(stack) + 1
+        self._stack = [*stack, tf.keras.layers.Flatten(), *hidden(tf.keras.layers.Dense, features)]
 
     def call(self, images: tf.Tensor) -> tf.Tensor:
         images = tf.reshape(images, [-1, *self._spec.shape])
-        return self._stack[-1](in_chunks(self._convolved, images))
+        features = in_chunks(self._convolved, images)
+        for layer in self._stack[self._flat_at :]:
+            features = layer(features)
+        return features
 
     def _convolved(self, images: tf.Tensor) -> tf.Tensor:
         shape = self._spec.shape.as_list()
@@ -129,6 +140,6 @@ class _Pixels(tf.keras.layers.Layer):
         if order != sorted(order):
             features = tf.transpose(features, [0, *(axis + 1 for axis in order)])
         features = tf.reshape(features, [-1, height, width, channels])
-        for layer in self._stack[:-1]:
+        for layer in self._stack[: self._flat_at]:
             features = layer(features)
         return features

@@ -19,7 +19,6 @@ from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNor
 from rlhydra.networks.encoders import allowed_actions, is_mask
 from rlhydra.networks.layers import Memory, Mlp
 
-_LOG_SCALE_RANGE = (-20.0, 2.0)
 _FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
 _ENCODED: ContextVar[dict[Any, tf.Tensor] | None] = ContextVar("encoded", default=None)
@@ -71,6 +70,11 @@ class Head(Network):
         """Without those of a shared encoder that other networks train."""
         others = set() if self._trains_encoder else set(map(id, self._encoder.variables))
         return [variable for variable in super().trainable_variables if id(variable) not in others]
+
+    @property
+    def torso_kernels(self) -> list[tf.Variable]:
+        """The matrices after the encoder and the memory, each [inputs, units]."""
+        return [weight for weight in self._mlp.trainable_variables if weight.shape.rank == 2]
 
     def call(
         self,
@@ -156,6 +160,8 @@ def copy_weights(target: Any, source: Any) -> None:
 class SquashedActor(Head):
     """A distribution over actions in [-1, 1]."""
 
+    log_scale_range = (-20.0, 2.0)
+
     def __init__(self, plan: Architecture) -> None:
         super().__init__(plan, 2 * plan.action_size)
 
@@ -164,7 +170,7 @@ class SquashedActor(Head):
         return SquashedNormal(loc, self._log_scale(spread))
 
     def _log_scale(self, spread: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(spread, *_LOG_SCALE_RANGE)
+        return tf.clip_by_value(spread, *self.log_scale_range)
 
 
 class NarrowActor(SquashedActor):
@@ -189,14 +195,24 @@ class DeterministicActor(Head):
 class GaussianActor(Head):
     """An unbounded Gaussian, whose spread is learned but the same in every state."""
 
-    def __init__(self, plan: Architecture, initial_log_std: float) -> None:
+    def __init__(
+        self,
+        plan: Architecture,
+        initial_log_std: float,
+        squash_mean: bool = False,
+        log_std_range: tuple[float, float] | None = None,
+    ) -> None:
         super().__init__(plan, plan.action_size, output_gain=0.01)
+        self.squash_mean, self._log_std_range = squash_mean, log_std_range
         start = tf.keras.initializers.Constant(initial_log_std)
         self._log_std = self.add_weight("log_std", (plan.action_size,), initializer=start)
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> DiagonalNormal:
-        loc = super().output_for(features, training)
-        return DiagonalNormal(loc, tf.broadcast_to(self._log_std, tf.shape(loc)))
+        loc, log_std = super().output_for(features, training), self._log_std
+        if self._log_std_range:
+            log_std = tf.clip_by_value(log_std, *self._log_std_range)
+        loc = tf.tanh(loc) if self.squash_mean else loc
+        return DiagonalNormal(loc, tf.broadcast_to(log_std, tf.shape(loc)))
 
 
 class ActionScores(Head):

@@ -24,7 +24,8 @@ class Mlp(tf.keras.layers.Layer):
     """Hidden layers and a linear output.
 
     With an `output_gain` the weights start orthogonal. With a `renorm_warmup` each layer's input
-    is batch-renormalised. LayerNorm comes before each activation.
+    is batch-renormalised. LayerNorm comes before each activation. `norm_place` puts the hidden
+    layers' norms, of either kind, "before" or "after" their activation.
     """
 
     def __init__(
@@ -36,24 +37,32 @@ class Mlp(tf.keras.layers.Layer):
         output_gain: float | None = None,
         renorm_warmup: int | None = None,
         layer_norm: bool = False,
+        norm_place: str | None = None,
     ) -> None:
         super().__init__()
         hidden_gain = None if output_gain is None else math.sqrt(2)
-        layers = [
-            *((units, activation, hidden_gain) for units in hidden),
-            (outputs, None, output_gain),
-        ]
-        stack = []
-        for units, function, gain in layers:
-            if renorm_warmup is not None:
-                stack.append(BatchRenormalization(renorm_warmup))
+
+        def dense(units: int, gain: float | None, **options: Any) -> Any:
             start = initializer(rng, gain)
-            if layer_norm and function:
-                stack += [tf.keras.layers.Dense(units, kernel_initializer=start), _layer_norm()]
-                stack.append(tf.keras.layers.Activation(function))
+            return tf.keras.layers.Dense(units, kernel_initializer=start, **options)
+
+        def renorm() -> list[Any]:
+            return [] if renorm_warmup is None else [BatchRenormalization(renorm_warmup)]
+
+        stack = renorm()
+        for units in hidden:
+            before: list[Any] = []
+            after: list[Any] = []
+            (before if norm_place == "before" else after).extend(renorm())
+            biased = not before  # a batch norm would take the bias away again
+            if layer_norm:
+                (after if norm_place == "after" else before).append(layer_normalization())
+            if before:
+                stack += [dense(units, hidden_gain, use_bias=biased), *before]
+                stack += [tf.keras.layers.Activation(activation), *after]
             else:
-                stack.append(tf.keras.layers.Dense(units, function, kernel_initializer=start))
-        self._stack = stack
+                stack += [dense(units, hidden_gain, activation=activation), *after]
+        self._stack = [*stack, dense(outputs, output_gain)]
 
     def call(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         *layers, last = self._stack
@@ -113,7 +122,7 @@ class Residual(tf.keras.layers.Layer):
 
         def norms(layer_norm: bool = normed) -> list[Any]:
             renorm = [] if renorm_warmup is None else [BatchRenormalization(renorm_warmup)]
-            return renorm + ([_layer_norm()] if layer_norm else [])
+            return renorm + ([layer_normalization()] if layer_norm else [])
 
         self._opening = norms(layer_norm=False)  # which would hide the size of an observation
         self._entries = [[] if a == b else [dense(b)] for a, b in pairwise([0, *hidden])]
@@ -133,7 +142,7 @@ class Residual(tf.keras.layers.Layer):
         return through(self._closing, features)
 
 
-def _layer_norm() -> tf.keras.layers.Layer:
+def layer_normalization() -> tf.keras.layers.Layer:
     # PyTorch's epsilon, under which the published results were made.
     return tf.keras.layers.LayerNormalization(epsilon=1e-5)
 

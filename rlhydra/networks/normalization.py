@@ -4,6 +4,7 @@ import tensorflow as tf
 
 _CLIP = 10.0  # standard deviations
 _TINY_VARIANCE = 1e-8
+ENDLESS_WARMUP = 2**62  # makes `BatchRenormalization` plain batch normalisation
 
 
 class Moments(tf.Module):
@@ -26,8 +27,11 @@ class Moments(tf.Module):
     def inverse_deviation(self) -> tf.Tensor:
         return tf.cast(tf.math.rsqrt(self.variance + _TINY_VARIANCE), tf.float32)
 
-    def scale(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value(values * self.inverse_deviation(), -_CLIP, _CLIP)
+    def scale(self, values: tf.Tensor, least_divisor: tf.Tensor | None = None) -> tf.Tensor:
+        factor = self.inverse_deviation()
+        if least_divisor is not None:
+            factor = tf.minimum(factor, 1 / least_divisor)
+        return tf.clip_by_value(values * factor, -_CLIP, _CLIP)
 
 
 class Normalizer(tf.keras.layers.Layer):
