@@ -122,7 +122,7 @@ def test_a_range_is_even_and_integers_stay_integers(bounds, expected):
         ("env.curriculum.x={value:[1],at:[0]}", "env.curriculum.x.value: no such key"),
         ("env.curriculum.x=3", "env.curriculum.x: expected object"),
         ("env.id=toy_envs:Wordy-v0", "no agent can observe Text"),
-        ("env.id=CartPole-v1", "these agents can: dqn, ppo"),
+        ("env.id=CartPole-v1", "these agents can: dqn, ppo, pqn"),
         ("buffer=rollout", "agent=sac needs one that is off_policy"),
         ("env._target_=toy_envs.Drift", "both name an environment"),
     ],

@@ -38,7 +38,7 @@ def test_it_learns_within_2000_steps(name, network):
     quick |= {key: "[32,32]" for key in keys if key.endswith("hidden")}
     quick |= {"initial_log_std": -1.5} | ({"alpha": 0.05} if name in ("brac", "cql") else {})
     settings = [f"agent.{key}={value}" for key, value in quick.items() if key in keys]
-    settings += [f"env.id=toy_envs:Identity{'ByChoice' * (name == 'dqn')}-v0"]
+    settings += [f"env.id=toy_envs:Identity{'ByChoice' * (name in ('dqn', 'pqn'))}-v0"]
     settings += ["agent.batch_size=64", "eval.every=0", "eval.episodes=20"]
     if name in OFFLINE:
         settings += [f"dataset.path={write_npz(logged_steps())}", "train.updates=2000"]

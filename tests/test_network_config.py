@@ -75,7 +75,7 @@ def test_each_activation_gives_another_network():
     assert len(outputs) == len(typing.get_args(Activation)) - 1  # silu is swish
 
 
-@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn")])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
 def test_actor_and_critic_are_set_apart(name):
     agent = make_agent(
         *fitted(name),
@@ -87,7 +87,7 @@ def test_actor_and_critic_are_set_apart(name):
     assert all({"LayerNormalization", "Residual"} <= kinds(critic) for critic in agent.critics)
 
 
-@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn")])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
 def test_a_shared_encoder_is_trained_by_the_critics_alone_except_in_ppo(name):
     agent = make_agent(*fitted(name), STATEFUL, "network.share_encoder=true")
     encoder = agent.actor._encoder

@@ -70,13 +70,13 @@ def test_a_subclass_that_spells_out_the_first_releases_keys_need_not_take_later_
 def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name):
     kind = get_object(configure(*fitted(name)).agent.target)
     offered = re.findall(r"`(\w+)`", kind.__doc__.partition(".")[0])
-    assert "actor_losses" in offered or name == "dqn"
+    assert "actor_losses" in offered or name in ("dqn", "pqn")
     agent = make_agent(*fitted(name))
-    batch = BATCH if name == "brac" else make_batch(0, discrete=name == "dqn")
+    batch = BATCH if name == "brac" else make_batch(0, discrete=name in ("dqn", "pqn"))
     info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
 
     def loss():
-        if name != "ppo":
+        if name not in ("ppo", "pqn"):
             return float(agent.loss(batch).loss)
         rollout = batch._replace(action_step=batch.action_step._replace(info=info))
         return float(agent.loss(agent._preprocess_sequence(rollout)).loss)

@@ -64,14 +64,13 @@ class Dqn(CriticAgent, DdqnAgent):
             train_step_counter=step_counter(),
         )
         self._collect_policy = EpsilonGreedyPolicy(self.policy, epsilon_start)
-        self._epsilon_steps, self._epsilons = (0, epsilon_steps), (epsilon_start, epsilon_end)
+        self._epsilon_steps, self._epsilons = epsilon_steps, (epsilon_start, epsilon_end)
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.tau, self._target_period = gamma, tau, target_period
 
     def set_progress(self, progress: int, budget: int) -> None:
         decay(self._optimizer, self._decaying_rate, progress, budget)
-        epsilon = np.interp(progress, self._epsilon_steps, list(map(float, self._epsilons)))
-        self._collect_policy.epsilon.assign(epsilon)
+        self._collect_policy.anneal(*self._epsilons, progress, self._epsilon_steps)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         best = tf.argmax(self._q_network.at(batch.next_observation), -1)
@@ -79,8 +78,7 @@ class Dqn(CriticAgent, DdqnAgent):
         return batch.reward + self.gamma * batch.discount * next_q
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
-        values = self._q_network.at(batch.observation)
-        return [tf.reduce_sum(values * tf.one_hot(batch.action, values.shape[-1]), -1)]
+        return [self._q_network.of(batch.observation, batch.action)]
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         return element_wise_huber_loss(target, q[0])

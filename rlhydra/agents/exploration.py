@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.policies import TFPolicy
@@ -68,6 +69,10 @@ class EpsilonGreedyPolicy(TFPolicy):
         super().__init__(policy.time_step_spec, policy.action_spec)
         self._policy = policy
         self.epsilon = tf.Variable(epsilon, trainable=False)  # travels with the weights
+
+    def anneal(self, start: float, end: float, progress: int, steps: float) -> None:
+        """Sets `epsilon` on the line that reaches `end` after `steps`."""
+        self.epsilon.assign(np.interp(progress, (0, steps), (float(start), float(end))))
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         count = int(self.action_spec.maximum) + 1

@@ -21,6 +21,7 @@ from rlhydra.agents.training import (
     adam,
     decay,
     step_counter,
+    sum_backwards,
     weighted_mean,
 )
 from rlhydra.agents.updating import Batch, Step
@@ -164,7 +165,7 @@ class Ppo(Agent, PPOClipAgent):
 
     def advantages(self, td_error: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
         """For a whole rollout in time order, [steps]. `last` ends an episode or a stream."""
-        return _sum_backwards(td_error, self.gamma * self.gae_lambda * tf.cast(~last, tf.float32))
+        return sum_backwards(td_error, self.gamma * self.gae_lambda * tf.cast(~last, tf.float32))
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         """What the critic should have said of each step, [N]."""
@@ -207,14 +208,3 @@ class Ppo(Agent, PPOClipAgent):
             return LossInfo(loss, info)
 
         return step.descend(self.optimizer, [self.actor, *self.critics], objective)
-
-
-def _sum_backwards(terms: tf.Tensor, carry: tf.Tensor) -> tf.Tensor:
-    """Solves x[t] = terms[t] + carry[t] * x[t + 1], doubling the horizon in each pass."""
-
-    def double(reach: tf.Tensor, sums: tf.Tensor, carry: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        later_sums, later_carry = (tf.pad(x[reach:], [[0, reach]]) for x in (sums, carry))
-        sums, carry = sums + carry * later_sums, carry * later_carry
-        return 2 * reach, tf.ensure_shape(sums, terms.shape), tf.ensure_shape(carry, terms.shape)
-
-    return tf.while_loop(lambda reach, *_: reach < tf.size(terms), double, (1, terms, carry))[1]

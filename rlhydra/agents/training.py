@@ -22,10 +22,10 @@ def last_value() -> tf.Variable:
     return tf.Variable(0.0, trainable=False, aggregation=tf.VariableAggregation.MEAN)
 
 
-def adam(learning_rate: float, **options: Any) -> Any:
+def adam(learning_rate: float, kind: type = tf.keras.optimizers.legacy.Adam, **options: Any) -> Any:
     # The legacy Adam is one fused operation per variable; the newer one is slower.
     limits = {name: options.pop(name) for name in list(options) if "clip" in name}
-    optimizer = tf.keras.optimizers.legacy.Adam(learning_rate, **options)
+    optimizer = kind(learning_rate, **options)
     for name, limit in limits.items():  # the constructor would read a scheduled one
         setattr(optimizer, name, limit)
     optimizer._create_all_weights([])  # if made while tracing, the update is traced twice
@@ -158,3 +158,14 @@ def minimum(terms: Sequence[tf.Tensor]) -> tf.Tensor:
 
 def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:
     return sum(terms[1:], terms[0])
+
+
+def sum_backwards(terms: tf.Tensor, carry: tf.Tensor) -> tf.Tensor:
+    """Solves x[t] = terms[t] + carry[t] * x[t + 1], doubling the horizon in each pass."""
+
+    def double(reach: tf.Tensor, sums: tf.Tensor, carry: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        later_sums, later_carry = (tf.pad(x[reach:], [[0, reach]]) for x in (sums, carry))
+        sums, carry = sums + carry * later_sums, carry * later_carry
+        return 2 * reach, tf.ensure_shape(sums, terms.shape), tf.ensure_shape(carry, terms.shape)
+
+    return tf.while_loop(lambda reach, *_: reach < tf.size(terms), double, (1, terms, carry))[1]

@@ -241,6 +241,11 @@ class ActionScores(Head):
         allowed = tf.pad(allowed, [[0, 0], [self._free, 0]], constant_values=1)
         return tf.where(allowed > 0, super().output_for(features, training), _FORBIDDEN)
 
+    def of(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
+        """The scores of these actions alone, [N]."""
+        scores = self.at(observation)
+        return tf.reduce_sum(scores * tf.one_hot(action, scores.shape[-1]), -1)
+
 
 class CategoricalActor(ActionScores):
     def __init__(self, plan: Architecture) -> None:
