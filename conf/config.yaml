@@ -56,6 +56,8 @@ train:
   episodes_per_iteration: null  # whole episodes instead of those steps; a multiple of num_envs
   updates_per_step: 1.0  # gradient updates that one environment step pays for
   policy_lag: 1  # age of the collecting weights in iterations; 1 overlaps collecting and learning
+  reward_scale: 1.0  # multiplies the rewards that are learned from; episode_range makes a dataset's returns span 1,000
+  reward_shift: 0.0  # is then added to them; reported returns stay raw
   schedules: {}  # NAME: {values: [...], at: [steps]} for the float agent.NAME, linear in between
   compiler: auto  # xla compiles the loop of updates, graph does not; auto takes xla for small networks
   precision: float32  # bfloat16 for the large matrix products and convolutions of updates

@@ -17,6 +17,7 @@ from rlhydra.errors import ConfigError, WorkerError
 
 QUICK = {
     "ppo": (*fitted("ppo"), "agent.learning_rate=1e-2", "agent.gamma=0", "train.env_steps=1500"),
+    "pqn": (*fitted("pqn"), "agent.learning_rate=3e-2", "agent.gamma=0.3", "train.env_steps=1500"),
     "dqn": (*fitted("dqn"), "agent.learning_rate=1e-2", "agent.gamma=0.3", "agent.target_period=9"),
 }
 
@@ -42,6 +43,7 @@ def exported_return(run, kind):
         thorough("ppo", {"form": "observation", "parts": [4, 3], "tupled": True}, ()),
         thorough("ppo", {"form": "info", "parts": [4, 3]}, ("compute=local",)),
         thorough("ppo", {"form": "observation"}, RECURRENT),
+        thorough("pqn", {"form": "method"}, ()),
         thorough("dqn", {"form": "observation"}, ("buffer=prioritized",)),
         thorough("dqn", {"form": "method"}, ("network.encoder._target_=own_code.flat",)),
     ],

@@ -188,8 +188,8 @@ def test_a_block_larger_than_the_store_leaves_its_last_steps():
     buffer = small_buffer(1, 1, capacity=4)
     for segments in blocks_of([[(3, "terminated")] * 20], 30):
         buffer.add(segments)
-    steps = buffer.items.oldest_first()
-    assert steps["next_observation0"].tolist() == [[18, 3], [19, 1], [19, 2], [19, 3]]
+    found = [steps["next_observation0"].tolist() for steps in buffer.items.episodes()]
+    assert found == [[[18, 3]], [[19, 1], [19, 2], [19, 3]]]
 
 
 def test_no_sequence_joins_two_episodes_and_padding_has_no_weight(make_buffer):

@@ -148,6 +148,16 @@ def test_bad_content_names_the_file_and_the_cause(write, arrays, cause):
         load(write(arrays))
 
 
+def test_d4rls_ant_is_told_apart_from_todays_and_the_cure_fits():
+    arrays = d4rl_arrays() | {"actions": np.zeros((112, 8))}
+    path = write_npz(
+        arrays | dict.fromkeys(("observations", "next_observations"), np.ones((112, 111)))
+    )
+    with pytest.raises(ConfigError, match="D4RL's Ant has") as refusal:
+        load(path, "env.id=Ant-v5")
+    load(path, *str(refusal.value).rpartition("; use ")[2].split())
+
+
 def test_files_that_cannot_be_read_or_held_name_the_cause(monkeypatch):
     arrays = d4rl_arrays()
     files = {write_npz(arrays): "data.npz", write_hdf5(arrays): "data.hdf5"}

@@ -223,15 +223,29 @@ def test_bcq():
     assert np.abs(watched[2] - before).max() == pytest.approx(1e-3, rel=0.01)
 
 
-def test_iql():
-    agent = shaken("iql", "agent.inverse_temperature=30")
+@pytest.mark.parametrize("first_form", [False, True])
+def test_iql(first_form):
+    agent = shaken("iql", "agent.inverse_temperature=30", f"agent.first_form={first_form}")
+    agent._actor._log_std.assign([3, -0.5])
     advantage = values(agent._ensemble.targets, S, A).min(0) - forward(agent._value, S)[:, 0]
-    log_pi = log_normal(A, forward(agent._actor, S), np.exp(agent._actor._log_std)).sum(-1)
+    mean, log_std = forward(agent._actor, S), [3 if first_form else 2, -0.5]
+    log_pi = log_normal(A, mean if first_form else np.tanh(mean), np.exp(log_std)).sum(-1)
     assert losses(agent) == {
         "critic_loss": near(critic_loss(agent._ensemble, forward(agent._value, NEXT_S)[:, 0])),
         "value_loss": near((np.abs(0.7 - (advantage < 0)) * advantage**2).mean()),
         "actor_loss": near(-(np.minimum(np.exp(30 * advantage), 100) * log_pi).mean()),
     }
+
+
+def test_iql_weighs_actions_by_the_value_after_its_step_and_lowers_the_actors_rate():
+    agent = shaken("iql", "agent.learning_rate=0.1")
+    q = values(agent._ensemble.targets, S, A).min(0)
+    log_pi = log_normal(A, np.tanh(forward(agent._actor, S)), np.exp(agent._actor._log_std)).sum(-1)
+    found = float(agent.train(BATCH).extra.actor_loss)
+    weights = np.minimum(np.exp(3 * (q - forward(agent._value, S)[:, 0])), 100)
+    assert found == near(-(weights * log_pi).mean())
+    agent.set_progress(200, 600)
+    assert float(agent.actor_optimizer.learning_rate) == near(0.075)
 
 
 def test_td3_bc():

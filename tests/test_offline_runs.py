@@ -6,7 +6,7 @@ import minari
 import numpy as np
 import pytest
 import tensorflow as tf
-from logged_data import d4rl_arrays, write_npz
+from logged_data import d4rl_arrays, episodes, write_npz
 from support import command, fitted, result, rows, status, succeeds, train, unbroken
 
 import rlhydra
@@ -29,6 +29,24 @@ def test_without_a_simulator_there_is_still_a_policy_and_a_validation_loss():
         600,
         0,
     ]
+
+
+def test_iql_scales_rewards_so_that_the_episodes_returns_span_1000():
+    returns = [episode["rewards"].sum() for episode in episodes()]
+    run = unbroken(*fitted("iql"))
+    assert run.manifest().reward_scale == pytest.approx(1000 / np.ptp(returns))
+    arrays = d4rl_arrays()
+    arrays["rewards"] = arrays["rewards"].astype(float) * run.manifest().reward_scale
+    scaled = train(*fitted("iql"), f"dataset.path={write_npz(arrays)}", "train.reward_scale=1")
+    assert rows(scaled)[0]["loss/critic"] == pytest.approx(rows(run)[0]["loss/critic"], rel=1e-4)
+    with pytest.raises(
+        ConfigError, match=r"every episode has the return 0, so train\.reward_scale"
+    ):
+        train(
+            *fitted("iql"),
+            f"dataset.path={write_npz(arrays | {'rewards': np.zeros(112)})}",
+            "run_dir=other",
+        )
 
 
 def test_validating_more_often_does_not_change_the_weights():

@@ -13,9 +13,14 @@ agent:
   gamma: 0.99  # discount
   learning_rate: 3e-4  # Adam's, for the critics and the state value
   actor_learning_rate: ${.learning_rate}  # Adam's, for the actor
+  actor_learning_rate_decay: true  # along a cosine, to 0 at the end of the budget
   hidden: [256, 256]  # layers of every network
   normalize_observations: false  # by the dataset's mean and variance
   normalize_rewards: false  # by the deviation of the dataset's discounted returns
   critics: 2  # size of the ensemble
   tau: 0.005  # share of a network that moves into its target
   target_period: 1  # updates between such moves
+  first_form: false  # as format 1: an unbounded Gaussian, and advantages from before the value's step
+
+train:
+  reward_scale: episode_range  # for which the inverse temperature is meant

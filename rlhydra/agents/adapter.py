@@ -13,7 +13,7 @@ from rlhydra.errors import ConfigError
 
 _STOCK_HOOKS = {"preprocess_sequence", "_preprocess_sequence", "_train", "_update"}
 _STEPWISE = ("td_target", "q_values", "advantages", "rewards")
-_VALUES = ("test_policies", "fresh_batches", "pretraining_updates")
+_VALUES = ("test_policies", "fresh_batches", "pretraining_updates", "needs_next_action")
 
 
 def as_agent(built: Any, target: str) -> Agent:

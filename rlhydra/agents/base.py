@@ -30,6 +30,9 @@ class Agent(TFAgent):
 
     test_policies: Mapping[str, TFPolicy] = {}  # further greedy policies to evaluate, by name
     fresh_batches = 0  # further (observation, action) batches from a dataset, as extras["fresh"]
+    needs_next_action = (
+        False  # then a dataset's rows at a time limit, which have none, are left out
+    )
     pretraining_updates = 0  # calls of `pretrain` on a dataset, before the budget
     return_bound: float | None = None  # that `normalize_rewards` keeps discounted returns within
     _weight_decay = 0.0

@@ -10,7 +10,7 @@ from tf_agents.trajectories import TimeStep
 from rlhydra.agents.base import alias
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import Ensemble, EnsembleAgent
-from rlhydra.agents.training import adam
+from rlhydra.agents.training import adam, decay
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     BelowOne,
@@ -25,6 +25,7 @@ from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import GaussianActor, Value
 
 _LARGEST_WEIGHT = 100.0
+_LOG_STD_RANGE = (-5.0, 2.0)
 
 
 class IqlInfo(NamedTuple):
@@ -56,9 +57,13 @@ class Iql(EnsembleAgent):
         critics: PositiveInt,
         tau: Share,
         target_period: PositiveInt,
+        actor_learning_rate_decay: bool = False,
+        first_form: bool = True,  # for subclasses that are older than this key
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        self._actor = GaussianActor(networks.actor(plan), initial_log_std=0)
+        self._actor = GaussianActor(
+            networks.actor(plan), 0, not first_form, None if first_form else _LOG_STD_RANGE
+        )
         self._value = Value(networks.critic(plan, trains_encoder=False))
         for network in (self._actor, self._value):
             network.create_variables()
@@ -69,8 +74,13 @@ class Iql(EnsembleAgent):
         )
         self.gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
         self.expectile, self.inverse_temperature = expectile, inverse_temperature
+        self._decaying_rate = actor_learning_rate if actor_learning_rate_decay else None
+        self._first_form = first_form
         policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
         super().__init__(time_step_spec, action_spec, policy)
+
+    def set_progress(self, progress: int, budget: int) -> None:
+        decay(self._actor_optimizer, self._decaying_rate, progress, budget, cosine=True)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         return batch.reward + self.gamma * batch.discount * self.value.at(batch.next_observation)
@@ -92,6 +102,8 @@ class Iql(EnsembleAgent):
             return self.value_losses(batch, advantage), advantage
 
         value_loss, advantage = step.descend(self._value_optimizer, [self.value], values_objective)
+        if not self._first_form:  # by the value after its step
+            advantage = q - self.value.at(batch.observation)
         actor_loss = step.descend(
             self.actor_optimizer, [self.actor], lambda: self.actor_losses(batch, advantage)
         )

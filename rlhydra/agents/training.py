@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -32,10 +33,15 @@ def adam(learning_rate: float, kind: type = tf.keras.optimizers.legacy.Adam, **o
     return optimizer
 
 
-def decay(optimizer: Any, initial_rate: float | None, progress: int, budget: int) -> None:
-    """Lowers the learning rate linearly to 0 at the budget, unless it is None or scheduled."""
+def decay(
+    optimizer: Any, initial_rate: float | None, progress: int, budget: int, cosine: bool = False
+) -> None:
+    """Lowers the learning rate to 0 at the budget, unless it is None or scheduled."""
     if initial_rate is not None and not tf.is_tensor(initial_rate):
-        optimizer.learning_rate = initial_rate * max(0, 1 - progress / budget)
+        left = max(0, 1 - progress / budget)
+        optimizer.learning_rate = initial_rate * (
+            math.sin(left * math.pi / 2) ** 2 if cosine else left
+        )
 
 
 def weighted_mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:

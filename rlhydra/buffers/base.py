@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
+from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
@@ -38,6 +39,10 @@ class BufferContext:
     table: Table | None = None  # an offline run's dataset
     rows: np.ndarray | None = None  # those of it to draw from
     fresh_batches: int = 0  # further batches that each of its updates needs
+    needs_next_action: bool = False  # so rows without one are left out
+    rewards: RewardMap = (
+        RAW  # for those that the buffer finds itself; segments have been through it
+    )
 
     def items(self, steps: int) -> int:
         return max(1, steps // (self.sequence_length or 1))

@@ -18,6 +18,7 @@ from rlhydra.buffers.base import (
     pieces,
     size_in_bytes,
 )
+from rlhydra.datasets.table import DatasetError
 from rlhydra.envs.episodes import Segment
 
 
@@ -27,7 +28,11 @@ class DatasetBuffer(Buffer):
     def __init__(self, context: BufferContext) -> None:
         assert context.table is not None and context.rows is not None and context.batch_size
         self._table, self._rows, self._spaces = context.table, context.rows, context.spaces
-        self._batch_size = context.batch_size
+        self._batch_size, self._rewards = context.batch_size, context.rewards
+        if context.needs_next_action:  # after a termination, none is needed
+            self._rows = self._rows[(~self._table.last | self._table.terminated)[self._rows]]
+            if not len(self._rows):
+                raise DatasetError(self._table.path, "none of its transitions has a next action")
         self.columns = Columns(context)
         specs = self.columns.stepwise | {"next_action": self.columns.stepwise["action"]}
         self._fresh = [f"fresh{index}_" for index in range(context.fresh_batches)]
@@ -46,7 +51,10 @@ class DatasetBuffer(Buffer):
         for places in samplers.uniform(rng, len(self), updates, self._batch_size, size):
             rows = self._rows[places]
             values = dict(zip(self.columns.next, table.next_observations(rows), strict=True))
-            values |= {"reward": table.reward[rows], "discount": ~table.terminated[rows]}
+            values |= {
+                "reward": self._rewards.apply(table.reward[rows]),
+                "discount": ~table.terminated[rows],
+            }
             values["next_action"] = self._spaces.action.from_env(table.next_actions(rows))
             for prefix in self._fresh:
                 values |= self._pairs(prefix, self._rows[rng.integers(len(self), size=rows.shape)])
@@ -72,7 +80,8 @@ class DatasetBuffer(Buffer):
 
     def rewards(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         rows = np.sort(self._rows)
-        yield self._table.reward[rows], np.diff(self._table.episodes()[rows], prepend=-1) != 0
+        first = np.diff(self._table.episodes()[rows], prepend=-1) != 0
+        yield self._rewards.apply(self._table.reward[rows]), first
 
     def save(self, folder: Path) -> None:
         """The dataset is read again, and run.json has its hash."""

@@ -91,7 +91,7 @@ class HindsightBuffer(UniformBuffer):
             x.reshape(numbers.size, *x.shape[2:]) for x in (values[self._achieved][rows], goals)
         )
         reward, terminated = self._env.call(judge, *flat)
-        values["reward"][rows] = np.reshape(reward, numbers.shape)
+        values["reward"][rows] = self._context.rewards.apply(np.reshape(reward, numbers.shape))
         if terminated is not None:
             ends = np.broadcast_to(np.asarray(terminated, bool), numbers.size)
             values["discount"][rows] = ~ends.reshape(numbers.shape)

@@ -4,7 +4,8 @@ Reverb's tables hold such rows. So does the ring of a run that began in format 1
 cannot be turned back into steps.
 """
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from rlhydra.buffers.base import Arrays, Columns
 from rlhydra.buffers.store import Store
 from rlhydra.buffers.views import View
+from rlhydra.datasets.table import breaks
 from rlhydra.envs.episodes import Segment
 from rlhydra.errors import RunDirectoryError
 from rlhydra.system.arrays import from_bytes, to_bytes
@@ -22,7 +24,7 @@ _RING_FILE = "replay.bin"
 
 class Packer:
     def __init__(self, columns: Columns, view: View, streams: int) -> None:
-        self._columns, self._view = columns, view
+        self.columns, self._view = columns, view
         self._record = np.dtype(
             [(name, s.dtype.as_numpy_dtype, tuple(s.shape)) for name, s in view.specs.items()]
         )
@@ -46,10 +48,10 @@ class Packer:
         self._pending = from_bytes((folder / PENDING_FILE).read_bytes(), list[Arrays | None])
 
     def _completed(self, stream: int, segment: Segment) -> np.ndarray:
-        steps = self._columns.steps(segment)
+        steps = self.columns.steps(segment)
         if pending := self._pending[stream]:
             steps = {name: np.concatenate([pending[name], steps[name]]) for name in pending}
-        store = Store(self._columns, len(steps["reward"]), streams=1)
+        store = Store(self.columns, len(steps["reward"]), streams=1)
         numbers = store.add(0, steps)
         starts, used = self._view.cut(store.read("ended", numbers))
         self._pending[stream] = (
@@ -79,8 +81,13 @@ class PackedRing:
     def read(self, places: np.ndarray) -> Arrays:
         return self._packer.unpack(self._rows.take(places, 0))
 
-    def oldest_first(self) -> Arrays:
-        return self.read(np.arange(self._added - len(self), self._added) % len(self))
+    def episodes(self) -> Iterator[Arrays]:
+        """Of single steps, oldest first. An episode is cut where another's steps come between."""
+        steps = self.read(np.arange(self._added - len(self), self._added) % len(self))
+        names = zip(self._packer.columns.now, self._packer.columns.next, strict=True)
+        ends = np.any([steps["discount"] == 0, *(breaks(steps[a], steps[b]) for a, b in names)], 0)
+        for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1]):
+            yield {name: values[start:stop] for name, values in steps.items()}
 
     def save(self, folder: Path) -> None:
         self._packer.save(folder)

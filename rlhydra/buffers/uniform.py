@@ -66,14 +66,15 @@ class Replay:
     def read(self, places: np.ndarray) -> Arrays:
         return self._view.read(self.store, self.numbers(places))
 
-    def oldest_first(self) -> Arrays:
-        """Single steps, one episode after another. `last` marks where each stops."""
+    def episodes(self) -> Iterator[Arrays]:
+        """The single steps of each, oldest first."""
         store = self.store
         numbers = np.arange(self._starts.values[: len(self)].min(), store.held.stop)
         keys = np.stack([store.read(name, numbers) for name in ("stream", "episode")], 1)
         _, openings, episodes = np.unique(keys, True, True, axis=0)
         numbers = numbers[np.argsort(openings[episodes], kind="stable")]
-        return NStep(self._columns).read(store, numbers) | {"last": ~store.following(numbers)[1]}
+        for own in np.split(numbers, np.flatnonzero(~store.following(numbers)[1])[:-1] + 1):
+            yield NStep(self._columns).read(store, own)
 
     def save(self, folder: Path) -> None:
         saved = _Saved(self._step_bytes, self.added, self._pending, self.store.state)

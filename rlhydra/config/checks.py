@@ -24,6 +24,7 @@ def check_combinations(config: Config) -> None:
     else:
         _check_online(config)
         _check_budget(config)
+    _check_rewards(config)
     _check_env(config.env)
     check_schedules(config)
     if config.train.compiler == "xla" and (obstacle := obstacle_to_xla(config)):
@@ -111,6 +112,16 @@ def _check_online(config: Config) -> None:
         raise ConfigError("buffer=her: a memory has seen the real goal; set agent.recurrent=false")
     if agent.recurrent and buffer.arguments.get("n_step", 1) != 1:
         raise ConfigError("buffer.n_step: must be 1 with agent.recurrent=true")
+
+
+def _check_rewards(config: Config) -> None:
+    train = config.train
+    if train.reward_scale == "episode_range" and not config.has_dataset:
+        raise ConfigError("train.reward_scale: episode_range needs a dataset")
+    changed = {"reward_scale": train.reward_scale != 1, "reward_shift": train.reward_shift}
+    for key in (key for key, is_changed in changed.items() if is_changed):
+        if config.agent.target == "rlhydra.agents.bc.Bc":
+            raise ConfigError(f"train.{key}: agent={config.agent.name} uses no rewards")
 
 
 def _check_workers(config: Config) -> None:

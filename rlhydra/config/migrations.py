@@ -37,6 +37,7 @@ _FORMAT_1 = {
     ("env", "action_masks"): (True, False),
     ("train", "compiler"): ("auto", "graph"),
     ("train", "collect_in_numpy"): (True, False),
+    ("train", "reward_scale"): ("episode_range", 1.0),
     ("dataset", "discrete_actions"): (None, False),
     ("dataset", "episode_terminals"): (True, False),
     ("buffer", "_target_"): (
@@ -58,6 +59,10 @@ def _float32(values: Values) -> None:
     values["train"].setdefault("precision", "float32")
 
 
+def _no_reward_shift(values: Values) -> None:
+    values["train"].setdefault("reward_shift", 0.0)
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -67,6 +72,10 @@ _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
         "actor_value": ("lowest", "lowest"),
         "entropy_in_target": (True, True),
         "policy_delay": (1, 1),
+    },
+    ("expectile", "inverse_temperature"): {
+        "actor_learning_rate_decay": (True, False),
+        "first_form": (False, True),
     },
 }
 
@@ -93,6 +102,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _first_readings_of_environments_and_datasets,
     _float32,
     add_later_agent_keys,
+    _no_reward_shift,
 ]
 
 

@@ -55,6 +55,8 @@ class Train(Section, frozen=True):
     compiler: Literal["auto", "xla", "graph"] = "graph"
     precision: Literal["float32", "bfloat16"] = "float32"
     collect_in_numpy: bool = False
+    reward_scale: Positive | Literal["episode_range"] = 1.0
+    reward_shift: Finite = 0.0
 
 
 class Eval(Section, frozen=True):

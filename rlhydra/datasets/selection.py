@@ -12,6 +12,10 @@ from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
 _MOST_CHOICES = 100_000
+_ANT = (
+    ". D4RL's Ant has the 6 contact forces of the world's body, which Ant-v5 leaves out; "
+    "use env.id=Ant-v4 env.kwargs.use_contact_forces=true"
+)
 _ROUNDING = 1e-5  # of half the action range
 
 
@@ -108,7 +112,9 @@ def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
     if found != wanted:
         ours, theirs = (shapes.get((), shapes) for shapes in (found, wanted))
         raise DatasetError(
-            table.path, f"observations have the shape {ours}, the environment's {theirs}"
+            table.path,
+            f"observations have the shape {ours}, the environment's {theirs}"
+            + (_ANT if (ours, theirs) == ((111,), (105,)) else ""),
         )
     for leaf, array in zip(spaces.leaves, table.observation, strict=True):
         if leaf.dtype == "uint8" and array.dtype != np.uint8:

@@ -51,14 +51,16 @@ def train(
         normalization = Normalization(config, agent)
         traced = TracedValues(config, agent)
         with traced.tracing(), splitting_batches():
-            buffer = build_buffer(config, spaces, agent, *data, scaling=normalization.scaling)
+            buffer = build_buffer(
+                config, spaces, agent, *data, scaling=normalization.scaling, rewards=inputs.rewards
+            )
             stack.enter_context(closing(buffer))
             updaters = _updaters(config, inputs, agent, buffer, strategy, normalization)
         directory.store_compiler(updaters.compiler)
         # On several devices, two calls at once could take each other's tensors.
         if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
             updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
-        records = Records(config, directory, spaces, agent, buffer, normalization)
+        records = Records(config, directory, spaces, agent, buffer, normalization, inputs.rewards)
         stack.enter_context(closing(records))
         records.restore_agent()  # only now that tracing has made the optimisers' variables
         for text in (*inputs.notices, *_of_precision(config, updaters.compiler)):
@@ -119,7 +121,9 @@ def _updaters(
     if (dataset := inputs.dataset) and agent.pretraining_updates:
         jobs["pretraining"] = Job(normalization.scaling(agent.pretrain), buffer)
     if dataset and len(dataset.validation):
-        held_out = build_buffer(config, inputs.spaces, agent, dataset.table, dataset.validation)
+        held_out = build_buffer(
+            config, inputs.spaces, agent, dataset.table, dataset.validation, rewards=inputs.rewards
+        )
         jobs["validation"] = Job(normalization.scaling(agent.loss), held_out)
     return build_updaters(config, agent, strategy, **jobs)
 

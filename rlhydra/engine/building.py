@@ -12,6 +12,7 @@ from rlhydra.agents.base import Agent
 from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
+from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
@@ -47,6 +48,7 @@ def build_buffer(
     rows: np.ndarray | None = None,
     *,
     scaling: Callable[[Any], Any] = lambda preprocess: preprocess,
+    rewards: RewardMap = RAW,
 ) -> Buffer:
     budget = Budget(config.train, config.env.action_repeat)
     context = BufferContext(
@@ -64,5 +66,7 @@ def build_buffer(
         table=table,
         rows=rows,
         fresh_batches=agent.fresh_batches,
+        needs_next_action=agent.needs_next_action,
+        rewards=rewards,
     )
     return get_object(config.buffer.target)(context, **config.buffer.arguments)

@@ -14,6 +14,7 @@ from rlhydra.agents.building import acting_variables
 from rlhydra.backend.products import kernels_in_use
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
+from rlhydra.datasets.rewards import RewardMap
 from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.state import LearnerState
 from rlhydra.envs.episodes import EnvState
@@ -42,8 +43,9 @@ class Records:
         agent: Agent,
         buffer: Buffer,
         normalization: Normalization,
+        rewards: RewardMap,
     ) -> None:
-        self.normalization = normalization
+        self.normalization, self.rewards = normalization, rewards
         self._directory = directory
         self._agent = agent
         self._buffer = buffer
@@ -57,6 +59,7 @@ class Records:
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._publish_progress()
         with directory.changing() as manifest:
+            manifest.reward_scale = rewards.scale
             change = manifest.begin_stretch(self.state.progress, kernels_in_use())
         if change:
             self.warn(change)

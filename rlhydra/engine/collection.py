@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
@@ -44,8 +46,9 @@ class Collection:
     def _take_in(self, blocks: list[Block]) -> int:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
-        self._records.normalization.observe(segments)
-        self._buffer.add(segments)
+        learned = [replace(s, reward=self._records.rewards.apply(s.reward)) for s in segments]
+        self._records.normalization.observe(learned)
+        self._buffer.add(learned)
         for env, segment in zip(state.envs, segments, strict=True):
             env.advance(segment)
         for summary in (summary for block in blocks for summary in block.summaries):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from rlhydra.buffers.memory import check_replay_fits
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
+from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
 from rlhydra.envs.goals import check_goals
 from rlhydra.envs.probe import examine, time_limit
 from rlhydra.envs.spaces import Spaces
@@ -23,24 +24,25 @@ class Inputs(NamedTuple):
     reference_returns: tuple[float, float] | None
     warnings: Sequence[str] = ()  # of what weakens the result
     notices: Sequence[str] = ()
+    rewards: RewardMap = RAW
 
 
 def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
     references = d4rl_references(config.env.id)
-    if not config.has_dataset:
-        spaces, *remarks = examine(config)
+    spaces, warnings, notices = (None, [], []) if config.env.absent else examine(config)
+    dataset = None
+    if config.has_dataset:
+        from rlhydra.datasets.selection import select  # other runs need not wait for its libraries
+
+        dataset = select(config, spaces, time_limit(config.env) if spaces else None)
+        spaces, references = dataset.spaces, dataset.table.reference_returns or references
+    assert spaces is not None
+    if config.collects:
         check_replay_fits(config, spaces)
         check_goals(config, spaces)
-        return Inputs(spaces, None, references, *remarks)
-    from rlhydra.datasets.selection import select  # online runs need not wait for its libraries
-
-    if config.env.absent:
-        dataset, remarks = select(config, None, None), []
-    else:
-        spaces, *remarks = examine(config)
-        dataset = select(config, spaces, time_limit(config.env))
-    return Inputs(dataset.spaces, dataset, dataset.table.reference_returns or references, *remarks)
+    rewards = reward_map(config.train, dataset.table if dataset else None)
+    return Inputs(spaces, dataset, references, warnings, notices, rewards)
 
 
 def try_inputs(config: Config) -> Inputs | None:

@@ -66,6 +66,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     error: str | None = None
     warnings: list[str] = []  # of what weakens the result
     dataset_sha256: str | None = None
+    reward_scale: float = 1.0  # the number that train.reward_scale came to
     wandb_id: str | None = None
     host: str | None = None
     cpu: str | None = None

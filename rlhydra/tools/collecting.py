@@ -52,7 +52,7 @@ def collect(
             stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
             if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
                 raise RunDirectoryError(f"{run.path} has no checkpoint")
-            episodes = replayed_episodes(config, spaces, checkpoint)
+            episodes = replayed_episodes(run, spaces, checkpoint)
         description = f"From {config.agent.name} on {config.env.name}: {source}."
         episodes = _noting(episodes, returns, skipped_leaves=spaces.mask_is_apart)
         write_minari(out, _dataset_id(out.name), instance.call(describe), episodes, description)

@@ -1,6 +1,5 @@
 """Episodes for a dataset, from a run's policy or from its replay buffer."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
@@ -8,18 +7,15 @@ from pathlib import Path
 import numpy as np
 
 from rlhydra.agents.building import MAIN, build_agent
-from rlhydra.buffers.packed import PackedRing
-from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import Component
-from rlhydra.datasets.table import breaks
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed, stream
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.play import Decision, State, Trace, play
@@ -81,28 +77,6 @@ def _episode(segment: Segment, steps: int) -> Episode:
     return Episode(leaves, segment.action[:steps], segment.reward[:steps], terminated)
 
 
-def replayed_episodes(config: Config, spaces: Spaces, checkpoint: Path) -> Iterator[Episode]:
-    """Oldest first. In a packed ring, an episode is cut where another's steps come between."""
-    with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
-        if not isinstance(buffer, UniformBuffer):
-            raise ConfigError("--replay: needs a run whose replay is not in Reverb")
-        buffer.load(checkpoint)
-        single_steps = not config.agent.recurrent and config.buffer.arguments["n_step"] == 1
-        if isinstance(buffer.items, PackedRing) and not single_steps:
-            raise ConfigError("--replay: a run of format 1 needs n_step=1 and no memory")
-        steps = buffer.items.oldest_first()
-    before, after = (
-        [steps[n] for n in names] for names in (buffer.columns.now, buffer.columns.next)
-    )
-    terminated, actions = steps["discount"] == 0, spaces.action.to_env(steps["action"])
-    ends = (
-        steps["last"] if "last" in steps else np.any([terminated, *map(breaks, before, after)], 0)
-    )
-    for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1]):
-        leaves = [
-            np.concatenate([b[start:stop], a[stop - 1 : stop]])
-            for b, a in zip(before, after, strict=True)
-        ]
-        yield Episode(
-            leaves, actions[start:stop], steps["reward"][start:stop], terminated[stop - 1]
-        )
+def replayed_episodes(run: RunDirectory, spaces: Spaces, checkpoint: Path) -> Iterator[Episode]:
+    for segment in stored_episodes(run, spaces, checkpoint, "--replay"):
+        yield _episode(segment, len(segment))._replace(action=spaces.action.to_env(segment.action))

@@ -1,0 +1,50 @@
+"""The replay in another run's checkpoint, as the episodes that filled it."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from rlhydra.agents.building import build_agent
+from rlhydra.buffers.packed import PackedRing
+from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.datasets.rewards import RewardMap
+from rlhydra.engine.building import build_buffer
+from rlhydra.envs.episodes import Segment
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
+
+
+def stored_episodes(
+    run: RunDirectory, spaces: Spaces, checkpoint: Path, key: str
+) -> Iterator[Segment]:
+    """Oldest first, with raw rewards. One that had not ended is truncated. `key` asks for them."""
+    config = run.config()
+    if config.buffer.traits.regime != "off_policy":
+        raise ConfigError(f"{key}: {run.path} has no replay")
+    rewards = RewardMap(run.manifest().reward_scale, config.train.reward_shift)
+    with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
+        if not isinstance(buffer, UniformBuffer):
+            raise ConfigError(f"{key}: needs a run whose replay is not in Reverb")
+        buffer.load(checkpoint)
+    single_steps = not config.agent.recurrent and config.buffer.arguments.get("n_step", 1) == 1
+    if isinstance(buffer.items, PackedRing) and not single_steps:
+        raise ConfigError(f"{key}: a run of format 1 needs n_step=1 and no memory")
+    if not len(buffer):
+        raise ConfigError(f"{key}: the replay of {run.path} is empty")
+    columns = buffer.columns
+    for steps in buffer.items.episodes():
+        terminated = steps["discount"] == 0
+        first = np.arange(len(terminated)) == 0
+        yield Segment(
+            observation=[steps[name] for name in columns.now],
+            action=steps["action"],
+            reward=rewards.undo(steps["reward"]),
+            next_observation=[steps[name] for name in columns.next],
+            first=first,
+            terminated=terminated,
+            truncated=first[::-1] & ~terminated,
+            policy_state=[steps[name] for name in columns.states],
+        )
