@@ -44,7 +44,7 @@ OFFLINE = [
     n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
 ]
 # In costly tests, SAC, DQN and BRAC stand for these.
-STOOD_FOR = ("td3", "crossq", "xqc", "pqn", "bc", "bcq", "cql", "iql", "td3_bc")
+STOOD_FOR = ("td3", "crossq", "xqc", "pqn", "bc", "bcq", "cql", "iql", "td3_bc", "rebrac")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",

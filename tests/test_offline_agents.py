@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import fitted, make_agent, make_batch
+from support import configure, fitted, make_agent, make_batch
+
+from rlhydra.engine.building import build_buffer
+from rlhydra.engine.inputs import read_inputs
 
 
 class KnownNoise:
@@ -266,6 +269,41 @@ def test_td3_bc():
         ),
         "actor_loss": near(((action - A) ** 2).mean() - 2.5 * value.mean() / np.abs(value).mean()),
     }
+
+
+def test_rebrac():
+    agent = shaken("rebrac", "agent.actor_penalty=0.3", "agent.critic_penalty=0.7")
+
+    def normed_values(critics, state, action):
+        for kernel, bias, gain, shift, last, last_bias in (c.get_weights() for c in critics):
+            hidden = np.maximum(np.hstack([state, action]) @ kernel + bias, 0)
+            hidden = (hidden.T - hidden.mean(1)) / np.sqrt(hidden.var(1) + 1e-5)
+            yield ((hidden.T * gain + shift) @ last + last_bias)[:, 0]
+
+    smoothing = (0.2 * noise(16, 2)).clip(-0.5, 0.5)
+    next_action = (np.tanh(forward(agent.target_actor, NEXT_S)) + smoothing).clip(-1, 1)
+    next_q = np.minimum(*normed_values(agent.target_critics, NEXT_S, next_action))
+    target = R + 0.99 * D * (next_q - 0.7 * ((next_action - NEXT_A) ** 2).sum(1))
+    action = np.tanh(forward(agent.actor, S))
+    q = np.minimum(*normed_values(agent.critics, S, action))
+    assert losses(agent) == {
+        "critic_loss": near(
+            sum((v - target) ** 2 for v in normed_values(agent.critics, S, A)).mean()
+        ),
+        "actor_loss": near((0.3 * ((action - A) ** 2).sum(1) - q / np.abs(q).mean()).mean()),
+    }
+
+
+@pytest.mark.parametrize(("name", "rows"), [("td3_bc", 112), ("rebrac", 110)])
+def test_rebrac_leaves_out_the_rows_at_a_time_limit(name, rows):
+    config = configure(*fitted(name))
+    spaces, data, *_ = read_inputs(config)
+    buffer = build_buffer(config, spaces, make_agent(*fitted(name)), data.table, data.training)
+    [drawn] = buffer.sample(500, np.random.default_rng(0))
+    assert len(np.unique(drawn["reward"])) == rows and not drawn["discount"].all()
+    assert (drawn["next_action"] == drawn["action"]).all(-1)[drawn["discount"]].any() == (
+        rows == 112
+    )
 
 
 def test_cql_equals_the_stock_agent(monkeypatch):

@@ -72,7 +72,7 @@ def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name
     offered = re.findall(r"`(\w+)`", kind.__doc__.partition(".")[0])
     assert "actor_losses" in offered or name in ("dqn", "pqn")
     agent = make_agent(*fitted(name))
-    batch = BATCH if name == "brac" else make_batch(0, discrete=name in ("dqn", "pqn"))
+    batch = BATCH if name in ("brac", "rebrac") else make_batch(0, discrete=name in ("dqn", "pqn"))
     info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
 
     def loss():

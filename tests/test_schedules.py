@@ -39,7 +39,7 @@ def schedule(name, values, at):
 
 
 def after_updates(name, agent):
-    batch = make_batch(0, discrete=name in ("dqn", "pqn")) if name != "brac" else BATCH
+    batch = make_batch(0, discrete=name in ("dqn", "pqn")) if "brac" not in name else BATCH
     if name in ("ppo", "pqn"):
         batch = batch._replace(action_step=batch.action_step._replace(info={
             "log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward

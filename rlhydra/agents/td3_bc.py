@@ -59,7 +59,9 @@ class Td3Bc(EnsembleAgent):
         )
         self._actor = DeterministicActor(networks.actor(plan))
         self._target_actor = self._actor.make_target()
-        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, 1, tau)
+        self._ensemble = Ensemble(
+            networks.critic(self.critic_plan(plan)), critics, learning_rate, 1, tau
+        )
         self._actor_optimizer = adam(actor_learning_rate)
         self.alpha, self.gamma, self._weight_decay = alpha, gamma, weight_decay
         self.tau, self._policy_delay = tau, policy_delay
@@ -68,6 +70,10 @@ class Td3Bc(EnsembleAgent):
         self._last_actor_loss = last_value()
         policy = ActorPolicy(time_step_spec, action_spec, self._actor)
         super().__init__(time_step_spec, action_spec, policy)
+
+    def critic_plan(self, plan: Architecture) -> Architecture:
+        """The critics', given the actor's, before the `network` config is applied."""
+        return plan
 
     def begin_run(self, observations: Iterable[Any]) -> None:
         if self._normalizer is None or not self._normalizer.built:  # or there are no numbers
@@ -80,8 +86,11 @@ class Td3Bc(EnsembleAgent):
     def td_target(self, batch: Batch) -> tf.Tensor:
         action = self.target_actor.at(batch.next_observation)
         action = smoothed(action, self.generator, self.target_noise, self.target_noise_clip)
-        next_q = self.ensemble.mixed(self.target_critics, batch.next_observation, action)
-        return batch.reward + self.gamma * batch.discount * next_q
+        return batch.reward + self.gamma * batch.discount * self.next_value(batch, action)
+
+    def next_value(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
+        """[N], given the target actor's smoothed `action` at the next observation."""
+        return self.ensemble.mixed(self.target_critics, batch.next_observation, action)
 
     def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A]."""
