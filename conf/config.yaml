@@ -33,9 +33,10 @@ env:  # a file of the env group sets id or _target_, and whatever else it needs
   curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
   info_metrics: {}  # KEY of a step's info: last, mean, sum or max over an episode
 
-dataset:  # for offline agents
+dataset:  # to learn from, instead of the environment or beside it
   path: null  # Minari, D4RL HDF5, a BRAC checkpoint or .npz; the format is detected
   id: null  # or a Minari dataset that has been downloaded
+  share: null  # of each batch, in a run that also collects; null draws from both as from one pool
   n_train: null  # use only this many transitions, the first after shuffling
   shuffle_steps: 0  # shuffle blocks of this many transitions; 0 keeps the order
   use_run_seed: false  # shuffle and split by the run's seed instead of by 0
@@ -48,9 +49,10 @@ dataset:  # for offline agents
 train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
   updates: null  # the budget of an offline run
+  pretrain_updates: 0  # on the dataset, before the first step of a run that also collects
   target_return: null  # finish early once evaluations reach this return
   target_evaluations: 2  # how many in a row must reach it
-  warmup_steps: 5000  # uniformly random steps before the first update; part of the budget
+  warmup_steps: 5000  # steps before the first update, at random unless the policy is trained; part of the budget
   num_envs: ${compute.workers}  # environments over all workers
   steps_per_iteration: 50  # steps collected between rounds of updates; offline, the updates in a round
   episodes_per_iteration: null  # whole episodes instead of those steps; a multiple of num_envs

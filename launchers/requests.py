@@ -13,12 +13,14 @@ from rlhydra.runs.sweep import began_in_format_1
 
 def requested_config(overrides: Sequence[str]) -> Config:
     with composing(overrides) as compose:
-        return as_begun(compose(), compose)
+        return as_begun(compose(), compose, overrides)
 
 
-def as_begun(composed: DictConfig, compose_again: Callable[[], DictConfig]) -> Config:
+def as_begun(
+    composed: DictConfig, compose_again: Callable[[], DictConfig], overrides: Sequence[str]
+) -> Config:
     """The command that started a stored run resumes it, with the values that it got then."""
     if isinstance(composed.run_dir, str) and began_in_format_1(Path(composed.run_dir)):
         with tuned_by_name():
-            return from_hydra(compose_again(), format_1=True)
-    return from_hydra(composed)
+            return from_hydra(compose_again(), overrides, format_1=True)
+    return from_hydra(composed, overrides)

@@ -25,7 +25,8 @@ def _train(composed: DictConfig) -> None:
     settings = HydraConfig.get()
 
     def requested() -> Config:
-        return as_begun(composed, lambda: hydra.compose("config", settings.overrides.task))
+        overrides = settings.overrides.task
+        return as_begun(composed, lambda: hydra.compose("config", overrides), overrides)
 
     if settings.mode == RunMode.MULTIRUN:  # our own sweepers start runs without coming here
         from rlhydra.launchers.single import run_for_hydra_launcher

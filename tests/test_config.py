@@ -20,6 +20,7 @@ CHOICES = {  # files that need more than their own name
     "buffer/rollout": "agent=ppo",
     "buffer/dataset": "agent=bc",
     "regime/offline": "agent=bc",
+    "experiment/rlpd": "experiment=rlpd dataset.path=x",
     "experiment/brac_dual": "experiment=brac_dual dataset.path=x",
 }
 

@@ -301,7 +301,7 @@ def test_rebrac_leaves_out_the_rows_at_a_time_limit(name, rows):
     buffer = build_buffer(config, spaces, make_agent(*fitted(name)), data.table, data.training)
     [drawn] = buffer.sample(500, np.random.default_rng(0))
     assert len(np.unique(drawn["reward"])) == rows and not drawn["discount"].all()
-    assert (drawn["next_action"] == drawn["action"]).all(-1)[drawn["discount"]].any() == (
+    assert (drawn["next_action"] == drawn["action"]).all(-1)[drawn["discount"] > 0].any() == (
         rows == 112
     )
 

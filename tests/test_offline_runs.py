@@ -111,7 +111,6 @@ def test_a_larger_budget_goes_on_but_not_on_a_changed_dataset():
             "agent=bc dataset.path=x train.env_steps=5",
             "train.env_steps: an offline run collects nothing",
         ),
-        ("dataset.path=x", "dataset.path: is for offline agents"),
         ("env=none", "env=none: is for offline agents"),
     ],
 )

@@ -280,3 +280,12 @@ def _die_in_the_middle_of(checkpoint):
 
 if checkpoint := os.environ.get("DIE_SAVING"):
     _die_in_the_middle_of(checkpoint)
+
+
+class Affine(gymnasium.RewardWrapper):
+    def __init__(self, env, scale, shift):
+        super().__init__(env)
+        self.scale, self.shift = scale, shift
+
+    def reward(self, reward):
+        return float(reward) * self.scale + self.shift

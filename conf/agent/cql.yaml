@@ -8,6 +8,8 @@ defaults:
 agent:
   _target_: rlhydra.agents.cql.Cql  # the class to build
   name: cql  # label in directory names and summaries
+  traits:  # what validation may assume
+    fine_tunes: true  # it can go on online
   alpha: 5.0  # weight of the conservative term
   samples: 10  # actions from the policy, and as many uniform ones, that estimate it
   gamma: 0.99  # discount

@@ -8,6 +8,8 @@ defaults:
 agent:
   _target_: rlhydra.agents.iql.Iql  # the class to build
   name: iql  # label in directory names and summaries
+  traits:  # what validation may assume
+    fine_tunes: true  # it can go on online
   expectile: 0.7  # of the action values that the state value estimates
   inverse_temperature: 3.0  # how much the actor favours advantages, in the rewards' units
   gamma: 0.99  # discount

@@ -9,6 +9,7 @@ from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra.core.plugins import Plugins
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from rlhydra.config.composition import key_of
 from rlhydra.config.limits import MOST_RUNS
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
@@ -23,7 +24,7 @@ from rlhydra.launchers.dispatch import (
 from rlhydra.launchers.slurm.queue import slurm
 from rlhydra.launchers.status import statuses
 from rlhydra.launchers.sweeps.naming import directory_name, place
-from rlhydra.launchers.sweeps.planning import Planner, as_override, key_of
+from rlhydra.launchers.sweeps.planning import Planner, as_override
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import launch_lock

@@ -20,6 +20,7 @@ from rlhydra.config.composition import (
     check_choices,
     explain,
     from_hydra,
+    key_of,
 )
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
@@ -62,7 +63,7 @@ class Planner:
             composed = copy.deepcopy(own)
             values = [self.parse(text) for text in overrides if text not in choices]
             ConfigLoaderImpl._apply_overrides_to_config(values, composed)
-            config = from_hydra(composed, self._format_1)
+            config = from_hydra(composed, overrides, self._format_1)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         if config.run_dir is not None:
@@ -100,10 +101,6 @@ class Planner:
             working_directory=str(Path.cwd()),
             runs=list(dict.fromkeys(names)),
         )
-
-
-def key_of(override: str) -> str:
-    return override.partition("=")[0].lstrip("+~")
 
 
 def as_override(key: str, text: str | Path) -> str:

@@ -9,6 +9,7 @@ import msgspec
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
@@ -16,7 +17,7 @@ from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
 from rlhydra.launchers.roles.signals import stop_signals
 from rlhydra.launchers.status import Status, statuses
-from rlhydra.launchers.sweeps.planning import Planner, key_of
+from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.space import Space
 from rlhydra.launchers.sweeps.study import SearchSettings, open_study, write_experiment
 from rlhydra.launchers.terminal.console import say

@@ -11,8 +11,8 @@ from optuna.distributions import (
     IntDistribution,
 )
 
+from rlhydra.config.composition import key_of
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.sweeps.planning import key_of
 
 
 class Space:

@@ -10,11 +10,12 @@ from msgspec import Meta
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
 from rlhydra.config.changes import is_free
+from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Section
 from rlhydra.config.types import Count, PositiveInt, Text
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.sweeps.planning import Planner, key_of
+from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.system.files import write_text
 
 _AtOnce = Annotated[int, Meta(ge=1, le=1000)]  # each is a run to compose before any starts

@@ -24,6 +24,7 @@ class Display(logging.Handler, Callback):
         super().__init__(logging.WARNING)
         self._enabled = config.logging.progress
         self._total, self._unit = config.budget, config.unit
+        self._pretraining = config.train.pretrain_updates
         self._latest: Row = {}
         self._next_line = 0.0
         self._bar = progress.Progress(
@@ -55,9 +56,7 @@ class Display(logging.Handler, Callback):
 
     def on_iteration(self, run: LiveRun) -> None:
         if not self._bar.disable:
-            self._bar.update(
-                self._task, completed=run.progress, description=self._line(run.progress)
-            )
+            self._bar.update(self._task, completed=run.progress, description=self._line(run))
 
     on_start = on_iteration
 
@@ -67,15 +66,18 @@ class Display(logging.Handler, Callback):
             self.on_iteration(run)
         elif self._enabled and (time.monotonic() > self._next_line or "eval/return" in row):
             self._next_line = time.monotonic() + _PLAIN_LINE_SECONDS
-            say(self._line(run.progress))
+            say(self._line(run))
 
-    def _line(self, done: int) -> str:
-        unit = self._unit.removeprefix("env_")
-        parts = [f"{done:,}/{self._total:,} {unit}"]
+    def _line(self, run: LiveRun) -> str:
+        done, total, key = run.progress, self._total, self._unit
+        if self._pretraining and not run.env_steps:
+            done, total, key = run.updates, self._pretraining, "updates"
+        unit = key.removeprefix("env_")
+        parts = [f"{done:,}/{total:,} {unit}"]
         for label, name in (("return", "train/return"), ("eval", "eval/return")):
             if name in self._latest:
                 parts.append(f"{label} {self._latest[name]:,.1f}")
-        if speed := self._latest.get(f"speed/{self._unit}_per_second"):
-            left = duration(max(0, self._total - done) / speed)
+        if speed := self._latest.get(f"speed/{key}_per_second"):
+            left = duration(max(0, total - done) / speed)
             parts += [f"{speed:,.0f} {unit}/s", f"{left} left"]
         return "  ".join(parts)

@@ -10,7 +10,9 @@ from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import alias
+from rlhydra.agents.exploration import NoisyPolicy
 from rlhydra.agents.offline import Ensemble, EnsembleAgent
+from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.td3 import smoothed
 from rlhydra.agents.training import adam, follow, last_value
 from rlhydra.agents.updating import Batch, Step
@@ -52,6 +54,7 @@ class Td3Bc(EnsembleAgent):
         target_noise: NonNegative,
         target_noise_clip: NonNegative,
         normalize_observations: bool,
+        exploration_noise: NonNegative = 0.0,
     ) -> None:
         self._normalizer = Normalizer() if normalize_observations else None
         plan = Architecture(
@@ -69,7 +72,10 @@ class Td3Bc(EnsembleAgent):
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
         policy = ActorPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(time_step_spec, action_spec, policy)
+        noisy = (
+            NoisyPolicy(policy, exploration_noise) if may_be_nonzero(exploration_noise) else None
+        )
+        super().__init__(time_step_spec, action_spec, policy, noisy)
 
     def critic_plan(self, plan: Architecture) -> Architecture:
         """The critics', given the actor's, before the `network` config is applied."""

@@ -114,7 +114,10 @@ class Comparison:
 
 def curve(runs: Sequence[Result], against: str) -> tuple[np.ndarray, Estimate]:
     """The mean evaluation, only where every run has some, so that none joins or drops out."""
-    tracks = [np.array([[row[against], row["eval/return"]] for row in r.evaluations]) for r in runs]
+    tracks = [
+        np.array([[r.place(row, against), row["eval/return"]] for row in r.evaluations])
+        for r in runs
+    ]
     start, end = max(track[0, 0] for track in tracks), min(track[-1, 0] for track in tracks)
     if start > end or all(len(track) == 1 for track in tracks):
         # They share no stretch, so the final scores stand at the mean place.

@@ -87,7 +87,11 @@ def _unfinished(runs: Sequence[Result], looks: dict[Group, dict[str, Any]]) -> F
 
 def _label_curves(axes: Axes, env: str, against: str, steps: bool) -> None:
     axes.set(title=env, xlabel=against, ylabel="Evaluation return")
-    axes.set_xlim(left=0)
+    if axes.dataLim.x0 < 0:
+        axes.axvline(0, color="0.4", linewidth=0.8, linestyle=":")
+        axes.set_xlabel(f"{against} (below 0: offline updates)")
+    else:
+        axes.set_xlim(left=0)
     axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     if steps:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))

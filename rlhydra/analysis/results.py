@@ -48,6 +48,11 @@ class Result:
     def evaluations(self) -> list[Row]:
         return [row for row in self.rows if "eval/return" in row]
 
+    def place(self, row: Row, against: str) -> float:
+        """A row's place on a curve. Updates before the first step count up to step 0."""
+        ahead = self.settings["train.pretrain_updates"] - row["updates"]
+        return -ahead if against == "env_steps" and ahead > 0 else row[against]
+
 
 def read_results(directories: Sequence[Path]) -> list[Result]:
     paths: dict[Path, None] = {}

@@ -36,7 +36,7 @@ class BufferContext:
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
     open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
-    table: Table | None = None  # an offline run's dataset
+    table: Table | None = None  # the run's dataset
     rows: np.ndarray | None = None  # those of it to draw from
     fresh_batches: int = 0  # further batches that each of its updates needs
     needs_next_action: bool = False  # so rows without one are left out
@@ -137,7 +137,7 @@ class Buffer(ABC):
         return iter(())
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        """Takes the error of each (update, item) of the last piece."""
+        """Takes the error of each (update, item) of the last piece; NaN for one that was unused."""
         raise NotImplementedError
 
     @abstractmethod

@@ -1,5 +1,6 @@
 """Uniform batches from a fixed dataset, which stays in the arrays that it was read into."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ class DatasetBuffer(Buffer):
         assert context.table is not None and context.rows is not None and context.batch_size
         self._table, self._rows, self._spaces = context.table, context.rows, context.spaces
         self._batch_size, self._rewards = context.batch_size, context.rewards
+        self._gamma = context.gamma
         if context.needs_next_action:  # after a termination, none is needed
             self._rows = self._rows[(~self._table.last | self._table.terminated)[self._rows]]
             if not len(self._rows):
@@ -50,15 +52,23 @@ class DatasetBuffer(Buffer):
         table, size = self._table, size_in_bytes(self.specs)
         for places in samplers.uniform(rng, len(self), updates, self._batch_size, size):
             rows = self._rows[places]
-            values = dict(zip(self.columns.next, table.next_observations(rows), strict=True))
-            values |= {
-                "reward": self._rewards.apply(table.reward[rows]),
-                "discount": ~table.terminated[rows],
-            }
-            values["next_action"] = self._spaces.action.from_env(table.next_actions(rows))
+            values = {"next_action": self._spaces.action.from_env(table.next_actions(rows))}
             for prefix in self._fresh:
                 values |= self._pairs(prefix, self._rows[rng.integers(len(self), size=rows.shape)])
-            yield values | self._pairs("", rows)
+            yield values | self.transitions(places)
+
+    def transitions(self, places: np.ndarray, n_step: int = 1) -> Arrays:
+        """As `NStep` reads them. A sum stops where the episode does, or the rows that are used."""
+        table, rows, gamma = self._table, self._rows[places], float(self._gamma)
+        last, further = rows, np.zeros_like(rows)
+        reward = self._rewards.apply(table.reward[rows])
+        for offset in range(1, n_step):
+            goes_on = self._goes_on[last]
+            last, further = last + goes_on, further + goes_on
+            reward = reward + goes_on * gamma**offset * self._rewards.apply(table.reward[last])
+        values = dict(zip(self.columns.next, table.next_observations(last), strict=True))
+        values |= {"reward": reward, "discount": gamma**further * ~table.terminated[last]}
+        return values | self._pairs("", rows)
 
     def batch(self, values: Mapping[str, tf.Tensor]) -> Minibatch:
         fresh = tuple(
@@ -93,3 +103,9 @@ class DatasetBuffer(Buffer):
         leaves = zip(self.columns.now, self._table.observation, strict=True)
         action = self._spaces.action.from_env(self._table.action[rows])
         return {prefix + name: leaf[rows] for name, leaf in leaves} | {prefix + "action": action}
+
+    @functools.cached_property
+    def _goes_on(self) -> np.ndarray:
+        used = np.zeros(len(self._table.last) + 1, bool)
+        used[self._rows] = True
+        return ~self._table.last & used[1:]

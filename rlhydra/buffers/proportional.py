@@ -55,9 +55,10 @@ class PrioritizedBuffer(UniformBuffer):
             yield with_importance(with_weights(self.items.read(self._drawn)), masses, exponent)
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        priorities = errors.ravel().astype(float) + LEAST_PRIORITY
+        used = ~np.isnan(errors)
+        priorities = errors[used].astype(float) + LEAST_PRIORITY
         self._largest_priority = max(self._largest_priority, float(priorities.max()))
-        places, latest = np.unique(self._drawn.ravel()[::-1], return_index=True)
+        places, latest = np.unique(self._drawn[used][::-1], return_index=True)
         self._set(places, priorities[::-1][latest])
 
     def save(self, folder: Path) -> None:

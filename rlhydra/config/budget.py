@@ -48,7 +48,9 @@ class Budget:
         """How many to make now, after that many steps and updates."""
         if self._train.updates is not None:
             return min(self._train.steps_per_iteration, self._train.updates - updates)
-        return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step) - updates
+        if (ahead := self._train.pretrain_updates - updates) > 0:
+            return min(self._train.steps_per_iteration, ahead)
+        return int(max(0, env_steps - self._warmup_steps) * self._updates_per_step) + ahead
 
     def _rounded(self, steps: int) -> int:
         return -(-steps // self._together) * self._together

@@ -9,6 +9,9 @@ from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJo
 from rlhydra.errors import ConfigError
 
 _USUAL_BUFFERS = {"off_policy": "uniform", "on_policy": "rollout", "offline": "dataset"}
+_GOING_ONLINE = (
+    "To go on online, set train.env_steps and train.pretrain_updates, and leave train.updates alone"
+)
 _OUR_SBATCH_OPTIONS = {
     *("job-name", "array", "output", "error", "signal", "no-requeue", "wait", "parsable"),
     *("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "time", "clusters"),
@@ -19,10 +22,11 @@ def check_combinations(config: Config) -> None:
     _check_agent_and_buffer(config)
     check_network(config)
     _check_workers(config)
-    if config.agent.traits.regime == "offline":
+    if _regime(config) == "offline":
         _check_offline(config)
     else:
         _check_online(config)
+        _check_dataset_beside_collecting(config)
         _check_budget(config)
     _check_rewards(config)
     _check_env(config.env)
@@ -37,6 +41,13 @@ def check_combinations(config: Config) -> None:
         raise ConfigError("compute.replicas: needs compute.strategy=mirrored")
 
 
+def _regime(config: Config) -> str:
+    """The agent's, unless an offline one goes on online."""
+    regime = config.agent.traits.regime
+    goes_online = regime == "offline" and config.collects and config.train.env_steps
+    return "off_policy" if goes_online else regime
+
+
 def _check_agent_and_buffer(config: Config) -> None:
     agent, buffer = config.agent, config.buffer
     if agent.normalize_observations and not takes_networks(agent.target):
@@ -47,11 +58,15 @@ def _check_agent_and_buffer(config: Config) -> None:
         )
     if agent.arguments.get("fit_returns") and not agent.normalize_rewards:
         raise ConfigError("agent.fit_returns: needs agent.normalize_rewards=true")
-    if agent.traits.regime != buffer.traits.regime:
-        fitting = _USUAL_BUFFERS[agent.traits.regime]
+    if (regime := _regime(config)) != agent.traits.regime and not agent.traits.fine_tunes:
         raise ConfigError(
-            f"buffer: agent={agent.name} needs one that is {agent.traits.regime}, "
-            f"such as buffer={fitting}"
+            f"train.env_steps: agent={agent.name} cannot go on online, as iql, td3_bc and cql can. "
+            "init.run lets an online agent begin from its run"
+        )
+    if regime != buffer.traits.regime:
+        raise ConfigError(
+            f"buffer: agent={agent.name} needs one that is {regime}, "
+            f"such as buffer={_USUAL_BUFFERS[regime]}"
         )
     if buffer.traits.priorities and not agent.traits.priorities:
         raise ConfigError(f"buffer: agent={agent.name} reports no errors to prioritize by")
@@ -78,8 +93,12 @@ def _check_offline(config: Config) -> None:
     ):
         if getattr(train, key):
             raise ConfigError(
-                f"train.{key}: an offline run collects nothing; its budget is train.updates"
+                f"train.{key}: an offline run collects nothing; its budget is train.updates. "
+                f"{_GOING_ONLINE}"
             )
+    if train.pretrain_updates or dataset.share is not None:
+        key = "train.pretrain_updates" if train.pretrain_updates else "dataset.share"
+        raise ConfigError(f"{key}: is for a run that also collects. {_GOING_ONLINE}")
     if config.env.absent and train.target_return is not None:
         raise ConfigError("train.target_return: with env=none there is no evaluation")
 
@@ -87,7 +106,6 @@ def _check_offline(config: Config) -> None:
 def _check_online(config: Config) -> None:
     agent, buffer, train = config.agent, config.buffer, config.train
     given: dict[str, object] = {"train.updates": train.updates, "env=none": config.env.absent}
-    given |= {"dataset.path": config.dataset.path, "dataset.id": config.dataset.id}
     if key := next((key for key, value in given.items() if value), None):
         raise ConfigError(
             f"{key}: is for offline agents, and agent={agent.name} collects for itself"
@@ -112,6 +130,28 @@ def _check_online(config: Config) -> None:
         raise ConfigError("buffer=her: a memory has seen the real goal; set agent.recurrent=false")
     if agent.recurrent and buffer.arguments.get("n_step", 1) != 1:
         raise ConfigError("buffer.n_step: must be 1 with agent.recurrent=true")
+
+
+def _check_dataset_beside_collecting(config: Config) -> None:
+    agent, dataset, pretraining = config.agent, config.dataset, config.train.pretrain_updates
+    if not config.has_dataset:
+        if agent.traits.regime == "offline" or pretraining or dataset.share is not None:
+            raise ConfigError("dataset.path: needs a value, or dataset.id does, to learn from data")
+        return
+    key = "dataset.path" if dataset.path else "dataset.id"
+    if dataset.path and dataset.id:
+        raise ConfigError("dataset.path and dataset.id both name a dataset; set one to null")
+    if agent.traits.on_policy:
+        raise ConfigError(
+            f"{key}: agent={agent.name} learns from its own fresh steps only. "
+            "Train agent=bc on the data, and begin from that run with init.run"
+        )
+    if agent.recurrent:
+        raise ConfigError(f"{key}: a dataset holds no memories; set agent.recurrent=false")
+    if config.buffer.in_reverb and config.buffer.traits.priorities:
+        raise ConfigError(f"{key}: does not go with priorities that are kept in Reverb")
+    if dataset.share == 0 and not pretraining:
+        raise ConfigError("dataset.share=0: without train.pretrain_updates the data has no effect")
 
 
 def _check_rewards(config: Config) -> None:

@@ -27,6 +27,7 @@ from rlhydra.backend.hydra_patches import (
     invisible_cause,
     mend_hydras_reader,
 )
+from rlhydra.config.fine_tuning import going_online
 from rlhydra.config.limits import check_limits
 from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
@@ -63,7 +64,7 @@ choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
 def compose_config(overrides: Sequence[str], config_dir: Folder | None = None) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides for a new run."""
     with composing(overrides, config_dir) as compose_again:
-        return from_hydra(compose_again())
+        return from_hydra(compose_again(), overrides)
 
 
 def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
@@ -104,15 +105,20 @@ def require_overrides(overrides: Sequence[str], taker: str) -> None:
         raise ConfigError(f"{flags[0]}: {taker} makes one run, and takes only overrides")
 
 
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
 def allow_new_keys(overrides: Sequence[str]) -> list[str]:
     """Spares users Hydra's `+` in mappings whose keys are theirs to choose."""
     return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
 
 
-def from_hydra(composed: DictConfig, format_1: bool = False) -> Config:
+def from_hydra(composed: DictConfig, overrides: Sequence[str], format_1: bool = False) -> Config:
     values = _resolved(composed)
     if isinstance(values.get("agent"), dict):
         add_later_agent_keys(values)  # to a user's copy of an agent's file, as to its stored runs
+    going_online(values, list(map(key_of, overrides)))
     try:
         config = parse(with_defaults_of_format_1(values) if format_1 else values)
         check_limits(config)

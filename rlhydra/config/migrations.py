@@ -63,6 +63,11 @@ def _no_reward_shift(values: Values) -> None:
     values["train"].setdefault("reward_shift", 0.0)
 
 
+def _no_dataset_beside_collecting(values: Values) -> None:
+    values["train"].setdefault("pretrain_updates", 0)
+    values["dataset"].setdefault("share", None)
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -73,6 +78,7 @@ _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
         "entropy_in_target": (True, True),
         "policy_delay": (1, 1),
     },
+    ("alpha", "target_noise"): {"exploration_noise": (0.1, 0.0)},
     ("expectile", "inverse_temperature"): {
         "actor_learning_rate_decay": (True, False),
         "first_form": (False, True),
@@ -103,6 +109,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _float32,
     add_later_agent_keys,
     _no_reward_shift,
+    _no_dataset_beside_collecting,
 ]
 
 

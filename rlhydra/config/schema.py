@@ -1,5 +1,6 @@
 """The shape and types of a run's config. Values and their comments are in conf/."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
 import msgspec
@@ -13,6 +14,7 @@ from rlhydra.config.types import (
     Positive,
     PositiveInt,
     Text,
+    UnitInterval,
 )
 
 Activation = Literal[
@@ -57,6 +59,7 @@ class Train(Section, frozen=True):
     collect_in_numpy: bool = False
     reward_scale: Positive | Literal["episode_range"] = 1.0
     reward_shift: Finite = 0.0
+    pretrain_updates: Count = 0
 
 
 class Eval(Section, frozen=True):
@@ -160,6 +163,7 @@ class Dataset(Section, frozen=True):
     clip_actions: bool
     discrete_actions: bool | None = None
     episode_terminals: bool = True
+    share: UnitInterval | None = None
 
 
 class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
@@ -223,6 +227,7 @@ class BufferTraits(Section, frozen=True):
 class AgentTraits(BufferTraits, frozen=True):
     actions: list[Literal["continuous", "discrete", "composite"]]
     masks: bool = False
+    fine_tunes: bool = False
     networks: list[Literal["actor", "critic"]] = msgspec.field(
         default_factory=lambda: ["actor", "critic"]
     )
@@ -275,7 +280,7 @@ class Config(Section, frozen=True):
 
     @property
     def collects(self) -> bool:
-        """Whether the run steps environments to learn from. It may have a dataset instead."""
+        """Whether the run steps environments to learn from. It may also have a dataset."""
         return self.train.updates is None
 
     @property
@@ -290,6 +295,10 @@ class Config(Section, frozen=True):
     @property
     def budget(self) -> int:
         return int(getattr(self.train, self.unit))
+
+    def step_of(self, row: Mapping[str, float]) -> int:
+        """Where mirrors put a row of metrics. Pretraining's updates count as steps before it."""
+        return int(row[self.unit] + min(row["updates"], self.train.pretrain_updates))
 
     @property
     def has_worker_processes(self) -> bool:

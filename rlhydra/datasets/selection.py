@@ -106,6 +106,12 @@ def _spaces_from_values(table: Table, discrete: bool | None) -> Spaces:
 
 
 def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
+    if spaces.mask_is_apart:
+        raise DatasetError(
+            table.path,
+            "holds no action masks, which the environment gives beside its observations. Make the "
+            "mask part of the observation, or set env.action_masks=false",
+        )
     paths = [leaf.path for leaf in table.spaces.leaves] if table.spaces else [()]
     found = {path: array.shape[1:] for path, array in zip(paths, table.observation, strict=True)}
     wanted = {leaf.path: leaf.shape for leaf in spaces.leaves}

@@ -122,7 +122,13 @@ def _updaters(
         jobs["pretraining"] = Job(normalization.scaling(agent.pretrain), buffer)
     if dataset and len(dataset.validation):
         held_out = build_buffer(
-            config, inputs.spaces, agent, dataset.table, dataset.validation, rewards=inputs.rewards
+            config,
+            inputs.spaces,
+            agent,
+            dataset.table,
+            dataset.validation,
+            rewards=inputs.rewards,
+            held_out=True,
         )
         jobs["validation"] = Job(normalization.scaling(agent.loss), held_out)
     return build_updaters(config, agent, strategy, **jobs)

@@ -10,6 +10,8 @@ from hydra.utils import get_object
 
 from rlhydra.agents.base import Agent
 from rlhydra.buffers.base import Buffer, BufferContext
+from rlhydra.buffers.dataset import DatasetBuffer
+from rlhydra.buffers.mixture import Mixture
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
 from rlhydra.datasets.rewards import RAW, RewardMap
@@ -49,7 +51,9 @@ def build_buffer(
     *,
     scaling: Callable[[Any], Any] = lambda preprocess: preprocess,
     rewards: RewardMap = RAW,
+    held_out: bool = False,
 ) -> Buffer:
+    """A run that collects gets a mixture with the table's `rows`, unless those are `held_out`."""
     budget = Budget(config.train, config.env.action_repeat)
     context = BufferContext(
         spaces=spaces,
@@ -69,4 +73,10 @@ def build_buffer(
         needs_next_action=agent.needs_next_action,
         rewards=rewards,
     )
-    return get_object(config.buffer.target)(context, **config.buffer.arguments)
+    if held_out and config.collects:
+        return DatasetBuffer(context)
+    buffer = get_object(config.buffer.target)(context, **config.buffer.arguments)
+    if table is None or not config.collects:
+        return buffer
+    n_step = config.buffer.arguments.get("n_step", 1)
+    return Mixture(buffer, DatasetBuffer(context), config.dataset.share, n_step)

@@ -99,7 +99,7 @@ class Records:
 
     def save_policy(self, name: str) -> None:
         state = self.state
-        evaluated = state.evaluated_at == state.progress
+        evaluated = state.evaluated_at == state.position
         facts = self._progress() | {"eval_return": state.eval_return if evaluated else None}
         self._policies.write(self._directory.policy / name, facts, state.weights[-1])
 
@@ -132,10 +132,13 @@ class Records:
                 log.warning("The run reached step %d but has no checkpoint; starting again", steps)
             weights = [variable.numpy() for variable in acting_variables(self._agent)]
             envs = [EnvState() for _ in range(config.train.num_envs)]
-            return LearnerState(
-                envs, [weights] * (config.train.policy_lag + 1), placement, not config.collects
-            )
-        state: LearnerState = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
+            lagged = [weights] * (config.train.policy_lag + 1)
+            state = LearnerState(envs, lagged, placement, not config.collects)
+            state.updates_ahead = config.train.pretrain_updates
+            state.acts_in_warmup = state.updates_ahead > 0
+            state.evaluated_at = state.logged_at = state.position
+            return state
+        state = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
         self._buffer.load(folder)
         log.warning("Resuming at step %d", state.progress)
         if state.placement != placement:

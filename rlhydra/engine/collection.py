@@ -23,7 +23,7 @@ class Collection:
     def order(self, age: int) -> None:
         """Has the workers collect the next block, with `state.weights[age]`."""
         state = self._state
-        random = self._budget.warming_up(state.env_steps)
+        random = self._budget.warming_up(state.env_steps) and not state.acts_in_warmup
         order = Collect(
             iteration=state.iteration,
             env_steps=state.env_steps,

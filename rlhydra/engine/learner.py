@@ -102,7 +102,7 @@ class Learner:
 
     def _iterate(self) -> None:
         state, steps, waited = self._state, 0, 0.0
-        if self._collection:
+        if self._collection and not state.updates_ahead:
             steps, waited = self._collection.gather()
             # With a lag the next order's weights exist already, so workers collect while we learn.
             if len(state.weights) > 1 and not self._evaluation_due():
@@ -117,7 +117,7 @@ class Learner:
             state.means.add("speed/learner_wait_share", waited, seconds)
 
     def _pretrain(self) -> bool:
-        """Makes some of the updates that come before the budget, if any are left."""
+        """Makes some of the updates that the agent needs before any other, if any are left."""
         state, budget = self._state, self._agent.pretraining_updates
         before = state.pretraining_updates
         if self._updaters.pretraining is None or before >= budget:
@@ -146,6 +146,7 @@ class Learner:
             for name, (total, count) in sums.items():
                 state.means.add(name, total, count)
             state.updates += made
+            state.updates_ahead = max(0, state.updates_ahead - made)
         elif state.progress >= self._budget.total:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
         self._records.normalization.adopt()
@@ -158,9 +159,9 @@ class Learner:
         state, every = self._state, self._config.logging.every
         if state.unwritten_row is None:
             scores = self._evaluate() if self._evaluation_due() else None
-            if scores is None and not crossed(state.logged_at, state.progress, every):
+            if scores is None and not crossed(state.logged_at, state.position, every):
                 return
-            state.logged_at = state.progress
+            state.logged_at = state.position
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
             row |= state.means.take() | (scores or {})
             row |= as_metrics(self._config.env.curriculum, state.env_steps)
@@ -176,7 +177,7 @@ class Learner:
         self._callbacks.show(row)
 
     def _evaluation_due(self) -> bool:
-        last, now = self._state.evaluated_at, self._state.progress
+        last, now = self._state.evaluated_at, self._state.position
         return last < now and (self._ending() or crossed(last, now, self._config.eval.every))
 
     def _evaluate(self) -> Row:
@@ -197,11 +198,11 @@ class Learner:
                 row |= {f"eval/{key}": value for key, value in scores.items()}
             if len(names) > 1:
                 row |= {f"eval/{name}/{key}": value for key, value in scores.items()}
-        state.evaluated_at = state.progress
+        state.evaluated_at = state.position
         if "eval/return" in row:
             self._note_return(row["eval/return"])
         if config.checkpoint.policy_snapshots:
-            self._records.save_policy(str(state.progress))
+            self._records.save_policy(str(state.position))
         if self._updaters.validation:  # the same batches each time, so that only learning shows
             rng = stream(config.seed, "validation batches")
             _, sums = self._updaters.validation.run(_VALIDATION_BATCHES, rng)

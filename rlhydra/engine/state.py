@@ -29,11 +29,13 @@ class LearnerState(msgspec.Struct):
     placement: str  # the compute settings that a result depends on
     offline: bool
     iteration: int = 0
-    pretraining_updates: int = 0
+    pretraining_updates: int = 0  # the agent's own, which have been made
+    updates_ahead: int = 0  # of train.pretrain_updates, which are still to be made
+    acts_in_warmup: bool = False  # instead of drawing actions at random
     env_steps: int = 0
     updates: int = 0
     seconds: float = 0.0
-    evaluated_at: int = 0  # as progress
+    evaluated_at: int = 0  # as a position
     logged_at: int = 0
     eval_return: float | None = None
     best_return: float | None = None
@@ -49,3 +51,8 @@ class LearnerState(msgspec.Struct):
     def progress(self) -> int:
         """In the budget's unit."""
         return self.updates if self.offline else self.env_steps
+
+    @property
+    def position(self) -> int:
+        """The progress, which train.pretrain_updates count up to from below 0."""
+        return self.progress - self.updates_ahead

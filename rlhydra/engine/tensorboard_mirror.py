@@ -40,7 +40,7 @@ class TensorBoardMirror(Callback):
             for name, value in row.items()
             if name not in ("env_steps", "updates", "seconds")
         ]
-        self._add(row["seconds"], step=int(row[run.config.unit]), summary=Summary(value=values))
+        self._add(row["seconds"], step=run.config.step_of(row), summary=Summary(value=values))
 
     def on_close(self, run: LiveRun) -> None:
         self._records.close()

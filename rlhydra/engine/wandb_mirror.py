@@ -19,7 +19,7 @@ class WandbMirror(Callback):
         import wandb
 
         directory, config = run.directory, run.config
-        settings, self._unit = config.logging.wandb, config.unit
+        settings = config.logging.wandb
         with directory.changing() as manifest:
             manifest.wandb_id = identity = manifest.wandb_id or secrets.token_hex(8)
         if offline := settings.mode == "offline":
@@ -48,9 +48,9 @@ class WandbMirror(Callback):
             self.on_row(row, run)
 
     def on_row(self, row: Row, run: LiveRun) -> None:
-        if self._run and row[self._unit] >= self._first_new_step:
+        if self._run and run.config.step_of(row) >= self._first_new_step:
             try:
-                self._run.log(dict(row), step=int(row[self._unit]), commit=True)
+                self._run.log(dict(row), step=run.config.step_of(row), commit=True)
             except Exception as error:
                 self._give_up(error)
 
