@@ -46,6 +46,12 @@ dataset:  # to learn from, instead of the environment or beside it
   discrete_actions: null  # with env=none; null takes a column of integers as discrete
   episode_terminals: true  # read d3rlpy's array of that name as the ends of episodes
 
+init:  # begin from another run's weights
+  run: null  # its directory
+  policy: latest  # its newest checkpoint; best or a snapshot's number hold only the networks that act
+  parts: null  # such as [actor] or [encoder]; null is every network that both agents have
+  replay: false  # bring its replay along
+
 train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
   updates: null  # the budget of an offline run

@@ -57,6 +57,11 @@ class Counting(rlhydra.Callback):
                     self.state["seen"] = object()
 
 
+class StopsAtOnce(rlhydra.Callback):
+    def on_start(self, run):
+        run.stop("it has begun")
+
+
 class Misspelt(rlhydra.Callback):
     def on_rows(self, row, run):
         pass

@@ -26,6 +26,7 @@ agent:
   value_weight: 0.5  # of the critic's squared error in the loss
   entropy_weight: 0.0  # of the entropy bonus
   initial_log_std: 0.0  # of continuous actions, which are scaled to [-1, 1]
+  squash_mean: false  # their mean goes through tanh, as in the actors of other agents
   gradient_clipping: 0.5  # largest norm of all gradients together; null for no clipping
   normalize_observations: true  # by running mean and variance; not images or Discrete parts
   normalize_rewards: true  # by the running deviation of the discounted return

@@ -1,6 +1,8 @@
 """Builds the agent that a config names."""
 
+import hashlib
 import inspect
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -84,3 +86,14 @@ def acting_variables(agent: Agent) -> list[tf.Variable]:
     policies = [*greedy_policies(agent).values(), agent.collect_policy]
     variables = [variable for policy in policies for variable in policy.variables()]
     return list({id(v): v for v in [*variables, *agent.run_schedules.variables.values()]}.values())
+
+
+def weights_sha256(agent: Agent) -> str:
+    return sha256_of([*agent.trainable_variables, *acting_variables(agent)])
+
+
+def sha256_of(variables: Sequence[tf.Variable]) -> str:
+    digest = hashlib.sha256()
+    for variable in variables:
+        digest.update(variable.numpy().tobytes())
+    return digest.hexdigest()

@@ -82,6 +82,7 @@ class Ppo(Agent, PPOClipAgent):
         gradient_clipping: Positive | None,
         normalize_observations: bool,
         normalize_rewards: bool,
+        squash_mean: bool = False,
     ) -> None:
         spec = time_step_spec.observation
         plain = numbers(spec, tensor_spec.zero_spec_nest(spec, [1]))
@@ -90,7 +91,9 @@ class Ppo(Agent, PPOClipAgent):
         plan = Architecture(
             spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
         )
-        actor = stochastic_actor(networks.actor(plan, trains_encoder=True), initial_log_std)
+        actor = stochastic_actor(
+            networks.actor(plan, trains_encoder=True), initial_log_std, squash_mean
+        )
         PPOClipAgent.__init__(
             self,
             time_step_spec,

@@ -1,5 +1,6 @@
 """Reads whatever runs some directories hold, in any state, without the code that made them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -111,4 +112,6 @@ def _settings(values: dict[str, Any]) -> dict[str, Any]:
     buffer = settings["buffer._target_"].rpartition(".")[2]
     settings["buffer._target_"] = buffer.removesuffix("Buffer").lower().replace("hindsight", "her")
     del settings["run_dir"]
+    if source := settings["init.run"]:  # runs that each begin from their own seed's are one group
+        settings["init.run"] = re.sub(rf"(seed\W?_?){settings['seed']}(?!\d)", r"\1*", source)
     return {GROUP_KEYS.get(key, key): value for key, value in settings.items()}

@@ -40,6 +40,7 @@ class BufferContext:
     rows: np.ndarray | None = None  # those of it to draw from
     fresh_batches: int = 0  # further batches that each of its updates needs
     needs_next_action: bool = False  # so rows without one are left out
+    inherits_steps: bool = False  # from another run, beside its budget
     rewards: RewardMap = (
         RAW  # for those that the buffer finds itself; segments have been through it
     )
@@ -49,8 +50,11 @@ class BufferContext:
 
     def most_items(self, capacity: int) -> int:
         """How many a replay buffer of that many steps will ever hold."""
-        items = self.items(capacity)
-        return items if self.whole_episodes else min(items, self.budget)
+        return self.within_run(self.items(capacity))
+
+    def within_run(self, count: int) -> int:
+        """At most as many as the run will have steps, if that is known."""
+        return count if self.whole_episodes or self.inherits_steps else min(count, self.budget)
 
 
 class Minibatch(NamedTuple):

@@ -46,8 +46,8 @@ def check_replay_fits(config: Config, spaces: Spaces) -> None:
     steps = config.buffer.arguments.get("capacity")
     if steps is None or not config.buffer.target.startswith(f"{__package__}."):
         return
-    if config.train.episodes_per_iteration is None:
-        steps = min(steps, config.budget // config.env.action_repeat)
+    if config.train.episodes_per_iteration is None and not config.init.replay:
+        steps = min(steps, config.train.env_steps // config.env.action_repeat)
     limit = None
     if isinstance(config.compute, Slurm):  # a login node says nothing of the others
         limit = (config.compute.memory_gb or math.inf) * 2**30, "compute.memory_gb"

@@ -35,9 +35,7 @@ class Replay:
         self._columns, self._view = columns, view
         specs = columns.stepwise | columns.states
         self._step_bytes = size_in_bytes({n: s for n, s in specs.items() if n not in columns.next})
-        steps = capacity * (context.sequence_length or 1)
-        if not context.whole_episodes:
-            steps = min(steps, context.budget)
+        steps = context.within_run(capacity * (context.sequence_length or 1))
         others = self._step_bytes - context.spaces.observation_bytes + BOOKKEEPING_BYTES
         require_memory(steps, others + sum(map(stored_bytes, columns.leaves)))
         # Streams complete their items out of turn, so the oldest item may start a little earlier.

@@ -5,7 +5,7 @@ import re
 from rlhydra.config.compiler import obstacle_to_xla
 from rlhydra.config.network_checks import check_network, takes_networks
 from rlhydra.config.schedule_checks import check_schedules
-from rlhydra.config.schema import Config, Env, Slurm, SlurmDistributed, WorkerJob
+from rlhydra.config.schema import Config, Env, Init, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 
 _USUAL_BUFFERS = {"off_policy": "uniform", "on_policy": "rollout", "offline": "dataset"}
@@ -29,6 +29,7 @@ def check_combinations(config: Config) -> None:
         _check_dataset_beside_collecting(config)
         _check_budget(config)
     _check_rewards(config)
+    _check_init(config)
     _check_env(config.env)
     check_schedules(config)
     if config.train.compiler == "xla" and (obstacle := obstacle_to_xla(config)):
@@ -162,6 +163,19 @@ def _check_rewards(config: Config) -> None:
     for key in (key for key, is_changed in changed.items() if is_changed):
         if config.agent.target == "rlhydra.agents.bc.Bc":
             raise ConfigError(f"train.{key}: agent={config.agent.name} uses no rewards")
+
+
+def _check_init(config: Config) -> None:
+    init = config.init
+    if init.run is None and init != Init():
+        raise ConfigError("init.run: needs a value, for the other keys of init")
+    if init.parts == [] and not init.replay:
+        raise ConfigError("init.parts: is empty, so nothing would be taken from init.run")
+    if init.replay and _regime(config) != "off_policy":
+        raise ConfigError(
+            f"init.replay: this run of agent={config.agent.name} has no replay. "
+            "`rlhydra collect --replay` makes a dataset of one"
+        )
 
 
 def _check_workers(config: Config) -> None:

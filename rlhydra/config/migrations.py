@@ -68,6 +68,10 @@ def _no_dataset_beside_collecting(values: Values) -> None:
     values["dataset"].setdefault("share", None)
 
 
+def _from_nothing(values: Values) -> None:
+    values.setdefault("init", {"run": None, "policy": "latest", "parts": None, "replay": False})
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -78,6 +82,7 @@ _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
         "entropy_in_target": (True, True),
         "policy_delay": (1, 1),
     },
+    ("clip", "gae_lambda"): {"squash_mean": (False, False)},
     ("alpha", "target_noise"): {"exploration_noise": (0.1, 0.0)},
     ("expectile", "inverse_temperature"): {
         "actor_learning_rate_decay": (True, False),
@@ -110,6 +115,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     add_later_agent_keys,
     _no_reward_shift,
     _no_dataset_beside_collecting,
+    _from_nothing,
 ]
 
 

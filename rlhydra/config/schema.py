@@ -166,6 +166,13 @@ class Dataset(Section, frozen=True):
     share: UnitInterval | None = None
 
 
+class Init(Section, frozen=True):
+    run: Text | None = None
+    policy: Text | int = "latest"
+    parts: list[Text] | None = None
+    replay: bool = False
+
+
 class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
     workers: PositiveInt
     cores: PositiveInt | None
@@ -277,6 +284,7 @@ class Config(Section, frozen=True):
     checkpoint: Checkpoint
     logging: Logging
     callbacks: dict[str, dict[str, Any]]
+    init: Init = Init()
 
     @property
     def collects(self) -> bool:

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.building import build_agent
+from rlhydra.agents.building import build_agent, weights_sha256
 from rlhydra.backend.startup import onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
 from rlhydra.buffers.base import Buffer
@@ -26,6 +26,7 @@ from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.wandb_mirror import WandbMirror
+from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
@@ -78,10 +79,12 @@ def train(
         learner = Learner(
             config, agent, buffer, updaters, records, callbacks, transport, host, references, traced
         )
-        learner.run()
+        learner.run(
+            WarmStart(config, spaces, agent) if config.init.run and not records.resumed else None
+        )
         _warn_of_absent_metrics(config, run, records)
         stop_reason = records.state.stop_reason
-        return Outcome(records.weights_sha256(), learner.reached_target(), stop_reason, references)
+        return Outcome(weights_sha256(agent), learner.reached_target(), stop_reason, references)
 
 
 def _of_kernels() -> Iterator[str]:

@@ -63,6 +63,7 @@ def build_buffer(
         budget=budget.env_steps // config.env.action_repeat,
         block_steps=budget.iteration_steps // config.env.action_repeat,
         whole_episodes=budget.whole_episodes,
+        inherits_steps=config.init.replay,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,
         preprocess=scaling(agent.preprocess_sequence),

@@ -1,6 +1,5 @@
 """Everything that a learner writes into its run directory, and reads back to resume."""
 
-import hashlib
 import logging
 import tempfile
 from pathlib import Path
@@ -23,12 +22,13 @@ from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Source
 from rlhydra.runs.metrics import MetricsFile, Row
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import plain_name
 
 _STATE_FILE = "learner.msgpack"
-_AGENT_PREFIX = "agent"
+AGENT_PREFIX = "agent"
 log = logging.getLogger(__name__)
 
 
@@ -72,7 +72,7 @@ class Records:
         """Finds out now, and not at the end of the budget, if the agent cannot be saved."""
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
             try:
-                self._agent_checkpoint.write(f"{folder}/{_AGENT_PREFIX}")
+                self._agent_checkpoint.write(f"{folder}/{AGENT_PREFIX}")
                 self._policies.write(Path(folder, "policy"), {}, [])
             except (AssertionError, NotImplementedError, TypeError, ValueError) as error:
                 raise ConfigError(f"The agent cannot be checkpointed: {error}") from error
@@ -80,7 +80,7 @@ class Records:
     def restore_agent(self) -> None:
         if self._resumed_from:
             with plain_name(self._resumed_from) as folder:
-                prefix = str(folder / _AGENT_PREFIX)
+                prefix = str(folder / AGENT_PREFIX)
                 checkpoint = self._agent_checkpoint
                 if not any(key.startswith("noise/") for key, _ in tf.train.list_variables(prefix)):
                     checkpoint = tf.train.Checkpoint(agent=self._agent)  # of format 1
@@ -109,17 +109,15 @@ class Records:
         self.state.metrics_bytes = self._metrics.sync()
         with self._checkpoints.writing() as folder:
             (folder / _STATE_FILE).write_bytes(to_bytes(self.state))
-            self._agent_checkpoint.write(str(folder / _AGENT_PREFIX))
+            self._agent_checkpoint.write(str(folder / AGENT_PREFIX))
             self._buffer.save(folder)
         self._buffer.saved_in(self._checkpoints.folders()[-1])
         self._publish_progress()
         self.save_policy("latest")
 
-    def weights_sha256(self) -> str:
-        digest = hashlib.sha256()
-        for variable in [*self._agent.trainable_variables, *acting_variables(self._agent)]:
-            digest.update(variable.numpy().tobytes())
-        return digest.hexdigest()
+    def note_source(self, source: Source) -> None:
+        with self._directory.changing() as manifest:
+            manifest.source = source
 
     def close(self) -> None:
         self._metrics.close()
@@ -137,6 +135,8 @@ class Records:
             state.updates_ahead = config.train.pretrain_updates
             state.acts_in_warmup = state.updates_ahead > 0
             state.evaluated_at = state.logged_at = state.position
+            if config.init.run:  # so that its curve begins with the policy that it was given
+                state.evaluated_at -= 1
             return state
         state = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
         self._buffer.load(folder)

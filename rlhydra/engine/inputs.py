@@ -11,7 +11,9 @@ from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
 from rlhydra.envs.goals import check_goals
 from rlhydra.envs.probe import examine, time_limit
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ConfigError
+from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.policies.folders import find_policy
+from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 
 if TYPE_CHECKING:
@@ -29,6 +31,7 @@ class Inputs(NamedTuple):
 
 def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
+    _require_source(config)
     references = d4rl_references(config.env.id)
     spaces, warnings, notices = (None, [], []) if config.env.absent else examine(config)
     dataset = None
@@ -63,6 +66,7 @@ def check_inputs(configs: Sequence[Config]) -> None:
     found: dict[str, Inputs | None] = {}
     for config in configs:
         _require_extras(config)
+        _require_source(config)
         key = repr((config.env, config.dataset, config.agent.traits, config.buffer.target))
         if key not in found:
             inputs = try_inputs(config)
@@ -90,6 +94,22 @@ def check_accepts(directory: RunDirectory, config: Config) -> None:
     directory.check_accepts(config)
     if directory.exists() and directory.config().dataset != config.dataset:
         require_same_dataset(directory, read_inputs(config))
+
+
+def _require_source(config: Config) -> None:
+    """A run with a checkpoint of its own needs that of `init.run` no more."""
+    if config.init.run is None:
+        return
+    if config.run_dir and Checkpoints(RunDirectory(config.run_dir).checkpoints).folders():
+        return
+    if not (source := RunDirectory(config.init.run)).exists():
+        raise ConfigError(f"init.run: {source.path} is not a run")
+    try:
+        find_policy(source.policy, str(config.init.policy))
+    except RunDirectoryError as error:
+        raise ConfigError(f"init.policy: {error}") from None
+    if config.init.replay and not Checkpoints(source.checkpoints).folders():
+        raise ConfigError(f"init.replay: {source.path} has no checkpoint")
 
 
 def _require_extras(config: Config) -> None:

@@ -20,6 +20,7 @@ from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.evaluation import evaluate
 from rlhydra.engine.host import Host, Stopped
 from rlhydra.engine.traced_values import TracedValues
+from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import ConfigError, WorkerError
@@ -68,9 +69,9 @@ class Learner:
             self._collection = Collection(config, records, buffer, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
-    def run(self) -> None:
+    def run(self, warm_start: WarmStart | None = None) -> None:
         """Trains to the end, or saves and raises `Stopped`."""
-        self._start()
+        self._start(warm_start)
         self._clock = self._saved_at = time.monotonic()
         try:
             self._report()
@@ -87,7 +88,7 @@ class Learner:
     def reached_target(self) -> bool:
         return self._state.evaluations_on_target >= self._config.train.target_evaluations
 
-    def _start(self) -> None:
+    def _start(self, warm_start: WarmStart | None) -> None:
         state = self._state
         self._agent.run_schedules.advance(state.progress)
         if state.budget != self._budget.total:
@@ -96,9 +97,13 @@ class Learner:
         if not self._records.resumed:
             self._records.normalization.begin(self._buffer)
             self._agent.begin_run(self._buffer.observations())
+        if warm_start:
+            warm_start.carry_out(self._records, self._buffer)
         self._callbacks.start()
         if not self._records.resumed:
             state.weights = [self._weights()] * len(state.weights)
+        if warm_start:  # from now on, its source may go
+            self._save()
 
     def _iterate(self) -> None:
         state, steps, waited = self._state, 0, 0.0

@@ -103,6 +103,8 @@ class _Pixels(tf.keras.layers.Layer):
     ) -> None:
         super().__init__(autocast=False)
         self._spec, self._axes = spec, axes
+        self._bounds = [int(getattr(spec, *end)) for end in (("minimum", 0), ("maximum", 255))]
+        self.reading = f"images of axes {axes} in {self._bounds}"
         sides = np.array([spec.shape[axis] for axis in axes])
         convolutions, features = _ATARI if sides.min() >= _SMALLEST_FOR_ATARI else _SMALL
 
@@ -134,7 +136,7 @@ class _Pixels(tf.keras.layers.Layer):
         order = [*self._axes, *(axis for axis in range(len(shape)) if axis not in self._axes)]
         height, width = (shape[axis] for axis in self._axes)
         channels = int(np.prod(shape)) // (height * width)
-        low, high = (int(getattr(self._spec, *end)) for end in (("minimum", 0), ("maximum", 255)))
+        low, high = self._bounds
         features = tf.cast(images, tf.float32)  # first, since only floats are transposed quickly
         features = (features - low if low else features) / max(1, high - low)
         if order != sorted(order):

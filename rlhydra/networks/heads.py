@@ -14,6 +14,7 @@ from tf_agents.trajectories import Transition
 
 from rlhydra.backend.tracing import is_taped
 from rlhydra.envs.actions import from_spec
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
 from rlhydra.networks.encoders import allowed_actions, is_mask
@@ -75,6 +76,10 @@ class Head(Network):
     def torso_kernels(self) -> list[tf.Variable]:
         """The matrices after the encoder and the memory, each [inputs, units]."""
         return [weight for weight in self._mlp.trainable_variables if weight.shape.rank == 2]
+
+    def sections(self) -> dict[str, tf.keras.layers.Layer]:
+        memory = {"memory": self._memory} if self._memory else {}
+        return {"encoder": self._encoder, **memory, "torso": self._mlp}
 
     def call(
         self,
@@ -280,10 +285,14 @@ class FactoredActor(ActionScores):
         return Factored(loc, log_scale, tf.gather(logits, self._places, axis=1))
 
 
-def stochastic_actor(plan: Architecture, initial_log_std: float = 0.0) -> Head:
+def stochastic_actor(
+    plan: Architecture, initial_log_std: float = 0.0, squash_mean: bool = False
+) -> Head:
     """With the head that the action space asks for."""
+    if squash_mean and from_spec(plan.action_spec).head != "gaussian":
+        raise ConfigError("agent.squash_mean: needs an action that is one Box")
     heads = {
-        "gaussian": lambda: GaussianActor(plan, initial_log_std),
+        "gaussian": lambda: GaussianActor(plan, initial_log_std, squash_mean),
         "categorical": lambda: CategoricalActor(plan),
         "factored": lambda: FactoredActor(plan, initial_log_std),
     }

@@ -73,6 +73,10 @@ class Mlp(tf.keras.layers.Layer):
         return last(features)
 
     @property
+    def first_layer(self) -> tf.keras.layers.Layer:
+        return self._stack[0]
+
+    @property
     def is_plain_relu(self) -> bool:
         dense, functions = tf.keras.layers.Dense, tf.keras.activations
         found = [layer.activation if type(layer) is dense else None for layer in self._stack]

@@ -45,6 +45,13 @@ class Normalizer(tf.keras.layers.Layer):
         self._mean.assign(tf.cast(moments.mean, tf.float32))
         self._factor.assign(moments.inverse_deviation())
 
+    def hand_to(self, moments: Moments, count: int) -> None:
+        """The reverse of `adopt`, as if the statistics were of `count` rows."""
+        moments.count.assign(count)
+        moments.mean.assign(tf.cast(self._mean, tf.float64))
+        variance = tf.cast(self._factor, tf.float64) ** -2 - _TINY_VARIANCE
+        moments.variance.assign(tf.maximum(variance, 0))
+
     def call(self, values: tf.Tensor) -> tf.Tensor:
         return tf.clip_by_value((values - self._mean) * self._factor, -_CLIP, _CLIP)
 

@@ -75,8 +75,8 @@ class UsersTorso(tf.keras.layers.Layer):
         self._name_in_errors, self._outputs = f"network.torso: {target}", options["outputs"]
         warmup = None if "renorm_warmup" in named else options["renorm_warmup"]
         self._before = None if warmup is None else BatchRenormalization(warmup)
-        self._after = None
-        if "outputs" not in named:
+        self._after, self.makes_its_outputs = None, "outputs" in named
+        if not self.makes_its_outputs:
             self._after = Mlp(rng, [], self._outputs, "linear", options["output_gain"], warmup)
 
     def build(self, shape: tf.TensorShape) -> None:

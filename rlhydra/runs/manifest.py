@@ -24,6 +24,17 @@ class Outcome(msgspec.Struct):
     reference_returns: tuple[float, float] | None
 
 
+class Source(msgspec.Struct):
+    """What a run took from `init.run`."""
+
+    run: str
+    policy: str
+    progress: int  # of that run, when it had these weights
+    weights_sha256: str  # of a checkpoint as in its run.json; of a snapshot, of its own weights
+    parts: list[str]
+    replay_steps: int
+
+
 class Stretch(msgspec.Struct):
     """From this progress on, the learner ran there. Format 1 knew no type and no kernels."""
 
@@ -66,6 +77,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     error: str | None = None
     warnings: list[str] = []  # of what weakens the result
     dataset_sha256: str | None = None
+    source: Source | None = None
     reward_scale: float = 1.0  # the number that train.reward_scale came to
     wandb_id: str | None = None
     host: str | None = None

@@ -1,0 +1,234 @@
+"""`init`: a new run's first weights, statistics and replay, from another run."""
+
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import tensorflow as tf
+
+from rlhydra.agents.base import Agent
+from rlhydra.agents.building import acting_variables, build_agent, sha256_of, weights_sha256
+from rlhydra.agents.inventory import Inventory, variables_of
+from rlhydra.buffers.base import Buffer
+from rlhydra.config.schema import Config
+from rlhydra.engine.checkpointing import AGENT_PREFIX, Records
+from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.stored_replay import stored_episodes
+from rlhydra.envs.episodes import Segment
+from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import ConfigError
+from rlhydra.networks.heads import Head
+from rlhydra.networks.normalization import Moments
+from rlhydra.networks.transfer import Transfer
+from rlhydra.policies.folders import copy_of_policy, describe_policy, spaces_of, weights_of
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Source
+from rlhydra.system.files import plain_name
+
+_STEPS_OF_A_DATASET = 1_000_000  # the weight of an offline run's statistics beside new steps
+log = logging.getLogger(__name__)
+
+
+class SourceRun:
+    """The agent of `init.run`, as it was. `parts` are those whose weights were kept."""
+
+    def __init__(self, path: str, policy: str) -> None:
+        self.run = run = RunDirectory(path)
+        run.reach_users_modules()
+        try:
+            self.config = run.config()
+        except ConfigError as error:
+            raise ConfigError(f"init.run: its agent cannot be built here: {error}") from None
+        self.checkpoint = Checkpoints(run.checkpoints).newest()
+        with copy_of_policy(run.policy, policy) as saved:
+            self.spaces, acting = spaces_of(saved), weights_of(saved)
+            self.progress: int = describe_policy(saved)["progress"]
+        self.agent = agent = build_agent(self.config, self.spaces)
+        self.parts = Inventory(agent).parts
+        self.normalization = Normalization(self.config, agent)
+        self.is_whole = policy == "latest" and self.checkpoint is not None
+        if self.checkpoint and self.is_whole:
+            with plain_name(self.checkpoint) as folder:
+                saved = tf.train.Checkpoint(agent=agent, **self.normalization.saved)
+                status = saved.read(str(folder / AGENT_PREFIX))
+                status.expect_partial().assert_existing_objects_matched()
+            agent.run_schedules.advance(self.progress)
+            self.sha256 = weights_sha256(agent)
+        else:
+            for variable, value in zip(variables := acting_variables(agent), acting, strict=True):
+                variable.assign(value)
+            self.sha256, known = sha256_of(variables), set(map(id, variables))
+            self.parts = {
+                name: part
+                for name, part in self.parts.items()
+                if all(id(v) in known for holder in part for v in variables_of(holder))
+            }
+
+
+class WarmStart:
+    """Make it while the agent is as it was built."""
+
+    def __init__(self, config: Config, spaces: Spaces, agent: Agent) -> None:
+        self._config, self._spaces, self._agent = config, spaces, agent
+        self._inventory = Inventory(agent)
+
+    def carry_out(self, records: Records, buffer: Buffer) -> None:
+        init = self._config.init
+        source = SourceRun(str(init.run), str(init.policy))
+        for text in self._differences(source):
+            records.warn(text)
+        names, transfer = self._chosen(source), Transfer()
+        for name in names:
+            self._take(name, source, transfer)
+        transfer.carry_out()
+        self._inventory.renew_targets()
+        for text in dict.fromkeys(transfer.notices):
+            log.warning(text)
+        self._take_statistics(source, transfer, records, "critic" in names)
+        steps = self._take_replay(source, records, buffer) if init.replay else 0
+        taken = [*names, *([f"{steps:,} steps of replay"] if steps else [])]
+        log.warning(
+            "Took %s from %s at step %s", ", ".join(taken), init.run, f"{source.progress:,}"
+        )
+        acting = set(map(id, self._agent.policy.variables()))
+        parts = (self._inventory.parts.get(name, ()) for name in names)
+        if any(id(v) in acting for part in parts for h in part for v in _own_variables(h)):
+            records.state.acts_in_warmup = True
+            if self._config.agent.arguments.get("epsilon_start") == 1:
+                log.warning("With agent.epsilon_start=1, the first actions are random all the same")
+        path, policy = str(source.run.path), str(init.policy)
+        records.note_source(Source(path, policy, source.progress, source.sha256, names, steps))
+
+    def _differences(self, source: SourceRun) -> Iterator[str]:
+        theirs, ours = source.spaces, self._spaces
+        shapes = [{leaf.name: leaf.shape for leaf in s.leaves} for s in (theirs, ours)]
+        if shapes[0] != shapes[1]:
+            raise ConfigError(
+                f"init.run: its observations have the shapes {shapes[0]}, "
+                f"and this run's {shapes[1]}"
+            )
+        if theirs.action != ours.action and self._config.init.parts != ["encoder"]:
+            yield f"The actions of init.run are {theirs.action}, and this run's {ours.action}."
+        if source.run.manifest().under_way:
+            yield "init.run had not ended, so the same command may begin from other weights."
+
+    def _chosen(self, source: SourceRun) -> list[str]:
+        theirs, ours, asked = source.parts, self._inventory.parts, self._config.init.parts
+        common = [name for name in ours if name in theirs]
+        has = f"init.run has {', '.join(theirs)}" + ("" if source.is_whole else " in that policy")
+        has += f", and this agent {', '.join(ours)}"
+        if odd := [name for name in asked or () if name not in (*common, "encoder")]:
+            raise ConfigError(f"init.parts: {odd[0]} is not a part of both. {has}")
+        if asked is None and not common:
+            raise ConfigError(f"init.parts: no part is in both. {has}; perhaps take [encoder]")
+        if asked is None and theirs.keys() != ours.keys():
+            log.warning("%s. Only what both have is taken.", has)
+        return common if asked is None else list(dict.fromkeys(asked))
+
+    def _take(self, name: str, source: SourceRun, transfer: Transfer) -> None:
+        if name == "encoder" and name not in self._inventory.parts:
+            self._take_encoders(source, transfer)
+            return
+        theirs, ours = source.parts[name], self._inventory.parts[name]
+        if len(theirs) != len(ours):
+            shapes = [[tuple(v.shape) for v in variables_of(part[0])] for part in (theirs, ours)]
+            raise ConfigError(
+                f"init.run: its {name} is {len(theirs)} of {shapes[0]}, and this run's "
+                f"{len(ours)} of {shapes[1]}. Leave it out with init.parts"
+            )
+        for pair in zip(theirs, ours, strict=True):
+            transfer.part(name, *pair)
+
+    def _take_encoders(self, source: SourceRun, transfer: Transfer) -> None:
+        """Each network gets its namesake's, or else the first one's."""
+        theirs, ours = _heads(source.parts), _heads(self._inventory.parts)
+        if not (theirs and ours):
+            raise ConfigError("init.parts: only the networks of rlhydra.networks have an encoder")
+        first = next(iter(theirs.values()))
+        for place, network in ours.items():
+            shared = self._config.network.share_encoder
+            transfer.encoder("encoder", first if shared else theirs.get(place, first), network)
+
+    def _take_statistics(
+        self, source: SourceRun, transfer: Transfer, records: Records, with_critics: bool
+    ) -> None:
+        """So that running statistics go on from where the networks expect them."""
+        observations, returns = _moments(self._agent, records.normalization)
+        if observations and transfer.normalizers:
+            count = max(1, source.progress) if source.config.collects else _STEPS_OF_A_DATASET
+            transfer.normalizers[0].hand_to(observations, count)
+        if not with_critics:
+            return
+        _, earlier = _moments(source.agent, source.normalization)
+        units = [
+            (
+                bool(moments),
+                scale,
+                config.train.reward_shift,
+                config.agent.arguments.get("reward_scale", 1),
+            )
+            for moments, scale, config in (
+                (source.is_whole and earlier, source.run.manifest().reward_scale, source.config),
+                (returns, records.rewards.scale, self._config),
+            )
+        ]
+        if units[0] != units[1]:
+            records.warn("The critics of init.run learned from rewards that were scaled otherwise.")
+        elif returns and earlier:
+            for ours, theirs in zip(returns.variables, earlier.variables, strict=True):
+                ours.assign(theirs)
+            largest = [
+                n.saved.get("largest_return") for n in (records.normalization, source.normalization)
+            ]
+            if all(variable is not None for variable in largest):
+                largest[0].assign(largest[1])  # type: ignore[union-attr]
+
+    def _take_replay(self, source: SourceRun, records: Records, buffer: Buffer) -> int:
+        agents = source.agent, self._agent
+        states = [tf.nest.flatten(agent.collect_policy.policy_state_spec) for agent in agents]
+        if source.spaces != self._spaces or (states[1] and states[0] != states[1]):
+            raise ConfigError(
+                "init.replay: its steps have other spaces or memories than this run's"
+            )
+        assert source.checkpoint is not None
+        steps, most = (
+            0,
+            max(1, self._config.train.steps_per_iteration // self._config.env.action_repeat),
+        )
+        for episode in stored_episodes(source.run, source.spaces, source.checkpoint, "init.replay"):
+            episode.reward = records.rewards.apply(episode.reward)
+            episode.policy_state = episode.policy_state if states[1] else []
+            for at in range(0, len(episode), most):  # a buffer expects no more at once
+                buffer.add([_piece(episode, slice(at, at + most))])
+            steps += len(episode)
+        return steps
+
+
+def _own_variables(holder: Any) -> list[tf.Variable]:
+    """Not an encoder's, which a critic may share with the actor."""
+    return variables_of(holder.sections()["torso"] if isinstance(holder, Head) else holder)
+
+
+def _heads(parts: dict[str, list[Any]]) -> dict[tuple[str, int], Head]:
+    return {
+        (name, at): holder
+        for name, part in parts.items()
+        for at, holder in enumerate(part)
+        if isinstance(holder, Head)
+    }
+
+
+def _moments(agent: Agent, normalization: Normalization) -> tuple[Moments | None, Moments | None]:
+    """Of observations and of returns, whether the run keeps them or the agent does."""
+    kept = [
+        m for m in (*normalization.saved.values(), *vars(agent).values()) if isinstance(m, Moments)
+    ]
+    by_rank = {moments.mean.shape.rank: moments for moments in kept}
+    return by_rank.get(1), by_rank.get(0)
+
+
+def _piece(segment: Segment, steps: slice) -> Segment:
+    arrays = {k: v for k, v in msgspec.structs.asdict(segment).items() if not isinstance(v, int)}
+    return Segment(**tf.nest.map_structure(lambda array: array[steps], arrays))
