@@ -10,10 +10,10 @@ from logged_data import d4rl_arrays, episodes, write_npz
 from support import command, fitted, result, rows, status, succeeds, train, unbroken
 
 import rlhydra
-from rlhydra.cli.collect import collect
 from rlhydra.datasets.recipes import Component, components
 from rlhydra.engine.learner import Learner
 from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.tools.collecting import collect
 
 
 def test_without_a_simulator_there_is_still_a_policy_and_a_validation_loss():
@@ -176,13 +176,13 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
         == 600
     )
     with pytest.raises(RunDirectoryError, match="no policy 300; it has 200, 400, best, latest"):
-        collect(run.path, None, "300", "pure", 10, 0, replay=False)
+        collect(run, None, "300", "pure", 10, 0, replay=False)
 
 
 def test_a_replay_buffer_becomes_a_dataset_oldest_first(tmp_path):
     counter = ["env.id=toy_envs:Counter-v0", "env.kwargs.length=7", "env.kwargs.terminates=true"]
     run = train(*counter, "train.env_steps=240", "buffer.capacity=40")
-    collect(run.path, tmp_path / "replay", "latest", "pure", 1, 0, replay=True)
+    collect(run, tmp_path / "replay", "latest", "pure", 1, 0, replay=True)
     found = [
         (e.observations[0].tolist(), len(e), e.terminations[-1])
         for e in minari.MinariDataset("replay/data")

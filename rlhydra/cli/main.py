@@ -103,7 +103,17 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option("--policy", default="latest", help=_POLICY)
     option("--format", choices=["saved_model", "tflite"], default="saved_model")
 
-    option = add("collect", "write a Minari dataset from a run's policy or replay buffer", "RUN")
+    option = add("collect", "write a Minari dataset from a policy or a replay buffer", None)
+    option(
+        "words",
+        nargs="+",
+        metavar="RUN",
+        help="a run; or for --function, overrides such as env=NAME",
+    )
+    option(
+        "--function", metavar="MODULE.NAME", help="a Python function to act in the policy's place"
+    )
+    option("--config-dir", "-cd", metavar="DIR", type=_path, help="a folder of your own configs")
     option("--out", type=Path, help="the dataset's folder; default RUN/datasets/RECIPE-v0")
     option("--policy", default="latest", help=_POLICY)
     option(
@@ -112,6 +122,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         help=f"{', '.join(RECIPES)}, or uniform:0.5,eps=0.2:0.5 and the like",
     )
     option("--steps", type=_count(1), default=1_000_000, help="transitions; default 1e6")
+    option("--episodes", type=_count(1), help="stop after this many, if that comes first")
     option("--seed", type=_count(0), default=0, help="of the episodes and of the noise")
     option("--replay", action="store_true", help="write the replay buffer instead of playing")
     return parser, commands.choices

@@ -1,11 +1,13 @@
-"""A Minari dataset from a run's policy or replay buffer."""
+"""A Minari dataset from a run's policy or replay buffer, or from a Python function."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
 
 from rlhydra.backend.startup import start_tensorflow
+from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode, describe, write_minari
 from rlhydra.datasets.recipes import components
 from rlhydra.envs.own_process import open_instance
@@ -18,44 +20,62 @@ from rlhydra.system.files import is_taken
 
 
 def collect(
-    run: RunDirectory,
+    source: RunDirectory | Config,
     out: Path | None,
     policy: str,
     recipe: str,
     steps: int,
     seed: int,
     replay: bool,
+    function: str | None = None,
+    episodes: int | None = None,
 ) -> tuple[Path, list[float]]:
-    """Returns the dataset's folder and its episodes' returns."""
-    run.reach_users_modules()
-    config, mixture = run.config(), components(recipe, steps)
+    """Returns the dataset's folder and its episodes' returns. A config serves a `function` only."""
+    run = source if isinstance(source, RunDirectory) else None
+    if run:
+        run.reach_users_modules()
+    config = source.config() if isinstance(source, RunDirectory) else source
+    mixture = components(recipe, steps)
     if config.env.absent:
-        raise ConfigError(f"{run.path} has env=none, so there is nothing to collect from")
-    label = "replay" if replay else re.sub(r"\W+", "_", recipe)
-    out = (out or run.path / "datasets" / f"{label}-v0").absolute()
+        raise ConfigError("collect: with env=none there is nothing to collect from")
+    if episodes and len(mixture) > 1:
+        raise ConfigError("--episodes: a mixture is shared out by steps; use --steps")
+    if function and (replay or policy != "latest"):
+        raise ConfigError("--function: takes the place of --policy and --replay")
+    label = "replay" if replay else re.sub(r"\W+", "_", function or recipe)
+    out = (out or (run.path if run else Path()) / "datasets" / f"{label}-v0").absolute()
     if is_taken(out):
         raise ConfigError(f"--out: {out} is taken")
-    source = "its replay buffer" if replay else f"its policy {policy}, by the recipe {recipe}"
     returns: list[float] = []
     with ExitStack() as stack:
-        saved = None if replay else stack.enter_context(copy_of_policy(run.policy, policy))
+        saved = None
+        if run and not (replay or function):
+            saved = stack.enter_context(copy_of_policy(run.policy, policy))
         spaces = probe(config)
         if spaces.action.paths != ((),):
             raise ConfigError("collect: a dataset holds one array of actions, not a Dict or Tuple")
         instance = stack.enter_context(closing(open_instance(config.env, evaluation=False)))
         start_tensorflow(threads=1)
-        from rlhydra.tools.demonstrations import played_episodes, replayed_episodes
+        from rlhydra.tools import demonstrations
 
-        if saved:
-            episodes = played_episodes(config, spaces, weights_of(saved), mixture, seed)
+        origin = f"{config.agent.name} on {config.env.name}"
+        if function:
+            script = demonstrations.Script(function, spaces, seed)
+            made = demonstrations.played_episodes(config, spaces, script, mixture, seed)
+            origin = f"{function} on {config.env.name}, by the recipe {recipe}"
+        elif saved:
+            actor = demonstrations.trained_actor(config, spaces, weights_of(saved))
+            made = demonstrations.played_episodes(config, spaces, actor, mixture, seed)
+            origin += f": its policy {policy}, by the recipe {recipe}"
         else:
+            assert run is not None
             stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
             if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
                 raise RunDirectoryError(f"{run.path} has no checkpoint")
-            episodes = replayed_episodes(run, spaces, checkpoint)
-        description = f"From {config.agent.name} on {config.env.name}: {source}."
-        episodes = _noting(episodes, returns, skipped_leaves=spaces.mask_is_apart)
-        write_minari(out, _dataset_id(out.name), instance.call(describe), episodes, description)
+            made = demonstrations.replayed_episodes(run, spaces, checkpoint)
+            origin += ": its replay buffer"
+        made = _noting(itertools.islice(made, episodes), returns, spaces.mask_is_apart)
+        write_minari(out, _dataset_id(out.name), instance.call(describe), made, f"From {origin}.")
     return out, returns
 
 

@@ -1,8 +1,11 @@
-"""Episodes for a dataset, from a run's policy or from its replay buffer."""
+"""Episodes for a dataset, from a run's policy, a Python function or a run's replay buffer."""
 
+import inspect
+import pkgutil
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -11,32 +14,88 @@ from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import Component
 from rlhydra.engine.stored_replay import stored_episodes
+from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.global_random import OwnRandomness
+from rlhydra.envs.spaces import MASK, Spaces
+from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed, stream
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.play import Decision, State, Trace, play
 
 
+def trained_actor(config: Config, spaces: Spaces, weights: list[np.ndarray]) -> Actor:
+    actor = Actor(build_agent(config, spaces), spaces, on_policy=False)
+    actor.load(weights)
+    return actor
+
+
+class Script:
+    """A function from an observation to an action, in the place of an `Actor` for one row.
+
+    A class is built anew for each episode, and its instance is the function.
+    """
+
+    def __init__(self, target: str, spaces: Spaces, seed: int) -> None:
+        if not isinstance(spaces.action, Continuous | Discrete):
+            raise ConfigError("--function: needs an action that is one Box or one Discrete")
+        try:
+            self._found = self._function = pkgutil.resolve_name(target)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise ConfigError(f"--function: cannot import {target}: {error}") from None
+        if not callable(self._found):
+            raise ConfigError(f"--function: {target} is neither a function nor a class")
+        self._target, self._spaces, self._space = target, spaces, spaces.action
+        self._randomness = OwnRandomness(draw_seed(stream(seed, "script")))
+
+    def blank_state(self, batch_size: int, greedy: str | None) -> State:
+        return []
+
+    def act(self, envs: EnvBatch, state: State, how: Any) -> Decision:
+        observation = self._spaces.nest([leaf[0].copy() for leaf in envs.observation])
+        with self._randomness.in_place():
+            if inspect.isclass(self._found) and not envs.steps[0]:
+                self._function = self._found()
+            if self._spaces.mask_is_apart:
+                given = self._function(observation["observation"], observation[MASK])
+            else:
+                given = self._function(observation)
+        action = self._checked(given, envs)
+        return Decision(self._space.from_env(action), action, state, {})
+
+    def _checked(self, given: Any, envs: EnvBatch) -> np.ndarray:
+        space = self._space
+        try:
+            action = np.array(given, float).reshape(1, *space.spec.shape)
+        except (TypeError, ValueError):
+            action = np.full(1, np.nan)
+        if isinstance(space, Continuous):
+            fits, wanted = np.isfinite(action).all(), f"{space.size} finite numbers"
+        else:
+            allowed = envs.allowed()
+            choices = np.arange(space.count) if allowed is None else np.flatnonzero(allowed[0])
+            fits, wanted = action[0] - space.start in choices, f"one of {choices + space.start}"
+        if not fits:
+            raise ConfigError(
+                f"--function: at step {envs.steps[0]} of an episode, {self._target} gave "
+                f"{given!r} and not {wanted}"
+            )
+        return action
+
+
 def played_episodes(
-    config: Config,
-    spaces: Spaces,
-    weights: list[np.ndarray],
-    mixture: Sequence[Component],
-    seed: int,
+    config: Config, spaces: Spaces, actor: Actor | Script, mixture: Sequence[Component], seed: int
 ) -> Iterator[Episode]:
     """Each component begins a new episode, and its last one is cut to fit."""
     for part in mixture:  # so that a space refuses noise before any playing
         if part.noise:
             spaces.action.with_noise(np.empty(0), part.noise, np.random.default_rng(0))
-    actor = Actor(build_agent(config, spaces), spaces, on_policy=False)
-    actor.load(weights)
     levels = final_levels(config.env.curriculum)
     with closing(Instances(config, spaces, evaluation=False)) as envs:
-        envs.open(config.eval.num_envs)
+        envs.open(config.eval.num_envs if isinstance(actor, Actor) else 1)
         for index, part in enumerate(mixture):
             rng, left = stream(seed, "collection", index), part.steps
             while left:
@@ -50,7 +109,7 @@ def played_episodes(
 
 
 def _play(
-    actor: Actor, envs: EnvBatch, part: Component, rng: np.random.Generator, most: int
+    actor: Actor | Script, envs: EnvBatch, part: Component, rng: np.random.Generator, most: int
 ) -> Trace:
     policy, space = MAIN if part.greedy else None, envs.spaces.action
 
