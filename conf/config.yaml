@@ -56,6 +56,7 @@ train:
   env_steps: 1_000_000  # the budget, rounded up to a multiple of num_envs
   updates: null  # the budget of an offline run
   pretrain_updates: 0  # on the dataset, before the first step of a run that also collects
+  stop_at: null  # finish here, though decays aim at the budget; raise it to go on as if unbroken
   target_return: null  # finish early once evaluations reach this return
   target_evaluations: 2  # how many in a row must reach it
   warmup_steps: 5000  # steps before the first update, at random unless the policy is trained; part of the budget

@@ -5,7 +5,7 @@ import shutil
 import signal
 
 import pytest
-from support import modification_times, result, rows, thorough, train, unbroken
+from support import fitted, modification_times, result, rows, thorough, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, WorkerError
@@ -142,3 +142,10 @@ def test_a_loss_that_overflows_stops_the_run_and_keeps_the_last_good_checkpoint(
     monkeypatch.delenv("FAULT")
     assert [folder.name for folder in Checkpoints(run.checkpoints).folders()] == ["000001"]
     assert result(train(MARKED)) == result(unbroken())
+
+
+def test_a_run_that_stops_short_of_its_budget_goes_on_to_the_unbroken_runs_weights():
+    settings = (*fitted("dqn"), "agent.learning_rate_decay=true")
+    manifest = train(*settings, "train.stop_at=250").manifest()
+    assert manifest.finished and manifest.env_steps == 300
+    assert result(train(*settings)) == result(unbroken(*settings))

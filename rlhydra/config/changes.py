@@ -12,7 +12,7 @@ _BUDGETS = ("train.env_steps", "train.updates")
 def is_free(key: str) -> bool:
     """Whether it is no part of a run's identity. Traits only tell validation what to allow."""
     return key.split(".")[0] in _FREE_SECTIONS or key.startswith(
-        ("agent.traits.", "buffer.traits.")
+        ("agent.traits.", "buffer.traits.", "train.stop_at")
     )
 
 
@@ -35,9 +35,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         and not is_free(key)
         and key not in _PLACES_OF_DATA
         and not (key == "train.compiler" and requested.train.compiler == "auto")
-        and not (
-            key == budget and stored.unit == requested.unit and requested.budget > stored.budget
-        )
+        and not (key == budget and stored.unit == requested.unit and after[key] > before[key])
     ]
     if refused:
         raise ConfigError(

@@ -60,6 +60,7 @@ class Train(Section, frozen=True):
     reward_scale: Positive | Literal["episode_range"] = 1.0
     reward_shift: Finite = 0.0
     pretrain_updates: Count = 0
+    stop_at: PositiveInt | None = None
 
 
 class Eval(Section, frozen=True):
@@ -302,7 +303,9 @@ class Config(Section, frozen=True):
 
     @property
     def budget(self) -> int:
-        return int(getattr(self.train, self.unit))
+        """Where the run finishes."""
+        whole = int(getattr(self.train, self.unit))
+        return min(whole, self.train.stop_at or whole)
 
     def step_of(self, row: Mapping[str, float]) -> int:
         """Where mirrors put a row of metrics. Pretraining's updates count as steps before it."""

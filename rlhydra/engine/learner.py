@@ -224,7 +224,7 @@ class Learner:
             self._records.save_policy("best")
 
     def _ending(self) -> bool:
-        return self._state.progress >= self._budget.total or self._state.stop_reason is not None
+        return self._state.progress >= self._config.budget or self._state.stop_reason is not None
 
     def _weights(self) -> list[np.ndarray]:
         """Taken whenever the user's code may have changed the agent."""

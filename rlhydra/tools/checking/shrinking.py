@@ -38,7 +38,7 @@ def _shrink_training(config: Config, values: dict[str, Any]) -> None:
     train, agent, buffer = values["train"], values["agent"], values["buffer"]
     envs = min(2, config.train.num_envs)
     train |= {"num_envs": envs, "episodes_per_iteration": None, "target_return": None}
-    train["pretrain_updates"] = min(UPDATES, train["pretrain_updates"])
+    train |= {"pretrain_updates": min(UPDATES, train["pretrain_updates"]), "stop_at": None}
     agent["batch_size"] = agent["batch_size"] and min(_BATCH, agent["batch_size"])
     if not config.collects:
         train |= {"steps_per_iteration": UPDATES, "updates": UPDATES * ITERATIONS}
