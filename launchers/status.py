@@ -1,6 +1,6 @@
 """What has become of runs: their own word, checked against locks and SLURM's queue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -24,6 +24,15 @@ class Status(msgspec.Struct):
     job_id: str | None
     error: str | None
     note: str | None  # why it waits, or why it was stopped
+
+    @property
+    def under_way(self) -> bool:
+        # A pending run with a job id has lost that job, unless it is alive.
+        return self.alive or (self.status in ("pending", "running") and not self.job_id)
+
+
+def any_under_way(found: Iterable[Status]) -> bool:
+    return any(status.under_way for status in found)
 
 
 def statuses(runs: Sequence[RunDirectory]) -> list[Status]:

@@ -12,7 +12,7 @@ from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from hydra_plugins.rlhydra_sweepers import GridSweeper, TuneSweeper
+from hydra_plugins.rlhydra_sweepers import GridSweeper, PbtSweeper, TuneSweeper
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
@@ -50,7 +50,7 @@ def main() -> None:
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     sys.argv[1:] = allow_new_keys(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra leaves its errors to short_errors
-    for sweeper in (GridSweeper, TuneSweeper):  # Hydra's own scan misses an editable install
+    for sweeper in (GridSweeper, TuneSweeper, PbtSweeper):  # Hydra misses an editable install
         Plugins.instance().register(sweeper)
     with short_errors():
         _train()

@@ -19,7 +19,14 @@ def pytest_configure():
 
 def pytest_collection_modifyitems(items):
     """The long tests first, or one of them would end the run alone with a core idle."""
-    long = ("test_slurm", "test_search", "test_sweeps", "test_faults", "test_processes")
+    long = (
+        "test_slurm",
+        "test_population",
+        "test_search",
+        "test_sweeps",
+        "test_faults",
+        "test_processes",
+    )
     items.sort(key=lambda item: item.path.stem not in long)
 
 

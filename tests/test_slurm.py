@@ -23,6 +23,7 @@ from support import (
     unbroken,
     wait_until,
 )
+from test_population import CLIMBING, outcome, unbroken_population
 
 from rlhydra.launchers.sweeps.planning import as_override
 from rlhydra.runs.directory import RunDirectory
@@ -222,6 +223,13 @@ def test_a_search_runs_its_trials_as_jobs(cluster):
     )
     assert json.loads(Path("sweep/search.json").read_text())["winner"] == 0
     assert len({run.job().id for run in runs_in(Path("sweep"))}) == 2
+
+
+@pytest.mark.thorough
+def test_a_population_ends_as_it_does_locally(cluster):
+    cluster.train(*CLIMBING, "compute=slurm")
+    assert outcome("sweep") == outcome(unbroken_population())
+    assert all(run.job() for run in runs_in(Path("sweep")))
 
 
 def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():

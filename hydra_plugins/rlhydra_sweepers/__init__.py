@@ -31,3 +31,7 @@ class GridSweeper(_Forwarding, Sweeper):
 
 class TuneSweeper(_Forwarding, Sweeper):
     module = "rlhydra.launchers.sweeps.search"
+
+
+class PbtSweeper(_Forwarding, Sweeper):
+    module = "rlhydra.launchers.sweeps.pbt"

@@ -1,8 +1,8 @@
-"""What grids and searches share: their overrides, fast composition and the sweep directory."""
+"""What all sweepers share: their overrides, fast composition and the sweep directory."""
 
 import copy
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, cast
 
@@ -14,6 +14,7 @@ from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
+from rlhydra.config.changes import is_free
 from rlhydra.config.composition import (
     COMPOSITION_ERRORS,
     allow_new_keys,
@@ -78,6 +79,17 @@ class Planner:
     def chooses_group(self, text: str) -> bool:
         override = self.parse(text)
         return override.key_or_group in self._groups and not isinstance(override.value(), dict)
+
+    def question(self, settings: Mapping[str, Any]) -> list[str]:
+        """What a result depends on: the sweeper's `settings`, and the overrides that matter."""
+        texts = {str(o.input_line) for o in self.overrides if not is_free(o.key_or_group)}
+        return sorted(texts | {f"hydra.sweeper.{key}={value}" for key, value in settings.items()})
+
+    def require_same(self, kind: str, earlier: Sequence[str], question: Sequence[str]) -> None:
+        if changed := set(earlier) ^ set(question):
+            raise ConfigError(
+                f"{self.path} holds another {kind}; these differ: {' '.join(sorted(changed))}"
+            )
 
     def open_directory(self, kind: str, configs: Sequence[Config] = ()) -> None:
         """Makes the sweep directory, with the command that resuming a search repeats.

@@ -16,10 +16,11 @@ from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
 from rlhydra.launchers.roles.signals import stop_signals
-from rlhydra.launchers.status import Status, statuses
+from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.planning import Planner
+from rlhydra.launchers.sweeps.recipe import write_experiment
 from rlhydra.launchers.sweeps.space import Space
-from rlhydra.launchers.sweeps.study import SearchSettings, open_study, write_experiment
+from rlhydra.launchers.sweeps.study import SearchSettings, open_study
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
@@ -101,7 +102,7 @@ class Search:
         best = sorted(complete, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
         finals = {trial.number: self._start(trial, self._final_seeds) for trial in best}
         everyone = [run for runs in finals.values() for run in runs]
-        while any(map(_under_way, (found := self._look(everyone)).values())):
+        while any_under_way((found := self._look(everyone)).values()):
             if self._dispatcher.stop_requested:
                 return False
         if self._dispatcher.stop_requested:
@@ -198,13 +199,8 @@ class Search:
         say(f"{verdict}\nIt is in {path}: use --config-dir {self._planner.path} experiment=best")
 
 
-def _under_way(status: Status) -> bool:
-    # A pending run with a job id has lost that job, unless it is alive.
-    return status.alive or (status.status in ("pending", "running") and not status.job_id)
-
-
 def _first_lost(runs: Runs, found: Mapping[str, Status]) -> str | None:
     for status in (found[str(run.path)] for run in runs):
-        if status.status == "failed" or (status.status != "finished" and not _under_way(status)):
+        if status.status == "failed" or (status.status != "finished" and not status.under_way):
             return f"{status.name}: {(status.error or 'its process is gone').splitlines()[-1]}"
     return None

@@ -19,6 +19,11 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     for text, count in warned.items():
         envs = dict.fromkeys(result.env for result in comparison.results if text in result.warnings)
         yield f"In {count} of the runs on {_listed(envs)}: {text}"
+    if comparison.populations:
+        yield (
+            "A population's members copy each other, and its winner was chosen by its score. "
+            "For an estimate, run the winner's recipe on fresh seeds."
+        )
     cells = {
         f"{group.label} on {env}": (group, env)
         for group in comparison.groups

@@ -61,6 +61,7 @@ class Comparison:
         }
         # Only groups with a score in every environment can be compared across them.
         self.complete = [g for g in self.groups if counted and all(map(g.counted, self.scales))]
+        self.populations = {r.path.parent: r.population for r in results if r.population}
         self.final = functools.cache(self._final)
 
     def scores(self, group: Group, env: str) -> np.ndarray:

@@ -11,6 +11,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
 
 from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import AGGREGATES, MOST_DRAWN, Comparison, curve
+from rlhydra.analysis.family_tree import family_tree
 from rlhydra.analysis.grouping import Group, as_text, buckets, label, sort_key
 from rlhydra.analysis.results import Result
 
@@ -50,6 +51,12 @@ def make_plots(comparison: Comparison) -> Iterator[Plot]:
         name = f"score_by_{stem}" + (f"_{at}" if stems.count(stem) > 1 else "")
         caption = f"Mean final return against {key}: a point for each group, with {_INTERVALS}."
         yield Plot(name, "keys", caption, _score_by(comparison, key))
+    for at, (path, population) in enumerate(comparison.populations.items()):
+        caption = (
+            f"The family tree of {path.name}. Each line leads from a member's parent to itself."
+        )
+        figure = family_tree(population, _UNITS[population.unit])
+        yield Plot("family_tree" + (f"_{at}" if at else ""), "populations", caption, figure)
     if unfinished := [r for r in comparison.results if r.score is None and r.evaluations]:
         caption = "Each unfinished or failed run so far. None of these enters any statistic."
         yield Plot("unfinished", "left_out", caption, _unfinished(unfinished, looks))

@@ -11,6 +11,7 @@ from rlhydra.datasets.references import d4rl_references
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
+from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import natural_order, sweep_description
 
 # Hydra's groups, by the keys that say which member a run has.
@@ -32,6 +33,7 @@ class Result:
     score: float | None = None  # the final evaluation
     references: tuple[float, float] | None = None  # returns of a random and an expert policy
     warnings: list[str] = field(default_factory=list)  # of what weakens it
+    population: Population | None = None  # that it is a member of
 
     @property
     def counts(self) -> bool:
@@ -62,7 +64,21 @@ def read_results(directories: Sequence[Path]) -> list[Result]:
         if not found:
             raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs")
         paths |= dict.fromkeys(path.resolve() for path in found)
-    return [_read(RunDirectory(path)) for path in paths]
+    populations = {folder: Population.read(folder) for folder in {path.parent for path in paths}}
+    return [_in_population(_read(RunDirectory(path)), populations[path.parent]) for path in paths]
+
+
+def _in_population(result: Result, population: Population | None) -> Result:
+    """A member is known by its number, and not by the values that its lineage went through."""
+    if population and result.settings:
+        for key in population.generations[0][0].values:
+            schedule = f"train.schedules.{key.partition('.')[2]}."
+            result.settings = {
+                k: v for k, v in result.settings.items() if k != key and not k.startswith(schedule)
+            }
+        result.settings["member"] = result.path.name.removeprefix("member=")
+        result.population = population
+    return result
 
 
 def _run_paths(folder: Path) -> Iterator[Path]:

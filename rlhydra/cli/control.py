@@ -27,7 +27,7 @@ def resume(directory: Path, wait: bool) -> int:
     from rlhydra.launchers.sweeps.planning import as_override
 
     description = sweep_description(directory)
-    if description.get("kind") == "search":  # only its own command knows which trials are left
+    if description.get("kind") in ("search", "population"):  # only its command knows what is left
         os.chdir(description["working_directory"])
         command = [sys.executable, "-m", "rlhydra.train"]
         flags_at = _first_flag_after_overrides(arguments := description["arguments"])

@@ -36,11 +36,19 @@ class Checkpoints:
             write_json(
                 folder / _CHECKSUMS, _checksums(folder) | {pages.FOLDER: pages.page_names(folder)}
             )
-        for stale in self.folders()[:-_KEPT]:
+        self.prune(_KEPT)
+
+    def prune(self, kept: int) -> None:
+        for stale in self.folders()[:-kept]:
             # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
             shutil.rmtree(stale.rename(stale.with_name(f".{stale.name}.partial")))
         for leftover in self._root.glob(".*.partial"):
             shutil.rmtree(leftover)
+
+    def copy_newest(self, root: Path) -> None:
+        """To another run's checkpoints. Replay's pages are shared where hard links are possible."""
+        if (newest := self.newest()) is not None:
+            shutil.copytree(newest, root / newest.name, copy_function=pages.share_or_copy)
 
     def newest(self) -> Path | None:
         """The newest sound checkpoint, or None if there never was one."""

@@ -3,6 +3,7 @@
 import itertools
 import os
 import re
+import shutil
 import sys
 import time
 from collections.abc import Iterator
@@ -19,8 +20,9 @@ from rlhydra.config.migrations import migrated
 from rlhydra.config.parsing import parse, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import RunDirectoryError
+from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.manifest import Manifest
-from rlhydra.system.files import write_json, write_text
+from rlhydra.system.files import replacing_folder, write_json, write_text
 from rlhydra.system.locks import Lock
 
 _RESERVED_BYTES = 1 << 16
@@ -137,6 +139,17 @@ class RunDirectory:
         else:
             self._write_config(config)
             Manifest.new(config.budget).write(self.manifest_file)
+
+    def become_copy_of(self, parent: "RunDirectory", config: Config) -> None:
+        """Drops all that is here, to go on from the parent's newest checkpoint under `config`."""
+        config = keeping_compiler(parent.config(), self._placed(config))
+        with self.lock.held(), replacing_folder(self.path) as folder:
+            copy = RunDirectory(folder)
+            Checkpoints(parent.checkpoints).copy_newest(copy.checkpoints)
+            shutil.copytree(parent.policy, copy.policy)
+            shutil.copy(parent.metrics_file, copy.metrics_file)
+            msgspec.structs.replace(parent.manifest(), wandb_id=None).write(copy.manifest_file)
+            copy._write_config(config)
 
     def as_stored(self, config: Config) -> Config:
         """With this directory, and with the compiler that `auto` has been settled as."""

@@ -5,8 +5,10 @@ folders then share their bytes, every page is written twice, and a damaged copy 
 other. A page's name ends in its CRC-32.
 """
 
+import contextlib
 import logging
 import os
+import shutil
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -95,6 +97,15 @@ def mend_pages(folder: Path, names: list[str]) -> bool:
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(sound[0].read_bytes())
     return True
+
+
+def share_or_copy(source: str, target: str) -> None:
+    """A page never changes, so a hard link is as good as a copy. Any other file is copied."""
+    if Path(source).parent.parent.name == FOLDER:
+        with contextlib.suppress(OSError):  # the file system has no links
+            os.link(source, target)
+            return
+    shutil.copy2(source, target)
 
 
 def _linked(name: str, stem: str, earlier: Path | None, folder: Path) -> bool:

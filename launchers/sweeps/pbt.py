@@ -1,0 +1,229 @@
+"""Population-based training: runs that stop together, after which the worst copy the best."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from omegaconf import OmegaConf
+
+from rlhydra.config.composition import key_of
+from rlhydra.config.parsing import convert
+from rlhydra.config.schedule_checks import schedulable
+from rlhydra.config.schema import Config, Slurm
+from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
+from rlhydra.launchers.roles.signals import stop_signals
+from rlhydra.launchers.status import Status, any_under_way, statuses
+from rlhydra.launchers.sweeps.evolution import (
+    PopulationSettings,
+    Ranges,
+    founders,
+    offspring,
+    ranked,
+)
+from rlhydra.launchers.sweeps.planning import Planner
+from rlhydra.launchers.sweeps.recipe import write_experiment
+from rlhydra.launchers.sweeps.space import Space
+from rlhydra.launchers.terminal.console import say
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.metrics import read_rows
+from rlhydra.runs.population import Population
+from rlhydra.seeding import stream
+
+_DIVERGED = "NaN or infinite"  # in the message of every DivergedError
+
+
+def sweep(planner: Planner, values: dict[str, Any]) -> int:
+    plain: Any = OmegaConf.to_container(OmegaConf.create(values))
+    settings = convert(plain, PopulationSettings, "hydra.sweeper.")
+    if planner.foreign_launcher:
+        raise ConfigError("hydra/launcher: a population runs on SLURM with compute=slurm instead")
+    plan = Plan(planner, settings)
+    if print_dry_run([plan.sample], planner.path):
+        return 0
+    check_runs([plan.config(plan.founded(), 0)] if not Population.read(planner.path) else [])
+    plan.require_same_question()
+    planner.open_directory("population")
+    with stop_signals() as stop, dispatching(planner.path, stop) as dispatcher:
+        say(f"Training a population of {settings.population} in {planner.path}")
+        if Training(plan, dispatcher).run():
+            return 0
+    say("The population was stopped. Repeat the command, or use rlhydra resume, to go on.")
+    return stop.exit_code
+
+
+class Plan:
+    """What follows from the command alone. Making it refuses a population that could not run."""
+
+    def __init__(self, planner: Planner, settings: PopulationSettings) -> None:
+        self.planner, self.settings = planner, settings
+        self._fixed = [str(o.input_line) for o in planner.overrides if not o.is_sweep_override()]
+        self.sample = sample = planner.compose(self._fixed)
+        self.ranges = self._ranges(planner.overrides)
+        first = self._ranges(list(map(planner.parse, settings.first))) if settings.first else {}
+        if stray := first.keys() - self.ranges.keys():
+            raise ConfigError(f"hydra.sweeper.first: {min(stray)} is not among the searched keys")
+        self._first_ranges = {**self.ranges, **first}
+        for key, value in (
+            ("stop_at", sample.train.stop_at),
+            ("target_return", sample.train.target_return),
+        ):
+            if value is not None:
+                raise ConfigError(f"train.{key}: a population's members all stop together")
+        if sample.env.absent:
+            raise ConfigError("env=none: members are ranked by evaluation, so they need an env")
+        interval = settings.interval or sample.eval.every
+        learning = range(interval, sample.budget, max(1, interval))
+        self.stops = learning[sample.train.warmup_steps // max(1, interval) :]
+        if interval < sample.train.steps_per_iteration or not self.stops:
+            raise ConfigError(
+                f"hydra.sweeper.interval={interval}: needs to be at least "
+                f"train.steps_per_iteration={sample.train.steps_per_iteration}, and to end a "
+                f"generation between the warm-up and train.{sample.unit}={sample.budget}"
+            )
+        own = {k: v for k, v in msgspec.to_builtins(settings).items() if k != "interval"}
+        self._question = planner.question(own | {"interval": interval})
+
+    def founded(self) -> Population:
+        rng = stream(self.sample.seed, "population", 0)
+        members = founders(self._first_ranges, self.settings.population, rng)
+        return Population(self._question, self.settings.metric, self.sample.unit, [members])
+
+    def require_same_question(self) -> None:
+        if earlier := Population.read(self.planner.path):
+            self.planner.require_same("population", earlier.question, self._question)
+
+    def overrides(self, population: Population, member: int) -> list[str]:
+        """Of the one unbroken run that would do what this member's lineage has done."""
+        texts = list(self._fixed)
+        for key in sorted(self.ranges):
+            points = population.schedule(member, key)
+            schedule = f"{{values:{list(points.values())},at:{list(points)}}}"
+            texts += [
+                f"++{key}={points[0]}",
+                f"++train.schedules.{key.partition('.')[2]}={schedule}",
+            ]
+        return texts
+
+    def config(self, population: Population, member: int) -> Config:
+        """For the latest generation."""
+        stop = [f"train.stop_at={at}" for at in self.stops[len(population.generations) - 1 :][:1]]
+        config = self.planner.compose([*self.overrides(population, member), *stop])
+        return msgspec.structs.replace(config, run_dir=str(self.run(member).path))
+
+    def run(self, member: int) -> RunDirectory:
+        return RunDirectory(self.planner.path / f"member={member}")
+
+    def _ranges(self, overrides: Sequence[Any]) -> Ranges:
+        keys = [f"agent.{name}" for name in schedulable(self.sample)]
+        scheduled = [text.removeprefix("train.schedules.") for text in map(key_of, self._fixed)]
+        for key in (key_of(o.get_key_element()) for o in overrides if o.is_sweep_override()):
+            if key not in keys:
+                raise ConfigError(
+                    f"{key}: a population varies only what can be scheduled: {', '.join(keys)}"
+                )
+            if any(f"agent.{name}.".startswith(f"{key}.") for name in scheduled):
+                raise ConfigError(f"{key}: is searched, so it cannot have a schedule of yours")
+        space = Space(overrides)
+        for corner in space.corners():
+            arguments = self.planner.compose(
+                [*self._fixed, *space.overrides(corner)]
+            ).agent.arguments
+            for key in map(key_of, corner):
+                if not isinstance(value := arguments[key.partition(".")[2]], int | float):
+                    raise ConfigError(f"{key}: a population needs numbers, not {value!r}")
+        return {key_of(key): spread for key, spread in space.distributions.items()}
+
+
+class Training:
+    """Every decision is in population.json before it is carried out, and can be carried out again.
+
+    Decisions depend on the seed and the scores alone, so not on placement, timing or kills.
+    """
+
+    def __init__(self, plan: Plan, dispatcher: Dispatcher) -> None:
+        self._plan, self._dispatcher, self._path = plan, dispatcher, plan.planner.path
+        self._population = Population.read(self._path) or plan.founded()
+        self._runs = list(map(plan.run, range(plan.settings.population)))
+
+    def run(self) -> bool:
+        """False if it was stopped."""
+        plan, population = self._plan, self._population
+        while population.winner is None:
+            population.write(self._path)
+            configs = [plan.config(population, member) for member in range(len(self._runs))]
+            self._copy_parents(configs)
+            if (found := self._train(configs)) is None:
+                return False
+            self._score(found)
+            members, number = population.generations[-1], len(population.generations)
+            if number > len(plan.stops):
+                population.winner = ranked(members)[0]
+            else:
+                rng = stream(plan.sample.seed, "population", number)
+                population.generations.append(offspring(members, plan.ranges, plan.settings, rng))
+        population.write(self._path)
+        self._conclude(population.winner)
+        return True
+
+    def _copy_parents(self, configs: Sequence[Config]) -> None:
+        """No parent is replaced in the same generation, and none goes on before this is done."""
+        population = self._population
+        if population.copied < len(population.generations):
+            for at, member in enumerate(population.generations[-1]):
+                if member.parent != at:
+                    self._runs[at].become_copy_of(self._runs[member.parent], configs[at])
+            population.copied = len(population.generations)
+            population.write(self._path)
+
+    def _train(self, configs: Sequence[Config]) -> list[Status] | None:
+        began, on_slurm = time.monotonic(), isinstance(self._plan.sample.compute, Slurm)
+        # A job of an earlier command may be about to end without a result, so start once more.
+        for _ in range(1 + any(s.alive for s in statuses([r for r in self._runs if r.exists()]))):
+            self._dispatcher.start(configs)
+            # Until the processes have gone too, since a member's directory may be replaced next.
+            while self._dispatcher.local.busy or any_under_way(statuses(self._runs)):
+                self._dispatcher.pause(time.monotonic() - began, on_slurm)
+                if self._dispatcher.stop_requested:
+                    return None
+        return statuses(self._runs)
+
+    def _score(self, found: Sequence[Status]) -> None:
+        population, metric = self._population, self._population.metric
+        members = population.generations[-1]
+        for member, run, status in zip(members, self._runs, found, strict=True):
+            member.progress = status.progress
+            if status.status == "finished":
+                if (score := read_rows(run.metrics_file)[-1].get(metric)) is None:
+                    raise ConfigError(
+                        f"hydra.sweeper.metric={metric}: {run.metrics_file} ends without it"
+                    )
+                member.score = score
+            elif _DIVERGED not in (status.error or ""):
+                # To rank it last would let a bad node decide the result.
+                raise RlhydraError(
+                    f"{status.name} is {status.status}. {status.error or ''}\n"
+                    "Repeat the command, or use rlhydra resume, to try it again."
+                )
+        if not (order := ranked(members)):
+            raise RlhydraError(f"Every member diverged; see rlhydra status {self._path}")
+        best = members[order[0]]
+        shown = " ".join(f"{key}={value:.3g}" for key, value in best.values.items())
+        say(
+            f"Generation {len(population.generations)} of {len(self._plan.stops) + 1}: "
+            f"member {order[0]} leads with {best.score:.6g} ({shown})"
+            + (f"; {lost} diverged" if (lost := len(members) - len(order)) else "")
+        )
+
+    def _conclude(self, winner: int) -> None:
+        plan, population = self._plan, self._population
+        for run in self._runs:
+            Checkpoints(run.checkpoints).prune(kept=1)
+        score = population.generations[-1][winner].score
+        verdict = f"Member {winner} won, with {population.metric} {score:.6g}."
+        decisive = [f"seed={plan.sample.seed}", f"compute.workers={plan.sample.compute.workers}"]
+        overrides = [*plan.overrides(population, winner), *decisive]
+        path = write_experiment(plan.planner, overrides, verdict, list(map(key_of, decisive)))
+        say(f"{verdict}\nIts recipe is {path}: use --config-dir {self._path} experiment=best")
