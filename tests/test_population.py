@@ -19,6 +19,7 @@ from support import (
     wait_until,
 )
 
+from rlhydra.analysis.family_tree import family_tree
 from rlhydra.config.composition import compose_config
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.sweeps.evolution import PopulationSettings, founders, offspring
@@ -88,6 +89,13 @@ def test_a_lineages_values_change_just_after_its_parents_stopped():
     population = Population([], "eval/return", "env_steps", generations)
     assert population.lineage(1) == [1, 0, 1]
     assert population.schedule(1, "x") == {0: 2, 102: 2, 103: 3, 200: 3, 201: 4}
+
+
+def test_the_family_tree_labels_a_wide_range_of_values_with_plain_numbers():
+    members = [Member(at, {"rate": rate}, 100, 0) for at, rate in enumerate([1e-4, 1e-2])]
+    figure = family_tree(Population([], "eval/return", "env_steps", [members]), "Steps")
+    labels = {label.get_text() for label in figure.axes[2].get_yticklabels()}
+    assert labels >= {"0.0001", "0.001", "0.01"}
 
 
 def outcome(folder):

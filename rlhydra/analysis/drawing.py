@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator, NullLocator
 
 from rlhydra.analysis.statistics import Estimate
 
@@ -95,3 +96,13 @@ def interval_rows(axes: Axes, rows: list[tuple[str, Estimate, dict[str, Any]]]) 
 def interval_height(labels: Iterable[str]) -> float:
     lines = [len(textwrap.wrap(text, 45)) for text in labels]
     return 0.75 + len(lines) * (0.16 + 0.12 * max(lines))
+
+
+def take_logs_if_wide(axes: Axes, side: str, low: float, high: float) -> None:
+    """With plain labels on that side, x or y: the usual ones are formulas, which we turn off."""
+    if 0 < 8 * low <= high:
+        axes.set(**{f"{side}scale": "log"})
+        axis = axes.xaxis if side == "x" else axes.yaxis
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 100 * low else (1,)))
+        axis.set_minor_locator(NullLocator())
+        axis.set_major_formatter("{x:g}")

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
@@ -35,7 +34,7 @@ def family_tree(population: Population, against: str) -> Figure:
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
     panels[0].yaxis.set_major_locator(MaxNLocator(integer=True))
     for axes in panels[2:]:
-        _take_logs_if_wide(axes)
+        drawing.take_logs_if_wide(axes, "y", *axes.dataLim.intervaly)
     return figure
 
 
@@ -54,8 +53,3 @@ def _branches(
                 points.insert(0, (parent.progress or 0, height(member.parent, parent)))
             known = [(place, value) for place, value in points if value is not None]
             yield [p for p, _ in known], [v for _, v in known], lineage[number:][:1] == [at]
-
-
-def _take_logs_if_wide(axes: Axes) -> None:
-    if 0 < 8 * axes.dataLim.y0 <= axes.dataLim.y1:
-        axes.set_yscale("log")

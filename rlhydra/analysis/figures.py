@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import AGGREGATES, MOST_DRAWN, Comparison, curve
@@ -156,10 +156,8 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
     places = {as_text(value): value if numeric else at for at, value in enumerate(values)}
     figure, panels = drawing.panels(len(comparison.scales), legend if others else {})
     for axes, env in zip(panels, comparison.scales, strict=True):
-        if numeric and values[0] > 0 and values[-1] >= 8 * values[0]:
-            axes.set_xscale("log")
-            axes.xaxis.set_minor_locator(NullLocator())
-            axes.xaxis.set_major_formatter("{x:g}")
+        if numeric:
+            drawing.take_logs_if_wide(axes, "x", values[0], values[-1])
         for line, style in zip(series, styles, strict=True):
             scored = [group for group in line if group.counted(env)]
             scored.sort(key=lambda group: sort_key(group.values[key]))
