@@ -7,6 +7,7 @@ import yaml
 from support import succeeds
 
 from rlhydra.config.composition import compose_config
+from rlhydra.config.tuning import tuned_by_name
 from rlhydra.runs.directory import RunDirectory
 
 FILES = {
@@ -17,6 +18,9 @@ FILES = {
     "env/long": "# @package _global_\ndefaults: [pendulum@env, _self_]\ntrain: {env_steps: 777}",
     "env/other": "defaults: [pendulum, _self_]\nid: Hopper-v5",
     "experiment/elsewhere": "# @package _global_\nenv: {id: Hopper-v5}",
+    "env/lunarlander": "id: LunarLanderContinuous-v3",
+    "env/windy": "defaults: [lunarlander, _self_]",
+    "tuned/sac_dmc": "# @package _global_\nagent: {tau: 0.125}",
     "tuned/mysac_heavy": "# @package _global_\nagent: {tau: 0.25}",
 }
 
@@ -55,11 +59,28 @@ TUNED, UNTUNED = (0.98, 0.01, 10_000), (0.99, 0.005, 1_000_000)
         ("experiment=elsewhere", UNTUNED),
         ("agent=mysac env=heavy env.id=Hopper-v5", (0.99, 0.5, 1_000_000)),
         ("env.id=Hopper-v5 tuned=sac_pendulum", TUNED),
+        ("env=dmc", (0.99, 0.125, 1_000_000)),
     ],
 )
 def test_tuned_values_follow_ancestry_and_never_reach_another_task(overrides, expected):
-    config = compose_config([*overrides.split(), f"hydra.searchpath=[file://{Path.cwd()}/conf]"])
-    assert values(config) == expected
+    assert values(compose_config(overrides.split(), "conf")) == expected
+
+
+@pytest.mark.parametrize("env", ["lunarlander", "windy"])
+def test_a_users_file_stays_in_force_when_we_add_one_of_its_name_and_gets_no_tuning_of_ours(env):
+    words = ["agent=ppo", f"env={env}"]
+    searched = compose_config([*words, f"hydra.searchpath=[file://{Path.cwd()}/conf]"])
+    for config in (searched, compose_config(words, "conf")):
+        assert config.env.id == "LunarLanderContinuous-v3"
+        assert config.agent.arguments["gamma"] == 0.99
+    assert compose_config([*words, "tuned=ppo_lunarlander"], "conf").train.num_envs == 16
+
+
+def test_the_command_of_a_run_of_format_1_gets_no_file_that_came_later():
+    with tuned_by_name():
+        assert compose_config(["agent=ppo", "env=lunarlander"]).train.num_envs == 8
+        assert values(compose_config(["env.id=Hopper-v5"])) == TUNED
+        assert values(compose_config(["env=dmc"], "conf"))[1] == 0.125
 
 
 @pytest.mark.thorough

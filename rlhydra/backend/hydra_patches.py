@@ -1,4 +1,4 @@
-"""Two changes for which Hydra has no hook. They act only where our own configs are composed.
+"""Three changes for which Hydra has no hook. They act only where our own configs are composed.
 
 They stay in place because a launcher of Hydra's composes again in its job, before any of our code.
 """
@@ -58,6 +58,20 @@ def choose_hydras_files(
         return choose(lister, repo) if _serves(repo, module) else lister()
 
     config_loader_impl.create_defaults_list = create_defaults_list  # type: ignore[assignment]
+
+
+def let_our_files_give_way(module: str, gives_way: Callable[[str], bool]) -> None:
+    """Hydra takes the first file of a name, and looks in the application before --config-dir."""
+    find = ConfigRepository._find_object_source
+
+    def find_source(self: ConfigRepository, config_path: str, object_type: Any) -> Any:
+        found = find(self, config_path, object_type)
+        if found and found.path == module and gives_way(config_path):
+            others = (source for source in self.sources if source is not found)
+            return next((source for source in others if source.is_config(config_path)), found)
+        return found
+
+    ConfigRepository._find_object_source = find_source  # type: ignore[method-assign]
 
 
 def add_config_dir(loader: Any, folder: Path) -> None:

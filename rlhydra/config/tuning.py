@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 from omegaconf import OmegaConf
 
+from rlhydra import conf
+from rlhydra.config.precedence import came_later
+
 if TYPE_CHECKING:
     from rlhydra.backend.hydra_patches import DefaultsList, IConfigRepository, Lister
 
@@ -21,7 +24,7 @@ _BY_NAME = ContextVar("by_name", default=False)
 
 @contextmanager
 def tuned_by_name(wanted: bool = True) -> Iterator[None]:
-    """As runs of format 1 were: by the names of the two choices, whatever the task."""
+    """As runs of format 1 were: by the two choices' names alone, and of our files only theirs."""
     token = _BY_NAME.set(wanted)
     try:
         yield
@@ -33,7 +36,12 @@ def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "D
     listed = lister()
     choices, files = listed.overrides.known_choices, listed.defaults
     chosen_by_user = {*listed.overrides.override_choices, *listed.overrides.deletions}
-    if _BY_NAME.get() or "tuned" in chosen_by_user or "tuned" not in choices:
+    if "tuned" in chosen_by_user or "tuned" not in choices:
+        return listed
+    own = choices.get("agent"), choices.get("env")
+    foreign = _is_foreign(repository, *own)
+    if _BY_NAME.get():
+        files[:] = lister("tuned=none").defaults if foreign else files
         return listed
     task = _task(files, repository, listed.config_overrides)
     envs = [
@@ -41,22 +49,36 @@ def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "D
         for at, env in _members(files, "env")
         if _task(files[: at + 1], repository) in (task, ["", ""])  # env=gym names no task
     ]
-    own = choices.get("agent"), choices.get("env")
     inherited = [
-        (agent, name)
+        (agent, f"{agent}_{env}")
         for _, agent in _members(files, "agent")
         for env in envs
-        if (agent, env) != own and repository.config_exists(f"tuned/{(name := f'{agent}_{env}')}")
+        if (agent, env) != own
+        and repository.config_exists(f"tuned/{agent}_{env}")
+        and not _is_foreign(repository, agent, env)
     ]
-    if own[1] in envs and not inherited:
+    fits = own[1] in envs and not foreign
+    if fits and not inherited:
         return listed
     untuned = lister("tuned=none").defaults
-    if own[1] not in envs:
+    if not fits:
         files[:] = untuned
     for agent, name in reversed(inherited):
         after = 1 + max(at for at, member in _members(files, "agent") if member == agent)
         files[after:after] = [f for f in lister(f"tuned={name}").defaults if f not in untuned]
     return listed
+
+
+def _is_foreign(repository: Any, agent: str | None, env: str | None) -> bool:
+    """Whether we added the pair's file after the run began, or for our files of a user's names."""
+
+    def ours(path: str) -> bool:
+        found = repository.config_exists(path) and repository.load_config(path)
+        return bool(found) and found.path == f"pkg://{conf.__name__}"
+
+    if not (came_later(name := f"tuned/{agent}_{env}") and ours(name)):
+        return False
+    return _BY_NAME.get() or not (ours(f"agent/{agent}") and ours(f"env/{env}"))
 
 
 def _members(files: Sequence[Any], group: str) -> list[tuple[int, str]]:
