@@ -57,6 +57,11 @@ class Counting(rlhydra.Callback):
                     self.state["seen"] = object()
 
 
+class Draws(rlhydra.Callback):
+    def on_row(self, row, run):
+        row["draw"] = run.rng("draw").random()
+
+
 class StopsAtOnce(rlhydra.Callback):
     def on_start(self, run):
         run.stop("it has begun")

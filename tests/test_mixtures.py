@@ -127,6 +127,12 @@ def test_rows_mirrors_and_curves_show_both_phases():
     assert float(summary["mean"]) == rows(run)[-1]["eval/return"]
 
 
+def test_a_callbacks_draws_differ_from_row_to_row_while_a_run_pretrains():
+    run = train(*online("td3_bc"), "train.env_steps=120", "callbacks.draws._target_=own_code.Draws")
+    draws = [row["draw"] for row in rows(run)]
+    assert len(set(draws)) == len(draws) == 4
+
+
 def test_warm_up_acts_with_the_pretrained_policy():
     settings = ("agent.exploration_noise=0", "train.env_steps=101", "agent.alpha=0")
     arrays = d4rl_arrays() | {"actions": np.tile([0.1, 8], (112, 1))}

@@ -62,7 +62,9 @@ class LiveRun:
 
     def rng(self, purpose: str) -> np.random.Generator:
         """Random numbers that depend on the run's seed, the purpose and the progress alone."""
-        return stream(self.config.seed, f"callback {purpose}", self.progress)
+        ahead = self._state.updates_ahead  # the progress stays 0 while a run pretrains
+        place = (self.progress, ahead) if ahead else (self.progress,)
+        return stream(self.config.seed, f"callback {purpose}", *place)
 
     def fresh_agent(self) -> "Agent":
         """Another agent of the same config, with newly drawn weights to copy from."""
