@@ -28,7 +28,7 @@ RUNS = {
 }
 
 
-@pytest.fixture(params=RUNS)
+@pytest.fixture(params=[name if "format1" in name else thorough(name) for name in RUNS])
 def stored(request, monkeypatch):
     """A copy of the run, with the files that it was started beside, and its facts."""
     shutil.copytree((STORED / request.param).parent / "examples", "examples")
