@@ -37,7 +37,11 @@ def test_it_learns_within_2000_steps(name, network):
     quick |= {"tau": 0.05, "behaviour_updates": 500} | {k: 2e-3 for k in keys if k.endswith("rate")}
     quick |= {key: "[32,32]" for key in keys if key.endswith("hidden")}
     quick |= {"initial_log_std": -1.5} | ({"alpha": 0.05} if name in ("brac", "cql") else {})
+    if name == "xqc":  # its weights keep a norm of 1, so a large step never settles
+        del quick["learning_rate"]
     settings = [f"agent.{key}={value}" for key, value in quick.items() if key in keys]
+    if name == "pqn":  # about as many updates as the agents with replay make
+        settings += ["buffer.epochs=40"]
     settings += [f"env.id=toy_envs:Identity{'ByChoice' * (name in ('dqn', 'pqn'))}-v0"]
     settings += ["agent.batch_size=64", "eval.every=0", "eval.episodes=20"]
     if name in OFFLINE:
