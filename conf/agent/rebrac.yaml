@@ -20,5 +20,6 @@ agent:
   critics: 2  # size of the ensemble
   tau: 0.005  # share of a network that moves into its target
   policy_delay: 2  # critic updates for each update of the actor and the targets
+  exploration_noise: 0.1  # deviation of the noise on actions, if it fills a dataset
   target_noise: 0.2  # deviation of the noise that smooths the target's action
   target_noise_clip: 0.5  # largest size of that noise
