@@ -1,6 +1,9 @@
 """Users' subclasses of the built-in agents, and what is refused at the start."""
 
+import gc
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +14,7 @@ from support import AGENTS, configure, fitted, make_agent, make_batch, result, r
 from test_offline_agents import BATCH
 
 from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.config.signatures import signature
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
@@ -176,3 +180,24 @@ def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():
     first, *_, last = rows(run := train(*settings))
     assert last["loss/total"] < first["loss/total"] and "validation/loss/total" in last
     assert result(run) == result(unbroken(*settings))
+
+
+def test_threads_may_read_constructors_at_the_same_time(monkeypatch):
+    monkeypatch.syspath_prepend(".")
+    for depth in range(4):
+        source = "class Mine:\n    def __init__(self, size): ...\n" + "filler = [1, 2]\n" * 3000
+        Path(f"threaded{depth}.py").write_text(source)
+
+    def read(depth, left):
+        return read(depth, left - 1) if left else signature(f"threaded{depth}.Mine", "agent")
+
+    def give_way(phase, info):  # as a finaliser may, in the middle of parsing
+        time.sleep(0.001)
+
+    gc.callbacks.append(give_way)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            found = list(threads.map(read, range(4), range(4)))
+    finally:
+        gc.callbacks.remove(give_way)
+    assert [list(one.parameters) for one in found] == [["size"]] * 4

@@ -5,6 +5,7 @@ import functools
 import importlib.machinery
 import importlib.util
 import sys
+import threading
 import typing
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ from rlhydra.errors import ConfigError
 
 _KNOWN_TYPES = {**vars(typing), **vars(types), "types": types, "typing": typing}
 _MOST_REDIRECTS = 20  # of imports, which may lead in a circle
+_PARSING = threading.Lock()  # Python 3.11's ast.parse fails now and then beside another
 
 
 class Parameter(NamedTuple):
@@ -190,7 +192,8 @@ def _parsed(path: Path, version: int) -> list[ast.stmt]:
                 yield node
 
     try:
-        return list(flat(ast.parse(path.read_bytes(), path).body))
+        with _PARSING:
+            return list(flat(ast.parse(path.read_bytes(), path).body))
     except SyntaxError as error:
         raise ConfigError(f"{path}, line {error.lineno}: {error.msg}") from None
 
