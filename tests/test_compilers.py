@@ -87,6 +87,12 @@ def test_auto_takes_the_graph_for_large_and_recurrent_networks(more):
     assert compiler_of(train(AUTO, "train.env_steps=102", *more)) == "graph"
 
 
+@pytest.mark.parametrize(("name", "compiler"), [("sac", "graph"), ("crossq", "xla")])
+def test_auto_compiles_larger_networks_if_they_have_batch_norms(name, compiler):
+    settings = (*fitted(name), "agent.hidden=[64,64]", "agent.batch_size=1024")
+    assert compiler_of(train(*settings, AUTO, "train.env_steps=102")) == compiler
+
+
 def test_auto_is_stored_and_the_same_command_goes_on_with_it(monkeypatch):
     settings = (*fitted("dqn"), AUTO)
     assert compiler_of(train(*settings, *SHORT)) == "xla"

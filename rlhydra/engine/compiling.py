@@ -18,6 +18,7 @@ from rlhydra.errors import ConfigError
 # Of weights times the batch's size. Beyond it the products take most of the time, and the graph
 # runs them side by side.
 _MOST_WORK_FOR_XLA = 3_000_000
+_MORE_WITH_BATCH_NORMS = 8  # each is dozens of small operations, which XLA fuses
 log = logging.getLogger(__name__)
 
 
@@ -65,7 +66,9 @@ def _suits_xla(config: Config, agent: Agent) -> bool:
     weights = [weight for part in agent.parts().values() for weight in part]
     convolves = any(weight.shape.rank > 2 for weight in weights)  # which XLA does slowly
     work = sum(weight.shape.num_elements() for weight in weights) * (config.agent.batch_size or 0)
-    return not (obstacle_to_xla(config) or convolves or work > _MOST_WORK_FOR_XLA)
+    normed = any("batch_renormalization" in weight.name for weight in weights)
+    most = _MOST_WORK_FOR_XLA * (_MORE_WITH_BATCH_NORMS if normed else 1)
+    return not (obstacle_to_xla(config) or convolves or work > most)
 
 
 def _loop_length(config: Config, buffer: Buffer) -> int:
