@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - xqc_hopper
+  - _self_
