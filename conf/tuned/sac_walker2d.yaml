@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - sac_hopper
+  - _self_
