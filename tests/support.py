@@ -39,10 +39,9 @@ from rlhydra.workers.messages import Block, Collect
 from rlhydra.workers.worker import Worker
 
 REPOSITORY = Path(__file__).parent.parent
-AGENTS = sorted(path.stem for path in REPOSITORY.glob("conf/agent/*.yaml"))
-OFFLINE = [
-    n for n in AGENTS if "regime/offline" in (REPOSITORY / f"conf/agent/{n}.yaml").read_text()
-]
+AGENT_FILES = {path.stem: path.read_text() for path in sorted(REPOSITORY.glob("conf/agent/*.yaml"))}
+AGENTS = [name for name, text in AGENT_FILES.items() if "_target_" in text]  # with code of its own
+OFFLINE = [name for name in AGENTS if "regime/offline" in AGENT_FILES[name]]
 # In costly tests, SAC, DQN and BRAC stand for these.
 STOOD_FOR = ("td3", "crossq", "xqc", "pqn", "bc", "bcq", "cql", "iql", "td3_bc", "rebrac")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 import yaml
-from support import AGENTS, OFFLINE, REPOSITORY, command, configure
+from support import AGENT_FILES, OFFLINE, REPOSITORY, command, configure
 
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
@@ -30,7 +30,7 @@ def test_every_config_composes_and_explains_its_keys(path):
     group, name = path.parent.name, path.stem
     overrides = CHOICES.get(f"{group}/{name}", f"{group}={name}").split()
     if group == "tuned" and name != "none":
-        agent = max((agent for agent in AGENTS if name.startswith(f"{agent}_")), key=len)
+        agent = max((agent for agent in AGENT_FILES if name.startswith(f"{agent}_")), key=len)
         env = name.removeprefix(f"{agent}_")
         overrides = [f"agent={agent}", *CHOICES.get(f"env/{env}", f"env={env}").split()]
     if {f"agent={agent}" for agent in OFFLINE} & set(overrides):

@@ -1,0 +1,4 @@
+# @package _global_
+defaults:
+  - crossq_small_walker2d
+  - _self_
