@@ -1,4 +1,4 @@
 # @package _global_
 defaults:
-  - sac_hopper
+  - sac_halfcheetah
   - _self_
