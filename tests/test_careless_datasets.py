@@ -26,7 +26,7 @@ def selected(path, *settings):
 
 
 @pytest.mark.parametrize(
-    "shape", [[84, 84, 4], [3], *map(thorough, ([7, 7, 3], [10, 10, 1], [32, 40], [4, 36, 36]))]
+    "shape", [[3], *map(thorough, ([84, 84, 4], [7, 7, 3], [10, 10, 1], [32, 40], [4, 36, 36]))]
 )
 def test_collected_bytes_come_back_exactly_here_and_in_minari(shape):
     task = env("Bytes", shape=shape)

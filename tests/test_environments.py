@@ -150,6 +150,7 @@ def test_an_info_key_that_never_comes_is_an_error():
         train("env.info_metrics.sucess=last")
 
 
+@pytest.mark.thorough
 def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_memory():
     settings = [
         "env.id=toy_envs:Pixels-v0",

@@ -115,6 +115,7 @@ def test_memory_is_flat_over_fifty_episodes_of_video(name, evaluate, monkeypatch
 
 
 @needs("ffmpeg")
+@pytest.mark.thorough
 def test_mujoco_is_filmed_without_a_screen_or_the_error_says_what_to_install(monkeypatch):
     for variable in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(variable, raising=False)

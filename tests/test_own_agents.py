@@ -174,6 +174,7 @@ def test_a_counter_in_a_loss_and_widths_that_a_torso_ignores_are_warned_of():
     assert unbroken().manifest().warnings == []
 
 
+@pytest.mark.thorough
 def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():
     settings = (*fitted("bc"), "agent._target_=own_code.Cloner", "dataset.validation_share=0.3")
     train(*settings, "train.updates=300")

@@ -80,6 +80,7 @@ def test_an_exception_in_a_worker_process_reaches_the_user():
     assert strays() == []
 
 
+@pytest.mark.thorough
 def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
     run = train(
         *LOCAL[:1],

@@ -186,6 +186,7 @@ def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster):
 
 
 @with_accounting
+@pytest.mark.thorough
 def test_a_crash_is_retried_an_exception_is_not_and_both_end_as_failed(cluster):
     arguments = tiny_sweep("seed=0,1", "compute=slurm", "compute.retries=1", "compute.wait=true")
     fault = "$([ $SLURM_ARRAY_TASK_ID = 0 ] && echo raise || echo parent-SIGKILL)"

@@ -8,7 +8,7 @@ import gymnasium
 import numpy as np
 import pytest
 import registry
-from support import cli, result, rows, succeeds, train
+from support import cli, result, rows, succeeds, thorough, train
 from warm_start import exit_code
 
 from rlhydra.config.composition import compose_config
@@ -31,7 +31,7 @@ def words(text):
     ("text", "length"),
     [
         (f"agent=dqn {ATARI} train.warmup_steps=80 train.env_steps=120 buffer.capacity=100", None),
-        ("env=dmc env.task=cheetah-run train.warmup_steps=100 train.env_steps=200", 1000),
+        thorough("env=dmc env.task=cheetah-run train.warmup_steps=100 train.env_steps=200", 1000),
         ("agent=ppo env=minigrid env.id=MiniGrid-DoorKey-5x5-v0 train.env_steps=64", None),
         ("agent=ppo env=lunarlander train.env_steps=64", None),
         ("env=fetch env.id=FetchReach-v4 buffer=her train.warmup_steps=60 train.env_steps=70", 50),

@@ -56,6 +56,7 @@ def test_failures_stop_no_other_run_and_a_rerun_does_only_what_is_unfinished():
     assert changed.returncode == 2 and "agent.gamma: 0.99 -> 0.5" in changed.stderr
 
 
+@pytest.mark.thorough
 def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywhere(monkeypatch):
     cores = min(2, len(os.sched_getaffinity(0)))
     os.sched_setaffinity(0, sorted(allowed := os.sched_getaffinity(0))[:cores])

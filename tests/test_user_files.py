@@ -67,6 +67,7 @@ def test_a_variant_that_cannot_be_read_is_refused_with_its_cause(content, messag
 ODD = 'my runs/it\'s "100%s" é [a]*? {b} $HOME'
 
 
+@pytest.mark.thorough
 def test_an_odd_path_serves_from_training_to_export(capsys):
     place = as_override("run_dir", ODD)
     train(place, "compute=local", "train.env_steps=300")

@@ -111,6 +111,7 @@ def test_a_snapshot_and_some_parts_can_be_chosen():
     np.testing.assert_equal(weights([critics.actor]), weights([fresh().actor]))
 
 
+@pytest.mark.thorough
 def test_an_encoder_alone_reaches_every_network_and_its_targets():
     source = unbroken(*PIXELS, "network.share_encoder=true")
     settings = ("agent=td3", *PIXELS, "agent.hidden=[7]", "seed=3")
@@ -123,6 +124,7 @@ def test_an_encoder_alone_reaches_every_network_and_its_targets():
     )
 
 
+@pytest.mark.thorough
 def test_it_is_exact_across_a_kill_and_placements_after_its_source_is_gone():
     source = shutil.copytree(unbroken(*BOTH).path, "source")
     settings = (*BOTH, f"init.run={source}", "init.replay=true", "env.eval_kwargs.evaluation=true")
