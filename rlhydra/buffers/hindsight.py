@@ -76,6 +76,7 @@ class HindsightBuffer(UniformBuffer):
 
     def load(self, folder: Path) -> None:
         super().load(folder)
+        self._futures = Futures(self.items.store, self._context.num_envs)
         self._futures.catch_up()
 
     def close(self) -> None:

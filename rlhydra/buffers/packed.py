@@ -45,7 +45,8 @@ class Packer:
         (folder / PENDING_FILE).write_bytes(to_bytes(self._pending))
 
     def load(self, folder: Path) -> None:
-        self._pending = from_bytes((folder / PENDING_FILE).read_bytes(), list[Arrays | None])
+        saved = from_bytes((folder / PENDING_FILE).read_bytes(), list[Arrays | None])
+        self._pending[: len(saved)] = saved
 
     def _completed(self, stream: int, segment: Segment) -> np.ndarray:
         steps = self.columns.steps(segment)

@@ -102,7 +102,8 @@ class RolloutBuffer(Buffer):
         (folder / _FILE).write_bytes(to_bytes(self._returns_so_far))
 
     def load(self, folder: Path) -> None:
-        self._returns_so_far = from_bytes((folder / _FILE).read_bytes(), list[float])
+        saved = from_bytes((folder / _FILE).read_bytes(), list[float])
+        self._returns_so_far[: len(saved)] = saved
 
     def _steps(self, env: int, segment: Segment) -> Arrays:
         before = self._returns_so_far[env]

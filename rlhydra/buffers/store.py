@@ -102,6 +102,17 @@ class Store:
             arrays[f"{name}_last_use"] = frames.last_use, count
         return arrays
 
+    def take_over(self, state: StoreState, capacity: int | None) -> None:
+        """Before loading what was saved with that capacity, and perhaps with fewer streams."""
+        more = len(self.state.latest) - len(state.latest)
+        state.latest, state.episodes = state.latest + [-1] * more, state.episodes + [0] * more
+        self.state = state
+        if capacity and state.added > min(capacity, self.capacity):  # the steps' places are settled
+            for array in (*self._arrays.values(), *self._finals.values()):
+                if len(array.values) < capacity:
+                    array.grow(capacity)
+            self.capacity = capacity
+
     def after_loading(self) -> None:
         for frames in self._frames.values():
             frames.find_free_slots()

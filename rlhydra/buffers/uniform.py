@@ -26,6 +26,8 @@ class _Saved(msgspec.Struct):
     items_added: int
     pending: list[np.ndarray]
     store: StoreState
+    capacity: int | None = None  # of the store
+    items: int | None = None  # how many the ring held
 
 
 class Replay:
@@ -67,7 +69,7 @@ class Replay:
     def episodes(self) -> Iterator[Arrays]:
         """The single steps of each, oldest first."""
         store = self.store
-        numbers = np.arange(self._starts.values[: len(self)].min(), store.held.stop)
+        numbers = np.arange(self.numbers(np.arange(len(self))).min(), store.held.stop)
         keys = np.stack([store.read(name, numbers) for name in ("stream", "episode")], 1)
         _, openings, episodes = np.unique(keys, True, True, axis=0)
         numbers = numbers[np.argsort(openings[episodes], kind="stable")]
@@ -76,6 +78,7 @@ class Replay:
 
     def save(self, folder: Path) -> None:
         saved = _Saved(self._step_bytes, self.added, self._pending, self.store.state)
+        saved.capacity, saved.items = self.store.capacity, len(self)
         (folder / _STATE_FILE).write_bytes(to_bytes(saved))
         save_arrays(folder / _ARRAYS_FILE, self._filled(), self.last_folder)
 
@@ -83,14 +86,18 @@ class Replay:
         saved = from_bytes((folder / _STATE_FILE).read_bytes(), _Saved)
         if saved.step_bytes != self._step_bytes:
             raise RunDirectoryError(f"{folder} was filled from an environment with other spaces")
-        self.added, self._pending = saved.items_added, saved.pending
-        self.store.state, self.last_folder = saved.store, folder
+        self.added, self.last_folder = saved.items_added, folder
+        if saved.items and len(self) > saved.items:  # it had passed its budget, which has grown
+            self.added = saved.items
+        self._pending[: len(saved.pending)] = saved.pending
+        self.store.take_over(saved.store, saved.capacity)
         load_arrays(folder / _ARRAYS_FILE, self._filled())
         self.store.after_loading()
 
     def numbers(self, places: np.ndarray) -> np.ndarray:
         """Of the items' first steps in the store."""
-        return self._starts.values[places]
+        # A store that was made for fewer streams may have dropped the very oldest items' steps.
+        return np.maximum(self._starts.values[places], self.store.held.start)
 
     def _filled(self) -> Filled:
         items = {"starts": self._starts} | self.companions

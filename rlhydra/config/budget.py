@@ -42,7 +42,7 @@ class Budget:
         if self._episodes is not None:
             return self._episodes // self._num_envs
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
-        return min(self.iteration_steps, end - env_steps) // self._together
+        return self._rounded(min(self.iteration_steps, end - env_steps)) // self._together
 
     def updates_due(self, env_steps: int, updates: int) -> int:
         """How many to make now, after that many steps and updates."""

@@ -24,6 +24,11 @@ def identity(config: Config) -> str:
     )
 
 
+def _follows_more_workers(stored: Config, requested: Config) -> bool:
+    """Each worker needs an environment, so their number rises with that of the workers."""
+    return stored.train.num_envs < requested.train.num_envs == requested.compute.workers
+
+
 def check_resumable(stored: Config, requested: Config) -> None:
     before, after = flatten(to_plain(stored)), flatten(to_plain(requested))
     budget = f"train.{requested.unit}"
@@ -34,6 +39,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
         and not is_free(key)
         and key not in _PLACES_OF_DATA
+        and not (key == "train.num_envs" and _follows_more_workers(stored, requested))
         and not (key == "train.compiler" and requested.train.compiler == "auto")
         and not (key == budget and stored.unit == requested.unit and after[key] > before[key])
     ]

@@ -35,7 +35,9 @@ class Normalization:
             self.saved["observations"] = Moments(layer.variables[0].shape)
         if settled(config).agent.normalize_rewards:
             self.saved["returns"] = Moments(())
-            self.saved["so_far"] = tf.Variable(np.zeros(config.train.num_envs), trainable=False)
+            self.saved["so_far"] = tf.Variable(
+                np.zeros(config.train.num_envs), trainable=False, shape=tf.TensorShape([None])
+            )
             if agent.return_bound:
                 self.saved["largest_return"] = tf.Variable(0.0, trainable=False)
         self._bound = agent.return_bound
@@ -56,9 +58,11 @@ class Normalization:
             leaves = [np.concatenate(column) for column in columns]
             self.saved["observations"].update(numbers(self._spec, leaves))
         if "returns" in self.saved:
+            # A run may be resumed with more environments than it had.
+            so_far = [*self.saved["so_far"].numpy(), *[0.0] * len(segments)]
             returns = [
                 returns_so_far(segment.reward, segment.first, self._gamma, before)
-                for segment, before in zip(segments, self.saved["so_far"].numpy(), strict=True)
+                for segment, before in zip(segments, so_far, strict=False)
             ]
             self.saved["so_far"].assign([some[-1] for some in returns])
             self._note(np.concatenate(returns))
