@@ -78,3 +78,20 @@ def test_memory_is_the_least_of_machine_container_and_job(tmp_path, monkeypatch)
     with pytest.raises(ConfigError, match="this job has"):
         train("train.env_steps=1e6")
     assert not Path("run").exists()
+
+
+def test_a_jobs_memory_may_be_given_for_each_cpu_or_by_its_control_group(tmp_path, monkeypatch):
+    monkeypatch.delenv("SLURM_MEM_PER_NODE", raising=False)
+    monkeypatch.setenv("SLURM_MEM_PER_CPU", "100")
+    monkeypatch.setenv("SLURM_CPUS_ON_NODE", "3")
+    assert usable_memory(tmp_path) == (300 << 20, "this job")
+    (tmp_path / "slurm/job_7/step_0").mkdir(parents=True)
+    (tmp_path / "slurm/job_7/memory.max").write_text("1000\n")
+    (tmp_path / "own").write_text("0::/slurm/job_7/step_0\n")
+    assert usable_memory(tmp_path, tmp_path / "own")[0] == 1000
+
+
+def test_the_guard_counts_what_reverb_takes_beside_a_row(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "1000")
+    with pytest.raises(ConfigError, match=r"1,000,000 items of 1,532 bytes need 1.5 GB"):
+        train("buffer=reverb", "train.env_steps=1e6")

@@ -10,6 +10,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.system.machine import usable_memory
 
 BOOKKEEPING_BYTES = 33  # for each step of a store: its link, stream, episode and so on
+REVERB_ITEM_BYTES = 1500  # that Reverb takes beside each row
 _SMALLEST_SHARED_PLANE = 256  # bytes; below it, a plane's number costs about what sharing saves
 
 
@@ -43,15 +44,20 @@ def require_memory(rows: int, row_bytes: int, limit: tuple[float, str] | None = 
 
 def check_replay_fits(config: Config, spaces: Spaces) -> None:
     """Before a run has a directory or a job. The buffer checks again, with an agent's memories."""
-    steps = config.buffer.arguments.get("capacity")
-    if steps is None or not config.buffer.target.startswith(f"{__package__}."):
-        return
-    if config.train.episodes_per_iteration is None and not config.init.replay:
-        steps = min(steps, config.train.env_steps // config.env.action_repeat)
     limit = None
     if isinstance(config.compute, Slurm):  # a login node says nothing of the others
         limit = (config.compute.memory_gb or math.inf) * 2**30, "compute.memory_gb"
+    require_memory(*replay_size(config, spaces), limit)
+
+
+def replay_size(config: Config, spaces: Spaces) -> tuple[int, int]:
+    """The most steps that it will hold, and the bytes of each. Zero for a user's own buffer."""
+    steps = config.buffer.arguments.get("capacity")
+    if steps is None or not config.buffer.target.startswith(f"{__package__}."):
+        return 0, 0
+    if config.train.episodes_per_iteration is None and not config.init.replay:
+        steps = min(steps, config.train.env_steps // config.env.action_repeat)
     observations = BOOKKEEPING_BYTES + sum(map(stored_bytes, spaces.leaves))
     if config.buffer.in_reverb:
-        observations = 2 * spaces.observation_bytes
-    require_memory(steps, observations + spaces.action_bytes + 8, limit)  # reward and discount
+        observations = 2 * spaces.observation_bytes + REVERB_ITEM_BYTES
+    return steps, observations + spaces.action_bytes + 8  # reward and discount

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
 from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, pieces
-from rlhydra.buffers.memory import require_memory
+from rlhydra.buffers.memory import REVERB_ITEM_BYTES, require_memory
 from rlhydra.buffers.packed import Packer
 from rlhydra.buffers.views import update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
@@ -32,7 +32,7 @@ class ReverbBuffer(Buffer):
         self._capacity = context.items(capacity)
         self._batch_items = context.items(context.batch_size or capacity)
         self.specs = update_specs(view, self._batch_items, weighted=self.prioritized)
-        require_memory(context.most_items(capacity), self._packer.width)
+        require_memory(context.most_items(capacity), self._packer.width + REVERB_ITEM_BYTES)
         self._new_priority = 1.0
         # Reverb saves to one fixed path and prunes it. That path is a link, turned to each new
         # checkpoint in turn, so Reverb never sees an older save that it could delete.

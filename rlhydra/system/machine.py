@@ -1,9 +1,10 @@
-"""The memory and the cores that this process may really use."""
+"""The memory, cores and GPUs that this process may really use."""
 
 import functools
 import math
 import os
 import platform
+from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -11,15 +12,37 @@ import psutil
 _VECTOR_FLAGS = ("avx", "avx2", "fma", "avx512f", "avx512_bf16", "amx_bf16")
 
 
-def usable_memory(cgroup: Path = Path("/sys/fs/cgroup")) -> tuple[float, str]:
+def usable_memory(
+    cgroup: Path = Path("/sys/fs/cgroup"), own: Path = Path("/proc/self/cgroup")
+) -> tuple[float, str]:
     """The least of the machine's, a container's and a SLURM job's bytes, and whose they are."""
     limits = [(psutil.virtual_memory().total, "this machine")]
-    for file in (cgroup / "memory.max", cgroup / "memory/memory.limit_in_bytes"):  # v2, v1
+    per_node, per_cpu, cpus = (
+        int(os.environ.get(f"SLURM_{name}") or 0)
+        for name in ("MEM_PER_NODE", "MEM_PER_CPU", "CPUS_ON_NODE")
+    )
+    if megabytes := per_node or per_cpu * (cpus or usable_cores()):
+        limits.append((megabytes << 20, "this job"))
+    for file in _memory_limit_files(cgroup, own):
         if os.access(file, os.R_OK) and (text := file.read_text().strip()).isdigit():
             limits.append((int(text), "this container"))
-    if megabytes := int(os.environ.get("SLURM_MEM_PER_NODE") or 0):
-        limits.append((megabytes << 20, "this job"))
-    return min(limits)
+    return min(limits, key=lambda limit: limit[0])
+
+
+def _memory_limit_files(cgroup: Path, membership: Path) -> Iterator[Path]:
+    """Of this process's control group and those above it, in both of their versions."""
+    for line in membership.read_text().splitlines():
+        own = Path(line.split(":", 2)[2].lstrip("/"))
+        for group in (own, *own.parents):
+            yield cgroup / group / "memory.max"
+            yield cgroup / "memory" / group / "memory.limit_in_bytes"
+
+
+def visible_gpus(devices: Path = Path("/dev")) -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them."""
+    if (chosen := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return [name for name in chosen.split(",") if name and not name.startswith("-")]
+    return [str(number) for number, _ in enumerate(devices.glob("nvidia[0-9]*"))]
 
 
 def usable_cores(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
