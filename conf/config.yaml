@@ -82,6 +82,7 @@ eval:
 checkpoint:
   every_seconds: 300  # also saved at the end and on a stop signal
   policy_snapshots: false  # keep the policy of every evaluation, as policy/STEP
+  code: true  # keep a snapshot of your modules, which queued runs and `rlhydra rerun` use
 
 logging:
   every: 1000  # steps (offline: updates) between rows of metrics.jsonl

@@ -18,7 +18,8 @@ from rlhydra.config.composition import require_overrides
 from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
-from rlhydra.launchers.dispatch import check_runs, launch
+from rlhydra.launchers.dispatch import launch
+from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.requests import requested_config
 from rlhydra.launchers.single import launch_one
 from rlhydra.runs.directory import RunDirectory
@@ -47,18 +48,18 @@ def run(overrides: Sequence[str] = ()) -> Run:
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
     with environment_kept():
-        check_runs([config])
+        (preflight := Preflight()).check([config])
         directory = RunDirectory.for_config(config)
         config = msgspec.structs.replace(config, run_dir=str(directory.path))
         if _belongs_here(config):
             with borrowed_tensorflow():
                 exit_code = launch_one(config)
         else:
-            exit_code = launch([config], scope_of(directory.path), wait=True)
+            exit_code = launch([config], scope_of(directory.path), True, preflight)
     if exit_code == 128 + signal.SIGINT:
         raise KeyboardInterrupt
     manifest = directory.manifest()
-    if not manifest.finished:
+    if not manifest.finished or (exit_code and manifest.error):
         cause = manifest.error or "Call again with this run_dir to go on."
         raise RlhydraError(f"{directory.path} is {manifest.status}. {cause}")
     facts = ("status", "env_steps", "updates", "eval_return", "weights_sha256")

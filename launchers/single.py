@@ -2,15 +2,15 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import msgspec
 
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import RlhydraError, RunDirectoryError
-from rlhydra.launchers.dispatch import check_runs, launch, print_dry_run
 from rlhydra.launchers.roles.learner_process import run_here
-from rlhydra.launchers.slurm.queue import own_job
+from rlhydra.launchers.slurm.sbatch import own_job
 from rlhydra.launchers.status import statuses
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
@@ -18,20 +18,25 @@ from rlhydra.runs.sweep import scope_of
 
 def launch_one(config: Config) -> int:
     if isinstance(config.compute, Slurm):
-        if print_dry_run([config], Path(config.run_dir or "RUN_DIR").absolute()):
-            return 0
-        check_runs([config])
-        path = RunDirectory.for_config(config).path
-        placed = msgspec.structs.replace(config, run_dir=str(path))
-        return launch([placed], scope_of(path), config.compute.wait)
+        return _submit(config, config.compute.wait)
+    asked_at = time.time()
     if config.run_dir is not None and (run := RunDirectory(config.run_dir)).exists():
         [status] = statuses([run])
-        if status.alive and status.job_id:
-            raise RunDirectoryError(f"{run.path} is in use by SLURM job {status.job_id}")
-        if not status.alive and not run.is_finished(config):
-            run.check_accepts(config)
-            run.forget_launch()
-    return run_here(config)
+        if status.alive and (job := run.job()) and not job.left:
+            raise RunDirectoryError(f"{run.path} is in use by SLURM job {job.id or job.name}")
+    return run_here(config, asked_at=asked_at)
+
+
+def _submit(config: Config, wait: bool) -> int:
+    from rlhydra.launchers.dispatch import launch  # a local run starts sooner without these
+    from rlhydra.launchers.preflight import Preflight, print_dry_run
+
+    if print_dry_run([config], Path(config.run_dir or "RUN_DIR").absolute()):
+        return 0
+    (preflight := Preflight()).check([config])
+    path = RunDirectory.for_config(config).path
+    placed = msgspec.structs.replace(config, run_dir=str(path))
+    return launch([placed], scope_of(path), wait, preflight)
 
 
 def run_for_hydra_launcher(config: Config) -> None:

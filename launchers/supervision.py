@@ -5,12 +5,13 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
-from rlhydra.config.schema import Local
+from rlhydra.config.schema import Local, SlurmDistributed
 from rlhydra.errors import WorkerError
 from rlhydra.runs.directory import RunDirectory
 
 _START_SECONDS = 300.0  # importing TensorFlow from a cold network disk
 _LONGEST_BLINK_SECONDS = 3.0  # between two looks of a learner that is waiting
+_BEAT_SECONDS = 1.5  # a worker that is well has been heard within this
 log = logging.getLogger(__name__)
 
 
@@ -18,6 +19,7 @@ class Condition(NamedTuple):
     running_since: float | None = None  # monotonic; None while it waits in a queue
     ended: str | None = None  # how
     frozen: bool = False  # by SIGSTOP
+    crashed: bool = True  # if it has ended; not if SLURM took it away, or it left for lack of work
 
 
 class Pool(Protocol):
@@ -43,9 +45,19 @@ class Supervisor:
         if time.monotonic() - self._looked_at > _LONGEST_BLINK_SECONDS:
             self._watching_since = time.monotonic()
         for index, heard in last_heard.items():
-            if cause := self._trouble(self._pool.condition(index), heard):
+            if time.monotonic() - heard < _BEAT_SECONDS:  # so SLURM need not be asked
+                continue
+            condition = self._pool.condition(index)
+            if condition.ended and not condition.crashed and self._may_yet_come(heard):
+                log.warning("Worker %d %s, and is submitted again", index, condition.ended)
+                self._pool.restart(index)
+            elif cause := self._trouble(condition, heard):
                 self._replace(index, cause)
         self._looked_at = time.monotonic()
+
+    def _may_yet_come(self, heard: float) -> bool:
+        assert isinstance(self._settings, SlurmDistributed)
+        return time.monotonic() - max(heard, self._watching_since) < self._settings.meet_timeout
 
     def _trouble(self, condition: Condition, heard: float) -> str | None:
         if condition.ended or condition.running_since is None:

@@ -15,6 +15,10 @@ class RunDirectoryError(RlhydraError):
     """A run directory is taken, damaged or not what it was said to be."""
 
 
+class DamagedRunError(RunDirectoryError):
+    """A run lacks what it needs to go on. The other runs of its sweep are not affected."""
+
+
 class SlurmError(RlhydraError):
     """SLURM is missing, silent, or refused a request."""
 

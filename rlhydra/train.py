@@ -17,6 +17,7 @@ from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choi
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.requests import as_begun
+from rlhydra.launchers.terminal.console import outlast_the_terminal
 from rlhydra.launchers.terminal.exits import short_errors
 
 
@@ -47,6 +48,7 @@ def _train(composed: DictConfig) -> None:
 
 
 def main() -> None:
+    outlast_the_terminal()
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     sys.argv[1:] = allow_new_keys(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra leaves its errors to short_errors

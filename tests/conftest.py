@@ -7,6 +7,7 @@ from hypothesis import settings
 from rlhydra.backend.startup import start_tensorflow
 
 start_tensorflow(threads=2)
+pytest_plugins = ["slurm_cluster"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
@@ -20,6 +21,7 @@ def pytest_configure():
 def pytest_collection_modifyitems(items):
     """The long tests first, or one of them would end the run alone with a core idle."""
     long = (
+        "test_sites",
         "test_slurm",
         "test_population",
         "test_search",

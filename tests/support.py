@@ -281,3 +281,15 @@ def strays():
         for process in psutil.process_iter(["cwd", "cmdline"])
         if process.info["cwd"] == str(Path.cwd()) and process.pid != os.getpid()
     ]
+
+
+OWN_ENV = ("env.id=null", "env._target_=own_env.Own")
+
+
+def write_own_env(bonus=0):
+    """A user's module in the working directory. Without a bonus it is TINY's environment."""
+    Path("own_env.py").write_text(
+        f"import toy_envs\nBONUS = {bonus}\n"
+        "class Own(toy_envs.Drift):\n"
+        "    def __init__(self): super().__init__(bonus=BONUS)\n"
+    )

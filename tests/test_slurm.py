@@ -1,15 +1,12 @@
-"""Runs on a real two-node SLURM. The cluster and every command are in a private network."""
+"""Runs on a real two-node SLURM."""
 
 import json
-import os
 import re
-import shutil
-import subprocess
-import tempfile
 from pathlib import Path
 
 import psutil
 import pytest
+from slurm_cluster import with_accounting
 from support import (
     command,
     modification_times,
@@ -25,74 +22,15 @@ from support import (
 )
 from test_population import CLIMBING, outcome, unbroken_population
 
-from rlhydra.launchers.sweeps.planning import as_override
+from rlhydra.launchers.sweeps.command import as_override
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import runs_in
 
-PROGRAMS = ["slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd", "ip", "nsenter"]
-SCRIPT = Path(__file__).with_name("cluster.sh")
 DISTRIBUTED = [
     "compute=slurm_distributed",
     "compute.sbatch.nodelist=n1",
     "compute.worker_job.sbatch.nodelist=n2",
 ]
-
-
-class Cluster:
-    def __init__(self, network_pid):
-        self.prefix = ["nsenter", "--target", str(network_pid), "--net"]
-
-    def __call__(self, *words):
-        return subprocess.check_output([*self.prefix, *map(str, words)], text=True).strip()
-
-    def train(self, *arguments, **variables):
-        return succeeds(*arguments, prefix=self.prefix, **variables)
-
-    def rlhydra(self, *arguments):
-        return succeeds(*arguments, module="rlhydra", prefix=self.prefix)
-
-    def preempt(self, node):
-        self(
-            "sbatch", "-p", "urgent", "-w", node, "--exclusive", "-o", os.devnull, "--wrap", "true"
-        )
-
-    def drain(self):
-        wait_until(lambda: not self("squeue", "--noheader"))
-
-    def accounted(self, job_id):
-        def ended():
-            state = self("sacct", "-nXP", "-j", job_id, "-o", "state")
-            return state not in ("", "PENDING", "RUNNING", "REQUEUED") and state
-
-        return wait_until(ended)
-
-
-@pytest.fixture
-def cluster(request, monkeypatch):
-    path = f"{os.environ['PATH']}:/usr/sbin"
-    if os.geteuid() or not all(shutil.which(name, path=path) for name in PROGRAMS):
-        pytest.skip("needs root, and the SLURM packages that .ci/run installs")
-    if subprocess.call(["unshare", "--net", "true"]):
-        pytest.skip("needs network namespaces")
-    network = "ip link set lo up; ip addr add 127.0.0.2/8 dev lo; echo; cat"
-    with (
-        subprocess.Popen(
-            ["unshare", "--net", "sh", "-c", network], stdin=-1, stdout=-1, cwd="/"
-        ) as holder,
-        tempfile.TemporaryDirectory(prefix="slurm-") as folder,
-    ):
-        holder.stdout.readline()
-        Path(folder).chmod(0o755)  # MUNGE insists
-        monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
-        run = Cluster(holder.pid)
-        run("env", "-C", "/", f"ACCT={getattr(request, 'param', 0)}", SCRIPT, "up", folder)
-        try:
-            yield run
-        finally:
-            run(SCRIPT, "down", folder)
-
-
-with_accounting = pytest.mark.parametrize("cluster", [1], indirect=True, ids=["accounting"])
 
 
 def reaches(run, steps):
@@ -146,7 +84,7 @@ def test_without_accounting_a_killed_learner_is_shown_as_dead_and_its_workers_le
     cluster.train(*tiny(*DISTRIBUTED, *settings), FAULT="105:hang-once")
     wait_until(Path("struck1").exists)
     assert states("run", prefix=cluster.prefix) == ["running"]
-    psutil.Process(run.lock.holder()[1]).parent().kill()  # the job's own process
+    psutil.Process(run.lock.holder().pid).parent().kill()  # the job's own process
     cluster.drain()
     assert states("run", prefix=cluster.prefix) == ["dead"]
     assert states("run", PATH="") == ["unknown"]

@@ -63,3 +63,15 @@ def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
     crew.order({0: Evaluate([0], 0, [])})
     with pytest.raises(WorkerError, match=r"\[0\]"):
         crew.gather()
+
+
+def test_sixteen_workers_that_slurm_takes_away_are_no_restarts_but_a_crash_is(clock):
+    settings = configure("compute=slurm_distributed", "compute.worker_restarts=0").compute
+    restarted, condition = [], Condition(ended="was pre-empted", crashed=False)
+    pool = SimpleNamespace(condition=lambda index: condition, restart=restarted.append)
+    supervisor = Supervisor(pool, settings, RunDirectory("run"))
+    supervisor.supervise(dict.fromkeys(range(16), 990))
+    assert restarted == list(range(16))
+    condition = Condition(ended="failed")
+    with pytest.raises(WorkerError, match="which failed"):
+        supervisor.supervise({0: 990})

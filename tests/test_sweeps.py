@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import (
     command,
+    configure,
     in_background,
     modification_times,
     result,
@@ -24,7 +26,10 @@ from support import (
 )
 from warm_start import exit_code
 
-from rlhydra.launchers.dispatch import report
+from rlhydra.launchers.dispatch import Dispatcher, report
+from rlhydra.launchers.local import run_queue
+from rlhydra.launchers.preflight import Preflight
+from rlhydra.launchers.roles.signals import StopRequest
 from rlhydra.launchers.status import Status
 from rlhydra.launchers.sweeps.naming import directory_name
 from rlhydra.runs.directory import RunDirectory
@@ -68,7 +73,7 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
             lambda: all(run.exists() and run.manifest().env_steps == 400 for run in manifests)
         )
         assert states("sweep") == ["running"] * cores + ["pending"] * (3 - cores)
-        learners = [psutil.Process(run.lock.holder()[1]) for run in manifests]
+        learners = [psutil.Process(run.lock.holder().pid) for run in manifests]
         assert (
             sorted(core for p in learners for core in p.cpu_affinity()) == sorted(allowed)[:cores]
         )
@@ -147,3 +152,33 @@ def test_a_failure_counts_while_its_job_is_still_in_the_queue(state, exit_code):
     fields = dict.fromkeys(Status.__struct_fields__)
     fields |= {"name": "run", "status": state, "alive": True, "progress": 0, "budget": 1}
     assert report([Status(**fields)]) == exit_code
+
+
+def queue_starts(monkeypatch, *overrides):
+    """The cores and variables of those of four runs that a queue on four cores starts at once."""
+    started = []
+
+    def start(run, cores, search_path, variables):
+        started.append((cores, variables))
+        return mock.Mock(**{"process.poll.return_value": None})
+
+    monkeypatch.setattr(run_queue, "start_learner", start)
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    monkeypatch.setattr(run_queue, "usable_cores", lambda: 4)
+    configs = [configure(*overrides, "checkpoint.code=false", f"run_dir=s/{n}") for n in range(4)]
+    (preflight := Preflight()).check(configs)
+    dispatcher = Dispatcher(Path("s").absolute(), StopRequest(), preflight)
+    dispatcher.start(configs)
+    dispatcher.local.poll()
+    return started
+
+
+def test_runs_that_together_exceed_the_memory_start_fewer_at_once(monkeypatch):
+    monkeypatch.setenv("SLURM_MEM_PER_NODE", "10000")
+    large = ["env.id=toy_envs:Pixels-v0", "buffer.capacity=5e5", "train.env_steps=5e5"]  # 3.6 GB
+    assert [cores for cores, _ in queue_starts(monkeypatch, *large)] == [2, 2]
+
+
+def test_runs_are_spread_over_the_gpus(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,5")
+    assert [v["CUDA_VISIBLE_DEVICES"] for _, v in queue_starts(monkeypatch)] == list("2525")

@@ -8,7 +8,7 @@ from support import cli, result, train, unbroken
 
 from rlhydra.config.composition import compose_config
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.sweeps.planning import as_override
+from rlhydra.launchers.sweeps.command import as_override
 from rlhydra.runs.directory import RunDirectory
 
 CLEAN = """# @package _global_

@@ -15,7 +15,9 @@ memory_gb: 4  # for the job; null leaves it to the site's default
 setup: []  # shell lines that run first, such as module loads
 sbatch: {}  # further sbatch options, such as compute.sbatch.exclude=node7
 signal_seconds: 120  # how long before the time limit a run is told to save
-max_parallel: 64  # most runs of one array that run at once
+max_parallel: 64  # most runs of a sweep that run at once
+runs_per_job: 1  # runs that share one job's cpus, gpus and memory
+max_queued: null  # most jobs of yours that the site takes at once; null goes by SLURM's refusal
 retries: 2  # how often a learner that crashes is started again
 wait: false  # follow the jobs, and exit with their result
 dry_run: false  # print the sbatch script and submit nothing

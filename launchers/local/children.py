@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 # Thread pools of numerical libraries would fight the learner for its cores.
@@ -22,19 +22,28 @@ class Child:
     """
 
     def __init__(
-        self, module: str, arguments: Sequence[str], log: Path, cwd: str | None = None
+        self,
+        module: str,
+        arguments: Sequence[str],
+        log: Path,
+        cwd: str | None = None,
+        search_path: Sequence[str] | None = None,
+        variables: Mapping[str, str] | None = None,
     ) -> None:
+        """It imports from `search_path`, and by default whatever this process can."""
+        entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
+        variables = {**(variables or {}), "PYTHONPATH": os.pathsep.join(entries)}
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
         )
         with log.open("ab") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-u", "-m", module, *arguments],
+                [sys.executable, "-uP", "-m", module, *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**SINGLE_THREADED, **os.environ, "PYTHONPATH": python_path()},
+                env={**SINGLE_THREADED, **os.environ, **variables},
                 cwd=cwd,
                 process_group=self._guard.pid,
             )
@@ -57,11 +66,6 @@ def end_children(children: Sequence[Child], number: signal.Signals, seconds: flo
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.process.wait(max(0, deadline - time.monotonic()))
         child.kill()
-
-
-def python_path() -> str:
-    """Lets another process import what this one can, such as the user's environment."""
-    return os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
 
 
 def describe_exit(code: int) -> str:

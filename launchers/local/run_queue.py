@@ -1,73 +1,171 @@
-"""Runs side by side on this machine, each on cores of its own."""
+"""Runs side by side on this machine, as many at once as its cores and its memory allow."""
 
 import contextlib
 import os
 import signal
-from collections import deque
-from typing import NamedTuple
+import time
+from collections import Counter, deque
+from dataclasses import dataclass, field
 
-from rlhydra.config.schema import InProcess, Local
-from rlhydra.launchers.local.children import Child
-from rlhydra.launchers.roles.background import record_end, start_learner
+from rlhydra.config.schema import InProcess, Local, Slurm, SlurmDistributed
+from rlhydra.errors import RunDirectoryError
+from rlhydra.launchers.local.children import Child, describe_exit
+from rlhydra.launchers.roles.background import record_end, start_learner, submitted_code
+from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.machine import usable_cores
+from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
+
+PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
+_LOOK_SECONDS = 2.0  # between two looks for orders to kill, which are files on a shared disk
 
 
-class _Running(NamedTuple):
+@dataclass
+class _Entry:
     run: RunDirectory
-    child: Child
-    cores: list[int]
+    settings: InProcess
+    memory: int
+    retries: int
+    child: Child | None = None
+    cores: list[int] = field(default_factory=list)
+    gpu: str | None = None
+    following: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 
 class LocalQueue:
+    """Each run gets cores of its own, the least used GPU, and its code as it was submitted."""
+
     def __init__(self) -> None:
         allowed = sorted(os.sched_getaffinity(0))
         self._free = allowed[: usable_cores()]
         self._total = len(self._free)
         # Under a quota the cores are shared with strangers, so the kernel should choose.
         self._pins = self._total == len(allowed)
-        self._waiting: deque[tuple[RunDirectory, InProcess]] = deque()
-        self._running: list[_Running] = []
+        self._memory, self._gpus = usable_memory()[0], visible_gpus()
+        self._waiting: deque[_Entry] = deque()
+        self._running: list[_Entry] = []
         self._stopping = False
+        self._look_at = 0.0
+        self._mirrors = contextlib.ExitStack()
+        self._search_paths: dict[object, list[str]] = {}
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
     def add(self, run: RunDirectory, settings: InProcess) -> None:
-        self._waiting.append((run, settings))
+        memory = (1 + _workers_here(settings)) * PROCESS_BYTES + (run.manifest().memory_bytes or 0)
+        retries = settings.retries if isinstance(settings, Slurm) else 0
+        self._waiting.append(_Entry(run, settings, memory, retries))
 
-    def poll(self) -> None:
+    def poll(self) -> list[RunDirectory]:
+        """Starts what there is room for. Returns the runs that have left the queue."""
+        self._kill_as_ordered()
+        ended = []
         for entry in list(self._running):
+            assert entry.child is not None
             if (code := entry.child.process.poll()) is not None:
                 entry.child.kill()
-                record_end(entry.run, code, self._stopping or bool(entry.run.cancellation()))
+                entry.following.close()
                 self._running.remove(entry)
                 self._free += entry.cores
+                if not self._retry(entry, code):
+                    ended.append(self._end(entry.run, code))
         while self._waiting:
-            run, settings = self._waiting[0]
-            if self._stopping or run.cancellation():
-                record_end(run, 0, stopping=True)
-            elif (count := self._share(settings)) <= len(self._free):
-                self._start(run, count)
-            else:
-                return
+            entry = self._waiting[0]
+            if self._is_stopped(entry.run):
+                ended.append(self._end(entry.run, 0))
+            elif not self._has_room(entry):
+                break
+            elif not self._start(entry):
+                ended.append(entry.run)
             self._waiting.popleft()
+        return ended
 
     def stop(self) -> None:
         """Tells every run to save and exit, and starts no more."""
-        self._stopping = True
-        for entry in self._running:
-            entry.child.process.send_signal(signal.SIGTERM)
+        if not self._stopping:
+            self._stopping = True
+            for entry in self._running:
+                assert entry.child is not None
+                entry.child.process.send_signal(signal.SIGTERM)
 
-    def _share(self, settings: InProcess) -> int:
-        least = settings.workers if isinstance(settings, Local) else 1
-        return min(self._total, settings.cores or max(least, len(self._free) // len(self._waiting)))
+    def close(self) -> None:
+        self.stop()
+        while self.busy:
+            self.poll()
+            time.sleep(0.1 * self.busy)
+        self._mirrors.close()
 
-    def _start(self, run: RunDirectory, count: int) -> None:
-        cores, self._free = self._free[:count], self._free[count:]
-        child = start_learner(run, count)
+    def _is_stopped(self, run: RunDirectory) -> bool:
+        return self._stopping or run.cancellation() is not None
+
+    def _has_room(self, entry: _Entry) -> bool:
+        fits = self._memory_left() >= entry.memory
+        return not self._running or (fits and self._share(entry) <= len(self._free))
+
+    def _memory_left(self) -> float:
+        return self._memory - sum(entry.memory for entry in self._running)
+
+    def _share(self, entry: _Entry) -> int:
+        """The free cores are split among those that can start now."""
+        starting = min(len(self._waiting), max(1, int(self._memory_left() // entry.memory)))
+        least = max(1, _workers_here(entry.settings))
+        return min(self._total, entry.settings.cores or max(least, len(self._free) // starting))
+
+    def _start(self, entry: _Entry) -> bool:
+        run, count = entry.run, self._share(entry)
+        if len(self._gpus) > 1 and entry.settings.strategy == "none":
+            users = Counter(other.gpu for other in self._running)
+            entry.gpu = min(self._gpus, key=users.__getitem__)
+        variables = {"CUDA_VISIBLE_DEVICES": entry.gpu} if entry.gpu else {}
+        try:
+            entry.child = start_learner(run, count, self._search_path(run), variables)
+            entry.following.enter_context(run.following())
+        except (RunDirectoryError, OSError) as error:
+            say(f"{run.path} cannot start: {error}")
+            with contextlib.suppress(RunDirectoryError):
+                if run.exists():
+                    with run.lock.held():
+                        run.record_failure(str(error))
+            return False
+        entry.cores, self._free = self._free[:count], self._free[count:]
         if self._pins:
             with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(child.process.pid, cores)
-        self._running.append(_Running(run, child, cores))
+                os.sched_setaffinity(entry.child.process.pid, entry.cores)
+        self._running.append(entry)
+        return True
+
+    def _search_path(self, run: RunDirectory) -> list[str]:
+        manifest = run.manifest()
+        if (
+            key := (run.snapshot(manifest.snapshot), manifest.working_directory)
+        ) not in self._search_paths:
+            self._search_paths[key] = self._mirrors.enter_context(submitted_code(run))
+        return self._search_paths[key]
+
+    def _retry(self, entry: _Entry, exit_code: int) -> bool:
+        """After a crash. A learner that raised has recorded its failure itself."""
+        with contextlib.suppress(RunDirectoryError):
+            if entry.retries and not self._is_stopped(entry.run) and entry.run.manifest().under_way:
+                say(f"The learner of {entry.run.path} {describe_exit(exit_code)}")
+                entry.retries -= 1
+                self._waiting.appendleft(entry)
+                return True
+        return False
+
+    def _end(self, run: RunDirectory, exit_code: int) -> RunDirectory:
+        with contextlib.suppress(RunDirectoryError):  # status will say what is wrong with it
+            record_end(run, exit_code, self._is_stopped(run))
+        return run
+
+    def _kill_as_ordered(self) -> None:
+        if time.monotonic() > self._look_at:
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            for entry in self._running:
+                if entry.child and entry.run.kill_file.exists():
+                    entry.child.kill()
+
+
+def _workers_here(settings: InProcess) -> int:
+    in_processes = isinstance(settings, Local) and not isinstance(settings, SlurmDistributed)
+    return settings.workers * in_processes

@@ -1,11 +1,13 @@
 """Worker processes on this machine."""
 
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 
 import psutil
 
 from rlhydra.launchers.local.children import Child, describe_exit, end_children
+from rlhydra.launchers.roles.background import submitted_code
 from rlhydra.launchers.supervision import Condition
 from rlhydra.runs.directory import RunDirectory
 
@@ -15,7 +17,8 @@ _LEAVE_SECONDS = 3.0
 
 class LocalPool:
     def __init__(self, workers: int, directory: RunDirectory) -> None:
-        self._directory = directory
+        self._directory, self._mirror = directory, ExitStack()
+        self._search_path: list[str] | None = None
         self._children = [start_worker(directory, index) for index in range(workers)]
 
     def condition(self, index: int) -> Condition:
@@ -27,15 +30,18 @@ class LocalPool:
 
     def restart(self, index: int) -> None:
         self._children[index].kill()
-        self._children[index] = start_worker(self._directory, index)
+        if self._search_path is None:  # the user may have edited a file since the run began
+            self._search_path = self._mirror.enter_context(submitted_code(self._directory))
+        self._children[index] = start_worker(self._directory, index, self._search_path)
 
     def close(self) -> None:
-        dismiss(self._children)
+        with self._mirror:
+            dismiss(self._children)
 
 
-def start_worker(directory: RunDirectory, index: int) -> Child:
-    arguments = [str(directory.path), str(index)]
-    return Child("rlhydra.launchers.roles.worker_process", arguments, directory.worker_log(index))
+def start_worker(run: RunDirectory, index: int, search_path: Sequence[str] | None = None) -> Child:
+    module, arguments = "rlhydra.launchers.roles.worker_process", [str(run.path), str(index)]
+    return Child(module, arguments, run.worker_log(index), None, search_path)
 
 
 def dismiss(workers: Iterable[Child]) -> None:

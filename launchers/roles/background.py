@@ -2,34 +2,60 @@
 
 import faulthandler
 import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from rlhydra.launchers.local.children import Child, describe_exit
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.files import tail
 
 _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
 
 
-def start_learner(run: RunDirectory, cores: int | None = None) -> Child:
-    # Where the run was first started, for the user's modules and relative paths.
-    folder = run.manifest().working_directory
+@contextmanager
+def submitted_code(run: RunDirectory) -> Iterator[list[str]]:
+    """Yields where its processes import from: its snapshot, or else the working copy."""
+    manifest = run.manifest()
+    if snapshot := run.snapshot(manifest.snapshot):
+        with snapshot.unpacked() as mirror:
+            yield mirror.search_path()
+    else:
+        yield [manifest.working_directory, *sys.path]
+
+
+def users_folder(run: RunDirectory) -> str | None:
+    """Where the run was first started, which its relative paths lead from."""
+    return folder if Path(folder := run.manifest().working_directory).is_dir() else None
+
+
+def start_learner(
+    run: RunDirectory,
+    cores: int | None = None,
+    search_path: Sequence[str] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Child:
     arguments = [str(run.path), *([str(cores)] if cores else [])]
-    cwd = folder if Path(folder).is_dir() else None
-    return Child("rlhydra.launchers.roles.background", arguments, run.console_log, cwd)
+    module = "rlhydra.launchers.roles.background"
+    return Child(module, arguments, run.console_log, users_folder(run), search_path, variables)
 
 
 def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
     """Says on a crashed learner's behalf what became of it."""
-    if run.lock.is_held() or not run.manifest().under_way:
+    if not run.manifest().under_way or run.lock.is_held():
         return
-    with run.lock.held(), run.changing() as manifest:
+    with run.lock.held():
+        if not run.manifest().under_way:  # it has come and gone meanwhile
+            return
         if stopping:  # the signal came before the learner had its handlers
-            manifest.interrupt()
+            with run.changing() as manifest:
+                manifest.interrupt()
         else:
-            last_words = run.console_log.read_text(errors="replace")[-4000:]
-            error = f"{last_words}\nThe learner {describe_exit(exit_code)}; see {run.logs}"
-            manifest.fail(error.strip())
+            error = (
+                f"{tail(run.console_log)}\nThe learner {describe_exit(exit_code)}; see {run.logs}"
+            )
+            run.record_failure(error.strip())
 
 
 def main() -> None:
@@ -39,7 +65,8 @@ def main() -> None:
     path, *cores = sys.argv[1:]
     with short_errors():
         config = RunDirectory(path).config()
-        sys.exit(run_here(config, int(cores[0]) if cores else None, _LOCK_PATIENCE_SECONDS))
+        count = int(cores[0]) if cores else None
+        sys.exit(run_here(config, count, _LOCK_PATIENCE_SECONDS, queued=True))
 
 
 if __name__ == "__main__":

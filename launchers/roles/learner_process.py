@@ -1,14 +1,18 @@
 """Runs a learner in this process, from taking its directory to recording how it ended."""
 
 import logging
+import signal
+import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
-from rlhydra.backend.startup import start_tensorflow
-from rlhydra.config.schema import Config, Local, SlurmDistributed
+from rlhydra.backend.startup import device_name, start_tensorflow
+from rlhydra.config.parsing import to_plain
+from rlhydra.config.schema import Config, Local, Slurm, SlurmDistributed
 from rlhydra.engine.host import Stopped
 from rlhydra.engine.inputs import (
     Inputs,
@@ -25,23 +29,39 @@ from rlhydra.launchers.supervision import Pool, Supervisor
 from rlhydra.launchers.terminal.console import say, stderr_to, summary
 from rlhydra.launchers.terminal.display import Display
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.code_changes import CodeChanges
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
+from rlhydra.runs.snapshot import Snapshot
+from rlhydra.runs.sources import Sources
+from rlhydra.runs.sweep import scope_of
 from rlhydra.system.files import lack_of_room
-from rlhydra.system.locks import PATIENCE_SECONDS
+from rlhydra.system.locks import PATIENCE_SECONDS, LockLostError
 from rlhydra.system.machine import usable_cores
 
+_LOOK_SECONDS = 1.0
+_NO_GPU = (
+    "compute.gpus={}, but TensorFlow sees no GPU. Install rlhydra[gpu], or load CUDA 12 and "
+    "cuDNN 8 in compute.setup; or set compute.gpus=0. TensorFlow's own words are in {}"
+)
 log = logging.getLogger(__name__)
 
 
 @dataclass
 class _Host:
     stop: StopRequest
+    directory: RunDirectory
     supervisor: Supervisor | None = None
     public_address: str | None = None
+    _look_at: float = 0.0
 
     @property
     def stop_requested(self) -> bool:
+        # `rlhydra cancel` cannot signal a process on another node, or one that is still starting.
+        if self.stop.received is None and time.monotonic() > self._look_at:
+            self._look_at = time.monotonic() + _LOOK_SECONDS
+            if self.directory.cancellation() is not None:
+                self.stop.received = signal.SIGTERM
         return self.stop.received is not None
 
     def supervise(self, last_heard: Mapping[int, float]) -> None:
@@ -50,42 +70,71 @@ class _Host:
 
 
 def run_here(
-    config: Config, cores: int | None = None, lock_patience: float = PATIENCE_SECONDS
+    config: Config,
+    cores: int | None = None,
+    lock_patience: float = PATIENCE_SECONDS,
+    *,
+    queued: bool = False,
+    asked_at: float | None = None,
 ) -> int:
-    """Starts or resumes the run. Returns 0, or 128 plus the signal that interrupted it."""
+    """Starts or resumes the run. Returns 0, or 128 plus the signal that interrupted it.
+
+    A `queued` run has had its code stored. One that a user `asked_at` some time to run here loses
+    its job, and any cancellation from before then.
+    """
     if config.run_dir is not None:
         directory = RunDirectory(config.run_dir)
         check_accepts(directory, config)
         if directory.is_finished(config):
             say(summary(directory))
             return 0
+    sources = Sources(sys.path).add(to_plain(config)) if config.checkpoint.code else None
     inputs = try_inputs(config)
     cores = cores or config.compute.cores or usable_cores()
     directory = RunDirectory.for_config(config)
-    with stop_signals() as stop, _naming_a_full_disk(directory), directory.lock.held(lock_patience):
+    with (
+        stop_signals() as stop,
+        _naming_a_full_disk(directory),
+        directory.lock.held(lock_patience),
+        directory.following(),
+    ):
+        if directory.is_finished(config):  # by the process that we have waited for
+            return 0
         dataset_hash = require_same_dataset(directory, inputs)
         directory.prepare(config)
+        if asked_at is not None:
+            directory.forget_launch(asked_at)
         config = directory.as_stored(config)
-        with directory.changing() as manifest:
-            manifest.start(dataset_hash)
-        say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
         try:
             with _naming_a_full_disk(directory), directory.reserving_room():
-                outcome = _train(config, directory, inputs, stop, cores)
-            with directory.changing() as manifest:
-                manifest.finish(outcome)
+                with directory.changing() as manifest:
+                    if not (queued and manifest.snapshot):
+                        manifest.snapshot = _store_code(directory, sources)
+                    manifest.start(dataset_hash, sources.digests if sources else {})
+                    manifest.memory_bytes = inputs and inputs.memory_bytes(config)
+                say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
+                outcome = _train(config, _Host(stop, directory), inputs, cores)
+            directory.record_finish(outcome)
         except Stopped:
             with directory.changing() as manifest:
                 manifest.interrupt()
-            return stop.exit_code
+        except LockLostError:
+            raise
         except Exception as error:
             known = isinstance(error, RlhydraError)
-            with directory.changing() as manifest:
-                manifest.fail(str(error) if known else traceback.format_exc())
-            raise
-        finally:
+            directory.record_failure(str(error) if known else traceback.format_exc())
             say(summary(directory))
-    return 0
+            raise
+        say(summary(directory))
+        return 0 if directory.manifest().finished else stop.exit_code
+
+
+def _store_code(directory: RunDirectory, sources: Sources | None) -> str | None:
+    if sources is None:
+        return None
+    if changes := CodeChanges().add(directory, sources):
+        say(changes.notice(directory.path))
+    return directory.name_of(Snapshot.store(sources, scope_of(directory.path)))
 
 
 @contextmanager
@@ -103,10 +152,10 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
         ) from None
 
 
-def _train(
-    config: Config, directory: RunDirectory, inputs: Inputs | None, stop: StopRequest, cores: int
-) -> Outcome:
-    host, display = _Host(stop), Display(config)
+def _train(config: Config, host: _Host, inputs: Inputs | None, cores: int) -> Outcome:
+    directory, display = host.directory, Display(config)
+    if host.stop_requested:
+        raise Stopped
     with stderr_to(directory.learner_log), display.showing(), ExitStack() as stack:
         try:
             inputs = inputs or read_inputs(config)
@@ -116,7 +165,9 @@ def _train(
             if isinstance(settings, Local) and config.has_worker_processes:
                 pool = stack.enter_context(closing(_start_workers(settings, directory)))
                 host.supervisor = Supervisor(pool, settings, directory)
-            start_tensorflow(threads=cores)
+            start_tensorflow(threads=cores, logged=True)
+            if isinstance(settings, Slurm) and settings.gpus and device_name() == "CPU":
+                raise RlhydraError(_NO_GPU.format(settings.gpus, directory.learner_log))
             from rlhydra.engine.assembly import train
 
             return train(config, directory, inputs, host, display)

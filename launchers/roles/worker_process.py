@@ -19,7 +19,8 @@ def work(directory: RunDirectory, index: int) -> None:
     start_tensorflow(threads=1)
     from rlhydra.workers.remote import serve
 
-    serve(directory, index)
+    with directory.following():
+        serve(directory, index)
 
 
 def main() -> None:

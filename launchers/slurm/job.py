@@ -1,6 +1,11 @@
-"""What a SLURM job runs: it watches one learner or worker, and requeues itself when told to stop.
+"""What a SLURM job runs. It only watches its children, and requeues itself when told to stop.
 
-python -m rlhydra.launchers.slurm.job learner LIST_OF_RUNS | worker RUN_DIR TOKEN
+python -m rlhydra.launchers.slurm.job ROLE ARGUMENTS, where those are one of:
+
+runs SWEEP GROUP                     runs from the sweep's backlog
+worker RUN_DIR TOKEN [FIRST_INDEX]   one worker of a distributed run
+controller SWEEP [SNAPSHOT]          the command of a search or a population
+learner LIST_OF_RUNS                 one run, as the first release submitted it
 """
 
 import contextlib
@@ -9,101 +14,195 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
 
-from rlhydra.config.schema import Slurm, SlurmDistributed
-from rlhydra.launchers.local.children import describe_exit
+from rlhydra.config.schema import SlurmDistributed
+from rlhydra.errors import RunDirectoryError, SlurmError
+from rlhydra.launchers.local.run_queue import LocalQueue
 from rlhydra.launchers.local.worker_pool import dismiss, start_worker
-from rlhydra.launchers.roles.background import record_end, start_learner
+from rlhydra.launchers.roles.background import submitted_code
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
-from rlhydra.launchers.slurm.queue import own_job, queued_jobs, slurm
+from rlhydra.launchers.slurm.backlog import Backlog
+from rlhydra.launchers.slurm.controller import running_controller
+from rlhydra.launchers.slurm.sbatch import own_job
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system import slurm
 
 _POLL_SECONDS = 0.2
 _MOST_IDLE_REQUEUES = 10
+_REFUSED_REQUEUES = 3
 
 
-def tend_learner(run: RunDirectory, stop: StopRequest) -> int:
-    settings = run.config().compute
-    trained_before = run.manifest().seconds
-    exit_code = 0
-    for _ in range(1 + (settings.retries if isinstance(settings, Slurm) else 0)):
-        if stop.received or run.cancellation():
-            break
-        exit_code = _run_learner(run, stop)
-        print(f"The learner of {run.path} {describe_exit(exit_code)}")
-        if not run.manifest().under_way:
-            break
-    record_end(run, exit_code, stopping=bool(stop.received or run.cancellation()))
-    manifest = run.manifest()
-    if manifest.status == "interrupted" and not run.cancellation():
-        job = run.job() or own_job()
-        idle = job.idle_requeues + 1 if manifest.seconds <= trained_before else 0
+class Allocation:
+    """A job's runs. Each of them saves, fails and is cancelled by itself."""
+
+    def __init__(self, stop: StopRequest) -> None:
+        self._job, self._stop = own_job(), stop
+        self._seconds_before: dict[Path, float] = {}  # of the runs that it has
+        self._progressed = False
+        self.interrupted: list[RunDirectory] = []
+        self.failed = False
+
+    def work(self, own_runs: Callable[[], list[RunDirectory]]) -> None:
+        """Until none is left that could go on here. It asks again whenever one has ended."""
+        with contextlib.closing(LocalQueue()) as queue:
+            self._take(own_runs(), queue)
+            while queue.busy:
+                if self._stop.received:
+                    queue.stop()
+                for run in (ended := queue.poll()):
+                    self._settle(run)
+                if ended and not self._stop.received:
+                    self._take(own_runs(), queue)
+                time.sleep(_POLL_SECONDS)
+        self.interrupted = [run for run in self.interrupted if self._may_go_on(run)]
+
+    def _take(self, runs: list[RunDirectory], queue: LocalQueue) -> None:
+        for run in runs:
+            if run.path not in self._seconds_before:
+                try:
+                    seconds = run.manifest().seconds
+                    queue.add(run, run.compute())
+                except RunDirectoryError as error:
+                    self._leave(run, str(error))
+                else:
+                    self._seconds_before[run.path] = seconds
+
+    def _settle(self, run: RunDirectory) -> None:
+        try:
+            manifest = run.manifest()
+        except RunDirectoryError as error:
+            self._leave(run, str(error))
+            return
+        self._progressed |= manifest.seconds > self._seconds_before.get(run.path, 0)
+        print(f"{run.path} is {manifest.status} at {manifest.progress:,}")
+        if manifest.status == "interrupted" and not run.cancellation():
+            self.interrupted.append(run)
+        else:
+            self._leave(run, manifest.error)
+
+    def _may_go_on(self, run: RunDirectory) -> bool:
+        job = run.job() or self._job
+        idle = 0 if self._progressed else job.idle_requeues + 1
         run.record_job(msgspec.structs.replace(job, idle_requeues=idle))
         if idle < _MOST_IDLE_REQUEUES:
-            return _requeue(stop)
+            return True
         error = f"{idle} jobs in a row ended without progress; raise compute.time_minutes"
-        with run.lock.held(), run.changing() as manifest:
-            manifest.fail(error)
-        return 1
-    if manifest.status == "failed":
-        print(manifest.error)
-        return 1
-    return 0
+        with run.lock.held():
+            run.record_failure(error)
+        self._leave(run, error)
+        return False
+
+    def _leave(self, run: RunDirectory, error: str | None) -> None:
+        self._seconds_before.pop(run.path, None)
+        run.leave_job(self._job)
+        if error:
+            self.failed = True
+            print(error)
 
 
-def _run_learner(run: RunDirectory, stop: StopRequest) -> int:
-    child = start_learner(run)
-    while (exit_code := child.process.poll()) is None:
-        if stop.received or run.cancellation():
-            child.process.send_signal(signal.SIGTERM)
-            child.process.wait()
-        time.sleep(_POLL_SECONDS)
-    child.kill()
-    return exit_code
+def tend_runs(stop: StopRequest, scope: str, group: str) -> int:
+    backlog, job, allocation = Backlog(Path(scope)), own_job(), Allocation(stop)
+    asked_before = False
+
+    def own_runs() -> list[RunDirectory]:
+        nonlocal asked_before
+        runs = backlog.runs_of(job, group)
+        if runs and asked_before:
+            backlog.grow()
+        asked_before = True
+        return runs
+
+    for _ in slurm.attempts(float("inf"), announced=False):
+        allocation.work(own_runs)
+        if allocation.interrupted or (stop.received and backlog.waiting):
+            return _requeue(stop)
+        with contextlib.suppress(slurm.SlurmSilentError):
+            if backlog.leave(job, group):
+                break
+    return int(allocation.failed)
 
 
-def tend_worker(run: RunDirectory, index: int, token: str, stop: StopRequest) -> int:
-    settings = run.config().compute
-    if not isinstance(settings, SlurmDistributed):  # the run has since been resumed elsewhere
+def tend_listed_run(stop: StopRequest, listing: str) -> int:
+    run = RunDirectory(json.loads(Path(listing).read_bytes())[_array_index()])
+    job, allocation = own_job(), Allocation(stop)
+    if run.job() is None:  # its submitter was killed before it could note the id
+        run.record_job(job)
+    allocation.work(
+        lambda: [run] if (now := run.job()) and now.id == job.id and not now.left else []
+    )
+    return _requeue(stop) if allocation.interrupted else int(allocation.failed)
+
+
+def tend_worker(stop: StopRequest, path: str, token: str, first_index: str = "0") -> int:
+    run = RunDirectory(path)
+    if not isinstance(settings := run.compute(), SlurmDistributed):  # it has moved elsewhere since
         return 0
-    child = start_worker(run, index)
-    heartbeat, heard_at = "", time.monotonic()
-    while (exit_code := child.process.poll()) is None and not stop.received:
-        with contextlib.suppress(OSError):
-            latest = run.heartbeat_file.read_text()
-            if latest.startswith(token) and latest != heartbeat:
-                heartbeat, heard_at = latest, time.monotonic()
-        if time.monotonic() - heard_at > settings.learner_timeout:
-            print(f"No sign of the learner in {settings.learner_timeout:g} s; leaving")
-            break
-        time.sleep(1)
-    dismiss([child])
+    with submitted_code(run) as search_path, run.following():
+        child = start_worker(run, int(first_index) + _array_index(), search_path)
+        heartbeat, heard_at = "", time.monotonic()
+        while (exit_code := child.process.poll()) is None and not stop.received:
+            with contextlib.suppress(OSError):
+                latest = run.heartbeat_file.read_text()
+                if latest.startswith(token) and latest != heartbeat:
+                    heartbeat, heard_at = latest, time.monotonic()
+            if time.monotonic() - heard_at > settings.learner_timeout:
+                print(f"No sign of the learner in {settings.learner_timeout:g} s; leaving")
+                break
+            time.sleep(1)
+        dismiss([child])
     return _requeue(stop) if stop.received else int(bool(exit_code))
 
 
+def tend_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
+    sweep = RunDirectory(path)
+    if sweep.cancellation():
+        return 0
+    with running_controller(sweep.path, snapshot) as process:
+        while process.poll() is None and not stop.received:
+            time.sleep(_POLL_SECONDS)
+        process.send_signal(signal.SIGTERM)
+        exit_code = process.wait()
+    if exit_code - 128 in (signal.SIGTERM, signal.SIGUSR2) or (exit_code and stop.received):
+        return 0 if sweep.cancellation() else _requeue(stop)
+    return int(bool(exit_code))
+
+
 def _requeue(stop: StopRequest) -> int:
-    job = own_job()
-    state = queued_jobs([job.name]).get(job.id)
-    # A job that no longer runs was cancelled, or SLURM is requeueing it already.
-    if state and (state.running or state.reason == "TimeLimit"):
-        print(f"Requeueing job {job.id}")
-        slurm("scontrol", "requeue", job.id)
+    job_id, refusals = str(own_job().id), 0
+    # Short pauses: a controller that returns after the time limit kills the job within seconds.
+    for _ in slurm.attempts(slurm.PATIENCE_SECONDS, longest_pause=3):
+        try:
+            state = slurm.Queue().jobs().get(job_id)
+            # A job that no longer runs was cancelled, or SLURM is requeueing it already.
+            if state and (state.running or state.reason == "TimeLimit"):
+                print(f"Requeueing job {job_id}")
+                slurm.call("scontrol", "requeue", job_id, patience=0)
+            break
+        except SlurmError as error:
+            print(error)
+            refusals += not isinstance(error, slurm.SlurmSilentError)
+            if refusals == _REFUSED_REQUEUES:
+                break
     return stop.exit_code
 
 
+def _array_index() -> int:
+    return int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
+
+
 def main() -> None:
-    role, path, *token = sys.argv[1:]
-    index = int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
+    roles: dict[str, Callable[..., int]] = {
+        "runs": tend_runs,
+        "worker": tend_worker,
+        "controller": tend_controller,
+        "learner": tend_listed_run,
+    }
     with stop_signals() as stop:
-        if role == "worker":
-            sys.exit(tend_worker(RunDirectory(path), index, token[0], stop))
-        run = RunDirectory(json.loads(Path(path).read_bytes())[index])
-        if run.job() is None:  # its submitter was killed before it could note the id
-            run.record_job(own_job())
-        sys.exit(tend_learner(run, stop))
+        sys.exit(roles[sys.argv[1]](stop, *sys.argv[2:]))
 
 
 if __name__ == "__main__":

@@ -1,22 +1,37 @@
-"""One sbatch request: its script, and handing it to SLURM through submitit."""
+"""One sbatch request: its script, and how it is tried and submitted without making two jobs."""
 
-import contextlib
 import os
 import re
 import shlex
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import submitit
-from submitit.core.utils import FailedJobError
+from submitit.slurm.slurm import SlurmJobEnvironment
 
 from rlhydra.config.schema import Slurm, WorkerJob
 from rlhydra.errors import SlurmError
-from rlhydra.launchers.slurm.queue import slurm
+from rlhydra.runs.directory import Job
+from rlhydra.runs.snapshot import Snapshot
+from rlhydra.system import slurm
+from rlhydra.system.files import write_text
+
+JOB_MODULE = "rlhydra.launchers.slurm.job"
+LARGEST_ARRAY = 1000  # within SLURM's default MaxArraySize
+_FROM_SNAPSHOT = (
+    "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+_LIMIT = re.compile(r"(Max|Grp)Submit")  # as in AssocMaxSubmitJobLimit
+_NO_NODES = re.compile("node configuration is not available|node not available|nodes are busy")
+
+
+class QueueFullError(SlurmError):
+    """The site takes no more of this user's jobs for now."""
 
 
 class _Executor(submitit.SlurmExecutor):
@@ -25,12 +40,14 @@ class _Executor(submitit.SlurmExecutor):
     def script(self, command: str) -> str:
         return str(self._make_submission_file_text(command, uid=""))
 
-    def submit_command(self, command: str) -> str:
-        return str(self._submit_command(command).job_id)
-
     @classmethod
     def affinity(cls) -> int:
         return 2  # a dry run needs no SLURM, and `check` says when there is none
+
+
+def site_defaults() -> dict[str, str]:
+    """Such as SBATCH_ACCOUNT. They hold wherever the config is silent."""
+    return {name: value for name, value in os.environ.items() if name.startswith("SBATCH_")}
 
 
 @dataclass(frozen=True)
@@ -38,41 +55,93 @@ class Request:
     name: str
     resources: Slurm | WorkerJob
     signal_seconds: int
-    arguments: list[str]  # of rlhydra.launchers.slurm.job
+    arguments: Sequence[str]  # of the module
     log_folder: Path
+    snapshot: Snapshot | None = None  # which the job takes rlhydra from
     array: str | None = None
+    defaults: Mapping[str, str] = field(default_factory=dict)
+    module: str = JOB_MODULE
+    python: str = sys.executable
+    nodes: str | None = None  # a range; the job gets one task on each
 
     def script(self) -> str:
-        with self._executor() as executor:
-            return executor.script(self._command())
-
-    def check(self) -> None:
-        """Raises with SLURM's reason if it would reject the request."""
-        with _outside_any_job():
-            slurm("sbatch", "--test-only", stdin=self.script())
-
-    def submit(self) -> str:
-        self.log_folder.mkdir(parents=True, exist_ok=True)
-        (self.log_folder / f"{self.name}.sh").write_text(self.script())
-        with self._executor() as executor, _outside_any_job():
-            try:
-                return executor.submit_command(self._command())
-            except FailedJobError as error:
-                raise SlurmError(f"SLURM refused: {error}") from None
-
-    def _command(self) -> str:
-        # Since SLURM 22.05, srun does not inherit the job's CPUs per task.
-        srun = ["srun", "--unbuffered", f"--cpus-per-task={self.resources.cpus}"]
-        python = [sys.executable, "-u", "-m", "rlhydra.launchers.slurm.job"]
-        return shlex.join([*srun, *python, *self.arguments])
-
-    @contextlib.contextmanager
-    def _executor(self) -> Iterator[_Executor]:
         # submitit and SLURM both read % in a path as a pattern, so neither gets the user's.
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as scratch:
             executor = _Executor(scratch)
             executor.update_parameters(**self._parameters())
-            yield executor
+            return executor.script(self._command())
+
+    def check(self) -> str | None:
+        """Raises with SLURM's reason if it would reject the request. May return a notice."""
+        try:
+            self._sbatch("--test-only", patience=slurm.PATIENCE_SECONDS)
+        except SlurmError as error:
+            if not _NO_NODES.search(str(error)) or not self._could_run_later():
+                raise
+            return "No node that fits is in service now. The jobs will wait for one."
+        return None
+
+    def submit(self, patience: float = slurm.PATIENCE_SECONDS) -> str:
+        """Returns the job's id. Its name must be unique: it shows whether a lost call arrived."""
+        silence = None
+        for _ in slurm.attempts(patience):
+            try:
+                arrived: list[str] = self._ids() if silence else []
+                job_id = arrived[0] if arrived else self.submit_once()
+                if silence:  # the controller may have come to the lost call only now
+                    slurm.cancel([other for other in self._ids() if other != job_id])
+                return job_id
+            except slurm.SlurmSilentError as error:
+                silence = error
+        assert silence is not None
+        raise silence
+
+    def submit_once(self) -> str:
+        self.log_folder.mkdir(parents=True, exist_ok=True)
+        write_text(self.log_folder / f"{self.name}.sh", self.script())
+        return _job_id(self._sbatch("--parsable", patience=0))
+
+    def _ids(self) -> list[str]:
+        jobs = (job for job in slurm.Queue().jobs().values() if job.name == self.name)
+        return sorted({job.id.partition("_")[0] for job in jobs}, key=int)
+
+    def _could_run_later(self) -> bool:
+        """--test-only answers alike for drained nodes and for none. A real job tells them apart."""
+        try:
+            job_id = _job_id(self._sbatch("--parsable", "--begin=now+600", script="#!/bin/sh\n"))
+        except QueueFullError:
+            return True
+        try:
+            job = slurm.Queue(slurm.PATIENCE_SECONDS).jobs().get(job_id)
+            return job is None or job.reason != "PartitionConfig"
+        finally:
+            slurm.cancel([job_id])
+
+    def _sbatch(self, *more: str, script: str | None = None, patience: float = 0) -> str:
+        own = self.script()
+        # On the command line too, since an SBATCH_ variable would win over the script.
+        header = own.partition("\n\n# setup")[0].splitlines()
+        options = [shlex.split(line)[1] for line in header if line.startswith("#SBATCH")]
+        try:
+            return slurm.call(
+                "sbatch",
+                *options,
+                *more,
+                stdin=script or own,
+                patience=patience,
+                variables=self.defaults,
+            )
+        except SlurmError as error:
+            if _LIMIT.search(str(error)):
+                raise QueueFullError(str(error)) from None
+            raise
+
+    def _command(self) -> str:
+        # Since SLURM 22.05, srun does not inherit the job's CPUs per task. Under --export=NONE it
+        # would not inherit what the set-up lines have exported either.
+        srun = ["srun", "--unbuffered", "--export=ALL", f"--cpus-per-task={self.resources.cpus}"]
+        source = ["-c", _FROM_SNAPSHOT, str(self.snapshot.file)] if self.snapshot else ["-m"]
+        return shlex.join([*srun, self.python, "-uP", *source, self.module, *self.arguments])
 
     def _parameters(self) -> dict[str, Any]:
         resources = self.resources
@@ -88,7 +157,8 @@ class Request:
             "qos": resources.qos,
             "constraint": resources.constraint,
             "time": resources.time_minutes,
-            "ntasks_per_node": 1,
+            "nodes": self.nodes or 1,
+            "ntasks_per_node": None if self.nodes else 1,  # with it, SLURM gives the fewest
             "cpus_per_task": resources.cpus,
             "gpus_per_node": gpus or None,
             "mem": resources.memory_gb and f"{round(resources.memory_gb * 1024)}M",
@@ -104,10 +174,23 @@ class Request:
         }
 
 
-@contextlib.contextmanager
-def _outside_any_job() -> Iterator[None]:
-    """A job's own SLURM variables would leak into a job that it submits."""
-    kept = {k: v for k, v in os.environ.items() if re.fullmatch("SLURM_CONF.*|SBATCH_.*", k)}
-    with submitit.helpers.clean_env():
-        os.environ.update(kept)
-        yield
+def largest_array() -> int:
+    """How many tasks one array may have at this site."""
+    try:
+        settings = slurm.call("scontrol", "show", "config", patience=0)
+    except slurm.SlurmSilentError:
+        raise
+    except SlurmError:
+        return LARGEST_ARRAY
+    limits = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)(\d+)", settings)
+    return max(1, min([LARGEST_ARRAY, *map(int, limits)]))
+
+
+def own_job() -> Job:
+    return Job(SlurmJobEnvironment().job_id, os.environ["SLURM_JOB_NAME"])
+
+
+def _job_id(printed: str) -> str:
+    if not (found := re.findall(r"(?m)^(?:Submitted batch job )?(\d+)(?:;\S+)?$", printed)):
+        raise SlurmError(f"sbatch named no job, but printed: {printed.strip()}")
+    return str(found[-1])

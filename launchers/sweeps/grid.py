@@ -1,5 +1,6 @@
 """A sweep over every combination of values."""
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -13,21 +14,16 @@ from rlhydra.config.composition import key_of
 from rlhydra.config.limits import MOST_RUNS
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
-from rlhydra.launchers.dispatch import (
-    check_runs,
-    launch,
-    prepare_unfinished,
-    print_dry_run,
-    report,
-    wants_wait,
-)
-from rlhydra.launchers.slurm.queue import slurm
+from rlhydra.launchers.dispatch import dispatching, launch, report, wants_wait
+from rlhydra.launchers.preflight import Preflight, print_dry_run
+from rlhydra.launchers.roles.signals import StopRequest
 from rlhydra.launchers.status import statuses
+from rlhydra.launchers.sweeps.command import as_override
 from rlhydra.launchers.sweeps.naming import directory_name, place
-from rlhydra.launchers.sweeps.planning import Planner, as_override
+from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.sweep import launch_lock
+from rlhydra.system import slurm
 
 _ALWAYS_NAMED = {"agent", "env", "experiment"}
 
@@ -58,11 +54,12 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     configs = place(configs, names, planner.path)
     if print_dry_run(configs, planner.path):
         return 0
+    planner.check_directory("grid")
     if planner.foreign_launcher:
         return _hand_to_hydra(planner, configs, combinations)
-    check_runs(configs)
-    planner.open_directory("grid", configs)
-    return launch(configs, planner.path, wants_wait(configs))
+    sound = (preflight := Preflight()).check(configs)
+    describe = functools.partial(planner.describe, "grid", configs)
+    return launch(sound, planner.path, wants_wait(sound), preflight, describe)
 
 
 def _check_size(planner: Planner) -> None:
@@ -84,14 +81,14 @@ def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[
     if any(isinstance(config.compute, Slurm) for config in configs):
         raise ConfigError("compute=slurm submits jobs itself; leave out hydra/launcher")
     if planner.foreign_launcher == "submitit_slurm":
-        slurm("sbatch", "--version")
-    check_runs(configs)
-    planner.open_directory("grid", configs)
+        slurm.call("sbatch", "--version")
+    sound = (preflight := Preflight()).check(configs)
     launcher = Plugins.instance().instantiate_launcher(
         hydra_context=planner.context, task_function=planner.task, config=planner.master
     )
-    with launch_lock(planner.path).held():
-        ready = {config.run_dir for config in prepare_unfinished(configs)}
+    with dispatching(planner.path, StopRequest(), preflight) as dispatcher:
+        planner.describe("grid", configs)
+        ready = {config.run_dir for config in dispatcher.prepare(sound)}
         # Hydra would make a numbered folder for each task, and read the clock again in the job.
         place_task = [as_override("hydra.sweep.dir", planner.path), "hydra.sweep.subdir=."]
         tasks = [

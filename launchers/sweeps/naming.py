@@ -4,13 +4,14 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from rlhydra.config.changes import identity
 from rlhydra.config.schema import Config
-from rlhydra.errors import ConfigError
+from rlhydra.errors import ConfigError, DamagedRunError
 from rlhydra.runs.sweep import runs_in
 
 _LONGEST_NAME = 150
@@ -30,9 +31,11 @@ def place(configs: Sequence[Config], names: Sequence[str], sweep: Path) -> list[
     """Gives each run its directory. One that the sweep has under another name keeps that."""
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ConfigError(f"The sweep names the run {repeated[0]} more than once")
-    earlier = {
-        identity(run.config()): run.path for run in runs_in(sweep) if run.path.name not in names
-    }
+    earlier, named = {}, set(names)
+    for run in runs_in(sweep):
+        with suppress(DamagedRunError):
+            if run.path.name not in named:
+                earlier[identity(run.config())] = run.path
     identities = [identity(config) for config in configs]
     counts = Counter(identities)
     placed = []

@@ -5,15 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import msgspec
-from omegaconf import OmegaConf
 
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schedule_checks import schedulable
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config, Init, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
-from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
-from rlhydra.launchers.roles.signals import stop_signals
+from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.evolution import (
     PopulationSettings,
@@ -25,6 +23,7 @@ from rlhydra.launchers.sweeps.evolution import (
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import write_experiment
 from rlhydra.launchers.sweeps.space import Space
+from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
@@ -36,22 +35,19 @@ _DIVERGED = "NaN or infinite"  # in the message of every DivergedError
 
 
 def sweep(planner: Planner, values: dict[str, Any]) -> int:
-    plain: Any = OmegaConf.to_container(OmegaConf.create(values))
-    settings = convert(plain, PopulationSettings, "hydra.sweeper.")
-    if planner.foreign_launcher:
-        raise ConfigError("hydra/launcher: a population runs on SLURM with compute=slurm instead")
+    values, controller = split_settings(values)
+    settings = convert(values, PopulationSettings, "hydra.sweeper.")
     plan = Plan(planner, settings)
-    if print_dry_run([plan.sample], planner.path):
-        return 0
-    check_runs([plan.config(plan.founded(), 0)] if not Population.read(planner.path) else [])
     plan.require_same_question()
-    planner.open_directory("population")
-    with stop_signals() as stop, dispatching(planner.path, stop) as dispatcher:
+    sample = msgspec.structs.replace(plan.config(plan.founded(), 0), run_dir=None)
+    if Population.read(planner.path):  # its members have checkpoints, and need no source any more
+        sample = msgspec.structs.replace(sample, init=Init())
+
+    def work(dispatcher: Dispatcher) -> bool:
         say(f"Training a population of {settings.population} in {planner.path}")
-        if Training(plan, dispatcher).run():
-            return 0
-    say("The population was stopped. Repeat the command, or use rlhydra resume, to go on.")
-    return stop.exit_code
+        return Training(plan, dispatcher).run()
+
+    return steer(planner, "population", [sample], controller, work)
 
 
 class Plan:
@@ -188,6 +184,7 @@ class Training:
                 self._dispatcher.pause(time.monotonic() - began, on_slurm)
                 if self._dispatcher.stop_requested:
                     return None
+                self._dispatcher.top_up()
         return statuses(self._runs)
 
     def _score(self, found: Sequence[Status]) -> None:

@@ -10,7 +10,7 @@ from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString
+from hydra.core.override_parser.types import Override
 from hydra.types import HydraContext
 from omegaconf import DictConfig, OmegaConf
 
@@ -91,21 +91,24 @@ class Planner:
                 f"{self.path} holds another {kind}; these differ: {' '.join(sorted(changed))}"
             )
 
-    def open_directory(self, kind: str, configs: Sequence[Config] = ()) -> None:
-        """Makes the sweep directory, with the command that resuming a search repeats.
+    def config_folders(self) -> list[str]:
+        """The user's own."""
+        sources = self.context.config_loader.get_sources()
+        return [source.path for source in sources if source.scheme() == "file"]
+
+    def check_directory(self, kind: str) -> None:
+        if RunDirectory(self.path).exists():
+            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} is a run, not a sweep")
+        if (before := sweep_description(self.path).get("kind", kind)) != kind:
+            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} holds a {before}, not a {kind}")
+
+    def describe(self, kind: str, configs: Sequence[Config] = ()) -> None:
+        """Stores the command, which resuming a search repeats. Hold the launch lock.
 
         It also lists the runs that are known beforehand, so that a report can miss one.
         """
-        if RunDirectory(self.path).exists():
-            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} is a run, not a sweep")
-        earlier = sweep_description(self.path)
-        if (before := earlier.get("kind", kind)) != kind:
-            raise RunDirectoryError(f"hydra.sweep.dir: {self.path} holds a {before}, not a {kind}")
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise RunDirectoryError(f"hydra.sweep.dir: {error}") from None
-        names = [*earlier.get("runs", ()), *(Path(c.run_dir or "").name for c in configs)]
+        earlier = sweep_description(self.path).get("runs", ())
+        names = [*earlier, *(Path(config.run_dir or "").name for config in configs)]
         describe_sweep(
             self.path,
             kind=kind,
@@ -113,9 +116,3 @@ class Planner:
             working_directory=str(Path.cwd()),
             runs=list(dict.fromkeys(names)),
         )
-
-
-def as_override(key: str, text: str | Path) -> str:
-    """An override that gives `key` exactly this text."""
-    literal = str(text).replace("${", "\\${")
-    return f"{key}={QuotedString(literal, Quote.single).with_quotes()}"

@@ -14,13 +14,13 @@ from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.cancel import ask_to_stop
-from rlhydra.launchers.dispatch import Dispatcher, check_runs, dispatching, print_dry_run
-from rlhydra.launchers.roles.signals import stop_signals
+from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import write_experiment
 from rlhydra.launchers.sweeps.space import Space
-from rlhydra.launchers.sweeps.study import SearchSettings, open_study
+from rlhydra.launchers.sweeps.steering import split_settings, steer
+from rlhydra.launchers.sweeps.study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
@@ -32,24 +32,20 @@ _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialSta
 
 
 def sweep(planner: Planner, values: dict[str, Any]) -> int:
+    values, controller = split_settings(values)
     settings = convert(values, SearchSettings, "hydra.sweeper.")
-    if planner.foreign_launcher:
-        raise ConfigError("hydra/launcher: a search runs on SLURM with compute=slurm instead")
     space = Space(planner.overrides)
     samples = [planner.compose(space.overrides(corner)) for corner in space.corners()]
     if any(sample.env.absent for sample in samples):
         raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
-    if print_dry_run(samples[:1], planner.path):
-        return 0
-    check_runs(samples)
-    planner.open_directory("search")
-    with stop_signals() as stop, dispatching(planner.path, stop) as dispatcher:
+    require_same_search(planner, settings)
+
+    def work(dispatcher: Dispatcher) -> bool:
         say(f"Searching in {planner.path}")
         search = Search(planner, settings, space, samples[0], dispatcher)
-        if search.run_trials() and search.run_finals():
-            return 0
-    say("The search was stopped. Repeat the command, or use rlhydra resume, to go on.")
-    return stop.exit_code
+        return search.run_trials() and search.run_finals()
+
+    return steer(planner, "search", samples, controller, work)
 
 
 class Search:
@@ -137,6 +133,7 @@ class Search:
 
     def _look(self, runs: Sequence[RunDirectory]) -> dict[str, Status]:
         self._dispatcher.pause(time.monotonic() - self._began, self._on_slurm)
+        self._dispatcher.top_up()
         return {status.path: status for status in statuses(runs)}
 
     def _goes_on(self, trial: optuna.Trial, runs: Runs, found: Mapping[str, Status]) -> bool:

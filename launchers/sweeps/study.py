@@ -11,6 +11,7 @@ from rlhydra.config.schema import Section
 from rlhydra.config.types import Count, PositiveInt, Text
 from rlhydra.launchers.sweeps.planning import Planner
 
+_JOURNAL = "study.log"  # which, unlike SQLite, is safe on NFS
 _AtOnce = Annotated[int, Meta(ge=1, le=1000)]  # each is a run to compose before any starts
 
 
@@ -28,7 +29,7 @@ class SearchSettings(Section, frozen=True):
 def open_study(planner: Planner, settings: SearchSettings) -> optuna.Study:
     """The caller holds the sweep's launch lock, so is the study's only writer."""
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    journal = planner.path / "study.log"  # a journal, unlike SQLite, is safe on NFS
+    journal = planner.path / _JOURNAL
     _clear_up_after_a_kill(journal)
     study = optuna.create_study(
         storage=JournalStorage(JournalFileBackend(str(journal))),
@@ -37,11 +38,23 @@ def open_study(planner: Planner, settings: SearchSettings) -> optuna.Study:
         pruner=optuna.pruners.MedianPruner(settings.startup_trials, settings.warmup_evaluations),
         load_if_exists=True,
     )
-    question = planner.question({"seeds": settings.seeds, "metric": settings.metric})
     if "question" not in study.user_attrs:
-        study.set_user_attr("question", question)
-    planner.require_same("search", study.user_attrs["question"], question)
+        study.set_user_attr("question", _question(planner, settings))
+    planner.require_same("search", study.user_attrs["question"], _question(planner, settings))
     return study
+
+
+def require_same_search(planner: Planner, settings: SearchSettings) -> None:
+    """It only reads, so that a refused command changes nothing."""
+    if (journal := planner.path / _JOURNAL).exists():
+        storage = JournalStorage(JournalFileBackend(str(journal)))
+        for study in storage.get_all_studies():
+            question = _question(planner, settings)
+            planner.require_same("search", study.user_attrs.get("question", question), question)
+
+
+def _question(planner: Planner, settings: SearchSettings) -> list[str]:
+    return planner.question({"seeds": settings.seeds, "metric": settings.metric})
 
 
 def _clear_up_after_a_kill(journal: Path) -> None:

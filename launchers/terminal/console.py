@@ -1,5 +1,6 @@
 """What the user sees of one run. Everything else goes to its log."""
 
+import io
 import logging
 import os
 import shlex
@@ -8,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
 from rlhydra.runs.directory import RunDirectory
 
@@ -16,7 +18,37 @@ def say(text: str) -> None:
     try:
         print(text, flush=True)
     except OSError:  # a closed pipe or terminal must not cost a run
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _to_nowhere(sys.stdout.fileno())
+
+
+class _Unfailing(io.FileIO):
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError:
+            _to_nowhere(self.fileno())
+            return len(data)
+
+
+def outlast_the_terminal() -> None:
+    """From now on nothing that is printed can raise, whoever prints it: rich, or an environment."""
+    for number, name in enumerate(("stdout", "stderr"), 1):
+        if (stream := getattr(sys, name)) is not getattr(sys, f"__{name}__"):
+            continue  # the caller's own
+        if stream is None:  # it was closed, so a file of the run's could get its number
+            _to_nowhere(number)
+        else:
+            stream.flush()
+        buffer = io.BufferedWriter(_Unfailing(number, "w", closefd=False))
+        encoding = stream.encoding if stream else None
+        text = io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
+        setattr(sys, name, text)
+
+
+def _to_nowhere(number: int) -> None:
+    if (opened := os.open(os.devnull, os.O_WRONLY)) != number:
+        os.dup2(opened, number)
+        os.close(opened)
 
 
 def duration(seconds: float) -> str:
@@ -31,6 +63,8 @@ def summary(directory: RunDirectory) -> str:
     ]
     if run.stop_reason:
         lines.append(f"A callback stopped it: {run.stop_reason}")
+    if run.finished and run.error:
+        lines.append(f"This result stands. {run.error.partition(':')[0]}; repeat it to go on.")
     if run.eval_return is not None:
         lines.append(f"Evaluation return: {run.eval_return:,.1f}")
     lines.append(f"Run directory: {directory.path}")

@@ -31,7 +31,7 @@ class Display(logging.Handler, Callback):
             progress.BarColumn(bar_width=None),
             progress.TextColumn("{task.description}", markup=False),
             console=Console(),
-            disable=not (self._enabled and sys.stdout.isatty()),
+            disable=not (self._enabled and sys.stdout and sys.stdout.isatty()),
             refresh_per_second=2,
             redirect_stderr=False,
             expand=True,

@@ -1,5 +1,6 @@
 """How commands end when they cannot do what was asked."""
 
+import errno
 import signal
 import sys
 from collections.abc import Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 
 from rlhydra.config.composition import COMPOSITION_ERRORS, explain
 from rlhydra.errors import RlhydraError
+
+_REFUSALS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.EDQUOT, errno.ENOSPC)
 
 
 @contextmanager
@@ -18,5 +21,10 @@ def short_errors() -> Iterator[None]:
         known = error if isinstance(error, RlhydraError) else explain(error)
         print(f"Error: {known}", file=sys.stderr)
         sys.exit(known.exit_code)
+    except OSError as error:
+        if error.errno not in _REFUSALS or not error.filename:
+            raise
+        print(f"Error: {error.filename}: {error.strerror}", file=sys.stderr)
+        sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -11,31 +11,43 @@ from rich.table import Table
 from rich.text import Text
 
 from rlhydra.launchers.status import Status
-from rlhydra.launchers.terminal.console import say
+from rlhydra.launchers.terminal.console import duration, say
 
 # In the order in which runs deserve a place on a short screen.
 _COLOURS = {
     "running": "cyan",
     "failed": "red",
     "dead": "red",
+    "unreadable": "red",
     "unknown": "yellow",
     "interrupted": "yellow",
     "pending": "dim",
     "finished": "green",
 }
+_TITLES = ("Run", "State", "Steps", "Return", "Speed", "Left", "Job", "Note")
+_NUMERIC = _TITLES[2:6]
+_MOST_FOR_RICH = 200  # it takes over a second for 1,000 rows
 
 
 def print_table(found: Sequence[Status]) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 10_000)
-    with console.capture() as captured:
-        console.print(_table(found))
-    say("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    if sys.stdout.isatty() and len(found) <= _MOST_FOR_RICH:
+        with (console := Console()).capture() as captured:
+            console.print(_table(found))
+        lines = captured.get().splitlines()
+    else:
+        rows = [_TITLES, *map(_cells, found)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(_padded, _TITLES, row, widths)) for row in rows]
+    say("\n".join(line.rstrip() for line in lines))
     say(tally(found))
 
 
 def tally(found: Sequence[Status]) -> str:
     counts = Counter(status.status for status in found)
-    return ", ".join(f"{counts[state]} {state}" for state in _COLOURS if counts[state])
+    return (
+        ", ".join(f"{counts[state]} {state}" for state in _COLOURS if counts[state])
+        or "No runs yet"
+    )
 
 
 @contextmanager
@@ -66,19 +78,29 @@ def live_table() -> Iterator[Callable[[Sequence[Status]], None]]:
 
 def _table(found: Sequence[Status]) -> Table:
     table = Table(box=None, pad_edge=False)
-    for title in ("Run", "State", "Steps", "Return", "Job", "Note"):
-        numeric = title in ("Steps", "Return")
-        table.add_column(title, justify="right" if numeric else "left", overflow="fold")
+    for title in _TITLES:
+        table.add_column(title, justify="right" if title in _NUMERIC else "left", overflow="fold")
     for status in found:
-        latest = status.train_return if status.eval_return is None else status.eval_return
-        note = (status.error or status.note or "").strip().rpartition("\n")[2]
         # Text, so that brackets in a user's values are not read as markup.
-        table.add_row(
-            Text(status.name),
-            Text(status.status, _COLOURS[status.status]),
-            f"{status.progress:,}/{status.budget:,}",
-            "" if latest is None else f"{latest:,.1f}",
-            status.job_id or "",
-            Text(note),
-        )
+        name, state, *others = _cells(status)
+        table.add_row(Text(name), Text(state, _COLOURS[state]), *map(Text, others))
     return table
+
+
+def _cells(status: Status) -> tuple[str, ...]:
+    latest = status.train_return if status.eval_return is None else status.eval_return
+    notes = (text.strip().rpartition("\n")[2] for text in (status.error, status.note) if text)
+    return (
+        status.name,
+        status.status,
+        f"{status.progress:,}/{status.budget:,}" if status.budget else "",
+        "" if latest is None else f"{latest:,.1f}",
+        f"{status.speed:,.0f}/s" if status.speed else "",
+        "" if status.seconds_left is None else duration(status.seconds_left),
+        status.job_id or "",
+        " | ".join(notes),
+    )
+
+
+def _padded(title: str, text: str, width: int) -> str:
+    return text.rjust(width) if title in _NUMERIC else text.ljust(width)

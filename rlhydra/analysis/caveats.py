@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.grouping import Group, varies, varying_keys
+from rlhydra.analysis.results import Result
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
 _FEW_SEEDS = 5
@@ -19,6 +21,7 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     for text, count in warned.items():
         envs = dict.fromkeys(result.env for result in comparison.results if text in result.warnings)
         yield f"In {count} of the runs on {_listed(envs)}: {text}"
+    yield from _unequal_code([result for result in comparison.results if result.counts])
     if comparison.populations:
         yield (
             "A population's members copy each other, and its winner was chosen by its score. "
@@ -53,6 +56,24 @@ def caveats(comparison: Comparison) -> Iterator[str]:
             f"Figures compare the {len(comparison.drawn)} best of {len(comparison.groups)} groups "
             "by interquartile mean. The tables have them all."
         )
+
+
+def _unequal_code(results: list[Result]) -> Iterator[str]:
+    users: dict[str, dict[str, dict[str, None]]] = {}  # the runs of each version of each part
+    for result in results:
+        for stretch in result.stretches:
+            for part, version in (stretch.versions | stretch.code).items():
+                users.setdefault(part, {}).setdefault(version, {})[str(result.path)] = None
+    for part, versions in users.items():
+        if len(versions) > 1:
+            shares = (
+                f"{version} in {len(runs)}, such as {Path(next(iter(runs))).name}"
+                for version, runs in versions.items()
+            )
+            yield (
+                f"The runs were made with different code for {part}: {_listed(shares)}. "
+                "rlhydra diff shows the changes."
+            )
 
 
 def _unequal_conditions(comparison: Comparison) -> list[str]:

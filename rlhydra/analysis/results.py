@@ -1,7 +1,7 @@
 """Reads whatever runs some directories hold, in any state, without the code that made them."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,10 @@ from rlhydra.config.parsing import flatten
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Stretch
 from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.population import Population
-from rlhydra.runs.sweep import natural_order, sweep_description
+from rlhydra.runs.sweep import run_paths
 
 # Hydra's groups, by the keys that say which member a run has.
 GROUP_KEYS = {
@@ -33,6 +34,7 @@ class Result:
     score: float | None = None  # the final evaluation
     references: tuple[float, float] | None = None  # returns of a random and an expert policy
     warnings: list[str] = field(default_factory=list)  # of what weakens it
+    stretches: list[Stretch] = field(default_factory=list)
     population: Population | None = None  # that it is a member of
 
     @property
@@ -60,7 +62,7 @@ class Result:
 def read_results(directories: Sequence[Path]) -> list[Result]:
     paths: dict[Path, None] = {}
     for directory in directories:
-        found = list(_run_paths(directory.resolve())) if directory.is_dir() else []
+        found = list(run_paths(directory.resolve(), planned=True)) if directory.is_dir() else []
         if not found:
             raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs")
         paths |= dict.fromkeys(path.resolve() for path in found)
@@ -81,20 +83,6 @@ def _in_population(result: Result, population: Population | None) -> Result:
     return result
 
 
-def _run_paths(folder: Path) -> Iterator[Path]:
-    run = RunDirectory(folder)
-    if run.exists() or run.metrics_file.exists() or run.lock.path.exists():
-        yield folder
-        return
-    planned = {folder / name for name in sweep_description(folder).get("runs", ())}
-    present = {path for path in folder.glob("[!.]*") if path.is_dir()}
-    for path in sorted(planned | present, key=natural_order):
-        if path in planned:
-            yield path
-        elif not folder.resolve().is_relative_to(path.resolve()):  # a link may lead back up
-            yield from _run_paths(path)
-
-
 def _read(run: RunDirectory) -> Result:
     if not run.path.exists():
         return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
@@ -107,7 +95,7 @@ def _read(run: RunDirectory) -> Result:
         return Result(run.path, "unreadable", str(error))
     except KeyError as error:
         return Result(run.path, "unreadable", f"its config.yaml lacks {error}")
-    result.warnings = manifest.warnings
+    result.warnings, result.stretches = manifest.warnings, manifest.stretches
     if not result.counts:
         cause = (manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")

@@ -15,6 +15,7 @@ from rlhydra.errors import RlhydraError
 
 # For Model.fit, at half a second in every process.
 _WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
+_LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _MERGING = "arithmetic_optimization"
 _MOST_THREADS = 8  # an update has no more branches that could run side by side
 _VARIABLES = {
@@ -29,7 +30,7 @@ _XLA_FLAGS = "--xla_disable_hlo_passes=tree_reduction_rewriter --xla_cpu_enable_
 def quiet_imports() -> Iterator[None]:
     """Hides start-up notices, and spares the collector's passes over objects that all stay."""
     if "tensorflow" not in sys.modules:
-        os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+        os.environ.setdefault(_LOG_LEVEL, "3")
         os.environ.update(_VARIABLES)
     if _XLA_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):  # read when XLA is first used
         os.environ["XLA_FLAGS"] = f"{flags} {_XLA_FLAGS}".strip()
@@ -124,8 +125,13 @@ def borrowed_tensorflow() -> Iterator[None]:
         tf.config.optimizer.set_experimental_options({_MERGING: options.get(_MERGING)})
 
 
-def start_tensorflow(threads: int) -> None:
-    """Call before the first operation. `threads` operations may then run side by side."""
+def start_tensorflow(threads: int, logged: bool = False) -> None:
+    """Call before the first operation. `threads` operations may then run side by side.
+
+    If standard error is `logged`, TensorFlow's warnings are wanted: they say why it sees no GPU.
+    """
+    if logged and "tensorflow" not in sys.modules and os.environ.get(_LOG_LEVEL, "3") == "3":
+        os.environ[_LOG_LEVEL] = "1"
     fresh = "tf_agents" not in sys.modules
     with hidden_modules(_WANTED_BY_KERAS_ALONE), quiet_imports():  # no collection before the freeze
         import_tensorflow()
@@ -155,6 +161,14 @@ def start_tensorflow(threads: int) -> None:
     if not isinstance(gen_math_ops.add_n, functools.partial):
         gen_math_ops.add_n = functools.partial(_add_in_order, gen_math_ops.add_n)
     tf.config.optimizer.set_experimental_options({_MERGING: False})
+
+
+def device_name() -> str:
+    """Of the GPUs that TensorFlow sees, or else CPU."""
+    import tensorflow as tf
+
+    details = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return ", ".join(gpu.get("device_name", "GPU") for gpu in details) or "CPU"
 
 
 def _add_in_order(add_n: Any, inputs: Sequence[Any], name: str | None = None) -> Any:

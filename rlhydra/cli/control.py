@@ -1,50 +1,88 @@
-"""status, resume and cancel, for a run or a sweep."""
+"""status, resume and cancel, for a run, a sweep or a folder of those."""
 
 import os
 import sys
+import time
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from rlhydra.launchers.cancel import cancel as cancel_runs
-from rlhydra.launchers.status import statuses
-from rlhydra.launchers.terminal.console import say
-from rlhydra.launchers.terminal.status_table import print_table
-from rlhydra.runs.sweep import find_runs, scope_of, sweep_description
+from rlhydra.errors import ConfigError, DamagedRunError
+from rlhydra.launchers.status import Status, any_under_way, controller_status, statuses
+from rlhydra.launchers.terminal.console import outlast_the_terminal, say
+from rlhydra.launchers.terminal.status_table import live_table, print_table
+from rlhydra.runs.sweep import find_runs, runs_in, scope_of, sweep_description
+from rlhydra.system import slurm
 
 
-def status(directory: Path, json: bool) -> int:
-    found = statuses(find_runs(directory))
+def status(directory: Path, json: bool, watch: bool) -> int:
+    found, controller = _look(directory)
+    if watch and json:
+        raise ConfigError("--watch: shows a table, so it does not go with --json")
+    if watch:
+        with live_table() as show:
+            for pause in slurm.pauses(
+                2, 30 if any(one.job_id for one in found) or controller else 2
+            ):
+                if not any_under_way([*found, *filter(None, [controller])]):
+                    break
+                show(found)
+                time.sleep(pause)
+                found, controller = _look(directory)
     if json:
         say(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:
-        print_table(found)
+        _show(found, controller)
     return 0
 
 
 def resume(directory: Path, wait: bool) -> int:
     from rlhydra.launchers.dispatch import launch  # status has no use for these
-    from rlhydra.launchers.sweeps.planning import as_override
+    from rlhydra.launchers.preflight import Preflight
+    from rlhydra.launchers.sweeps.command import sweep_command
 
+    outlast_the_terminal()
     description = sweep_description(directory)
     if description.get("kind") in ("search", "population"):  # only its command knows what is left
-        os.chdir(description["working_directory"])
-        command = [sys.executable, "-m", "rlhydra.train"]
-        flags_at = _first_flag_after_overrides(arguments := description["arguments"])
-        arguments.insert(flags_at, as_override("hydra.sweep.dir", directory))
-        os.execv(sys.executable, command + arguments)
-    configs = [run.config() for run in find_runs(directory)]
-    return launch(configs, scope_of(directory), wait)
+        if Path(folder := description["working_directory"]).is_dir():
+            os.chdir(folder)
+        os.execv(sys.executable, [sys.executable, "-m", "rlhydra.train", *sweep_command(directory)])
+    preflight, configs = Preflight(), []
+    for folder in sorted({run.path.parent for run in find_runs(directory)}):
+        if directory in folder.parents:
+            say(f"Not resumed: the runs in {folder}. Name that folder to resume them.")
+    for run in runs_in(directory):
+        try:
+            run.reach_users_modules()
+            configs.append(run.config())
+        except DamagedRunError as error:
+            preflight.damaged.append(str(error))
+    if not configs:
+        raise DamagedRunError("\n".join(preflight.damaged) or f"{directory} has no runs of its own")
+    return launch(preflight.check(configs, inputs=False), scope_of(directory), wait, preflight)
 
 
 def cancel(directory: Path, timeout: float) -> int:
+    from rlhydra.launchers.cancel import cancel as cancel_runs
+
     cancel_runs(directory, timeout)
-    found = statuses(find_runs(directory))
-    print_table(found)
+    found, controller = _look(directory)
+    _show(found, controller)
     return int(any(status.alive for status in found))
 
 
-def _first_flag_after_overrides(arguments: list[str]) -> int:
-    """Hydra takes overrides only in one unbroken row."""
-    overrides = [at for at, text in enumerate(arguments) if "=" in text and text[0] != "-"]
-    return overrides[-1] + 1 if overrides else len(arguments)
+def _look(directory: Path) -> tuple[list[Status], Status | None]:
+    queue = slurm.Queue()
+    found = statuses(find_runs(directory), queue=queue)
+    for one in found:
+        if one.path != str(directory):
+            one.name = os.path.relpath(one.path, directory)
+    return found, controller_status(directory, queue)
+
+
+def _show(found: Sequence[Status], controller: Status | None) -> None:
+    print_table(found)
+    if controller:
+        note = f": {controller.note}" if controller.note else ""
+        say(f"The controller, job {controller.job_id}: {controller.status}{note}")

@@ -64,6 +64,18 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option = add("cancel", "make runs save and stop")
     option("--timeout", type=float, default=300, help="seconds to save in before a run is killed")
 
+    option = add("diff", "show how two runs differ in config, code, packages and CPU", None)
+    option("first", metavar="A", type=_path, help="a run")
+    option("second", metavar="B", type=_path, help="another run")
+
+    option = add("rerun", "repeat a run from its stored config and code, and compare", "RUN")
+    option("--out", type=_path, required=True, help="a new or empty folder")
+    option("--here", action="store_true", help="on this machine, also if it ran on SLURM")
+
+    option = add("clean", "remove finished runs' replay, and keep their results and policies")
+    option("--dry-run", action="store_true", help="only say what would be removed")
+    option("--yes", "-y", action="store_true", help="do not ask")
+
     option = add("report", "compare runs in a page, figures and tables", None)
     option("directories", metavar="DIR", nargs="+", type=_path, help="runs, or folders of them")
     option("--out", type=_path, help="the report's folder; default the first DIR/report")

@@ -38,6 +38,7 @@ def check_combinations(config: Config) -> None:
         _check_job("compute", compute, compute.signal_seconds)
     if isinstance(compute, SlurmDistributed):
         _check_job("compute.worker_job", compute.worker_job, compute.signal_seconds)
+        _check_distributed(compute)
     if compute.replicas is not None and compute.strategy != "mirrored":
         raise ConfigError("compute.replicas: needs compute.strategy=mirrored")
 
@@ -221,6 +222,16 @@ def _check_env(env: Env) -> None:
             raise ConfigError(f"{key}: needs a _target_ that names the wrapper")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
+
+
+def _check_distributed(compute: SlurmDistributed) -> None:
+    if compute.runs_per_job > 1:
+        raise ConfigError("compute.runs_per_job: a distributed run has jobs of its own")
+    if compute.max_queued and compute.max_queued <= compute.workers:
+        raise ConfigError(
+            f"compute.max_queued={compute.max_queued} leaves no room for a learner and "
+            f"compute.workers={compute.workers}"
+        )
 
 
 def _check_job(prefix: str, job: Slurm | WorkerJob, signal_seconds: int) -> None:

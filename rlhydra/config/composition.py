@@ -55,6 +55,7 @@ _OPEN_MAPPINGS = (
     "env.kwargs.",
     "env.eval_kwargs.",
     "compute.sbatch.",
+    "hydra.sweeper.controller.sbatch.",
     "compute.worker_job.sbatch.",
 )
 

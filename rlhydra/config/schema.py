@@ -74,6 +74,7 @@ class Eval(Section, frozen=True):
 class Checkpoint(Section, frozen=True):
     every_seconds: NonNegative
     policy_snapshots: bool
+    code: bool = True
 
 
 class Wandb(Section, frozen=True):
@@ -214,13 +215,18 @@ class Slurm(Local, frozen=True, tag="slurm"):
     retries: Count
     wait: bool
     dry_run: bool
+    runs_per_job: PositiveInt = 1
+    max_queued: PositiveInt | None = None
 
 
-class SlurmDistributed(Slurm, frozen=True, tag="slurm_distributed"):
+class SlurmDistributed(Slurm, frozen=True, kw_only=True, tag="slurm_distributed"):
     address: Line | None
     meet_timeout: Positive
     learner_timeout: Positive
     worker_job: WorkerJob
+
+
+Compute = InProcess | Local | Slurm | SlurmDistributed
 
 
 class BufferTraits(Section, frozen=True):
@@ -281,7 +287,7 @@ class Config(Section, frozen=True):
     dataset: Dataset
     train: Train
     eval: Eval
-    compute: InProcess | Local | Slurm | SlurmDistributed
+    compute: Compute
     checkpoint: Checkpoint
     logging: Logging
     callbacks: dict[str, dict[str, Any]]

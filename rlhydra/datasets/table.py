@@ -53,6 +53,10 @@ class Table:
         closing = self.last & self.usable
         return np.cumsum(closing) - closing
 
+    def size_in_bytes(self) -> int:
+        columns = (*self.observation, *(self.next_observation or []), self.action, self.reward)
+        return sum(column.nbytes for column in columns)
+
     def sha256(self) -> str:
         digest = hashlib.sha256()
         flags = [self.terminated, self.last, self.usable]

@@ -11,6 +11,7 @@ import tensorflow as tf
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables
 from rlhydra.backend.products import kernels_in_use
+from rlhydra.backend.startup import device_name
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.rewards import RewardMap
@@ -52,16 +53,15 @@ class Records:
         self._agent_checkpoint = tf.train.Checkpoint(
             agent=agent, noise=list(agent.run_generators), **normalization.saved
         )
-        self._checkpoints = Checkpoints(directory.checkpoints)
         self._policies = PolicyWriter(agent.policy, spaces)
-        self._resumed_from = self._checkpoints.newest()
+        self._resumed_from = Checkpoints(directory.checkpoints).newest()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._publish_progress()
         with directory.changing() as manifest:
             manifest.reward_scale = rewards.scale
-            change = manifest.begin_stretch(self.state.progress, kernels_in_use())
-        if change:
+            changes = manifest.begin_stretch(self.state.progress, kernels_in_use(), device_name())
+        for change in changes:
             self.warn(change)
 
     @property
@@ -94,24 +94,28 @@ class Records:
                 manifest.warnings.append(text)
 
     def write_row(self, row: Row) -> None:
+        self._directory.lock.require_kept()
         self._metrics.write(row)
-        self._publish_progress(row.get("train/return"))
+        speed = row.get(f"speed/{'updates' if self.state.offline else 'env_steps'}_per_second")
+        self._publish_progress(train_return=row.get("train/return"), speed=speed)
 
     def save_policy(self, name: str) -> None:
         state = self.state
         evaluated = state.evaluated_at == state.position
         facts = self._progress() | {"eval_return": state.eval_return if evaluated else None}
-        self._policies.write(self._directory.policy / name, facts, state.weights[-1])
+        self._policies.write(self._directory.for_writing().policy / name, facts, state.weights[-1])
 
     def save_checkpoint(self) -> None:
         if not all(np.isfinite(v.numpy()).all() for v in self._agent.trainable_variables):
             raise DivergedError("the weights turned NaN or infinite")
         self.state.metrics_bytes = self._metrics.sync()
-        with self._checkpoints.writing() as folder:
+        checkpoints = Checkpoints(self._directory.for_writing().checkpoints)
+        with checkpoints.writing() as folder:
             (folder / _STATE_FILE).write_bytes(to_bytes(self.state))
             self._agent_checkpoint.write(str(folder / AGENT_PREFIX))
             self._buffer.save(folder)
-        self._buffer.saved_in(self._checkpoints.folders()[-1])
+            self._directory.lock.require_kept()
+        self._buffer.saved_in(checkpoints.folders()[-1])
         self._publish_progress()
         self.save_policy("latest")
 
@@ -140,12 +144,12 @@ class Records:
             return state
         state = from_bytes((folder / _STATE_FILE).read_bytes(), LearnerState)
         self._buffer.load(folder)
+        state.envs += [EnvState() for _ in range(len(state.envs), config.train.num_envs)]
         log.warning("Resuming at step %d", state.progress)
         if state.placement != placement:
-            log.warning(
-                "The run went from %s to %s, so the result will differ from an unbroken run's",
-                state.placement,
-                placement,
+            self.warn(
+                f"The run went from {state.placement} to {placement}, so the result will differ "
+                "from an unbroken run's."
             )
             state.placement = placement
         return state
@@ -154,9 +158,8 @@ class Records:
         names = ("progress", "env_steps", "updates", "seconds", "eval_return")
         return {name: getattr(self.state, name) for name in names}
 
-    def _publish_progress(self, train_return: float | None = None) -> None:
+    def _publish_progress(self, **news: float | None) -> None:
+        known = {name: value for name, value in news.items() if value is not None}
         with self._directory.changing() as manifest:
-            for name, value in self._progress().items():
+            for name, value in (self._progress() | known).items():
                 setattr(manifest, name, value)
-            if train_return is not None:
-                manifest.train_return = train_return

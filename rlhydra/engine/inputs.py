@@ -1,10 +1,11 @@
 """What a run takes from outside its config, read and checked before any process starts."""
 
 import importlib.metadata
+import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from rlhydra.buffers.memory import check_replay_fits
+from rlhydra.buffers.memory import check_replay_fits, replay_size
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
@@ -27,6 +28,11 @@ class Inputs(NamedTuple):
     warnings: Sequence[str] = ()  # of what weakens the result
     notices: Sequence[str] = ()
     rewards: RewardMap = RAW
+    dataset_bytes: int = 0
+
+    def memory_bytes(self, config: Config) -> int:
+        """What the run's data will come to."""
+        return self.dataset_bytes + math.prod(replay_size(config, self.spaces)) * config.collects
 
 
 def read_inputs(config: Config) -> Inputs:
@@ -45,7 +51,8 @@ def read_inputs(config: Config) -> Inputs:
         check_replay_fits(config, spaces)
         check_goals(config, spaces)
     rewards = reward_map(config.train, dataset.table if dataset else None)
-    return Inputs(spaces, dataset, references, warnings, notices, rewards)
+    size = dataset.table.size_in_bytes() if dataset else 0
+    return Inputs(spaces, dataset, references, warnings, notices, rewards, size)
 
 
 def try_inputs(config: Config) -> Inputs | None:
@@ -61,18 +68,28 @@ def try_inputs(config: Config) -> Inputs | None:
         return None
 
 
-def check_inputs(configs: Sequence[Config]) -> None:
+class InputChecks:
     """Tries each environment and dataset once, however many runs share it."""
-    found: dict[str, Inputs | None] = {}
-    for config in configs:
+
+    def __init__(self) -> None:
+        self._found: dict[str, Inputs | None] = {}
+
+    def check(self, config: Config) -> None:
         _require_extras(config)
         _require_source(config)
-        key = repr((config.env, config.dataset, config.agent.traits, config.buffer.target))
-        if key not in found:
+        if (key := self._key(config)) not in self._found:
             inputs = try_inputs(config)
-            found[key] = inputs and inputs._replace(dataset=None)  # or all would stay in memory
-        elif inputs := found[key]:
+            self._found[key] = inputs and inputs._replace(dataset=None)  # or all stay in memory
+        elif inputs := self._found[key]:
             check_replay_fits(config, inputs.spaces)
+
+    def memory_bytes(self, config: Config) -> int | None:
+        """None unless a config with the same inputs has been checked."""
+        inputs = self._found.get(self._key(config))
+        return inputs.memory_bytes(config) if inputs else None
+
+    def _key(self, config: Config) -> str:
+        return repr((config.env, config.dataset, config.agent.traits, config.buffer.target))
 
 
 def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:
@@ -81,7 +98,8 @@ def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str 
         return None
     table = inputs.dataset.table
     digest = table.sha256()
-    if directory.exists() and directory.manifest().dataset_sha256 not in (None, digest):
+    manifest = directory.manifest() if directory.exists() else None
+    if manifest and not manifest.failed_at_once and manifest.dataset_sha256 not in (None, digest):
         raise ConfigError(
             f"Dataset {table.path}: has changed since {directory.path} began, or is another; "
             "restore it, or choose a new run_dir"
@@ -92,7 +110,8 @@ def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str 
 def check_accepts(directory: RunDirectory, config: Config) -> None:
     """As the directory's own check. A dataset may have moved, if its content is the same."""
     directory.check_accepts(config)
-    if directory.exists() and directory.config().dataset != config.dataset:
+    has_begun = directory.exists() and not directory.manifest().failed_at_once
+    if has_begun and directory.config().dataset != config.dataset:
         require_same_dataset(directory, read_inputs(config))
 
 
@@ -110,6 +129,8 @@ def _require_source(config: Config) -> None:
         raise ConfigError(f"init.policy: {error}") from None
     if config.init.replay and not Checkpoints(source.checkpoints).folders():
         raise ConfigError(f"init.replay: {source.path} has no checkpoint")
+    if config.init.replay and source.manifest().cleaned:
+        raise ConfigError(f"init.replay: rlhydra clean has removed the replay of {source.path}")
 
 
 def _require_extras(config: Config) -> None:

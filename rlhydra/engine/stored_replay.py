@@ -24,6 +24,8 @@ def stored_episodes(
     config = run.config()
     if config.buffer.traits.regime != "off_policy":
         raise ConfigError(f"{key}: {run.path} has no replay")
+    if run.manifest().cleaned:
+        raise ConfigError(f"{key}: rlhydra clean has removed the replay of {run.path}")
     rewards = RewardMap(run.manifest().reward_scale, config.train.reward_shift)
     with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
         if not isinstance(buffer, UniformBuffer):

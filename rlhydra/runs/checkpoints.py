@@ -14,6 +14,7 @@ from rlhydra.system.files import crc32, replacing_folder, write_json
 
 _KEPT = 2
 _CHECKSUMS = "checksums.json"
+_REPLAY = (pages.FOLDER, "replay.bin", "reverb")
 log = logging.getLogger(__name__)
 
 
@@ -39,7 +40,13 @@ class Checkpoints:
         self.prune(_KEPT)
 
     def prune(self, kept: int) -> None:
-        for stale in self.folders()[:-kept]:
+        self._remove(self.folders()[:-kept])
+
+    def drop_after(self, name: str) -> None:
+        self._remove([folder for folder in self.folders() if int(folder.name) > int(name)])
+
+    def _remove(self, folders: list[Path]) -> None:
+        for stale in folders:
             # Renamed first, so that a half-deleted folder is never taken for a checkpoint.
             shutil.rmtree(stale.rename(stale.with_name(f".{stale.name}.partial")))
         for leftover in self._root.glob(".*.partial"):
@@ -68,6 +75,20 @@ class Checkpoints:
                 "or choose a new run_dir to start again."
             )
         return None
+
+
+def replay_in(folder: Path) -> list[Path]:
+    """The files and folders of a checkpoint that hold a replay buffer's content."""
+    return [folder / name for name in _REPLAY if (folder / name).exists()]
+
+
+def drop_replay(folder: Path) -> None:
+    """The checkpoint stays sound for whoever wants its weights. After a kill, call it again."""
+    sums = json.loads((folder / _CHECKSUMS).read_bytes())
+    kept = {name: value for name, value in sums.items() if Path(name).parts[0] not in _REPLAY}
+    for path in replay_in(folder):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+    write_json(folder / _CHECKSUMS, kept)
 
 
 def _is_sound(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """A run directory: its layout, its config, its manifest and its one writer."""
 
+import functools
 import itertools
 import os
 import re
@@ -7,7 +8,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,45 +18,102 @@ import yaml
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.compiler import keeping_compiler, with_compiler
 from rlhydra.config.migrations import migrated
-from rlhydra.config.parsing import parse, to_plain
-from rlhydra.config.schema import Config
-from rlhydra.errors import RunDirectoryError
+from rlhydra.config.parsing import convert, parse, to_plain
+from rlhydra.config.schema import Compute, Config
+from rlhydra.errors import ConfigError, DamagedRunError, RunDirectoryError
 from rlhydra.runs.checkpoints import Checkpoints
-from rlhydra.runs.manifest import Manifest
-from rlhydra.system.files import replacing_folder, write_json, write_text
+from rlhydra.runs.extension import begin_extension, end_extension, undo_extension
+from rlhydra.runs.manifest import Manifest, Outcome
+from rlhydra.runs.population import POPULATION_FILE
+from rlhydra.runs.snapshot import Snapshot
+from rlhydra.system.files import (
+    current_folder,
+    plain_name,
+    read_bytes,
+    replacing_folder,
+    retried,
+    write_json,
+    write_text,
+)
 from rlhydra.system.locks import Lock
 
 _RESERVED_BYTES = 1 << 16
-_YAML_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
 class Job(msgspec.Struct, frozen=True):
-    id: str
+    """job.json. It is not in the manifest, which belongs to the job once that is submitted."""
+
+    id: str | None  # None while the run waits for one of the jobs whose names begin with `name`
     name: str
     idle_requeues: int = 0  # in a row, without a step made
+    user: int | None = None
+    run: str | None = None  # the directory that was submitted, which tells it from a copy
+    log: str | None = None
+    left: bool = False  # the job has done with this run, though it may go on with others
 
     @property
     def workers_name(self) -> str:
+        """How the names of its workers' jobs begin."""
         return f"rlhydra-workers-{self.id}"
 
 
+class _Inside:
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, run: "RunDirectory", owner: type) -> Path:
+        return run.path / self._name
+
+
 class RunDirectory:
+    config_file = _Inside("config.yaml")
+    manifest_file = _Inside("run.json")
+    metrics_file = _Inside("metrics.jsonl")
+    tensorboard = _Inside("tensorboard")
+    checkpoints = _Inside("checkpoints")
+    policy = _Inside("policy")
+    logs = _Inside("logs")
+    learner_log = _Inside("logs/learner.log")
+    console_log = _Inside("logs/console.log")
+    address_file = _Inside(".learner-address")
+    heartbeat_file = _Inside(".learner-heartbeat")
+    job_file = _Inside("job.json")
+    kill_file = _Inside(".killed")  # tells the queue that has the run to kill it
+    _cancellation_file = _Inside(".cancelled")
+
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path).expanduser().absolute()
-        self.config_file = self.path / "config.yaml"
-        self.manifest_file = self.path / "run.json"
-        self.metrics_file = self.path / "metrics.jsonl"
-        self.tensorboard = self.path / "tensorboard"
-        self.checkpoints = self.path / "checkpoints"
-        self.policy = self.path / "policy"
-        self.logs = self.path / "logs"
-        self.learner_log = self.logs / "learner.log"
-        self.address_file = self.path / ".learner-address"
-        self.heartbeat_file = self.path / ".learner-heartbeat"
-        self.console_log = self.logs / "console.log"
-        self.lock = Lock(self.path / ".lock")  # held by the one writer
-        self._job_file = self.path / "job.json"
-        self._cancellation_file = self.path / ".cancelled"
+        self._path = Path(path).expanduser().absolute()
+        self._anchor: Path | None = None
+        self._lock = Lock(self._path / ".lock")
+
+    @property
+    def path(self) -> Path:
+        if self._anchor and not _is_same(self._path, self._anchor):
+            renamed = self._anchor.resolve()
+            self._path = renamed if _is_same(renamed, self._anchor) else self._path
+        return self._path
+
+    @property
+    def lock(self) -> Lock:
+        """Held by the one writer."""
+        self._lock.path = self.path / ".lock"
+        return self._lock
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        """Meanwhile its paths follow the directory if it is renamed."""
+        with plain_name(self._path) as self._anchor:
+            try:
+                yield
+            finally:
+                self._path, self._anchor = self.path, None
+
+    def for_writing(self) -> "RunDirectory":
+        """Under a name that holds throughout a write. Raises if the lock has been lost."""
+        self._lock.require_kept()
+        return RunDirectory(self._anchor) if self._anchor else self
 
     @classmethod
     def for_config(cls, config: Config) -> "RunDirectory":
@@ -69,7 +127,7 @@ class RunDirectory:
         return self.logs / f"worker-{index}.log"
 
     def exists(self) -> bool:
-        return self.manifest_file.exists()
+        return retried(self.manifest_file.exists)
 
     def config(self) -> Config:
         return parse(self.stored_values())
@@ -77,31 +135,50 @@ class RunDirectory:
     def stored_values(self) -> dict[str, Any]:
         """The config unchecked, for readers that lack the code of a user's agent."""
         try:
-            values = yaml.load(self.config_file.read_bytes(), _YAML_LOADER)
+            values = yaml.load(read_bytes(self.config_file), _YAML)
         except (OSError, yaml.YAMLError) as error:
-            raise RunDirectoryError(f"Cannot read {self.config_file}: {error}") from None
+            raise DamagedRunError(f"Cannot read {self.config_file}: {error}") from None
         try:
             return migrated(values) | {"run_dir": str(self.path)}
         except (LookupError, TypeError, AttributeError):
-            raise RunDirectoryError(f"{self.config_file} holds no config") from None
+            raise DamagedRunError(f"{self.config_file} holds no config") from None
+
+    def compute(self) -> Compute:
+        """Its placement, which can be read without the user's code."""
+        return convert(self.stored_values()["compute"], Compute, "compute.")  # type: ignore[arg-type]
 
     def manifest(self) -> Manifest:
         return Manifest.read(self.manifest_file)
 
+    def snapshot(self, name: str | None) -> Snapshot | None:
+        """The one that its manifest or a stretch calls so."""
+        return None if name is None else _snapshot(os.path.normpath(self.path.resolve() / name))
+
+    def name_of(self, snapshot: Snapshot | None) -> str | None:
+        return os.path.relpath(snapshot.file.resolve(), self.path.resolve()) if snapshot else None
+
+    def users_folders(self) -> list[str]:
+        """Where it found the user's modules, the folder that it was started in first."""
+        manifest = self.manifest()
+        with suppress(RunDirectoryError):
+            if snapshot := self.snapshot(manifest.snapshot):
+                return [manifest.working_directory, *snapshot.index.search_path]
+        return [manifest.working_directory]
+
     def reach_users_modules(self) -> None:
-        """Lets this process import what the run could from the folder that it was started in."""
-        sys.path.append(self.manifest().working_directory)
+        """Lets this process import the working copy of whatever the run could."""
+        sys.path += [folder for folder in self.users_folders() if folder not in sys.path]
 
     @contextmanager
     def changing(self) -> Iterator[Manifest]:
         """Yields the manifest, and writes it afterwards. The caller holds the lock."""
-        yield (manifest := self.manifest())
-        manifest.write(self.manifest_file)
+        yield (manifest := self.for_writing().manifest())
+        manifest.write(self.for_writing().manifest_file)
 
     @contextmanager
     def reserving_room(self) -> Iterator[None]:
         """Holds back enough of the disk to record afterwards that it was full."""
-        reserve = self.path / ".reserve"
+        reserve = self.for_writing().path / ".reserve"
         try:
             reserve.write_bytes(os.urandom(_RESERVED_BYTES))  # zeros might be compressed away
             yield
@@ -111,12 +188,14 @@ class RunDirectory:
     def check_accepts(self, config: Config) -> None:
         """Raises unless `config` may start or resume here. Writes nothing."""
         if self.exists():
-            self.manifest()
-            check_resumable(self.config(), self._placed(config))
+            if not (manifest := self.manifest()).failed_at_once:
+                check_resumable(self.config(), self._placed(config))
+                if not manifest.covers(config.budget):
+                    self._require_checkpoint(manifest)
         elif self.path.exists() and not self.path.is_dir():
             raise RunDirectoryError(f"run_dir: {self.path} is a file")
         elif taken := [path.name for path in self._outputs() if path.exists()]:
-            raise RunDirectoryError(
+            raise DamagedRunError(
                 f"run_dir: {self.path} has no run.json, but holds {', '.join(taken)}, "
                 "which a new run would overwrite"
             )
@@ -131,8 +210,15 @@ class RunDirectory:
         self.logs.mkdir(exist_ok=True)
         for leftover in self.path.glob(".run.json.*.partial"):  # of a kill
             leftover.unlink()
+        if self.exists() and self._starts_afresh(config):
+            for path in self._results():
+                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+            self.manifest_file.unlink()
         config = self.as_stored(config)
         if self.exists():
+            # A population's members are extended in each generation, and may fail for good.
+            if self.manifest().finished and not (self.path.parent / POPULATION_FILE).exists():
+                begin_extension(self.path, config.budget)
             with self.changing() as manifest:
                 manifest.reopen(config.budget)
             self._write_config(config)
@@ -161,43 +247,110 @@ class RunDirectory:
         if (config := self.config()).train.compiler == "auto":
             self._write_config(with_compiler(config, compiler))
 
+    def record_failure(self, error: str) -> None:
+        """A failed extension gives way to the result that it began from."""
+        with self.changing() as manifest:
+            manifest.fail(error)
+        with suppress(OSError):  # on a full disk it stays failed, and can be resumed
+            if undo_extension(self.path, budget := manifest.budget):
+                with self.changing() as manifest:
+                    manifest.error = f"Its extension to {budget:,} failed: {error}"
+
+    def record_finish(self, outcome: Outcome) -> None:
+        with self.changing() as manifest:
+            manifest.finish(outcome)
+        end_extension(self.path)
+
     def job(self) -> Job | None:
-        """The SLURM job that it was last given to."""
+        """The SLURM job that it was last given to. A copy of a run has none."""
         try:
-            return msgspec.json.decode(self._job_file.read_bytes(), type=Job)
-        except FileNotFoundError:
+            job = msgspec.json.decode(read_bytes(self.job_file), type=Job)
+            submitted = Path(job.run or yaml.load(read_bytes(self.config_file), _YAML)["run_dir"])
+        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, yaml.YAMLError):
             return None
+        except (LookupError, TypeError):  # of a damaged config
+            return job
+        is_copy = submitted != self.path and submitted.is_dir()
+        return None if is_copy and not _is_same(submitted, self.path) else job
 
     def record_job(self, job: Job) -> None:
-        # Not in the manifest, which belongs to the job from the moment that it is submitted.
         self.path.mkdir(parents=True, exist_ok=True)
-        write_json(self._job_file, msgspec.to_builtins(job))
+        job = msgspec.structs.replace(job, run=str(self.path), user=os.getuid())
+        write_json(self.job_file, msgspec.to_builtins(job))
+
+    def leave_job(self, job: Job) -> None:
+        """Unless the run has been given to another since."""
+        if (now := self.job()) and (now.id, now.name) == (job.id, job.name):
+            self.record_job(msgspec.structs.replace(now, left=True))
 
     def cancellation(self) -> str | None:
         """Why the run must not be started or requeued, if it must not."""
         try:
-            return self._cancellation_file.read_text()
+            return read_bytes(self._cancellation_file).decode(errors="replace")
         except FileNotFoundError:
             return None
 
     def mark_cancelled(self, reason: str) -> None:
         write_text(self._cancellation_file, reason)
 
-    def forget_launch(self) -> None:
-        self._job_file.unlink(missing_ok=True)
-        self._cancellation_file.unlink(missing_ok=True)
+    def forget_launch(self, asked_at: float) -> None:
+        """For a command that was typed then. A cancellation that came later is meant for it."""
+        self.job_file.unlink(missing_ok=True)
+        self.kill_file.unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            if not asked_at < self._cancellation_file.stat().st_mtime <= time.time():
+                self._cancellation_file.unlink()
+
+    def _require_checkpoint(self, manifest: Manifest) -> None:
+        if manifest.cleaned:
+            raise DamagedRunError(
+                f"{self.path} cannot go on, since rlhydra clean has removed its replay. "
+                "Begin a new run from its weights with init.run"
+            )
+        has_saved = manifest.finished or current_folder(self.policy / "latest").exists()
+        if has_saved and not Checkpoints(self.checkpoints).folders():
+            raise DamagedRunError(
+                f"{self.path} cannot go on from step {manifest.progress:,}, since its checkpoints "
+                "are gone. Restore them, or choose a new run_dir"
+            )
+
+    def _starts_afresh(self, config: Config) -> bool:
+        """After a failure at step 0, unless that left something that this config can use."""
+        if not (manifest := self.manifest()).failed_at_once:
+            return False
+        if not (manifest.seconds or manifest.source):
+            return True
+        try:
+            check_resumable(self.config(), self._placed(config))
+        except ConfigError:
+            return True
+        return False
 
     def _placed(self, config: Config) -> Config:
         return msgspec.structs.replace(config, run_dir=str(self.path))
 
     def _write_config(self, config: Config) -> None:
-        text = yaml.safe_dump(to_plain(config), sort_keys=False, allow_unicode=True)
+        text = yaml.dump(to_plain(config), Dumper=_DUMPER, sort_keys=False, allow_unicode=True)
         write_text(self.config_file, text)
 
+    def _results(self) -> list[Path]:
+        return [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]
+
     def _outputs(self) -> list[Path]:
-        outputs = [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]
         # With our lock file beside it, a lone config is what a kill inside `prepare` left.
-        return outputs if self.lock.path.exists() else [self.config_file, *outputs]
+        return self._results() if self.lock.path.exists() else [self.config_file, *self._results()]
+
+
+@functools.lru_cache(maxsize=8)
+def _snapshot(file: str) -> Snapshot:
+    return Snapshot(Path(file))  # a sweep's runs share it, so it is read once
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
 
 
 def new_directory(label: str) -> Path:

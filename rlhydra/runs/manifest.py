@@ -2,14 +2,15 @@
 
 import json
 import socket
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.provenance import provenance
-from rlhydra.system.files import write_json
+from rlhydra.errors import DamagedRunError, RunDirectoryError
+from rlhydra.runs.provenance import provenance, versions
+from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.machine import cpu_model, cpu_type
 
 FORMAT_VERSION = 2
@@ -36,17 +37,25 @@ class Source(msgspec.Struct):
 
 
 class Stretch(msgspec.Struct):
-    """From this progress on, the learner ran there. Format 1 knew no type and no kernels."""
+    """From this progress on, the learner ran there. Format 1 knew only its host and CPU."""
 
     progress: int
     host: str | None
     cpu: str | None
     cpu_type: str | None = None
     kernels: str | None = None
+    device: str | None = None
+    code: dict[str, str] = {}  # a digest of each package, module and file of settings
+    snapshot: str | None = None  # the file that has them, from the run directory
+    versions: dict[str, str] = {}
 
     @property
     def arithmetic(self) -> str:
         return f"{self.cpu} ({self.cpu_type}; {self.kernels})" if self.cpu_type else str(self.cpu)
+
+    def other_code(self, code: Mapping[str, str]) -> list[str]:
+        """The parts of its code of which `code` has another version."""
+        return [unit for unit, digest in self.code.items() if code.get(unit, digest) != digest]
 
     def rounds_like(self, later: "Stretch") -> bool:
         if self.cpu_type is None:
@@ -68,13 +77,16 @@ class Manifest(msgspec.Struct, kw_only=True):
     env_steps: int = 0
     updates: int = 0
     seconds: float = 0.0
+    speed: float | None = None  # progress a second, in the latest row of metrics
+    memory_bytes: int | None = None  # that replay and dataset take once they are full
     eval_return: float | None = None  # of the latest evaluation
     train_return: float | None = None
     weights_sha256: str | None = None
     reached_target: bool = False
     stop_reason: str | None = None  # if a callback finished the run
     reference_returns: tuple[float, float] | None = None
-    error: str | None = None
+    error: str | None = None  # of a finished run: why an extension failed
+    cleaned: bool = False  # its replay has been removed
     warnings: list[str] = []  # of what weakens the result
     dataset_sha256: str | None = None
     source: Source | None = None
@@ -82,6 +94,9 @@ class Manifest(msgspec.Struct, kw_only=True):
     wandb_id: str | None = None
     host: str | None = None
     cpu: str | None = None
+    device: str | None = None
+    code: dict[str, str] = {}
+    snapshot: str | None = None  # the code as submitted, which a queue or a job starts
     stretches: list[Stretch] = []
     versions: dict[str, str] = {}
     working_directory: str = "."
@@ -98,7 +113,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     @classmethod
     def read(cls, path: Path) -> "Manifest":
         try:
-            values = json.loads(path.read_bytes())
+            values = json.loads(read_bytes(path))
             if (version := values["format_version"]) > FORMAT_VERSION:
                 raise RunDirectoryError(
                     f"{path.parent} has format {version}, and this rlhydra reads up to "
@@ -106,7 +121,7 @@ class Manifest(msgspec.Struct, kw_only=True):
                 )
             return msgspec.convert(values, cls)
         except (OSError, ValueError, LookupError, TypeError) as error:
-            raise RunDirectoryError(f"Cannot read {path}: {error}") from None
+            raise DamagedRunError(f"Cannot read {path}: {error}") from None
 
     def write(self, path: Path) -> None:
         write_json(path, msgspec.to_builtins(self))
@@ -120,6 +135,15 @@ class Manifest(msgspec.Struct, kw_only=True):
         """Nobody has recorded an end. If no process or job has the run, it has crashed."""
         return self.status in ("pending", "running")
 
+    @property
+    def succeeded(self) -> bool:
+        return self.finished and self.error is None
+
+    @property
+    def failed_at_once(self) -> bool:
+        """Then it holds no result, and any config may take its place."""
+        return self.status == "failed" and not (self.progress or self.updates)
+
     def covers(self, budget: int) -> bool:
         """Whether nothing is left to do for this budget."""
         ended_early = self.reached_target or self.stop_reason is not None
@@ -129,23 +153,22 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.format_version = FORMAT_VERSION
         self.status, self.budget, self.error, self.weights_sha256 = "pending", budget, None, None
 
-    def start(self, dataset_sha256: str | None) -> None:
+    def start(self, dataset_sha256: str | None, code: dict[str, str]) -> None:
         if self.progress and not self.stretches:
             self.stretches = [Stretch(0, self.host, self.cpu)]
         self.status, self.host, self.cpu = "running", socket.gethostname(), cpu_model()
         self.dataset_sha256 = dataset_sha256 or self.dataset_sha256
+        self.code, self.speed = code, None
 
-    def begin_stretch(self, progress: int, kernels: str) -> str | None:
-        """From a checkpoint at `progress`. Returns a warning if the arithmetic changes there."""
-        new = Stretch(progress, self.host, self.cpu, cpu_type(), kernels)
-        kept = [stretch for stretch in self.stretches if stretch.progress < progress]
-        self.stretches = [*kept, new]
-        if not kept or kept[-1].rounds_like(new):
-            return None
-        return (
-            f"At step {progress:,} the run moved from {kept[-1].arithmetic} to {new.arithmetic}. "
-            "They may round differently, so the result may differ from an unbroken run's."
-        )
+    def begin_stretch(self, progress: int, kernels: str, device: str) -> list[str]:
+        """From a checkpoint at `progress`. Returns warnings of what changes there."""
+        place = (self.host, self.cpu, cpu_type(), kernels, device)
+        new = Stretch(progress, *place, self.code, self.snapshot, versions())
+        # Pretraining's updates come before step 1, so a stretch of no steps may have done work.
+        last = progress + (not progress and self.updates > 0)
+        kept = [stretch for stretch in self.stretches if stretch.progress < last]
+        self.stretches, self.device = [*kept, new], device
+        return list(_changes(kept[-1], new)) if kept else []
 
     def finish(self, outcome: Outcome) -> None:
         self.status = "finished"
@@ -157,3 +180,13 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     def fail(self, error: str) -> None:
         self.status, self.error = "failed", error
+
+
+def _changes(old: Stretch, new: Stretch) -> Iterator[str]:
+    if not old.rounds_like(new):
+        yield (
+            f"At step {new.progress:,} the run moved from {old.arithmetic} to {new.arithmetic}. "
+            "They may round differently, so the result may differ from an unbroken run's."
+        )
+    if units := old.other_code(new.code):
+        yield f"At step {new.progress:,} the run went on with changed code: {', '.join(units)}."

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.errors import RunDirectoryError
+from rlhydra.system.files import read_bytes
 
 Row = dict[str, float]
 _ROW = msgspec.json.Decoder(dict[str, bool | int | float])
@@ -43,7 +44,7 @@ def read_rows(path: Path) -> list[Row]:
     if not path.exists():
         return []
     rows = []
-    for number, line in enumerate(path.read_bytes().split(b"\n")[:-1], 1):
+    for number, line in enumerate(read_bytes(path).split(b"\n")[:-1], 1):
         try:
             rows.append(_ROW.decode(line))
         except msgspec.DecodeError as error:

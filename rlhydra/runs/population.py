@@ -6,9 +6,9 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.system.files import write_json
+from rlhydra.system.files import read_bytes, write_json
 
-_FILE = "population.json"
+POPULATION_FILE = "population.json"
 
 
 class Member(msgspec.Struct):
@@ -31,14 +31,14 @@ class Population(msgspec.Struct):
     @classmethod
     def read(cls, sweep: Path) -> "Population | None":
         try:
-            return msgspec.json.decode((sweep / _FILE).read_bytes(), type=cls)
+            return msgspec.json.decode(read_bytes(sweep / POPULATION_FILE), type=cls)
         except FileNotFoundError:
             return None
         except msgspec.DecodeError as error:
-            raise RunDirectoryError(f"Cannot read {sweep / _FILE}: {error}") from None
+            raise RunDirectoryError(f"Cannot read {sweep / POPULATION_FILE}: {error}") from None
 
     def write(self, sweep: Path) -> None:
-        write_json(sweep / _FILE, msgspec.to_builtins(self))
+        write_json(sweep / POPULATION_FILE, msgspec.to_builtins(self))
 
     def lineage(self, member: int) -> list[int]:
         """Which member was its ancestor in each generation, ending with itself."""

@@ -1,9 +1,10 @@
 """What a run was made with."""
 
+import contextlib
 import functools
 import platform
 import subprocess
-from importlib.metadata import version
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +17,28 @@ _PACKAGES = (
     "gymnasium",
     "mujoco",
     "hydra-core",
+    "ale-py",
+    "dm-control",
+    "minigrid",
+    "gymnasium-robotics",
+    "box2d",
 )
+
+
+@functools.cache
+def versions() -> dict[str, str]:
+    found = {"python": platform.python_version()}
+    for package in _PACKAGES:
+        with contextlib.suppress(PackageNotFoundError):  # a suite that is not installed
+            found[package] = version(package)
+    return found
 
 
 @functools.cache
 def provenance(working_directory: Path) -> dict[str, Any]:
     changes = _git(working_directory, "status", "--porcelain", "--untracked-files=no")
     return {
-        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "versions": versions(),
         "working_directory": str(working_directory),
         "git_commit": _git(working_directory, "rev-parse", "HEAD"),
         "git_dirty": None if changes is None else bool(changes),

@@ -2,12 +2,13 @@
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.files import write_json
+from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.locks import Lock
 
 FORMAT_VERSION = 2
@@ -31,7 +32,7 @@ def began_in_format_1(path: Path) -> bool:
 def sweep_description(path: Path) -> dict[str, Any]:
     """Empty unless `path` is a sweep."""
     try:
-        description = dict(json.loads((path / _DESCRIPTION).read_bytes()))
+        description = dict(json.loads(read_bytes(path / _DESCRIPTION)))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except ValueError as error:
@@ -43,22 +44,51 @@ def sweep_description(path: Path) -> dict[str, Any]:
 
 def runs_in(path: Path) -> list[RunDirectory]:
     """The run at `path`, or those directly inside it, with seed=2 before seed=10."""
-    if (run := RunDirectory(path)).exists():
-        return [run]
-    folders = sorted((found.parent for found in path.glob("*/run.json")), key=natural_order)
+    folders = [path] if is_run(path) else filter(is_run, _subfolders(path))
     return list(map(RunDirectory, folders))
 
 
 def find_runs(path: Path) -> list[RunDirectory]:
-    if runs := runs_in(path):
-        return runs
-    raise RunDirectoryError(f"{path} is neither a run nor a sweep with runs")
+    """At any depth, damaged ones too. Only a sweep may have none yet."""
+    runs = [RunDirectory(folder) for folder in run_paths(path)]
+    if not (runs or is_sweep(path)):
+        raise RunDirectoryError(f"{path} is neither a run nor a sweep with runs")
+    return runs
+
+
+def run_paths(folder: Path, planned: bool = False) -> Iterator[Path]:
+    """With `planned`, also those that a grid lists and that are gone."""
+    if is_run(folder):
+        yield folder
+        return
+    listed = (
+        {folder / name for name in sweep_description(folder).get("runs", ())} if planned else set()
+    )
+    for path in sorted({*listed, *_subfolders(folder)}, key=natural_order):
+        if path in listed:
+            yield path
+        elif not (path.is_symlink() and folder.resolve().is_relative_to(path.resolve())):
+            yield from run_paths(path, planned)
+
+
+def is_run(path: Path) -> bool:
+    """Also one that has lost its run.json."""
+    if (run := RunDirectory(path)).exists() or run.metrics_file.exists():
+        return True
+    return run.lock.path.exists() and run.config_file.exists()
+
+
+def is_sweep(path: Path) -> bool:
+    return (path / _DESCRIPTION).exists()
+
+
+def _subfolders(path: Path) -> list[Path]:
+    return sorted((found for found in path.glob("[!.]*") if found.is_dir()), key=natural_order)
 
 
 def scope_of(path: Path) -> Path:
     """The sweep that the run at `path` belongs to, or else `path`."""
-    in_sweep = RunDirectory(path).exists() and (path.parent / _DESCRIPTION).exists()
-    return path.parent if in_sweep else path
+    return path.parent if is_sweep(path.parent) and is_run(path) else path
 
 
 def launch_lock(scope: Path) -> Lock:

@@ -3,20 +3,53 @@
 import errno
 import json
 import os
+import secrets
 import shutil
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
+T = TypeVar("T")
 _NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
-def write_text(path: Path, text: str) -> None:
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def retried(read: Callable[[], T]) -> T:
+    """NFS answers ESTALE for a file that another node has just replaced."""
+    for pause in (0.01, 0.1, 1.0):
+        try:
+            return read()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+        time.sleep(pause)
+    return read()
+
+
+def read_bytes(path: Path) -> bytes:
+    return retried(path.read_bytes)
+
+
+def tail(path: Path, size: int = 4000) -> str:
+    """The end of a log; nothing if it cannot be read."""
     try:
-        partial.write_text(text, encoding="utf-8")
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - size))
+            return file.read().decode(errors="replace")
+    except OSError:
+        return ""
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
+
+
+def write_bytes(path: Path, content: bytes) -> None:
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        partial.write_bytes(content)
         _sync(partial)
         partial.replace(path)
     finally:
@@ -49,12 +82,20 @@ def replacing_folder(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def plain_name(folder: Path) -> Iterator[Path]:
-    """Another name for `folder`, because TensorFlow reads [, * and ? in a path as a pattern."""
+    """A name that outlasts a renaming, and has no [, * or ? for TensorFlow to take as a pattern."""
     descriptor = os.open(folder, os.O_PATH)
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
     finally:
         os.close(descriptor)
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """For a file that is only ever replaced, and never changed in place."""
+    try:
+        os.link(source, target)
+    except OSError:  # the file system has no links
+        shutil.copy2(source, target)
 
 
 def is_taken(path: Path) -> bool:

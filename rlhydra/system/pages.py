@@ -5,7 +5,6 @@ folders then share their bytes, every page is written twice, and a damaged copy 
 other. A page's name ends in its CRC-32.
 """
 
-import contextlib
 import logging
 import os
 import shutil
@@ -16,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from rlhydra.system.files import is_sound_file
+from rlhydra.system.files import is_sound_file, link_or_copy
 
 FOLDER = "pages"
 _COPIES = ("a", "b")
@@ -101,11 +100,7 @@ def mend_pages(folder: Path, names: list[str]) -> bool:
 
 def share_or_copy(source: str, target: str) -> None:
     """A page never changes, so a hard link is as good as a copy. Any other file is copied."""
-    if Path(source).parent.parent.name == FOLDER:
-        with contextlib.suppress(OSError):  # the file system has no links
-            os.link(source, target)
-            return
-    shutil.copy2(source, target)
+    (link_or_copy if Path(source).parent.parent.name == FOLDER else shutil.copy2)(source, target)
 
 
 def _linked(name: str, stem: str, earlier: Path | None, folder: Path) -> bool:

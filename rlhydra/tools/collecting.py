@@ -15,6 +15,7 @@ from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import copy_of_policy, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import is_taken
 
@@ -33,7 +34,7 @@ def collect(
     """Returns the dataset's folder and its episodes' returns. A config serves a `function` only."""
     run = source if isinstance(source, RunDirectory) else None
     if run:
-        run.reach_users_modules()
+        take_working_copy(run)
     config = source.config() if isinstance(source, RunDirectory) else source
     mixture = components(recipe, steps)
     if config.env.absent:

@@ -22,6 +22,7 @@ from rlhydra.envs.video import check_video, prepare_rendering, video_file
 from rlhydra.errors import ConfigError
 from rlhydra.policies.folders import copy_of_policy, describe_policy
 from rlhydra.policies.loading import load_policy
+from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import evaluation_episode_seed, fresh_episode_seed
 from rlhydra.workers.play import Decision, State, play
@@ -38,7 +39,7 @@ def evaluate(
     video: Path | None,
 ) -> dict[str, Any]:
     """The object that `rlhydra evaluate --json` prints."""
-    run.reach_users_modules()
+    changes = take_working_copy(run)
     if video:
         check_video(video)
         prepare_rendering()
@@ -55,7 +56,7 @@ def evaluate(
     returns = [episode["return"] for episode in played]
     mean, low, high = statistics.estimate(statistics.mean, [returns])
     scores = {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
-    return facts | scores | {"video": video and str(video)}
+    return facts | scores | {"video": video and str(video), "changed_code": changes.versions}
 
 
 def _fresh_seeds(config: Config, seed: int, count: int) -> list[int]:

@@ -23,6 +23,7 @@ from rlhydra.policies.folders import (
     weights_of,
 )
 from rlhydra.policies.loading import load_policy
+from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import fresh_episode_seed
 from rlhydra.system.files import is_taken, replacing_folder, write_json
@@ -37,7 +38,7 @@ TOLERANCE = 1e-5  # times half an action's range, if that is more than 1
 
 def export(run: RunDirectory, out: Path, policy: str, kind: str) -> dict[str, Any]:
     """Returns what the check found. Nothing is written unless it passes."""
-    run.reach_users_modules()
+    take_working_copy(run)
     config = run.config()
     if kind == "tflite" and config.agent.recurrent:
         raise ConfigError(

@@ -8,3 +8,9 @@ replaced_share: 0.25  # the worst this many copy one of the best this many; 0 le
 resample_chance: 0.25  # that a copied value is drawn again from its range
 factors: [0.8, 1.2]  # otherwise one of these multiplies it; a choice moves to a neighbour
 first: []  # other ranges for the first generation, such as ["agent.tau=interval(0.001,0.002)"]
+controller:  # this command itself, with compute=slurm
+  job: false  # run it as a small job, so that you can log out
+  partition: null  # of that job; null is the runs'
+  time_minutes: null  # at its limit it is requeued; null is the runs'
+  memory_gb: 2  # for that job
+  sbatch: {}  # further sbatch options

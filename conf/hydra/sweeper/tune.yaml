@@ -9,3 +9,9 @@ startup_trials: 5  # complete trials that are sampled at random and needed befor
 warmup_evaluations: 1  # a trial's first evaluations, on which it is never pruned
 finalists: 3  # best trials that are run again
 final_seeds: 5  # fresh seeds for each finalist, which alone decide the winner
+controller:  # this command itself, with compute=slurm
+  job: false  # run it as a small job, so that you can log out
+  partition: null  # of that job; null is the runs'
+  time_minutes: null  # at its limit it is requeued; null is the runs'
+  memory_gb: 2  # for that job
+  sbatch: {}  # further sbatch options

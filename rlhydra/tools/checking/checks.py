@@ -10,7 +10,7 @@ from pathlib import Path
 from rlhydra.backend.startup import environment_kept
 from rlhydra.config.composition import compose_config, require_overrides
 from rlhydra.config.schema import Config
-from rlhydra.engine.inputs import check_inputs
+from rlhydra.engine.inputs import InputChecks
 from rlhydra.errors import RlhydraError
 from rlhydra.tools.checking import findings
 from rlhydra.tools.checking.findings import Finding, Problem, failure_of
@@ -43,7 +43,7 @@ def check(
 
 
 def run_checks(config: Config) -> Iterator[Finding]:
-    check_inputs([config])
+    InputChecks().check(config)
     with (
         tempfile.TemporaryDirectory(prefix="rlhydra-check-") as folder,
         ThreadPoolExecutor(2) as threads,

@@ -21,7 +21,8 @@ def shrunken(config: Config, probe: dict[str, Any], with_worker: bool = False) -
     values["logging"] |= {"every": values["train"]["steps_per_iteration"], "progress": False}
     values["logging"] |= {"tensorboard": False}
     values["logging"]["wandb"]["project"] = None
-    values["checkpoint"] = {"every_seconds": 0 if probe["kill"] else 1e6, "policy_snapshots": False}
+    values["checkpoint"] = {"policy_snapshots": False, "code": False}
+    values["checkpoint"]["every_seconds"] = 0 if probe["kill"] else 1e6
     values["callbacks"]["rlhydra check"] = probe
     values["compute"] = _IN_PROCESS | {"placement": "inprocess"}
     if with_worker:

@@ -1,0 +1,61 @@
+"""Which files of the working copy differ from those that runs were trained with."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sources import Sources
+
+_MOST_NAMED = 8
+
+
+def take_working_copy(run: RunDirectory) -> "CodeChanges":
+    """Lets this process import the run's modules as they are now, and names those that changed."""
+    run.reach_users_modules()
+    changes = CodeChanges()
+    with suppress(ConfigError):  # code that is too large to keep was not recorded either
+        changes.add(run, Sources(sys.path).add(run.stored_values()))
+    if changes:
+        print(changes.notice(run.path))
+    return changes
+
+
+class CodeChanges:
+    def __init__(self) -> None:
+        self.files: set[str] = set()
+        self.versions: dict[str, dict[str, str]] = {}  # of each package or module that differs
+        self._seen: set[tuple[str, str, str]] = set()
+
+    def __bool__(self) -> bool:
+        return bool(self.files)
+
+    def add(self, run: RunDirectory, sources: Sources) -> "CodeChanges":
+        """Against the run's last steps; or against what it was submitted with, if it made none."""
+        manifest = run.manifest()
+        stretch = manifest.stretches[-1] if manifest.stretches else None
+        name = stretch.snapshot if stretch else manifest.snapshot
+        snapshot, then = run.snapshot(name), stretch.code if stretch else {}
+        with suppress(RunDirectoryError):
+            then = then or (snapshot.index.digests if snapshot else {})
+        for unit, digest in then.items():
+            now = sources.digests.get(unit, digest)
+            if now != digest and (unit, digest, now) not in self._seen:
+                self._seen.add((unit, digest, now))
+                self.versions[unit] = {"trained": digest, "now": now}
+                old: dict[str, bytes] = {}
+                with suppress(RunDirectoryError):
+                    old = snapshot.files_of(unit) if snapshot else {}
+                new = {name: sources.files[name] for name in sources.units.get(unit, ())}
+                names = {name for name in old | new if old.get(name) != new.get(name)}
+                self.files |= names if old and names else {unit}
+        return self
+
+    def notice(self, place: Path) -> str:
+        names = sorted(self.files)
+        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        return (
+            f"Changed since {place} was trained: {', '.join(names[:_MOST_NAMED])}{more}. "
+            "This command uses the files as they are now."
+        )

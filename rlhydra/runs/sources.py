@@ -1,0 +1,210 @@
+"""Finds the files that a run's code consists of, without importing any of them."""
+
+import ast
+import hashlib
+import importlib
+import os
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+from typing import Any
+
+from rlhydra.errors import ConfigError
+
+OWN = "rlhydra/"
+MOST_FILES, MOST_BYTES = 5000, 50_000_000
+_MOST_ENTRIES = 100_000  # of a package's folders, data included
+_LARGEST_SETTINGS_BYTES = 1_000_000
+_SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".xml", ".urdf")
+_MODELS = (".xml", ".urdf")  # which include each other
+_NAMED_MODULE = re.compile(r"([A-Za-z_][\w.]*)(?::[\w./-]+|\.[A-Z]\w*)")  # a.b:Id or a.b.Class
+_SUBFOLDER = re.compile(r"[\w-]+(/[\w-]+)*/?")
+_SIGNS_OF_OUTPUT = {"run.json", "sweep.json", "pyvenv.cfg"}
+
+
+class Sources:
+    """The modules that configs name and all that those import, unless they are installed.
+
+    A unit is a whole package, a lone module, or a small file of settings that one of those names.
+    Each file is read once, so a command's runs all get the same version.
+    """
+
+    def __init__(self, search_path: Sequence[str]) -> None:
+        importlib.invalidate_caches()
+        self.search_path = list(dict.fromkeys(os.path.realpath(entry) for entry in search_path))
+        self.files: dict[str, bytes] = {}  # by their path below their root
+        self.roots: dict[str, str] = {}  # of each file
+        self.units: dict[str, list[str]] = {}
+        self.digests: dict[str, str] = {}  # of each unit, and of files that are opened in place
+        self._seen: set[str] = set()
+        self._bytes = 0
+        package = Path(__file__).parent.parent
+        self._add_unit(OWN, package.parent, list(_files_below(package, (".py", ".yaml", ".jinja"))))
+
+    def add(self, values: Mapping[str, Any]) -> "Sources":
+        """Whatever this config needs."""
+        modules: list[str] = []
+        for key, text in _texts({k: v for k, v in values.items() if k != "run_dir"}):
+            modules += [text] if key == "_target_" else _modules_named_by(text)
+            self._note_file(text)
+        while modules:
+            if (module := modules.pop()) not in self._seen:
+                self._seen.add(module)
+                modules += self._add_module(module)
+        return self
+
+    def add_configs(self, folder: Path) -> None:
+        files = list(_files_below(folder, (".yaml", ".yml"), importable=False))
+        self._add_unit(f"{folder.name}/*.yaml", folder.parent, files)
+
+    def _add_module(self, module: str) -> list[str]:
+        """Returns the modules that it may import."""
+        if (found := self._locate(module)) is None:
+            return []
+        root, path = found
+        if (unit := path.relative_to(root).as_posix() + "/" * path.is_dir()) in self.units:
+            return []
+        self._add_unit(unit, root, list(_files_below(path, (".py",))) if path.is_dir() else [path])
+        imported: list[str] = []
+        for name in self.units[unit]:
+            try:
+                tree = ast.parse(self.files[name])
+            except (SyntaxError, ValueError):  # importing it will say so
+                continue
+            texts = {n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)}
+            literals = sorted(text for text in texts if isinstance(text, str) and len(text) < 200)
+            imported += _imports(tree, Path(name).parent.parts)
+            imported += (module for text in literals for module in _modules_named_by(text))
+            if re.search(rb"__file__|resources", self.files[name]):
+                for file in _settings_beside(root / name, literals):
+                    self._add_unit(file.relative_to(root).as_posix(), root, [file])
+            else:
+                for text in literals:
+                    self._note_file(text)
+        return imported
+
+    def _locate(self, module: str) -> tuple[Path, Path] | None:
+        """The folder that it is imported from, and its outermost package or its file."""
+        top, *rest = module.split(".")
+        if not top.isidentifier() or top in (*sys.stdlib_module_names, "rlhydra", "__main__"):
+            return None
+        if (spec := self._spec(top)) is None:
+            return None
+        places = spec.submodule_search_locations or [spec.origin or ""]
+        for first in (Path(place) for place in places if not is_installed(place)):
+            path = first
+            for part in rest:  # a folder without __init__.py may hold anything
+                if path.is_dir() and not (path / "__init__.py").exists():
+                    path = file if (file := path / f"{part}.py").exists() else path / part
+            if (path / "__init__.py" if path.suffix != ".py" else path).is_file():
+                return first.parent, path
+        return None
+
+    def _spec(self, name: str) -> ModuleSpec | None:
+        # The other finders are those of editable installs.
+        others = (finder for finder in sys.meta_path if "editable" in repr(finder).lower())
+        specs = (finder.find_spec(name, None) for finder in others)
+        spec = PathFinder.find_spec(name, self.search_path) or next(filter(None, specs), None)
+        if spec and spec.origin is None:  # or its folders would be looked for on sys.path again
+            folders = (Path(entry, name) for entry in self.search_path)
+            spec.submodule_search_locations = [str(path) for path in folders if path.is_dir()]
+        return spec
+
+    def _add_unit(self, unit: str, root: Path, paths: Sequence[Path]) -> None:
+        if unit in self.units:
+            return
+        names = self.units[unit] = sorted(path.relative_to(root).as_posix() for path in paths)
+        digest = hashlib.sha256()
+        for name in names:
+            self._bytes += (root / name).stat().st_size
+            if len(self.files) >= MOST_FILES or self._bytes > MOST_BYTES:
+                raise _too_large(root / unit, f"{MOST_FILES:,} files or {MOST_BYTES / 1e6:g} MB")
+            self.files[name], self.roots[name] = (root / name).read_bytes(), str(root)
+            if unit != OWN or name.endswith(".py"):  # a run's config holds its defaults already
+                digest.update(name.encode(errors="replace") + b"\0" + self.files[name])
+        self.digests[unit] = digest.hexdigest()[:12]
+
+    def _note_file(self, text: str) -> None:
+        """A path from the working directory leads to the real file, so it cannot be frozen."""
+        if _is_settings(path := Path(text)) and (unit := os.path.join(".", text)) not in self._seen:  # noqa: PTH118
+            self._seen.add(unit)
+            self.digests[unit] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+
+
+def is_installed(path: str) -> bool:
+    """Whether it belongs to Python or to a package that is not an editable install."""
+    real = Path(os.path.realpath(path))
+    library = Path(os.path.realpath(sysconfig.get_path("stdlib")))
+    in_packages = not {"site-packages", "dist-packages"}.isdisjoint(real.parts)
+    return in_packages or real.is_relative_to(library) or real.suffix == ".zip"
+
+
+def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
+    if isinstance(value, str):
+        yield key, value
+    elif isinstance(value, Mapping):
+        for name, inner in value.items():
+            yield from _texts(inner, name)
+    elif isinstance(value, list | tuple):
+        for inner in value:
+            yield from _texts(inner)
+
+
+def _modules_named_by(text: str) -> list[str]:
+    return [found[1]] if (found := _NAMED_MODULE.fullmatch(text)) else []
+
+
+def _imports(tree: ast.AST, package: Sequence[str]) -> Iterator[str]:
+    """Those inside functions too. A name that is no module leads to the one that holds it."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names):
+                yield from (alias.name for alias in names)
+            case ast.ImportFrom(module, names, level):
+                base = [*package[: len(package) + 1 - level]] if level else []
+                base += [module] if module else []
+                yield from (".".join([*base, alias.name]) for alias in names)
+            case ast.Call(function, [ast.Constant(str(name)), *_]):
+                if ast.unparse(function).endswith(("import_module", "__import__")):
+                    yield name
+
+
+def _settings_beside(module: Path, literals: Sequence[str]) -> Iterator[Path]:
+    names = [text for text in literals if text.endswith(_SETTINGS)]
+    names = [name for name in names if not name.startswith("/") and ".." not in name]
+    below = (module.parent / text for text in literals if names and _SUBFOLDER.fullmatch(text))
+    for folder in (module.parent, *filter(Path.is_dir, below)):
+        for file in filter(_is_settings, (folder / name for name in names)):
+            models = file.parent.glob(f"*{file.suffix}") if file.suffix in _MODELS else [file]
+            yield from filter(_is_settings, models)
+
+
+def _is_settings(path: Path) -> bool:
+    is_file = path.suffix in _SETTINGS and os.path.isfile(path)  # noqa: PTH113 - takes any text
+    return is_file and path.stat().st_size <= _LARGEST_SETTINGS_BYTES
+
+
+def _files_below(top: Path, suffixes: tuple[str, ...], importable: bool = True) -> Iterator[Path]:
+    entries, visited = 0, set()
+    for folder, below, files in os.walk(top, followlinks=True):
+        if (entries := entries + len(below) + len(files)) > _MOST_ENTRIES:
+            raise _too_large(top, f"{_MOST_ENTRIES:,} entries to look through")
+        again = (real := os.path.realpath(folder)) in visited
+        visited.add(real)
+        if again or (folder != str(top) and _SIGNS_OF_OUTPUT.intersection(files)):
+            below.clear()
+            continue
+        below[:] = [n for n in below if n[0] != "." and n != "__pycache__"]
+        below[:] = [n for n in below if n.isidentifier() or not importable]
+        paths = (Path(folder, name) for name in files if name.endswith(suffixes))
+        yield from (path for path in paths if path.name[0] != "." and path.is_file())
+
+
+def _too_large(path: Path, limit: str) -> ConfigError:
+    return ConfigError(
+        f"checkpoint.code: with {path}, the run's code has over {limit}. Move data out of that "
+        "package, install it without -e, or set checkpoint.code=false"
+    )

@@ -1,0 +1,173 @@
+"""Every call to SLURM. None of them needs accounting."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from rlhydra.errors import SlurmError
+
+PATIENCE_SECONDS = 600.0  # for a controller that is restarting
+_CALL_SECONDS = 60.0
+_LONGEST_PAUSE_SECONDS = 30.0
+_SILENCE = re.compile(
+    "unable to contact|timed out|temporarily|connection (refused|reset|failure)|zero bytes|"
+    "unexpected message|standby mode|communication|not connected|authentication error",
+    re.IGNORECASE,
+)
+# These change what a command asks for or prints, or belong to the job that we are in.
+_OVERRIDING = re.compile(
+    "(SLURMD?|SQUEUE|SCANCEL|SCONTROL|SRUN|SUBMITIT)_.*|"
+    "SBATCH_(ARRAY_INX|CLUSTERS|WAIT|NO_REQUEUE|ERROR|TEST_ONLY)"
+)
+_NEEDED = re.compile("SLURM_(CONF.*|JWT)")
+_OF_THIS_NODE = ("CUDA_VISIBLE_DEVICES", "TMPDIR")
+_ENDED = {
+    *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+}
+
+
+class SlurmSilentError(SlurmError):
+    """The controller did not answer. What was asked of it may have happened all the same."""
+
+
+class SlurmMissingError(SlurmError):
+    """This machine is no part of a cluster."""
+
+
+class QueuedJob(NamedTuple):
+    id: str  # as 12_3 for a task of an array
+    number: str  # SLURM_JOB_ID, which each started task has one of
+    state: str
+    started: float | None
+    reason: str
+    name: str
+
+    @property
+    def running(self) -> bool:
+        return self.state == "RUNNING"
+
+    @property
+    def ended(self) -> bool:
+        """SLURM lists such a job for some minutes more."""
+        return self.state in _ENDED
+
+
+class Queue:
+    """The jobs at one moment. SLURM is asked once, and only if anyone wants to know."""
+
+    def __init__(self, patience: float = 0.0) -> None:
+        self._patience = patience
+        self._answers: dict[int, dict[str, QueuedJob] | SlurmError] = {}
+
+    def jobs(self, user: int | None = None) -> dict[str, QueuedJob]:
+        """A user's jobs by id, by default our own. Raises unless SLURM answered."""
+        user = os.getuid() if user is None else user
+        if user not in self._answers:
+            try:
+                self._answers[user] = {job.id: job for job in self._ask(user)}
+            except SlurmError as error:
+                self._answers[user] = error
+        if isinstance(answer := self._answers[user], SlurmError):
+            raise answer.with_traceback(None)
+        return answer
+
+    def live(self, user: int | None = None) -> list[QueuedJob]:
+        return [job for job in self.jobs(user).values() if not job.ended]
+
+    def _ask(self, user: int) -> Iterator[QueuedJob]:
+        # With any filter but one user, squeue has the controller send its whole table.
+        options = f"--user={user} --all --array --states=all --noheader --format=%i|%A|%T|%S|%r|%j"
+        for line in call("squeue", *options.split(), patience=self._patience).splitlines():
+            if len(fields := line.split("|", 5)) == 6:  # a site's wrapper may print other lines
+                job, number, state, start, reason, name = fields
+                started = float(start) if start.isdigit() else None
+                yield QueuedJob(job, number, state, started, reason, name)
+
+
+def call(
+    *command: str,
+    stdin: str | None = None,
+    patience: float = PATIENCE_SECONDS,
+    variables: Mapping[str, str] | None = None,
+) -> str:
+    """Returns what it printed. While the controller is silent, it is repeated for that long."""
+    for _ in attempts(patience):
+        try:
+            return _call_once(command, stdin, variables or {})
+        except SlurmSilentError as error:
+            silence = error
+    raise silence
+
+
+def attempts(
+    patience: float, longest_pause: float = _LONGEST_PAUSE_SECONDS, announced: bool = True
+) -> Iterator[None]:
+    """Yields at once, and then after ever longer pauses until `patience` seconds have passed."""
+    deadline = time.monotonic() + patience
+    for count, pause in enumerate(pauses(1.0, longest_pause)):
+        yield
+        if time.monotonic() + pause > deadline:
+            return
+        if announced and count == 1:
+            with suppress(OSError):
+                print(f"SLURM does not answer; trying for up to {patience:g} s", file=sys.stderr)
+        time.sleep(pause)
+
+
+def pauses(first: float, longest: float = _LONGEST_PAUSE_SECONDS) -> Iterator[float]:
+    """Seconds to wait between two questions. All users share the one controller."""
+    while True:
+        yield first
+        first = min(1.5 * first, longest)
+
+
+def cancel(targets: Sequence[str], *options: str, patience: float = PATIENCE_SECONDS) -> None:
+    if targets:
+        try:
+            call("scancel", "--quiet", *options, *targets, patience=patience)
+        except (SlurmSilentError, SlurmMissingError):
+            raise
+        except SlurmError:  # jobs end by themselves at any time, and callers look again
+            pass
+
+
+def _call_once(command: Sequence[str], stdin: str | None, variables: Mapping[str, str]) -> str:
+    try:
+        done = subprocess.run(
+            command,
+            input=stdin or "",
+            env=_environment(variables),
+            capture_output=True,
+            encoding="utf-8",
+            errors="surrogateescape",
+            timeout=_CALL_SECONDS,
+        )
+    except FileNotFoundError:
+        raise SlurmMissingError(
+            f"There is no {command[0]} here. Is this a SLURM login node?"
+        ) from None
+    except subprocess.TimeoutExpired:
+        raise SlurmSilentError(f"{command[0]} did not answer in {_CALL_SECONDS:g} s") from None
+    said = " ".join(done.stderr.split())
+    if not done.returncode:
+        return done.stdout
+    if "configuration source" in said:
+        raise SlurmMissingError(f"{command[0]} finds no cluster. Is this a SLURM login node?")
+    if done.returncode < 0 or _SILENCE.search(said):
+        raise SlurmSilentError(f"SLURM does not answer: {said}")
+    raise SlurmError(f"SLURM refused: {said}")
+
+
+def _environment(variables: Mapping[str, str]) -> dict[str, str]:
+    local = _OF_THIS_NODE if "SLURM_JOB_ID" in os.environ else ()
+    return {
+        name: value
+        for name, value in {**os.environ, **variables}.items()
+        if name not in local and (_NEEDED.fullmatch(name) or not _OVERRIDING.fullmatch(name))
+    } | {"SLURM_TIME_FORMAT": "%s"}
