@@ -12,6 +12,7 @@ from rlhydra.launchers.terminal.exits import short_errors
 
 # A command is the function of its name in the module of its name, unless it is listed here.
 _MODULES = dict.fromkeys(["status", "resume", "cancel"], "control")
+_MODULES |= dict.fromkeys(["diff", "rerun", "clean"], "upkeep")
 _POLICY = "latest (the default), best or a snapshot's number"
 
 
@@ -51,12 +52,13 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
             option("directory", metavar=place, type=_path, help=kind)
         return option
 
-    option = add("check", "try a config in a few short runs, before the long one", None)
+    option = add("check", "try a config in a few short runs, and its SLURM site", None)
     option("overrides", nargs="*", metavar="OVERRIDE", help="as for train")
     option("--config-dir", "-cd", metavar="DIR", type=_path, help="a folder of your own configs")
 
-    option = add("status", "show each run's state, progress and latest return")
+    option = add("status", "show each run's state, progress and return, and why it waits or died")
     option("--json", action="store_true", help="print a JSON list with an object for each run")
+    option("--watch", action="store_true", help="keep it up to date until no run is under way")
 
     option = add("resume", "start the runs that are neither finished nor alive")
     option("--wait", action="store_true", help="follow SLURM jobs, and exit with their result")

@@ -1,0 +1,102 @@
+"""What the site check's job runs on each node: it writes down what it sees in FOLDER/RANK.json."""
+
+import fcntl
+import os
+import platform
+import signal
+import socket
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+
+from rlhydra.backend.startup import device_name, start_tensorflow
+from rlhydra.launchers.slurm.pool import learner_address
+from rlhydra.runs.provenance import versions
+from rlhydra.system.files import write_json, write_text
+
+MINUTES, SIGNAL_SECONDS = 3, 120
+LOCKED_FILE = "locked"  # by the command that submitted the job
+_MEET_SECONDS = 90.0  # a file may take a minute to show on another node
+
+
+class Seen(msgspec.Struct):
+    node: str
+    nodes: int
+    python: str
+    versions: dict[str, str]
+    flock: str  # held, free or an error
+    link: str | None = None  # its address, once reached
+    link_error: str | None = None
+    device: str | None = None
+    import_error: str | None = None
+    signalled_after: float | None = None
+    done: bool = False
+
+
+def main() -> None:
+    began, signals = time.monotonic(), []
+    signal.signal(signal.SIGUSR2, lambda *_: signals.append(time.monotonic() - began))
+    folder, rank = Path(sys.argv[1]), int(os.environ["SLURM_PROCID"])
+    seen = Seen(
+        node=os.environ["SLURMD_NODENAME"],
+        nodes=int(os.environ["SLURM_STEP_NUM_NODES"]),
+        python=f"{sys.executable} ({platform.python_version()})",
+        versions=versions(),
+        flock=_try_flock(folder / LOCKED_FILE),
+    )
+    write_json(file := folder / f"{rank}.json", msgspec.to_builtins(seen))
+    try:
+        if seen.nodes > 1:
+            seen.link = _connect(folder) if rank else _listen(folder, *sys.argv[2:])
+    except Exception as error:
+        seen.link_error = str(error)
+    try:
+        start_tensorflow(threads=1, logged=True)
+        import reverb  # noqa: F401 - it needs Python's shared library, which nodes may lack
+
+        seen.device = device_name()
+    except Exception:
+        seen.import_error = traceback.format_exc().strip().rpartition("\n")[2]
+    write_json(file, msgspec.to_builtins(seen))
+    _wait(lambda: bool(signals), began + 60 * MINUTES - 20 - time.monotonic())
+    seen.signalled_after, seen.done = min(signals, default=None), True
+    write_json(file, msgspec.to_builtins(seen))
+
+
+def _try_flock(path: Path) -> str:
+    with path.open("a") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except OSError as error:
+            return "held" if isinstance(error, BlockingIOError) else str(error.strerror)
+    return "free"
+
+
+def _listen(folder: Path, setting: str | None = None) -> str:
+    with socket.create_server(("", 0)) as server:
+        address = f"{learner_address(setting)}:{server.getsockname()[1]}"
+        write_text(folder / "address", address)
+        server.settimeout(_MEET_SECONDS)
+        server.accept()[0].close()
+    return address
+
+
+def _connect(folder: Path) -> str:
+    _wait((folder / "address").exists, _MEET_SECONDS)
+    host, _, port = (address := (folder / "address").read_text()).rpartition(":")
+    socket.create_connection((host, int(port)), timeout=20).close()
+    return address
+
+
+def _wait(condition: Callable[[], bool], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.2)
+
+
+if __name__ == "__main__":
+    main()

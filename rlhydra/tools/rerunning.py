@@ -1,0 +1,70 @@
+"""Repeats a finished run from its stored config and code."""
+
+import shutil
+from pathlib import Path
+
+import yaml
+
+from rlhydra.config.schema import Local, Slurm
+from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.launchers.dispatch import follow
+from rlhydra.launchers.preflight import Preflight, check_requests
+from rlhydra.launchers.slurm.backlog import Backlog
+from rlhydra.launchers.terminal.console import say
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.manifest import Manifest
+from rlhydra.runs.snapshot import Snapshot
+from rlhydra.system.files import is_taken, write_text
+from rlhydra.system.slurm import SlurmMissingError
+
+
+def rerun(source: RunDirectory, out: Path, here: bool) -> int:
+    """Where `source` ran, unless it is to run `here`. Returns the exit code of a training."""
+    if not source.exists():
+        raise RunDirectoryError(f"{source.path} is not a run")
+    if not (manifest := source.manifest()).finished:
+        raise RunDirectoryError(
+            f"{source.path} is {manifest.status}, so it has no result to repeat"
+        )
+    if is_taken(out):
+        raise ConfigError(f"--out: {out} is taken")
+    snapshot = _code_of(source)
+    if isinstance(settings := source.compute(), Slurm) and not here:
+        try:
+            check_requests([Backlog(out).request(settings)])
+        except SlurmMissingError as error:
+            raise SlurmMissingError(f"{error} Add --here to repeat it on this machine.") from None
+    run = RunDirectory(out)
+    with run.lock.held():
+        _lay_out(run, source, snapshot, here)
+    return follow([run], out, True, Preflight(), lambda to: to.submit([(run, run.compute())]))
+
+
+def _code_of(source: RunDirectory) -> Snapshot | None:
+    """That of its last steps."""
+    stretches = source.manifest().stretches
+    if snapshot := source.snapshot(stretches[-1].snapshot if stretches else None):
+        snapshot.index  # noqa: B018 - raises if it cannot be read
+    else:
+        say(f"{source.path} has no stored code, so this uses the files as they are now")
+    return snapshot
+
+
+def _lay_out(run: RunDirectory, source: RunDirectory, code: Snapshot | None, here: bool) -> None:
+    # As it was stored, since the stored rlhydra will read it.
+    values = yaml.safe_load(source.config_file.read_bytes()) | {"run_dir": str(run.path)}
+    if here and isinstance(source.compute(), Slurm):
+        kept = {key: values["compute"][key] for key in Local.__struct_fields__}
+        values["compute"] = {"placement": "local", **kept}
+    if wandb := values["logging"].get("wandb"):
+        wandb["project"] = None
+    run.logs.mkdir()
+    write_text(run.config_file, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
+    earlier = source.manifest()
+    manifest = Manifest.new(earlier.budget)
+    for name in ("working_directory", "git_commit", "git_dirty", "memory_bytes"):
+        setattr(manifest, name, getattr(earlier, name))
+    if code:
+        (run.path / "code").mkdir()
+        manifest.snapshot = run.name_of(Snapshot(Path(shutil.copy(code.file, run.path / "code"))))
+    manifest.write(run.manifest_file)
