@@ -1,14 +1,17 @@
 """rlhydra from a script, and its rows in Weights & Biases."""
 
+import http.server
 import json
+import re
 import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
-from support import result, rows, succeeds, thorough, tiny, unbroken
+from support import command, result, rows, succeeds, thorough, tiny, unbroken
 from warm_start import exit_code
 
 import rlhydra
@@ -142,3 +145,41 @@ def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     assert [{k: v for k, v in row.items() if k[0] != "_"} for row in sent] == rows(run)
     assert [row["_step"] for row in sent] == list(range(100, 700, 100))
     assert result(run) == result(unbroken())
+
+
+class FailingWandb(http.server.BaseHTTPRequestHandler):
+    """Enough of the service to open a run. It answers 503 to whatever is logged."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        logged = "file_stream" in self.path
+        self.server.exits += re.findall(rb'"exitcode": ?(\d+)', body)
+        project = {"name": "tests", "entity": {"name": "me"}}
+        data = {
+            "viewer": {"entity": "me", "username": "me", "flags": "{}", "teams": {"edges": []}},
+            "serverInfo": {"features": []},
+            "createRunFiles": {"runID": "1", "uploadHeaders": [], "files": []},
+            "upsertBucket": {"bucket": {"id": "1", "name": "a", "project": project}},
+        }
+        asked = {key: value for key, value in data.items() if key.encode() in body}
+        self.send_response(503 if logged and self.server.down else 200)
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": asked}).encode())
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("fault", "down", "code"), [("self-SIGUSR2", True, 140), ("raise", False, 1)]
+)
+def test_wandb_cannot_hold_a_stopped_run_and_hears_of_a_failed_one(fault, down, code):
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), FailingWandb) as server:
+        server.down, server.exits = down, []
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        variables = dict.fromkeys(["HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"], str(Path.cwd()))
+        variables |= {"WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}"}
+        variables |= {"WANDB_API_KEY": "0" * 40, "WANDB_ERROR_REPORTING": "false"}
+        done = command(*tiny("logging.wandb.project=tests"), FAULT=f"205:{fault}", **variables)
+        server.shutdown()
+    assert done.returncode == code and "goes on without it" not in done.stdout
+    assert RunDirectory("run").manifest().status == ("interrupted" if down else "failed")
+    assert ("does not answer" in done.stdout) if down else server.exits == [b"1"]

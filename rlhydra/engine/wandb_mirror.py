@@ -1,14 +1,22 @@
 """Mirrors the metrics file into Weights & Biases, as one run however often it is resumed."""
 
+import contextlib
 import logging
 import secrets
 import shutil
+import sys
+import threading
+
+import psutil
 
 from rlhydra.config.parsing import to_plain
 from rlhydra.engine.callbacks import Callback, LiveRun
+from rlhydra.engine.host import Stopped
 from rlhydra.runs.metrics import Row
 from rlhydra.runs.sweep import scope_of
 
+_CLOSING_SECONDS = 30.0
+_HURRIED_SECONDS = 10.0  # after a signal, SLURM may kill the job within 30 s
 log = logging.getLogger(__name__)
 
 
@@ -27,7 +35,7 @@ class WandbMirror(Callback):
             for earlier in directory.path.glob(f"wandb/offline-run-*-{identity}"):
                 shutil.rmtree(earlier)
         scope = scope_of(directory.path)
-        self._run = None
+        self._run, children = None, set(psutil.Process().children())
         try:
             self._run = wandb.init(
                 project=settings.project,
@@ -44,6 +52,7 @@ class WandbMirror(Callback):
             self._first_new_step = self._run.step
         except Exception as error:
             self._give_up(error)
+        self._services = set(psutil.Process().children()) - children
         for row in run.rows():
             self.on_row(row, run)
 
@@ -55,10 +64,26 @@ class WandbMirror(Callback):
                 self._give_up(error)
 
     def on_close(self, run: LiveRun) -> None:
-        if self._run:
-            try:
-                self._run.finish()
-            except Exception as error:
+        if self._run is None:
+            return
+        leaving = sys.exception()
+        failed = leaving is not None and not isinstance(leaving, Stopped)
+        finishing = threading.Thread(target=self._finish, args=(int(failed),), daemon=True)
+        finishing.start()
+        finishing.join(_HURRIED_SECONDS if leaving else _CLOSING_SECONDS)
+        if finishing.is_alive():
+            self._run = None
+            log.warning("Weights & Biases does not answer; wandb sync can send the rest later")
+            for service in self._services:  # or this process would wait for it when it exits
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    service.kill()
+
+    def _finish(self, exit_code: int) -> None:
+        try:
+            assert self._run is not None
+            self._run.finish(exit_code=exit_code)
+        except Exception as error:
+            if self._run:  # or it has been given up already
                 self._give_up(error)
 
     def _give_up(self, error: Exception) -> None:
