@@ -1,6 +1,6 @@
 """Strikes real runs with signals at random moments, and checks that it changed nothing.
 
-make faults [ARGS="--faults 100 --seed 0"]
+make faults [ARGS="--faults 300 --seed 0 --work sac xla"]
 
 The seed fixes the faults and their delays. Where exactly each one lands is up to the scheduler.
 """
@@ -20,16 +20,22 @@ from typing import NamedTuple
 
 import numpy as np
 import psutil
-from support import REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
+from support import OFFLINE, REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.runs.directory import RunDirectory
 
 COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true", "logging.progress=false")
-WORK = {  # each agent's overrides for a unit of work
-    "sac": lambda units: [f"train.env_steps={600 * units}", "buffer.n_step=3"],
-    "ppo": lambda units: [f"train.env_steps={600 * units}", f"compute.workers={min(2, units)}"],
-    "td3_bc": lambda units: [f"train.updates={900 * units}"],
+WORK = {  # an agent and its overrides
+    "sac": ("sac", "buffer.n_step=3"),
+    "ppo": ("ppo", "compute.workers=2"),
+    "td3_bc": ("td3_bc",),
+    "hindsight": ("sac", "buffer=her", "env.id=toy_envs:GoalBeacon-v0"),
+    "priorities": ("td3", "buffer=prioritized", "buffer.capacity=1000"),
+    "pages": ("sac", "env.id=toy_envs:WideBeacon-v0", "buffer.capacity=2000"),  # saved by parts
+    "xla": ("sac", "train.compiler=xla"),
+    "callback": ("sac", "callbacks.nudge._target_=own_code.Nudge"),
+    "warm_start": ("sac", "init.replay=true"),
 }
 SIGNALS = ("SIGKILL", "SIGTERM", "SIGSTOP")
 VICTIMS = ("learner", "worker")
@@ -142,18 +148,23 @@ class Siege:
         wait_until(lambda: not strays(), seconds=10)
 
 
-def besiege(agent, faults, units):
+def besiege(name, faults, units):
     """Spends all of the faults, on as many runs as that takes; returns the right result too."""
-    settings = (*fitted(agent), *COMMON, *WORK[agent](units))
+    agent, *own = WORK[name]
+    budget = (
+        f"train.updates={900 * units}" if agent in OFFLINE else f"train.env_steps={600 * units}"
+    )
+    source = [f"init.run={unbroken().path}"] if name == "warm_start" else []
+    settings = (*fitted(agent), *COMMON, *own, budget, *source)
     expected, left = result(unbroken(*settings)), deque(faults)
     runs = []
     while left:
         assert len(runs) < len(faults) + 3, f"the moment for {left[0]} never comes"
-        siege = Siege(settings, f"{agent}-{len(runs)}")
+        siege = Siege(settings, f"{name}-{len(runs)}")
         runs.append(siege.run)
         try:
             while left and siege.strike(left[0]):
-                print(agent, *left.popleft()[:3], flush=True)
+                print(name, *left.popleft()[:3], flush=True)
                 if siege.run.exists() and siege.run.manifest().status == "finished":
                     break
             siege.finish()
@@ -165,17 +176,19 @@ def besiege(agent, faults, units):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
     options = parser.parse_args()
     os.chdir(tempfile.mkdtemp(prefix="rlhydra-faults-"))
     os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
     print(f"The runs are in {Path.cwd()}")
     start_tensorflow(threads=2)
     rng, runs, struck = np.random.default_rng(options.seed), 0, Counter()
-    for agent, share in zip(WORK, np.array_split(range(options.faults), len(WORK)), strict=True):
+    shares = np.array_split(range(options.faults), len(options.work))
+    for name, share in zip(options.work, shares, strict=True):
         if faults := draw_faults(rng, len(share)):
-            expected, besieged = besiege(agent, faults, units=8)
+            expected, besieged = besiege(name, faults, units=8)
             for run in besieged:
                 assert result(run) == expected, f"{run.path} differs from an unbroken run"
             runs += len(besieged)

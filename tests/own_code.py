@@ -332,3 +332,15 @@ class Asserts(LogsItsSteps):
     def td_target(self, batch):
         tf.debugging.assert_less(batch.reward, 1e9)
         return super().td_target(batch)
+
+
+class Nudge(rlhydra.Callback):
+    """Changes the actor by noise and by a count that only its checkpointed state has."""
+
+    def on_iteration(self, run):
+        self.state["count"] = self.state.get("count", 0) + 1
+        bias = run.agent.policy.variables()[-1]
+        bias.assign_add(run.rng("nudge").normal(size=bias.shape) * 0.01 / self.state["count"])
+
+    def on_row(self, row, run):
+        row["nudges"] = self.state.get("count", 0)

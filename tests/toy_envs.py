@@ -160,6 +160,30 @@ class Beacon(Drift):
 
 
 @register
+class WideBeacon(Beacon):
+    """Wide enough for its replay to be saved in pages."""
+
+    observation_space = Box(-np.inf, np.inf, (400,))
+
+    def observe(self):
+        return np.tile(self.point, 200)
+
+
+@register
+class GoalBeacon(Beacon):
+    observation_space = Dict(
+        dict.fromkeys(["observation", "achieved_goal", "desired_goal"], Drift.observation_space)
+    )
+
+    def observe(self):
+        point = self.point.astype(np.float32)
+        return {"observation": point, "achieved_goal": point, "desired_goal": point * 0}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired).sum(-1)
+
+
+@register
 class DriftByChoice(Drift):
     action_space = Discrete(4, start=-1)
 
