@@ -124,3 +124,12 @@ def test_every_public_name_takes_the_arguments_that_it_took(file):
             in_order = [text for text in before if text[0] != "*"]
             assert now[: len(in_order)] == in_order and set(before) <= set(now), path
             assert all("=" in text for text in set(now) - set(before)), path
+
+
+@pytest.mark.thorough
+def test_stored_code_is_run_again_and_compared(capsys):
+    run = RunDirectory(shutil.copytree(STORED / "format2/with_code", "run"))
+    cli("rerun", run.path, "--out", "again")  # other CPUs round differently
+    again = RunDirectory("again").manifest()
+    assert again.eval_return == pytest.approx(run.manifest().eval_return, rel=2e-3)
+    assert again.code["own_env.py"] == run.manifest().code["own_env.py"]
