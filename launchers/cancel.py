@@ -104,7 +104,7 @@ def _stop_launcher(scope: Path, timeout: float) -> None:
             return not ((now := controller_status(scope, slurm.Queue())) and now.alive)
 
         _wait(has_left, timeout, True)
-    elif (holder := lock.holder()) and not holder.is_here:
+    elif (holder := lock.holder()) and holder.pid and not holder.is_here:
         raise RunDirectoryError(
             f"{scope} is run by process {holder.pid} on {holder.host}; cancel it there"
         )

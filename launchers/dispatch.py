@@ -1,7 +1,7 @@
 """Starts whatever is unfinished among some runs, here or on SLURM, and follows it."""
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 
@@ -32,6 +32,8 @@ class Dispatcher:
         self._backlog: Backlog | None = None
         self._compared = False
         self.local = LocalQueue()
+        self.started: set[str] = set()  # paths
+        self.damaged = preflight.damaged
 
     @property
     def stop_requested(self) -> bool:
@@ -56,14 +58,11 @@ class Dispatcher:
         self._name_changed_code([config for _, config in due])
         ready = []
         for run, config in due:
-            with suppress(DamagedRunError), run.lock.held():
-                snapshot = self._preflight.snapshot(config, self._scope)
-                run.prepare(config)
-                with run.changing() as manifest:
-                    manifest.snapshot = run.name_of(snapshot)
-                    memory = self._preflight.inputs.memory_bytes(config)
-                    manifest.memory_bytes = memory or manifest.memory_bytes
-                run.forget_launch(self._preflight.asked_at)
+            try:
+                self._prepare(run, config)
+            except DamagedRunError as error:
+                self.damaged.append(str(error))
+            else:
                 ready.append(config)
         return ready
 
@@ -94,6 +93,17 @@ class Dispatcher:
     def close(self) -> None:
         """Local runs save and exit. SLURM jobs go on."""
         self.local.close()
+
+    def _prepare(self, run: RunDirectory, config: Config) -> None:
+        with run.lock.held():
+            snapshot = self._preflight.snapshot(config, self._scope)
+            run.prepare(config)
+            with run.changing() as manifest:
+                manifest.snapshot = run.name_of(snapshot)
+                memory = self._preflight.inputs.memory_bytes(config)
+                manifest.memory_bytes = memory or manifest.memory_bytes
+            run.forget_launch(self._preflight.asked_at)
+        self.started.add(str(run.path))
 
     def _wait_for_room(self, backlog: Backlog) -> None:
         cause = backlog.refusal or "compute.max_queued is reached"
@@ -174,14 +184,17 @@ def follow(
                 dispatcher.pause(time.monotonic() - began, any(s.job_id for s in found))
     if wait and not stop.received and not any(status.alive for status in found):
         await_departure([run for run, status in zip(runs, found, strict=True) if status.job_id])
-    outcome = report(statuses(runs))
+    outcome = report(statuses(runs), dispatcher.started)
     return stop.exit_code or outcome
 
 
-def report(found: Sequence[Status]) -> int:
-    """Prints how runs ended, and returns the exit code that says so."""
+def report(found: Sequence[Status], started: Collection[str] = ()) -> int:
+    """Prints how runs ended, and returns the exit code that says so.
+
+    A finished run with an error has failed in an extension, which counts if it was `started` now.
+    """
     print_table(found)
-    if any(status.status == "failed" or status.error for status in found):
+    if any(s.status == "failed" or (s.error and s.path in started) for s in found):
         say("The whole error of each failed run is in its run.json.")
         return 1  # even while its job is still leaving the queue
     return 0 if all(status.status == "finished" or status.alive for status in found) else 1

@@ -128,7 +128,8 @@ class _Look:
             status.note = _reason(listed) if listed else "It waits for one of the sweep's jobs"
         elif manifest.under_way and not (status.alive or launching):
             status.status = "dead"
-        if job and not status.note and status.status in ("dead", "interrupted", "failed"):
+        killed = status.status == "failed" and "SIGKILL" in (status.error or "")
+        if job and not status.note and (killed or status.status in ("dead", "interrupted")):
             status.note = _end_of(job, listed)
         if status.status == "dead" and not status.note:
             status.note = _last_words(job) if job else _of_lost_job_file(run)

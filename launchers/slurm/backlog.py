@@ -65,7 +65,7 @@ class Backlog:
         self._scope = scope
         self._folder = scope / "logs" / "slurm"
         self._prefix = f"rlhydra-{_digest(str(scope.resolve()))}"  # of all of its jobs' names
-        self.refusal: QueueFullError | None = None  # the latest
+        self.refusal: SlurmError | None = None  # the latest
 
     @property
     def waiting(self) -> int:
@@ -190,8 +190,11 @@ class Backlog:
                     break
                 try:
                     job_id = self._request(key, group, size).submit_once()
-                except QueueFullError as refusal:
-                    if not (live or at_work) and size == 1:  # so waiting would not help
+                except slurm.SlurmSilentError:
+                    raise
+                except SlurmError as refusal:  # a site's own filter may word its limits as it likes
+                    will_pass = at_work or (live and isinstance(refusal, QueueFullError))
+                    if size == 1 and not will_pass:
                         raise
                     size, self.refusal = size // 2, refusal
                     continue

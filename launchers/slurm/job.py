@@ -116,14 +116,21 @@ def tend_runs(stop: StopRequest, scope: str, group: str) -> int:
         asked_before = True
         return runs
 
-    for _ in slurm.attempts(float("inf"), announced=False):
+    while True:
         allocation.work(own_runs)
         if allocation.interrupted or (stop.received and backlog.waiting):
             return _requeue(stop)
-        with contextlib.suppress(slurm.SlurmSilentError):
-            if backlog.leave(job, group):
+        for _ in slurm.attempts(slurm.PATIENCE_SECONDS, announced=False):
+            try:
+                if backlog.leave(job, group):
+                    return int(allocation.failed)
+            except SlurmError as error:
+                print(error)
+            if stop.received or backlog.runs_of(job, group):
                 break
-    return int(allocation.failed)
+        else:
+            print("No job could be submitted for the runs that still wait; use rlhydra resume")
+            return 1
 
 
 def tend_listed_run(stop: StopRequest, listing: str) -> int:

@@ -10,7 +10,7 @@ from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schedule_checks import schedulable
 from rlhydra.config.schema import Config, Init, Slurm
-from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.errors import ConfigError, DamagedRunError, RlhydraError
 from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.evolution import (
@@ -179,6 +179,8 @@ class Training:
         # A job of an earlier command may be about to end without a result, so start once more.
         for _ in range(1 + any(s.alive for s in statuses([r for r in self._runs if r.exists()]))):
             self._dispatcher.start(configs)
+            if self._dispatcher.damaged:  # to go on without a member would change the result
+                raise DamagedRunError(self._dispatcher.damaged[0])
             # Until the processes have gone too, since a member's directory may be replaced next.
             while self._dispatcher.local.busy or any_under_way(statuses(self._runs)):
                 self._dispatcher.pause(time.monotonic() - began, on_slurm)

@@ -12,7 +12,7 @@ from optuna.trial import FrozenTrial, TrialState
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.errors import ConfigError, RlhydraError, RunDirectoryError
 from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
@@ -197,7 +197,12 @@ class Search:
 
 
 def _first_lost(runs: Runs, found: Mapping[str, Status]) -> str | None:
-    for status in (found[str(run.path)] for run in runs):
+    for run in runs:
+        status = found[str(run.path)]
+        try:
+            read_rows(run.metrics_file)
+        except RunDirectoryError as error:
+            return str(error)
         if status.status == "failed" or (status.status != "finished" and not status.under_way):
             return f"{status.name}: {(status.error or 'its process is gone').splitlines()[-1]}"
     return None

@@ -210,10 +210,8 @@ class RunDirectory:
         self.logs.mkdir(exist_ok=True)
         for leftover in self.path.glob(".run.json.*.partial"):  # of a kill
             leftover.unlink()
-        if self.exists() and self._starts_afresh(config):
-            for path in self._results():
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-            self.manifest_file.unlink()
+        if self.exists() and self.manifest().failed_at_once:
+            self._forget_failed_start(config)
         config = self.as_stored(config)
         if self.exists():
             # A population's members are extended in each generation, and may fail for good.
@@ -314,17 +312,22 @@ class RunDirectory:
                 "are gone. Restore them, or choose a new run_dir"
             )
 
-    def _starts_afresh(self, config: Config) -> bool:
-        """After a failure at step 0, unless that left something that this config can use."""
-        if not (manifest := self.manifest()).failed_at_once:
-            return False
-        if not (manifest.seconds or manifest.source):
-            return True
+    def _forget_failed_start(self, config: Config) -> None:
+        """Unless it left something that this config can use: a source's weights, or pretraining."""
         try:
             check_resumable(self.config(), self._placed(config))
         except ConfigError:
-            return True
-        return False
+            is_same = False
+        else:
+            is_same = True
+        with self.changing() as manifest:
+            if is_same and (manifest.seconds or manifest.source):
+                return
+            manifest.dataset_sha256, manifest.warnings = None, []
+        for path in self._results():
+            shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
+        if not is_same:
+            self.manifest_file.unlink()
 
     def _placed(self, config: Config) -> Config:
         return msgspec.structs.replace(config, run_dir=str(self.path))

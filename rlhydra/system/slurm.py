@@ -16,7 +16,7 @@ _CALL_SECONDS = 60.0
 _LONGEST_PAUSE_SECONDS = 30.0
 _SILENCE = re.compile(
     "unable to contact|timed out|temporarily|connection (refused|reset|failure)|zero bytes|"
-    "unexpected message|standby mode|communication|not connected|authentication error",
+    "unexpected message|standby mode|communication|not connected|authentication error|I/O error",
     re.IGNORECASE,
 )
 # These change what a command asks for or prints, or belong to the job that we are in.
@@ -159,7 +159,7 @@ def _call_once(command: Sequence[str], stdin: str | None, variables: Mapping[str
         return done.stdout
     if "configuration source" in said:
         raise SlurmMissingError(f"{command[0]} finds no cluster. Is this a SLURM login node?")
-    if done.returncode < 0 or _SILENCE.search(said):
+    if done.returncode < 0 or _SILENCE.search(said) or command[0] == "squeue":  # it refuses nothing
         raise SlurmSilentError(f"SLURM does not answer: {said}")
     raise SlurmError(f"SLURM refused: {said}")
 
