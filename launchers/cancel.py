@@ -12,7 +12,8 @@ from rlhydra.launchers.roles.background import record_end
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.pool import workers_of
 from rlhydra.launchers.status import controller_status, statuses
-from rlhydra.runs.directory import Job, RunDirectory
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import Job, LaunchRecord
 from rlhydra.runs.sweep import find_runs, is_sweep, launch_lock
 from rlhydra.system import slurm
 from rlhydra.system.locks import Lock
@@ -98,7 +99,7 @@ def _stop_launcher(scope: Path, timeout: float) -> None:
     lock = launch_lock(scope)
     if (controller := controller_status(scope, _queue())) and controller.alive:
         slurm.cancel([str(controller.job_id)])
-        RunDirectory(scope).mark_cancelled("cancelled")
+        LaunchRecord(scope).mark_cancelled("cancelled")
 
         def has_left() -> bool:
             return not ((now := controller_status(scope, slurm.Queue())) and now.alive)

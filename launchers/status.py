@@ -7,7 +7,8 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.errors import RunDirectoryError, SlurmError
-from rlhydra.runs.directory import Job, RunDirectory
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import Job, LaunchRecord
 from rlhydra.runs.sweep import is_sweep, launch_lock
 from rlhydra.system.files import tail
 from rlhydra.system.slurm import Queue, QueuedJob
@@ -63,7 +64,7 @@ def statuses(
 
 def controller_status(sweep: Path, queue: Queue) -> Status | None:
     """Of the job that runs a search's or a population's command, if it has had one."""
-    if not is_sweep(sweep) or (job := RunDirectory(sweep).job()) is None:
+    if not is_sweep(sweep) or (job := LaunchRecord(sweep).job()) is None:
         return None
     status = Status("controller", str(sweep), "ended", job_id=job.id)
     try:

@@ -93,11 +93,15 @@ def test_stored_code_runs_unchanged_and_finds_its_data(project):
     Path("project/assets/limits.json").write_text("300")
     shutil.rmtree("project/lab")
     with snapshot.unpacked() as mirror:
+        Path("project/written.txt").write_text("another job's")
         script = "import task, rlhydra; print(*task.make(), 'rlhydra-code-' in rlhydra.__file__)"
         variables = os.environ | {"PYTHONPATH": os.pathsep.join(mirror.search_path())}
         printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
     assert printed.split() == ["1", "2", "3", "big", "above", "True"]
-    assert Path("project/written.txt").read_text() == "kept"
+    assert [path.read_text() for path in sorted(Path("project").glob("writ*"))] == [
+        "another job's",
+        "kept",
+    ]
     assert Path("project/data.bin").exists() and not Path("project/lab").exists()
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -199,6 +200,11 @@ def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(cluster):
     assert [run["note"] for run in found] == ["JobHeldUser"] * 50
     [call] = Path("calls.txt").read_text().splitlines()
     assert call.startswith("squeue --user=0 ")
+
+    watch = ["timeout", 8, "env", f"PATH={Path.cwd()}/bin", sys.executable, "-m", "rlhydra"]
+    with pytest.raises(subprocess.CalledProcessError):
+        cluster(*watch, "status", "sweep", "--watch")
+    assert len(Path("calls.txt").read_text().splitlines()) <= 1 + 3  # at 0, 2 and 5 s
 
 
 @site(

@@ -22,7 +22,8 @@ from rlhydra.launchers.slurm.sbatch import (
     largest_array,
     site_defaults,
 )
-from rlhydra.runs.directory import Job, RunDirectory
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import Job
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system import slurm
 from rlhydra.system.files import read_bytes, write_bytes

@@ -17,7 +17,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.launchers.local.children import Child
 from rlhydra.launchers.slurm.sbatch import Request, own_job
 from rlhydra.launchers.sweeps.command import sweep_command
-from rlhydra.runs.directory import Job, RunDirectory
+from rlhydra.runs.launch_record import Job, LaunchRecord
 from rlhydra.runs.snapshot import Mirror, Snapshot
 from rlhydra.runs.sweep import sweep_description
 
@@ -65,7 +65,7 @@ def controller_request(
 
 def record_controller(sweep: Path, job_id: str, name: str) -> None:
     log = sweep / "logs" / "slurm" / f"{job_id}.log"
-    RunDirectory(sweep).record_job(Job(job_id, name, log=str(log)))
+    LaunchRecord(sweep).record_job(Job(job_id, name, log=str(log)))
 
 
 def in_controller_job() -> bool:

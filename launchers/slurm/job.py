@@ -29,6 +29,7 @@ from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.controller import running_controller
 from rlhydra.launchers.slurm.sbatch import own_job
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.system import slurm
 
 _POLL_SECONDS = 0.2
@@ -165,7 +166,7 @@ def tend_worker(stop: StopRequest, path: str, token: str, first_index: str = "0"
 
 
 def tend_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
-    sweep = RunDirectory(path)
+    sweep = LaunchRecord(path)
     if sweep.cancellation():
         return 0
     with running_controller(sweep.path, snapshot) as process:

@@ -15,7 +15,8 @@ from rlhydra.config.schema import SlurmDistributed
 from rlhydra.errors import SlurmError, WorkerError
 from rlhydra.launchers.slurm.sbatch import QueueFullError, Request, largest_array, own_job
 from rlhydra.launchers.supervision import Condition
-from rlhydra.runs.directory import Job, RunDirectory
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import Job
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system import slurm
 

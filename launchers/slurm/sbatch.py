@@ -15,7 +15,7 @@ from submitit.slurm.slurm import SlurmJobEnvironment
 
 from rlhydra.config.schema import Slurm, WorkerJob
 from rlhydra.errors import SlurmError
-from rlhydra.runs.directory import Job
+from rlhydra.runs.launch_record import Job
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system import slurm
 from rlhydra.system.files import write_text

@@ -21,7 +21,7 @@ from rlhydra.launchers.slurm.controller import (
 from rlhydra.launchers.status import controller_status
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say
-from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.sweep import launch_lock
 from rlhydra.system import slurm
 
@@ -61,7 +61,7 @@ def steer(
     with stop_signals() as stop, dispatching(path, stop, preflight) as dispatcher:
         if not in_controller_job():
             planner.describe(kind)
-            RunDirectory(path).forget_launch(preflight.asked_at)
+            LaunchRecord(path).forget_launch(preflight.asked_at)
         if work(dispatcher):
             return 0
     say(f"The {kind} was stopped. Repeat the command, or use rlhydra resume, to go on.")
@@ -77,7 +77,7 @@ def _detach(
             sources.add_configs(Path(folder).resolve())
     with launch_lock(path).held():
         planner.describe(kind)
-        RunDirectory(path).forget_launch(preflight.asked_at)
+        LaunchRecord(path).forget_launch(preflight.asked_at)
         snapshot = preflight.snapshot(first, path)
     request = controller_request(controller, first.compute, path, snapshot)
     record_controller(path, job_id := request.submit(), request.name)

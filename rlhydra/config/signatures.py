@@ -21,6 +21,11 @@ _MOST_REDIRECTS = 20  # of imports, which may lead in a circle
 _PARSING = threading.Lock()  # Python 3.11's ast.parse fails now and then beside another
 
 
+def syntax_tree(source: bytes, path: Path) -> ast.Module:
+    with _PARSING:
+        return ast.parse(source, path)
+
+
 class Parameter(NamedTuple):
     annotation: Any
     required: bool
@@ -192,8 +197,7 @@ def _parsed(path: Path, version: int) -> list[ast.stmt]:
                 yield node
 
     try:
-        with _PARSING:
-            return list(flat(ast.parse(path.read_bytes(), path).body))
+        return list(flat(syntax_tree(path.read_bytes(), path).body))
     except SyntaxError as error:
         raise ConfigError(f"{path}, line {error.lineno}: {error.msg}") from None
 

@@ -1,4 +1,4 @@
-"""A run directory: its layout, its config, its manifest and its one writer."""
+"""A run directory: its config, its manifest, and what may start or go on in it."""
 
 import functools
 import itertools
@@ -23,98 +23,24 @@ from rlhydra.config.schema import Compute, Config
 from rlhydra.errors import ConfigError, DamagedRunError, RunDirectoryError
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.extension import begin_extension, end_extension, undo_extension
+from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.manifest import Manifest, Outcome
 from rlhydra.runs.population import POPULATION_FILE
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system.files import (
     current_folder,
-    plain_name,
     read_bytes,
     replacing_folder,
     retried,
-    write_json,
     write_text,
 )
-from rlhydra.system.locks import Lock
 
 _RESERVED_BYTES = 1 << 16
 _YAML = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 
-class Job(msgspec.Struct, frozen=True):
-    """job.json. It is not in the manifest, which belongs to the job once that is submitted."""
-
-    id: str | None  # None while the run waits for one of the jobs whose names begin with `name`
-    name: str
-    idle_requeues: int = 0  # in a row, without a step made
-    user: int | None = None
-    run: str | None = None  # the directory that was submitted, which tells it from a copy
-    log: str | None = None
-    left: bool = False  # the job has done with this run, though it may go on with others
-
-    @property
-    def workers_name(self) -> str:
-        """How the names of its workers' jobs begin."""
-        return f"rlhydra-workers-{self.id}"
-
-
-class _Inside:
-    def __init__(self, name: str) -> None:
-        self._name = name
-
-    def __get__(self, run: "RunDirectory", owner: type) -> Path:
-        return run.path / self._name
-
-
-class RunDirectory:
-    config_file = _Inside("config.yaml")
-    manifest_file = _Inside("run.json")
-    metrics_file = _Inside("metrics.jsonl")
-    tensorboard = _Inside("tensorboard")
-    checkpoints = _Inside("checkpoints")
-    policy = _Inside("policy")
-    logs = _Inside("logs")
-    learner_log = _Inside("logs/learner.log")
-    console_log = _Inside("logs/console.log")
-    address_file = _Inside(".learner-address")
-    heartbeat_file = _Inside(".learner-heartbeat")
-    job_file = _Inside("job.json")
-    kill_file = _Inside(".killed")  # tells the queue that has the run to kill it
-    _cancellation_file = _Inside(".cancelled")
-
-    def __init__(self, path: str | Path) -> None:
-        self._path = Path(path).expanduser().absolute()
-        self._anchor: Path | None = None
-        self._lock = Lock(self._path / ".lock")
-
-    @property
-    def path(self) -> Path:
-        if self._anchor and not _is_same(self._path, self._anchor):
-            renamed = self._anchor.resolve()
-            self._path = renamed if _is_same(renamed, self._anchor) else self._path
-        return self._path
-
-    @property
-    def lock(self) -> Lock:
-        """Held by the one writer."""
-        self._lock.path = self.path / ".lock"
-        return self._lock
-
-    @contextmanager
-    def following(self) -> Iterator[None]:
-        """Meanwhile its paths follow the directory if it is renamed."""
-        with plain_name(self._path) as self._anchor:
-            try:
-                yield
-            finally:
-                self._path, self._anchor = self.path, None
-
-    def for_writing(self) -> "RunDirectory":
-        """Under a name that holds throughout a write. Raises if the lock has been lost."""
-        self._lock.require_kept()
-        return RunDirectory(self._anchor) if self._anchor else self
-
+class RunDirectory(LaunchRecord):
     @classmethod
     def for_config(cls, config: Config) -> "RunDirectory":
         """The config's `run_dir`, or a new directory that no other run can have."""
@@ -122,9 +48,6 @@ class RunDirectory:
             return cls(config.run_dir)
         label = re.sub(r"[^\w.-]+", "-", f"{config.agent.name}_{config.env.name}")[:100]
         return cls(new_directory(label))
-
-    def worker_log(self, index: int) -> Path:
-        return self.logs / f"worker-{index}.log"
 
     def exists(self) -> bool:
         return retried(self.manifest_file.exists)
@@ -259,46 +182,6 @@ class RunDirectory:
             manifest.finish(outcome)
         end_extension(self.path)
 
-    def job(self) -> Job | None:
-        """The SLURM job that it was last given to. A copy of a run has none."""
-        try:
-            job = msgspec.json.decode(read_bytes(self.job_file), type=Job)
-            submitted = Path(job.run or yaml.load(read_bytes(self.config_file), _YAML)["run_dir"])
-        except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError, yaml.YAMLError):
-            return None
-        except (LookupError, TypeError):  # of a damaged config
-            return job
-        is_copy = submitted != self.path and submitted.is_dir()
-        return None if is_copy and not _is_same(submitted, self.path) else job
-
-    def record_job(self, job: Job) -> None:
-        self.path.mkdir(parents=True, exist_ok=True)
-        job = msgspec.structs.replace(job, run=str(self.path), user=os.getuid())
-        write_json(self.job_file, msgspec.to_builtins(job))
-
-    def leave_job(self, job: Job) -> None:
-        """Unless the run has been given to another since."""
-        if (now := self.job()) and (now.id, now.name) == (job.id, job.name):
-            self.record_job(msgspec.structs.replace(now, left=True))
-
-    def cancellation(self) -> str | None:
-        """Why the run must not be started or requeued, if it must not."""
-        try:
-            return read_bytes(self._cancellation_file).decode(errors="replace")
-        except FileNotFoundError:
-            return None
-
-    def mark_cancelled(self, reason: str) -> None:
-        write_text(self._cancellation_file, reason)
-
-    def forget_launch(self, asked_at: float) -> None:
-        """For a command that was typed then. A cancellation that came later is meant for it."""
-        self.job_file.unlink(missing_ok=True)
-        self.kill_file.unlink(missing_ok=True)
-        with suppress(FileNotFoundError):
-            if not asked_at < self._cancellation_file.stat().st_mtime <= time.time():
-                self._cancellation_file.unlink()
-
     def _require_checkpoint(self, manifest: Manifest) -> None:
         if manifest.cleaned:
             raise DamagedRunError(
@@ -347,13 +230,6 @@ class RunDirectory:
 @functools.lru_cache(maxsize=8)
 def _snapshot(file: str) -> Snapshot:
     return Snapshot(Path(file))  # a sweep's runs share it, so it is read once
-
-
-def _is_same(one: Path, other: Path) -> bool:
-    try:
-        return one.samefile(other)
-    except OSError:
-        return False
 
 
 def new_directory(label: str) -> Path:

@@ -98,11 +98,12 @@ class Mirror:
 
     def __init__(self, snapshot: Snapshot, top: Path) -> None:
         self._index, self._top = snapshot.index, top
-        self._stored = {Path(root, name) for name, root in self._index.roots.items()}
+        self._written: dict[Path, int] = {}  # when each stored file was
         self._folders: set[Path] = set()
         for name, root in self._index.roots.items():
             (copy := self.place(Path(root, name))).parent.mkdir(parents=True, exist_ok=True)
             copy.write_bytes(snapshot.read(name))
+            self._written[Path(root, name)] = copy.stat().st_mtime_ns
             self._folders.update(Path(root, name).parents[: name.count("/") + 1 + _LEVELS_ABOVE])
         for folder in self._folders:
             with suppress(OSError):  # it has gone, or may not be listed
@@ -122,14 +123,25 @@ class Mirror:
 
     def hand_over_new_files(self) -> None:
         """What the code has written beside itself goes where it was meant to."""
+        ours = {above for folder in self._folders for above in (folder, *folder.parents)}
         for folder in self._folders:
             with suppress(OSError):
                 for copy in self.place(folder).iterdir():
                     original = folder / copy.name
-                    ours = original in self._folders or original in self._stored
-                    made = not (ours or copy.is_symlink() or copy.name == "__pycache__")
-                    if made and not original.exists():
-                        shutil.move(copy, original)
+                    if copy.is_symlink() or copy.name == "__pycache__" or original in ours:
+                        continue
+                    if copy.is_dir():
+                        shutil.copytree(
+                            copy, original, True, copy_function=_keep, dirs_exist_ok=True
+                        )
+                    elif copy.stat().st_mtime_ns != self._written.get(original):
+                        _keep(copy, original)
+
+
+def _keep(source: str | Path, target: str | Path) -> None:
+    """Beside a file of that name, which may be another job's or the user's."""
+    names = (Path(f"{target}.{number}" if number else target) for number in itertools.count())
+    shutil.copy(source, next(name for name in names if not name.exists()))
 
 
 _is_installed = functools.cache(is_installed)

@@ -12,6 +12,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
+from rlhydra.config.signatures import syntax_tree
 from rlhydra.errors import ConfigError
 
 OWN = "rlhydra/"
@@ -71,7 +72,7 @@ class Sources:
         imported: list[str] = []
         for name in self.units[unit]:
             try:
-                tree = ast.parse(self.files[name])
+                tree = syntax_tree(self.files[name], root / name)
             except (SyntaxError, ValueError):  # importing it will say so
                 continue
             texts = {n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)}

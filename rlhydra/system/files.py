@@ -98,6 +98,13 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
         shutil.copy2(source, target)
 
 
+def is_same_file(one: Path, other: Path) -> bool:
+    try:
+        return one.samefile(other)
+    except OSError:
+        return False
+
+
 def is_taken(path: Path) -> bool:
     """Whether `replacing_folder` would destroy anything there."""
     return path.exists() and (not path.is_dir() or any(path.iterdir()))
