@@ -1,11 +1,11 @@
-"""How long `rlhydra report` takes on 150 made-up runs of 1,000 rows and 100 evaluations each."""
+"""The time and memory of `rlhydra report` on made-up runs of 1,000 rows and 100 evaluations."""
 
 import itertools
 import json
+import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
@@ -18,9 +18,9 @@ ENVS = ["Ant-v5", "HalfCheetah-v5", "Hopper-v5", "Humanoid-v5", "Walker2d-v5"]
 STEPS = 1_000_000
 
 
-def write_sweep(sweep: Path) -> None:
+def write_sweep(sweep: Path, seeds: int) -> None:
     rng, config = np.random.default_rng(0), composed_values([])
-    grid = itertools.product(ENVS, [1e-4, 3e-4, 1e-3], [128, 256], range(5))
+    grid = itertools.product(ENVS, [1e-4, 3e-4, 1e-3], [128, 256], range(seeds))
     for number, (env, rate, batch, seed) in enumerate(grid):
         config["env"]["id"], config["seed"] = env, seed
         config["agent"] |= {"learning_rate": rate, "batch_size": batch}
@@ -39,12 +39,17 @@ def write_sweep(sweep: Path) -> None:
 
 
 def main() -> None:
-    command_line(__doc__).parse_args()
-    with tempfile.TemporaryDirectory() as sweep:
-        write_sweep(Path(sweep))
-        started = time.monotonic()
-        subprocess.run([sys.executable, "-m", "rlhydra", "report", sweep], check=True)
-        print(f"{time.monotonic() - started:.1f} s")
+    parser = command_line(__doc__)
+    parser.add_argument("--seeds", type=int, nargs="+", default=[5, 50], help="for 30 settings")
+    for seeds in parser.parse_args().seeds:
+        with tempfile.TemporaryDirectory() as sweep:
+            write_sweep(Path(sweep), seeds)
+            command = [sys.executable, "-m", "rlhydra", "report", sweep]
+            _, status, used = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
+            if status:
+                sys.exit("The report failed")
+            seconds = used.ru_utime + used.ru_stime
+            print(f"{30 * seeds:,} runs: {seconds:.1f} CPU seconds, {used.ru_maxrss / 1e3:,.0f} MB")
 
 
 if __name__ == "__main__":

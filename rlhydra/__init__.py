@@ -6,12 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from rlhydra.agents.base import Agent
     from rlhydra.analysis.frame import load_results
+    from rlhydra.analysis.report import report
     from rlhydra.engine.callbacks import Callback
     from rlhydra.launchers.api import run
     from rlhydra.policies.loading import load_policy
     from rlhydra.tools.checking.checks import CheckError, check
 
-__all__ = ["Agent", "Callback", "CheckError", "check", "load_policy", "load_results", "run"]
+__all__ = [
+    "Agent",
+    "Callback",
+    "CheckError",
+    "check",
+    "load_policy",
+    "load_results",
+    "report",
+    "run",
+]
 _HOMES = {
     "Agent": "agents.base",
     "Callback": "engine.callbacks",
@@ -19,6 +29,7 @@ _HOMES = {
     "check": "tools.checking.checks",
     "load_policy": "policies.loading",
     "load_results": "analysis.frame",
+    "report": "analysis.report",
     "run": "launchers.api",
 }
 

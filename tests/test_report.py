@@ -81,7 +81,7 @@ def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tasks, s
     text, widths = open_in_browser()
     runs = 2 * tasks * seeds
     assert f"{runs} of {runs} runs count, grouped by agent, env." in text
-    assert len(widths) == 5 and min(widths) > 500
+    assert len(widths) == 6 and min(widths) > 500
     for name in ("curves_steps", "curves_time", "aggregates", "profiles", "improvement"):
         assert b"/Type3" not in Path(f"sweep/report/{name}.pdf").read_bytes()
         assert Path(f"sweep/report/{name}.png").read_bytes().startswith(b"\x89PNG")

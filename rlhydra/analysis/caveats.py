@@ -1,26 +1,41 @@
 """What a reader must know before trusting a report's numbers."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.grouping import Group, varies, varying_keys
+from rlhydra.analysis.grouping import Group, buckets, varies, varying_keys
 from rlhydra.analysis.results import Result
+from rlhydra.analysis.study import Study
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
 _FEW_SEEDS = 5
 _MOST_NAMED = 12
 
 
+def study_caveats(study: Study) -> list[str]:
+    """Those that hold for a later metric alone begin with its name."""
+    found = list(caveats(study.first))
+    for comparison in study.comparisons[1:]:
+        found += [f"{comparison.metric.name}: {c}" for c in caveats(comparison) if c not in found]
+    if study.other_tasks:
+        found.append(
+            f"Imported tasks that no run is on are left out: {_listed(study.other_tasks)}."
+        )
+    return found
+
+
 def caveats(comparison: Comparison) -> Iterator[str]:
     if states := Counter(result.status for result in comparison.results if not result.counts):
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
         yield f"{states.total()} of {len(comparison.results)} runs are left out: {counts}."
-    warned = Counter(text for result in comparison.results for text in result.warnings)
-    for text, count in warned.items():
-        envs = dict.fromkeys(result.env for result in comparison.results if text in result.warnings)
-        yield f"In {count} of the runs on {_listed(envs)}: {text}"
+    warned = ((text, result.env) for result in comparison.results for text in result.warnings)
+    for alike in buckets(warned, lambda pair: pair[0]):
+        envs = dict.fromkeys(env for _, env in alike)
+        yield f"In {len(alike)} of the runs on {_listed(envs)}: {alike[0][0]}"
+    yield from _of_imports(comparison)
     yield from _unequal_code([result for result in comparison.results if result.counts])
     if comparison.populations:
         yield (
@@ -39,13 +54,15 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"One seed gives no interval: {_listed(single)}."
     if any(1 < size < _FEW_SEEDS for size in sizes.values()):
         yield f"With fewer than {_FEW_SEEDS} seeds, bootstrap intervals tend to be too narrow."
-    partial = [group.label for group in comparison.groups if group not in comparison.complete]
+    complete = set(comparison.complete)
+    partial = [group.label for group in comparison.groups if group not in complete]
     if partial and comparison.scales:
         yield (
             "Not compared across environments, for lack of a finished run in each: "
             f"{_listed(partial)}."
         )
-    if pooled := {key: None for group in comparison.groups for key in varying_keys(group.runs)}:
+    own = [group for group in comparison.groups if not group.imported]
+    if pooled := {key: None for group in own for key in varying_keys(group.runs)}:
         yield f"--group-by pools runs that differ in {_listed(pooled)}."
     if unequal := _unequal_conditions(comparison):
         yield f"On the same environment, groups also differ in {_listed(unequal)}."
@@ -53,9 +70,31 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"Runs of different lengths, whose curves end with the shortest: {_listed(uneven)}."
     if len(comparison.drawn) < len(comparison.groups):
         yield (
-            f"Figures compare the {len(comparison.drawn)} best of {len(comparison.groups)} groups "
-            "by interquartile mean. The tables have them all."
+            f"Figures compare {len(comparison.drawn)} of {len(comparison.groups)} groups: those "
+            "that figure.yaml names, and the best by interquartile mean. The tables have them all."
         )
+
+
+def _of_imports(comparison: Comparison) -> Iterator[str]:
+    if not (imported := [group for group in comparison.groups if group.imported]):
+        return
+    yield (
+        f"{_listed(group.own_label for group in imported)}: imported, and not run here. "
+        "The task's version and the way of evaluating may differ from ours."
+    )
+    counted = [result for result in comparison.results if result.counts]
+    for ours in buckets(counted, lambda result: result.env):
+        env, end = ours[0].env, _end(ours)
+        for group in (group for group in imported if group.counted(env)):
+            if not math.isclose(theirs := _end(group.counted(env)), end, rel_tol=0.01):
+                yield (
+                    f"On {env}, the final score of {group.label} is at step {theirs:,.0f}, and "
+                    f"ours at {end:,.0f}."
+                )
+
+
+def _end(runs: list[Result]) -> float:
+    return max(run.evaluations[-1][run.unit] for run in runs)
 
 
 def _unequal_code(results: list[Result]) -> Iterator[str]:
@@ -89,6 +128,7 @@ def _missing_seeds(comparison: Comparison, cells: dict[str, tuple[Group, str]]) 
     seeds = {
         name: {run.settings["seed"] for run in group.runs if run.env == env}
         for name, (group, env) in cells.items()
+        if not group.imported
     }
     every = set().union(*seeds.values())
     if every in seeds.values() and "seed" not in comparison.keys:

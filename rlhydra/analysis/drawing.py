@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,26 +39,31 @@ _DASHES = ("-", "--", "-.", ":")
 _MARKERS = "osD^vP<X"
 
 
-def look(index: int) -> dict[str, Any]:
+def look(index: int, color: str = "auto") -> dict[str, Any]:
     return {
-        "color": _COLOURS[index % len(_COLOURS)],
+        "color": _COLOURS[index % len(_COLOURS)] if color == "auto" else color,
         "linestyle": _DASHES[index % len(_DASHES)],
         "marker": _MARKERS[index % len(_MARKERS)],
     }
 
 
-def panels(count: int, legend: dict[str, dict[str, Any]]) -> tuple[Figure, list[Axes]]:
+def panels(
+    count: int,
+    legend: Sequence[tuple[str, dict[str, Any]]],
+    columns: int | None = None,
+    width: float | None = None,
+) -> tuple[Figure, list[Axes]]:
     """A grid of axes above a legend of labels and their looks."""
-    columns = 2 if count == 4 else min(count, 3)
-    rows, width = math.ceil(count / columns), WIDTH if count > 1 else 0.65 * WIDTH
+    columns = columns or (2 if count == 4 else min(count, 3))
+    height = min(_PANEL_HEIGHT, 0.45 + 0.5 * width / columns) if width else _PANEL_HEIGHT
+    rows, width = math.ceil(count / columns), width or (WIDTH if count > 1 else 0.65 * WIDTH)
     room = int(_LEGEND_CHARACTERS * width / WIDTH)
-    labels = [textwrap.fill(text, room - 10) for text in legend]
+    labels = [textwrap.fill(text, max(10, room - 10)) for text, _ in legend]
     across = max(1, room // (max(map(len, labels), default=0) + 8))
     lines = math.ceil(sum(text.count("\n") + 1 for text in labels) / across)
-    size = (width, rows * _PANEL_HEIGHT + lines * _LEGEND_LINE_HEIGHT)
-    figure = Figure(size, layout="constrained")
+    figure = Figure((width, rows * height + lines * _LEGEND_LINE_HEIGHT), layout="constrained")
     if legend:
-        handles = [Line2D([], [], **style) for style in legend.values()]
+        handles = [Line2D([], [], **style) for _, style in legend]
         figure.legend(handles, labels, loc="outside lower center", ncols=across, handlelength=2.8)
     return figure, [figure.add_subplot(rows, columns, at + 1) for at in range(count)]
 

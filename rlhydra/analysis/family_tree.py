@@ -25,7 +25,7 @@ def family_tree(population: Population, against: str) -> Figure:
     legend = {"Others": _OTHER} | (
         {} if population.winner is None else {"The winner's lineage": _WINNER}
     )
-    figure, panels = drawing.panels(len(heights), legend)
+    figure, panels = drawing.panels(len(heights), list(legend.items()))
     for axes, (name, height) in zip(panels, heights.items(), strict=True):
         for places, values, won in _branches(population, height):
             axes.plot(places, values, **(_WINNER if won else _OTHER))

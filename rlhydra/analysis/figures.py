@@ -19,7 +19,7 @@ _UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
 _TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
 _AGGREGATE_TITLES = {"iqm": "Interquartile mean", "median": "Median", "mean": "Mean"}
 _MOST_TICKS = 8
-_INTERVALS = "95% bootstrap intervals over seeds"
+INTERVALS = "95% bootstrap intervals over seeds"
 
 
 class Plot(NamedTuple):
@@ -29,16 +29,29 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def make_plots(comparison: Comparison) -> Iterator[Plot]:
-    """Call, and save the figures, under `drawing.STYLE`."""
-    looks = {group: drawing.look(at) for at, group in enumerate(comparison.drawn)}
-    if any(run.counts for group in looks for run in group.runs):
-        for name, clock in (("curves_steps", False), ("curves_time", True)):
+def looks_of(comparison: Comparison) -> dict[Group, dict[str, Any]]:
+    """Where there are few enough, a group looks the same under every metric."""
+    return {group: drawing.look(at, group.color) for at, group in enumerate(comparison.drawn)}
+
+
+def stems(names: Sequence[str]) -> list[str]:
+    """Distinct, and safe in a file's name."""
+    safe = [re.sub(r"[^A-Za-z0-9_]+", "_", name)[:100] for name in names]
+    return [stem + f"_{at}" * (safe.count(stem) > 1) for at, stem in enumerate(safe)]
+
+
+def make_plots(comparison: Comparison, smoothing: int = 1, first: bool = True) -> Iterator[Plot]:
+    """Call, and save the figures, under `drawing.STYLE`. The `first` gets the family trees."""
+    looks, title = looks_of(comparison), comparison.metric.title
+    for name, clock in (("curves_steps", False), ("curves_time", True)):
+        timed = {group: style for group, style in looks.items() if not (clock and group.imported)}
+        if any(run.counts for group in timed for run in group.runs):
             against = "wall time, without start-up and lost work" if clock else "steps"
-            caption = f"Mean evaluation return against {against}. Bands are {_INTERVALS}."
-            yield Plot(name, "curves", caption, _curves(looks, clock))
+            caption = f"{title}: its mean against {against}. Bands are {INTERVALS}."
+            caption += f" Each run is smoothed over {smoothing} points." * (smoothing > 1)
+            yield Plot(name, "curves", caption, _curves(timed, clock, title, smoothing))
     if complete := {group: looks[group] for group in comparison.ranked if group in looks}:
-        caption = f"Final normalised scores, with {_INTERVALS}, stratified by environment."
+        caption = f"Final normalised scores, with {INTERVALS}, stratified by environment."
         yield Plot("aggregates", "across", caption, _aggregates(comparison, complete))
         caption = "The share of runs whose final normalised score is above each threshold."
         yield Plot("profiles", "across", caption, _profiles(comparison, complete))
@@ -46,12 +59,10 @@ def make_plots(comparison: Comparison) -> Iterator[Plot]:
         caption = "The chance that a run of X beats a run of Y on a random environment."
         yield Plot("improvement", "across", caption, _improvement(comparison, complete))
     swept = [key for key in comparison.keys if key != "agent" and comparison.scales]
-    stems = [re.sub(r"[^A-Za-z0-9_]+", "_", key)[:100] for key in swept]
-    for at, (key, stem) in enumerate(zip(swept, stems, strict=True)):
-        name = f"score_by_{stem}" + (f"_{at}" if stems.count(stem) > 1 else "")
-        caption = f"Mean final return against {key}: a point for each group, with {_INTERVALS}."
-        yield Plot(name, "keys", caption, _score_by(comparison, key))
-    for at, (path, population) in enumerate(comparison.populations.items()):
+    for key, stem in zip(swept, stems(swept), strict=True):
+        caption = f"Mean final score against {key}: a point for each group, with {INTERVALS}."
+        yield Plot(f"score_by_{stem}", "keys", caption, _score_by(comparison, key))
+    for at, (path, population) in enumerate(comparison.populations.items() if first else ()):
         caption = (
             f"The family tree of {path.name}. Each line leads from a member's parent to itself."
         )
@@ -59,41 +70,68 @@ def make_plots(comparison: Comparison) -> Iterator[Plot]:
         yield Plot("family_tree" + (f"_{at}" if at else ""), "populations", caption, figure)
     if unfinished := [r for r in comparison.results if r.score is None and r.evaluations]:
         caption = "Each unfinished or failed run so far. None of these enters any statistic."
-        yield Plot("unfinished", "left_out", caption, _unfinished(unfinished, looks))
+        yield Plot("unfinished", "left_out", caption, _unfinished(unfinished, looks, title))
 
 
-def _curves(looks: dict[Group, dict[str, Any]], clock: bool) -> Figure:
+def draw_curves(
+    axes: Axes,
+    looks: dict[Group, dict[str, Any]],
+    env: str,
+    against: str,
+    title: str,
+    smoothing: int,
+    unit: str | None = None,
+) -> int:
+    """Against a column of the rows; returns how much of that one unit of the axis is.
+
+    With a `unit`, it draws only the runs whose budget is in that.
+    """
+    curves = [
+        (curve(runs, against, smoothing), style)
+        for group, style in looks.items()
+        if (
+            runs := [
+                r for r in group.counted(env) if unit in (None, r.unit) and against in r.rows[0]
+            ]
+        )
+    ]
+    divisor, name = 1, _UNITS.get(against)
+    if against == "seconds":
+        longest = max((places[-1] for (places, _), _ in curves), default=0)
+        _, divisor, word = next(entry for entry in _TIME_UNITS if longest >= entry[0])
+        name = f"Wall time ({word})"
+    for (places, found), style in curves:
+        drawing.band(axes, places / divisor, found, style)
+    _label_curves(axes, env, str(name), title, steps=against != "seconds")
+    return divisor
+
+
+def _curves(looks: dict[Group, dict[str, Any]], clock: bool, title: str, smoothing: int) -> Figure:
     counted = [run for group in looks for run in group.runs if run.counts]
     # Steps and updates cannot share an axis.
     tasks = sorted({(run.env, "seconds" if clock else run.unit) for run in counted})
-    legend = {g.label: style for g, style in looks.items() if any(run.counts for run in g.runs)}
+    legend = [(g.label, style) for g, style in looks.items() if any(run.counts for run in g.runs)]
     figure, panels = drawing.panels(len(tasks), legend)
     for axes, (env, against) in zip(panels, tasks, strict=True):
-        longest = max(run.evaluations[-1]["seconds"] for run in counted if run.env == env)
-        _, divisor, unit = next(entry for entry in _TIME_UNITS if longest >= entry[0])
-        for group, style in looks.items():
-            if runs := [run for run in group.counted(env) if clock or run.unit == against]:
-                places, found = curve(runs, against)
-                drawing.band(axes, places / (divisor if clock else 1), found, style)
-        _label_curves(axes, env, f"Wall time ({unit})" if clock else _UNITS[against], not clock)
+        draw_curves(axes, looks, env, against, title, smoothing, None if clock else against)
     return figure
 
 
-def _unfinished(runs: Sequence[Result], looks: dict[Group, dict[str, Any]]) -> Figure:
+def _unfinished(runs: Sequence[Result], looks: dict[Group, dict[str, Any]], title: str) -> Figure:
     owners = {id(run): group for group in looks for run in group.runs}
     shown = {owners[id(run)] for run in runs if id(run) in owners}
     tasks = buckets(runs, lambda run: (run.env, run.unit))
-    figure, panels = drawing.panels(len(tasks), {g.label: looks[g] for g in looks if g in shown})
+    figure, panels = drawing.panels(len(tasks), [(g.label, looks[g]) for g in looks if g in shown])
     for axes, alike in zip(panels, tasks, strict=True):
         for run in alike:
             style = looks[owners[id(run)]] if id(run) in owners else {"color": "0.8", "marker": "."}
             drawing.band(axes, *curve([run], run.unit), style)
-        _label_curves(axes, alike[0].env, _UNITS[alike[0].unit], steps=True)
+        _label_curves(axes, alike[0].env, _UNITS[alike[0].unit], title, steps=True)
     return figure
 
 
-def _label_curves(axes: Axes, env: str, against: str, steps: bool) -> None:
-    axes.set(title=env, xlabel=against, ylabel="Evaluation return")
+def _label_curves(axes: Axes, env: str, against: str, title: str, steps: bool) -> None:
+    axes.set(title=env, xlabel=against, ylabel=title)
     if axes.dataLim.x0 < 0:
         axes.axvline(0, color="0.4", linewidth=0.8, linestyle=":")
         axes.set_xlabel(f"{against} (below 0: offline updates)")
@@ -117,7 +155,7 @@ def _aggregates(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> F
 
 def _profiles(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> Figure:
     lines = {group: style | {"marker": ""} for group, style in looks.items()}
-    figure, [axes] = drawing.panels(1, {group.label: style for group, style in lines.items()})
+    figure, [axes] = drawing.panels(1, [(group.label, style) for group, style in lines.items()])
     for group, style in lines.items():
         drawing.band(axes, *comparison.profile(group), style)
     axes.set(xlabel="Normalised score τ", ylabel="Share of runs with score > τ", ylim=(-0.02, 1.02))
@@ -150,11 +188,11 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
         others = [other for other in others if other == "agent"]
         series = buckets(groups, lambda group: label(group.values, others))
     styles = [drawing.look(at) | ({} if joined else {"linestyle": ""}) for at in range(len(series))]
-    legend = {label(line[0].values, others): s for line, s in zip(series, styles, strict=True)}
+    legend = [(label(line[0].values, others), s) for line, s in zip(series, styles, strict=True)]
     values = sorted({as_text(g.values[key]): g.values[key] for g in groups}.values(), key=sort_key)
     numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
     places = {as_text(value): value if numeric else at for at, value in enumerate(values)}
-    figure, panels = drawing.panels(len(comparison.scales), legend if others else {})
+    figure, panels = drawing.panels(len(comparison.scales), legend if others else [])
     for axes, env in zip(panels, comparison.scales, strict=True):
         if numeric:
             drawing.take_logs_if_wide(axes, "x", values[0], values[-1])
@@ -168,5 +206,5 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
             slant = 30 if len("".join(texts)) > 24 else 0
             anchor = "right" if slant else "center"
             axes.set_xticks(list(places.values()), texts, rotation=slant, ha=anchor)
-        axes.set(title=env, xlabel=key, ylabel="Final return")
+        axes.set(title=env, xlabel=key, ylabel=f"{comparison.metric.title}, final")
     return figure

@@ -1,12 +1,14 @@
 """Which keys a sweep varies, and which runs differ by their seed alone."""
 
+import functools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rlhydra.analysis.results import GROUP_KEYS, Result
+from rlhydra.analysis.spec import Look
 from rlhydra.config.changes import is_free
 from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
@@ -18,11 +20,26 @@ _PER_ENVIRONMENT = "per environment"
 @dataclass(frozen=True, eq=False)
 class Group:
     values: dict[str, Any]  # of the keys that runs are grouped by
-    label: str
+    name: str  # made from those values; a figure's file knows the group by it
     runs: list[Result]
+    own_label: str = ""
+    color: str = "auto"
+
+    @property
+    def imported(self) -> bool:
+        return self.runs[0].imported
+
+    @property
+    def label(self) -> str:
+        return f"{self.own_label} (imported)" if self.imported else self.own_label
 
     def counted(self, env: str) -> list[Result]:
-        return [run for run in self.runs if run.counts and run.env == env]
+        return self._counted.get(env, [])
+
+    @functools.cached_property
+    def _counted(self) -> dict[str, list[Result]]:
+        finished = (run for run in self.runs if run.counts)
+        return {runs[0].env: runs for runs in buckets(finished, lambda run: run.env)}
 
 
 def as_text(value: Any) -> str:
@@ -84,8 +101,32 @@ def make_groups(runs: Sequence[Result], keys: Sequence[str]) -> list[Group]:
     shared = [values[id(group[0])] for group in members]
     telling = _telling_keys(shared, keys)
     return [
-        Group(own, label(own, telling) or _agents(group), group)
+        Group(own, label(own, telling) or agents(group), group)
         for own, group in zip(shared, members, strict=True)
+    ]
+
+
+def imported_groups(runs: Sequence[Result], keys: Sequence[str], taken: set[str]) -> list[Group]:
+    groups = []
+    for own in buckets(runs, lambda run: run.settings["agent"]):
+        method = own[0].settings["agent"]
+        values = dict.fromkeys(keys, "") | {"agent": f"{method} (imported)"}
+        groups.append(Group(values, values["agent"] if method in taken else method, own, method))
+    return groups
+
+
+def with_looks(groups: Sequence[Group], looks: Mapping[str, Look]) -> list[Group]:
+    """Those that have a look come first, in its order."""
+    named: dict[str, Group] = {}
+    for group in groups:  # values that differ past the sixth digit get the same name
+        name = group.name if group.name not in named else f"{group.name} ({len(named) + 1})"
+        named[name] = replace(group, name=name, own_label=group.own_label or name)
+    if unknown := [name for name in looks if name not in named]:
+        raise ConfigError(f"groups.{unknown[0]}: no such group. There are: {'; '.join(named)}")
+    return [
+        replace(group, own_label=look.label or group.own_label, color=look.color)
+        for name in dict.fromkeys([*looks, *named])
+        for group, look in [(named[name], looks.get(name, Look()))]
     ]
 
 
@@ -117,7 +158,7 @@ def _telling_keys(values: Sequence[dict[str, Any]], keys: Sequence[str]) -> list
     return telling
 
 
-def _agents(runs: Sequence[Result]) -> str:
+def agents(runs: Sequence[Result]) -> str:
     return " + ".join(sorted({run.settings["agent"] for run in runs}))
 
 

@@ -1,51 +1,119 @@
-"""Writes a report: one page, and its figures and tables as files of their own."""
+"""Makes a report: one page, and its figures and tables as files of their own."""
 
 import base64
 import io
+import itertools
 import json
+import os
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import matplotlib.style
+from matplotlib.figure import Figure
 
-from rlhydra.analysis import drawing, tables
-from rlhydra.analysis.caveats import caveats
+from rlhydra.analysis import drawing, spec, tables
+from rlhydra.analysis.caveats import study_caveats
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.figures import Plot, make_plots
-from rlhydra.system.files import write_json
+from rlhydra.analysis.figures import Plot, make_plots, stems
+from rlhydra.analysis.heat_map import heat_maps
+from rlhydra.analysis.paper import paper_plot, paper_tables
+from rlhydra.analysis.study import Study
+from rlhydra.errors import ConfigError
+from rlhydra.system.files import is_same_file, write_json
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PAGE = "report.html"
 _OUR_FILES = ".report-files.json"
 _TABLE_FORMATS = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
+Location = str | os.PathLike[str]
 
 
-def write_report(comparison: Comparison, title: str, folder: Path) -> list[str]:
-    """Returns the caveats that the page opens with."""
-    made, warnings = tables.make_tables(comparison), list(caveats(comparison))
+@dataclass(frozen=True)
+class Report:
+    """`figures` and `tables` are by the stem of their files, such as paper_figure or summary."""
+
+    path: Path  # of its folder
+    caveats: list[str]  # what a reader must know before trusting its numbers
+    figures: dict[str, Figure] = field(repr=False)
+    _tables: dict[str, tables.Table] = field(repr=False)
+
+    @property
+    def tables(self) -> dict[str, "pd.DataFrame"]:
+        import pandas as pd
+
+        return {name: pd.DataFrame(t.rows, columns=t.columns) for name, t in self._tables.items()}
+
+
+class _Part(NamedTuple):
+    """Of the page: one metric. The first one's files have no suffix."""
+
+    comparison: Comparison
+    suffix: str
+    plots: list[Plot]
+
+
+def report(
+    *runs: Location, figure: Location | None = None, out: Location | None = None, **keys: Any
+) -> Report:
+    """As `rlhydra report`. `keys` are those of a figure's file, and win over that file's."""
+    file = Path(figure).expanduser() if figure else None
+    study = Study(spec.make_spec(file, keys | ({"runs": runs} if runs else {})))
+    folder = Path(out).expanduser().absolute() if out else Path(study.spec.runs[0], "report")
+    names = stems([comparison.metric.name for comparison in study.comparisons])
+    suffixes = ["", *(f"_{name}" for name in names[1:])]
+    shown, exact = paper_tables(study)
+    made = {"paper_table": shown}
+    for comparison, suffix in zip(study.comparisons, suffixes, strict=True):
+        made |= {name + suffix: table for name, table in tables.make_tables(comparison).items()}
+    numbers = made | {"paper_table": exact}
     files = {
-        f"{name}.{suffix}": write(table).encode(errors="replace")
-        for name, table in made.items()
-        for suffix, write in _TABLE_FORMATS.items()
+        f"{name}.{kind}": write((numbers if kind == "csv" else made)[name]).encode(errors="replace")
+        for name in made
+        for kind, write in _TABLE_FORMATS.items()
     }
     with matplotlib.style.context(drawing.STYLE, after_reset=True):
-        plots = list(make_plots(comparison))
+        parts = [_part(study, *pair) for pair in zip(study.comparisons, suffixes, strict=True)]
+        paper = (
+            [paper_plot(study)] if any(r.counts for g in study.first.drawn for r in g.runs) else []
+        )
+        plots = [*paper, *(plot for part in parts for plot in part.plots)]
         files |= {f"{p.name}.{kind}": _image(p, kind) for p in plots for kind in ("png", "pdf")}
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-    )
-    page = templates.get_template("report.html.jinja").render(
-        title=title,
-        comparison=comparison,
-        caveats=warnings,
+    caveats = study_caveats(study)
+    page = _template().render(
+        title=", ".join(Path(run).name for run in study.spec.runs),
+        parts=parts,
+        paper=paper,
+        caveats=caveats,
         tables=made,
-        plots=plots,
         pictures={p.name: base64.b64encode(files[f"{p.name}.png"]).decode() for p in plots},
         readable=tables.readable,
     )
-    _replace_files(folder, files | {PAGE: page.encode(errors="replace")})
-    return warnings
+    files[PAGE] = page.encode(errors="replace")
+    try:
+        _replace_files(folder, files)
+        if not (file and is_same_file(file, folder / spec.FILE)):
+            _write_spec(study, folder)
+    except OSError as error:
+        raise ConfigError(f"--out: cannot write the report to {folder}: {error}") from None
+    return Report(folder, caveats, {plot.name: plot.figure for plot in plots}, numbers)
+
+
+def _part(study: Study, comparison: Comparison, suffix: str) -> _Part:
+    plots = list(make_plots(comparison, study.spec.smoothing, first=not suffix))
+    for at, (x, y, figure) in enumerate(heat_maps(comparison)):
+        caption = f"Mean final score over {x} and {y}. The summary has the seeds and intervals."
+        plots.append(Plot("heat_map" + f"_{at}" * bool(at), "keys", caption, figure))
+    return _Part(comparison, suffix, [plot._replace(name=plot.name + suffix) for plot in plots])
+
+
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__, ".")
+    templates = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    return templates.get_template("report.html.jinja")
 
 
 def _image(plot: Plot, kind: str) -> bytes:
@@ -53,6 +121,14 @@ def _image(plot: Plot, kind: str) -> bytes:
     plot.figure.savefig(content, format=kind, metadata={"CreationDate": None})
     plot.figure.set_layout_engine("none")  # laid out once, for both formats
     return content.getvalue()
+
+
+def _write_spec(study: Study, folder: Path) -> None:
+    file = folder / spec.FILE
+    if file.exists() and spec.is_edited(file.read_text("utf-8", errors="replace")):
+        names = (file.with_stem(f"{file.stem}.edited{n or ''}") for n in itertools.count())
+        file.rename(next(name for name in names if not name.exists()))
+    file.write_text(spec.as_yaml(study.filled_in(), folder), "utf-8", errors="replace")
 
 
 def _replace_files(folder: Path, files: dict[str, bytes]) -> None:

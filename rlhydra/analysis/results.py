@@ -1,13 +1,14 @@
 """Reads whatever runs some directories hold, in any state, without the code that made them."""
 
+import functools
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rlhydra.analysis.scales import Scale, published_scale
 from rlhydra.config.parsing import flatten
-from rlhydra.datasets.references import d4rl_references
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Stretch
@@ -15,6 +16,7 @@ from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import run_paths
 
+RETURN = "eval/return"
 # Hydra's groups, by the keys that say which member a run has.
 GROUP_KEYS = {
     "agent.name": "agent",
@@ -31,8 +33,10 @@ class Result:
     detail: str = ""  # why it does not count
     settings: dict[str, Any] = field(default_factory=dict)  # flat; empty if they cannot be read
     rows: list[Row] = field(default_factory=list)
-    score: float | None = None  # the final evaluation
-    references: tuple[float, float] | None = None  # returns of a random and an expert policy
+    unit: str = "env_steps"  # of its budget
+    metric: str = RETURN
+    scale: Scale | None = None  # a published one, for its return
+    imported: bool = False
     warnings: list[str] = field(default_factory=list)  # of what weakens it
     stretches: list[Stretch] = field(default_factory=list)
     population: Population | None = None  # that it is a member of
@@ -45,17 +49,28 @@ class Result:
     def env(self) -> str:
         return str(self.settings["env"])
 
-    @property
-    def unit(self) -> str:
-        return "env_steps" if self.settings["train.updates"] is None else "updates"
+    @functools.cached_property
+    def evaluations(self) -> list[Row]:
+        """The rows that have its metric."""
+        return [row for row in self.rows if self.metric in row]
 
     @property
-    def evaluations(self) -> list[Row]:
-        return [row for row in self.rows if "eval/return" in row]
+    def score(self) -> float | None:
+        """The last value of its metric, never the best."""
+        return self.evaluations[-1][self.metric] if self.counts else None
+
+    def measured_by(self, metric: str) -> "Result":
+        """A copy, which counts if the run has finished and has logged that metric."""
+        copy = replace(self, metric=metric)
+        if self.status in ("finished", "unscored") and metric != self.metric:
+            copy.status, copy.detail = "finished", ""
+        if copy.counts and not copy.evaluations:
+            copy.status, copy.detail = "unscored", f"it has no {metric}"
+        return copy
 
     def place(self, row: Row, against: str) -> float:
         """A row's place on a curve. Updates before the first step count up to step 0."""
-        ahead = self.settings["train.pretrain_updates"] - row["updates"]
+        ahead = self.settings.get("train.pretrain_updates", 0) - row.get("updates", 0)
         return -ahead if against == "env_steps" and ahead > 0 else row[against]
 
 
@@ -88,8 +103,10 @@ def _read(run: RunDirectory) -> Result:
         return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
     try:
         manifest, values = run.manifest(), run.stored_values()
-        settings, env_id = _settings(values), values["env"]["id"]
-        result = Result(run.path, manifest.status, "", settings, read_rows(run.metrics_file))
+        settings, rows = _settings(values), read_rows(run.metrics_file)
+        unit = "env_steps" if settings["train.updates"] is None else "updates"
+        result = Result(run.path, manifest.status, "", settings, rows, unit)
+        result.scale = published_scale(values["env"], manifest.reference_returns)
         progress = f"{manifest.progress:,} of {manifest.budget:,} {result.unit}"
     except RunDirectoryError as error:
         return Result(run.path, "unreadable", str(error))
@@ -103,9 +120,6 @@ def _read(run: RunDirectory) -> Result:
         result.status, result.detail = "unscored", "it finished without an evaluation"
     elif not result.evaluations or result.evaluations[-1][result.unit] != manifest.progress:
         result.status, result.detail = "unreadable", "metrics.jsonl lacks the final evaluation"
-    else:
-        result.score = result.evaluations[-1]["eval/return"]
-        result.references = manifest.reference_returns or d4rl_references(env_id)
     return result
 
 

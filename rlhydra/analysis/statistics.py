@@ -71,8 +71,18 @@ def share_above(thresholds: np.ndarray) -> Callable[..., Any]:
 def improvement(*strata: np.ndarray) -> Any:
     """The chance that a run of the first half of the strata beats one of the second; ties halve."""
     half = len(strata) // 2
-    chances = [
-        (np.sign(ours[..., :, None] - theirs[..., None, :]).mean((-2, -1)) + 1) / 2
-        for ours, theirs in zip(strata[:half], strata[half:], strict=True)
-    ]
+    chances = []
+    for ours, theirs in zip(strata[:half], strata[half:], strict=True):
+        # By ranks, as in Mann and Whitney's U, since there are too many pairs to list.
+        n, m = ours.shape[-1], theirs.shape[-1]
+        ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)
+        chances.append((ranks[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m))
     return np.mean(chances, 0)
+
+
+def smoothed(values: np.ndarray, window: int) -> np.ndarray:
+    """A centred moving average. It narrows towards the ends, which keep their own values."""
+    at = np.arange(len(values))
+    reach = np.minimum(min(window // 2, len(values)), np.minimum(at, at[::-1]))
+    sums = np.concatenate([[0], np.cumsum(values)])
+    return (sums[at + reach + 1] - sums[at - reach]) / (2 * reach + 1)

@@ -25,6 +25,20 @@ _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
 }
 
 
+class Score(NamedTuple):
+    """A cell: a mean with its interval, in bold if it is clearly the best."""
+
+    seeds: int
+    mean: float | None
+    low: float | None
+    high: float | None
+    best: bool
+
+    @property
+    def interval(self) -> str:
+        return "" if self.low is None else f" [{readable(self.low)}, {readable(self.high)}]"
+
+
 class Table(NamedTuple):
     """A cell is text, a number, or None where there is no such number."""
 
@@ -41,11 +55,10 @@ class Table(NamedTuple):
 
 def make_tables(comparison: Comparison) -> dict[str, Table]:
     """By the stem of their files' names."""
-    improvements = [[x.label, y.label, *e] for (x, y), e in comparison.improvements.items()]
     return {
         "summary": _summary(comparison),
         "aggregates": _aggregates(comparison),
-        "improvement": Table(["x", "y", "probability", "ci_low", "ci_high"], improvements),
+        "improvement": _improvements(comparison),
         "normalization": Table(
             ["env", "return_at_0", "return_at_1", "source"],
             [[env, *scale] for env, scale in comparison.scales.items()],
@@ -80,6 +93,16 @@ def _aggregates(comparison: Comparison) -> Table:
     return Table([*comparison.keys, "runs", *measures], rows)
 
 
+def _improvements(comparison: Comparison) -> Table:
+    """The seeds are those of the environment that has the fewest."""
+    rows = []
+    for pair, found in comparison.improvements.items():
+        seeds = (min(len(group.counted(env)) for env in comparison.scales) for group in pair)
+        rows.append([*(group.label for group in pair), *found, *seeds, comparison.verdict(*pair)])
+    columns = ["x", "y", "probability", "ci_low", "ci_high", "seeds_x", "seeds_y", "verdict"]
+    return Table(columns, rows)
+
+
 def _left_out(comparison: Comparison) -> Table:
     root = os.path.commonpath([result.path.parent for result in comparison.results])
     rows = [
@@ -94,6 +117,8 @@ def readable(cell: Any) -> str:
     """Rounded for people; the CSV files keep every digit."""
     if cell is None:
         return "n/a"
+    if isinstance(cell, Score):
+        return readable(cell.mean) + cell.interval
     if isinstance(cell, str | int):
         return str(cell)
     return f"{cell:.1f}" if abs(cell) >= 100 else f"{cell:#.3g}"
@@ -117,7 +142,9 @@ def as_markdown(table: Table) -> str:
         # An underscore inside a word is no emphasis.
         special = r"[\\`*|<>\[\]&~$]|(?<![^\W_])_|_(?![^\W_])"
         texts = (re.sub(special, r"\\\g<0>", _one_line(cell)) for cell in cells)
-        return f"| {' | '.join(texts)} |\n"
+        marks = ("**" * (isinstance(cell, Score) and cell.best) for cell in cells)
+        marked = (mark + text + mark for mark, text in zip(marks, texts, strict=True))
+        return f"| {' | '.join(marked)} |\n"
 
     rule = ["---:" if numeric else "---" for numeric in table.numeric]
     return "".join(map(line, [table.columns, rule, *table.rows]))
@@ -126,7 +153,13 @@ def as_markdown(table: Table) -> str:
 def as_latex(table: Table) -> str:
     def escaped(cell: Any) -> str:
         if isinstance(cell, int | float):
-            return f"${readable(cell)}$"
+            return f"${_in_math(readable(cell))}$"
+        if isinstance(cell, Score):
+            mean = _in_math(readable(cell.mean))
+            mean = rf"\mathbf{{{mean}}}" if cell.best else mean
+            return f"${mean}$" + (
+                rf" {{\scriptsize ${_in_math(cell.interval)}$}}" * bool(cell.interval)
+            )
         text = "".join(_LATEX.get(character, character) for character in _one_line(cell))
         return re.sub("-(?=-)", "-{}", text)  # or two would join into a dash
 
@@ -134,6 +167,10 @@ def as_latex(table: Table) -> str:
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
     lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
     return "\n".join([*lines, head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
+
+
+def _in_math(numbers: str) -> str:
+    return re.sub(r"e([-+]\d+)", lambda found: rf"\cdot 10^{{{int(found[1])}}}", numbers.strip())
 
 
 def _one_line(cell: Any) -> str:

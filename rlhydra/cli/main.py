@@ -79,7 +79,20 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option("--yes", "-y", action="store_true", help="do not ask")
 
     option = add("report", "compare runs in a page, figures and tables", None)
-    option("directories", metavar="DIR", nargs="+", type=_path, help="runs, or folders of them")
+    option("directories", metavar="DIR", nargs="*", type=_path, help="runs, or folders of them")
+    option("--figure", metavar="FILE", type=_path, help="a YAML file that states the figure")
+    many: dict[str, object] = {"action": "append", "default": []}
+    option("--metric", metavar="NAME", help="any logged number; default eval/return", **many)
+    option("--lower-is-better", metavar="NAME", help="a metric such as a loss", **many)
+    option(
+        "--import",
+        dest="imported",
+        metavar="FILE",
+        type=_path,
+        help="others' results: a CSV of method, task, seed, step, value",
+        **many,
+    )
+    option("--references", metavar="FILE", type=_path, help="a CSV of task, low, high")
     option("--out", type=_path, help="the report's folder; default the first DIR/report")
     option(
         "--group-by",

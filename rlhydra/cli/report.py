@@ -1,28 +1,35 @@
 """rlhydra report: figures, tables and a page that compares runs."""
 
 from pathlib import Path
+from typing import Any
 
-from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.report import PAGE, write_report
-from rlhydra.analysis.results import read_results
-from rlhydra.errors import ConfigError
+from rlhydra.analysis import report as reporting
 from rlhydra.launchers.terminal.console import say
 
 
 def report(
     directories: list[Path],
+    figure: Path | None,
     out: Path | None,
+    metric: list[str],
+    lower_is_better: list[str],
     group_by: list[str] | None,
     reference: list[tuple[str, tuple[float, float]]],
+    references: Path | None,
+    imported: list[Path],
 ) -> int:
-    keys = group_by and [key for text in group_by for key in text.split(",") if key]
-    comparison = Comparison(read_results(directories), keys, dict(reference))
-    out = out or directories[0] / "report"
-    try:
-        caveats = write_report(comparison, ", ".join(path.name for path in directories), out)
-    except OSError as error:
-        raise ConfigError(f"--out: cannot write the report to {out}: {error}") from None
-    for caveat in caveats:
+    names = dict.fromkeys([*metric, *lower_is_better])
+    keys: dict[str, Any] = {
+        "metrics": [{"name": name, "lower_is_better": name in lower_is_better} for name in names],
+        "references": dict(reference),
+        "references_file": references,
+        "imported": imported,
+    }
+    given: dict[str, Any] = {key: value for key, value in keys.items() if value}
+    if group_by is not None:
+        given["group_by"] = [key for text in group_by for key in text.split(",") if key]
+    made = reporting.report(*directories, figure=figure, out=out, **given)
+    for caveat in made.caveats:
         say(caveat)
-    say(f"The report is {out / PAGE}")
+    say(f"The report is {made.path / reporting.PAGE}")
     return 0

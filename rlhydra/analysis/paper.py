@@ -1,0 +1,111 @@
+"""The figure and the table that go into a paper: every metric on every task."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from rlhydra.analysis import drawing
+from rlhydra.analysis.comparison import Comparison
+from rlhydra.analysis.figures import INTERVALS, Plot, draw_curves, looks_of
+from rlhydra.analysis.study import Study
+from rlhydra.analysis.tables import Score, Table
+
+_NARROWEST_PANEL = 1.6  # inches
+_LINE_DASHES = ((0, (6, 3)), (0, (1, 2)), (0, (6, 2, 1, 2)))
+
+
+def paper_plot(study: Study) -> Plot:
+    spec, looks = study.spec, looks_of(study.first)
+    labels = list(dict.fromkeys(line.label for line in spec.lines))
+    lines = {
+        label: {"color": "0.35", "linewidth": 0.9, "linestyle": _LINE_DASHES[at % 3]}
+        for at, label in enumerate(labels)
+    }
+    legend = [(group.label, style) for group, style in looks.items()]
+    legend += [(f"{label} (imported)", style) for label, style in lines.items()]
+    count, fitting = len(study.envs), max(1, int(spec.inches // _NARROWEST_PANEL))
+    rows = math.ceil(count / fitting)  # for each metric
+    columns = math.ceil(count / rows)
+    if count == 1:
+        columns = min(len(study.comparisons), fitting)
+    places = rows * columns if count > 1 else 1
+    figure, panels = drawing.panels(len(study.comparisons) * places, legend, columns, spec.inches)
+    styles = {group.name: style for group, style in looks.items()}
+    for at, comparison in enumerate(study.comparisons):
+        own = panels[at * places : (at + 1) * places]
+        for column, (axes, env) in enumerate(zip(own, study.envs, strict=False)):
+            _panel(axes, study, comparison, env, styles, lines)
+            if column % columns:
+                axes.set_ylabel("")
+        for axes in own[count:]:
+            axes.remove()
+    return Plot("paper_figure", "paper", _caption(study), figure)
+
+
+def paper_tables(study: Study) -> tuple[Table, Table]:
+    """For people, and with every digit for programs."""
+    shown, exact = [], []
+    for env in study.envs:
+        for name, label in ((group.name, group.label) for group in study.first.groups):
+            scores = list(_scores(study, name, env))
+            if any(score.seeds for score in scores):
+                seeds = " / ".join(dict.fromkeys(str(score.seeds) for score in scores))
+                cells = [score if score.seeds else None for score in scores]
+                shown.append([study.task_label(env), label, seeds, *cells])
+            for comparison, score in zip(study.comparisons, scores, strict=True):
+                if score.seeds:
+                    exact.append([env, label, comparison.metric.name, *score[:-1], int(score.best)])
+    titles = [
+        c.metric.title + " (lower is better)" * c.metric.lower_is_better for c in study.comparisons
+    ]
+    columns = ["task", "method", "metric", "seeds", "mean", "ci_low", "ci_high", "best"]
+    return Table(["Task", "Method", "Seeds", *titles], shown), Table(columns, exact)
+
+
+def _scores(study: Study, name: str, env: str) -> Iterator[Score]:
+    for comparison in study.comparisons:
+        if seeds := len((group := comparison.named[name]).counted(env)):
+            yield Score(seeds, *comparison.final(group, env), comparison.clear_best(env) is group)
+        else:
+            yield Score(0, None, None, None, False)
+
+
+def _panel(
+    axes: Axes,
+    study: Study,
+    comparison: Comparison,
+    env: str,
+    styles: dict[str, dict[str, Any]],
+    lines: dict[str, dict[str, Any]],
+) -> None:
+    spec, metric = study.spec, comparison.metric
+    looks = {comparison.named[name]: style for name, style in styles.items()}
+    units = {run.unit for group in looks for run in group.counted(env)}
+    # Steps and updates cannot share an axis, but every run counts its updates.
+    against = spec.x if spec.x != "steps" else units.pop() if len(units) == 1 else "updates"
+    divisor = draw_curves(axes, looks, env, against, metric.title, spec.smoothing)
+    for line in spec.lines:
+        if line.task in ("", env) and (line.metric or study.first.metric.name) == metric.name:
+            axes.axhline(line.value, **lines[line.label])
+    axes.set_title(study.task_label(env))
+    if metric.limits:
+        margin = 0.03 * (metric.limits[1] - metric.limits[0])  # so that a curve at a limit shows
+        axes.set_ylim(metric.limits[0] - margin, metric.limits[1] + margin)
+    if spec.x_limits:
+        axes.set_xlim(*(limit / divisor for limit in spec.x_limits))
+
+
+def _caption(study: Study) -> str:
+    counts = {
+        len(runs)
+        for comparison in study.comparisons
+        for group in study.first.drawn
+        for env in study.envs
+        if (runs := comparison.named[group.name].counted(env))
+    }
+    seeds = " to ".join(dict.fromkeys(map(str, (min(counts), max(counts)))))
+    smoothing = study.spec.smoothing
+    smoothed = f" Each run is smoothed over {smoothing} points." if smoothing > 1 else ""
+    return f"Means over {seeds} seed{'s' * (seeds != '1')}. Bands are {INTERVALS}.{smoothed}"
