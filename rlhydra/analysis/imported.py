@@ -27,6 +27,7 @@ def read_imports(spec: Spec, units: Mapping[str, str]) -> Imports:
         methods, fits = set(), False
         for record in read_tidy(Path(source.file), _COLUMNS):
             method, task, seed = map(record.text, _COLUMNS[:3])
+            seed = seed.removesuffix(".0")  # as a spreadsheet may write it
             step, value = record.number("step"), record.number("value")
             methods.add(method)
             if source.methods and method not in source.methods:
