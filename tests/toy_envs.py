@@ -240,6 +240,19 @@ class Pixels(gymnasium.Env):
 
 
 @register
+class PixelsByChoice(Pixels):
+    action_space = Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        self.steps = -1
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        self.steps += 1
+        return super().step(action)[0], 0, False, self.steps == 10, {}
+
+
+@register
 class Filmed(Drift):
     """Renders large frames of odd sides, and tells its process's memory after each episode."""
 

@@ -11,6 +11,7 @@
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
 - `reverb_server`: binds Reverb to one address, and keeps proxies away from it.
+- `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry, and
   keeps a user's file in force when we add one of its name.

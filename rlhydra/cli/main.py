@@ -125,10 +125,10 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         help="record the episodes as .mp4 or .gif; default video.mp4",
     )
 
-    option = add("export", "write a run's policy as a model that needs only TensorFlow", "RUN")
+    option = add("export", "write a run's policy as a model that stands alone", "RUN")
     option("--out", type=_path, required=True, help="a new or empty folder")
     option("--policy", default="latest", help=_POLICY)
-    option("--format", choices=["saved_model", "tflite"], default="saved_model")
+    option("--format", choices=["saved_model", "tflite", "onnx"], default="saved_model")
 
     option = add("collect", "write a Minari dataset from a policy or a replay buffer", None)
     option(

@@ -19,6 +19,7 @@ from rlhydra.system.files import current_folder
 DESCRIPTION_FILE = "policy.json"
 WEIGHTS_FILE = "weights.msgpack"  # of the agent's own policies, which can also sample
 LITE_FILE = "policy.tflite"
+ONNX_FILE = "policy.onnx"
 FORMAT_VERSION = 1
 _COPY_ATTEMPTS = 5
 

@@ -1,32 +1,33 @@
-"""Opens a saved policy. Importing this module is cheap; loading a policy imports TensorFlow."""
+"""Opens a saved policy. That imports TensorFlow, unless it is an ONNX export."""
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rlhydra.backend.startup import environment_kept, import_tensorflow
 from rlhydra.errors import RunDirectoryError
-from rlhydra.policies.folders import DESCRIPTION_FILE, LITE_FILE, describe_policy
+from rlhydra.policies.folders import DESCRIPTION_FILE, LITE_FILE, ONNX_FILE, describe_policy
+from rlhydra.policies.in_onnx import OnnxPolicy
+from rlhydra.policies.policy import Policy
 from rlhydra.system.files import current_folder
 
-if TYPE_CHECKING:
-    from rlhydra.policies.policy import Policy
 
-
-def load_policy(path: str | os.PathLike[str]) -> "Policy":
+def load_policy(path: str | os.PathLike[str]) -> Policy:
     """A run's latest policy, the one in a folder such as RUN/policy/best, or an export."""
     given = Path(path).expanduser()
-    own = given.parent if given.name == LITE_FILE else given
+    own = given.parent if given.name in (LITE_FILE, ONNX_FILE) else given
     for folder in map(current_folder, (given / "policy" / "latest", own)):
         if (folder / DESCRIPTION_FILE).is_file():
             return _load(folder, describe_policy(folder))
     raise RunDirectoryError(f"{given} is neither a saved policy nor a run that has saved one")
 
 
-def _load(folder: Path, description: dict[str, Any]) -> "Policy":
+def _load(folder: Path, description: dict[str, Any]) -> Policy:
+    if description.get("export") == "onnx":
+        return OnnxPolicy(folder, description["spaces"])
     with environment_kept():
         import_tensorflow()
-        from rlhydra.policies.policy import ExportedPolicy, LitePolicy, Policy
+        from rlhydra.policies.in_tensorflow import ExportedPolicy, LitePolicy, SavedPolicy
 
-    kinds = {None: Policy, "saved_model": ExportedPolicy, "tflite": LitePolicy}
+    kinds = {None: SavedPolicy, "saved_model": ExportedPolicy, "tflite": LitePolicy}
     return kinds[description.get("export")](folder, description["spaces"])

@@ -22,6 +22,7 @@ from rlhydra.policies.folders import (
     spaces_of,
     weights_of,
 )
+from rlhydra.policies.in_onnx import require_packages
 from rlhydra.policies.loading import load_policy
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
@@ -44,6 +45,8 @@ def export(run: RunDirectory, out: Path, policy: str, kind: str) -> dict[str, An
         raise ConfigError(
             "--format tflite: holds only feed-forward policies, and this has a memory"
         )
+    if kind == "onnx":
+        require_packages("tf2onnx", "onnxruntime")
     if is_taken(out):
         raise ConfigError(f"--out: {out} is taken")
     with copy_of_policy(run.policy, policy) as saved:

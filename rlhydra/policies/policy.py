@@ -1,0 +1,66 @@
+"""A saved or exported policy, one observation at a time."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from rlhydra.envs.actions import by_part
+from rlhydra.envs.nests import identifiers, nested
+from rlhydra.envs.spaces import MASK, Spaces, flat_mask
+from rlhydra.errors import EnvError
+
+
+class Policy(ABC):
+    """What `rlhydra.load_policy` gives. It keeps its own memory between calls, if it has one."""
+
+    def __init__(self, folder: Path, spaces: dict[str, Any]) -> None:
+        self.spaces = msgspec.convert(spaces, Spaces)
+        self._open(folder)
+        self.reset()
+
+    def reset(self) -> None:
+        """Call when an episode begins."""
+        self._state = self._initial_state()
+
+    def act(self, observation: Any, action_mask: Any = None) -> Any:
+        """The greedy action, in the environment's bounds, for an observation as it gives it.
+
+        `action_mask` is for an environment that gives it in `info` or by `action_masks()`.
+        """
+        if action_mask is not None:
+            if not self.spaces.mask_is_apart:
+                raise EnvError("this policy takes no action_mask beside its observation")
+            observation = {MASK: flat_mask(action_mask), "observation": observation}
+        elif self.spaces.mask_is_apart and not (
+            isinstance(observation, dict) and MASK in observation
+        ):
+            raise EnvError("this policy obeys a mask: call act(observation, action_mask)")
+        leaves = [leaf[None] for leaf in self.spaces.split(observation)]
+        allowed = self.spaces.allowed(leaves)
+        if allowed is not None and not all(
+            map(np.any, by_part(allowed, self.spaces.action.counts))
+        ):
+            raise EnvError("the action mask allows nothing")
+        parts, self._state = self._step(leaves, self._state)
+        return nested(self.spaces.action.paths, [np.asarray(rows)[0] for rows in parts])
+
+    @abstractmethod
+    def _open(self, folder: Path) -> None: ...
+
+    @abstractmethod
+    def _initial_state(self) -> Any: ...
+
+    @abstractmethod
+    def _step(self, leaves: list[np.ndarray], state: Any) -> tuple[list[Any], Any]:
+        """From the observation's leaves to the action's parts, each [1, ...]."""
+
+    def _inputs(self, leaves: list[np.ndarray]) -> dict[str, np.ndarray]:
+        """By their names in an export's signature."""
+        return dict(zip(self.spaces.input_names, leaves, strict=True))
+
+    def _parts(self, outputs: Mapping[str, Any]) -> list[Any]:
+        return [outputs[name] for name in identifiers("action", self.spaces.action.paths)]
