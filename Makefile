@@ -34,7 +34,7 @@ faults: .venv/.ready
 
 lock: .venv/.ready
 	.venv/bin/uv pip compile --quiet --no-header --no-annotate pyproject.toml \
-		$(addprefix --extra ,test onnx atari dmc minigrid box2d fetch) \
+		$(addprefix --extra ,test notebook docs onnx atari dmc minigrid box2d fetch) \
 		-o requirements/runtime.txt
 
 .venv/bin/uv:

@@ -1,11 +1,15 @@
-"""A run as a function call, for scripts and notebooks."""
+"""A run or a sweep as a function call, for scripts and notebooks."""
 
 import os
 import signal
+import subprocess
+import sys
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -13,15 +17,20 @@ from rlhydra.backend.startup import (
     borrowed_tensorflow,
     environment_kept,
     tensorflow_can_start,
+    threads_can_be_ours,
 )
-from rlhydra.config.composition import require_overrides
-from rlhydra.config.parsing import flatten, to_plain
-from rlhydra.config.schema import Config, Local, Slurm
+from rlhydra.config.composition import Folder, key_of, require_overrides
+from rlhydra.config.parsing import to_plain
+from rlhydra.config.schema import Config, InProcess, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import launch
+from rlhydra.launchers.local.children import importing_as_we_do
+from rlhydra.launchers.objects import CURE, only_here, with_objects
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.requests import requested_config
 from rlhydra.launchers.single import launch_one
+from rlhydra.launchers.sweeps.command import as_override
+from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
 
@@ -41,10 +50,24 @@ class Run(os.PathLike[str]):
         return str(self.path)
 
 
-def run(overrides: Sequence[str] = ()) -> Run:
-    """Trains or resumes as `python -m rlhydra.train` would. Raises unless the run finishes."""
+def run(
+    overrides: Sequence[str] = (),
+    *,
+    config_dir: Folder | None = None,
+    env: Callable[..., Any] | None = None,
+    agent: Callable[..., Any] | None = None,
+    encoder: Callable[..., Any] | None = None,
+    torso: Callable[..., Any] | None = None,
+    callbacks: Mapping[str, Any] | None = None,
+) -> Run:
+    """Trains or resumes as `python -m rlhydra.train` would. Raises unless the run finishes.
+
+    `env`, `agent`, `encoder` and `torso` are classes or functions, as their `_target_` would name.
+    `callbacks` are classes or objects, by name. If no module holds one, the run is in this process.
+    """
     require_overrides(overrides, "rlhydra.run")
-    config = requested_config(overrides)
+    texts = with_objects(overrides, callbacks, env=env, agent=agent, encoder=encoder, torso=torso)
+    config = _within_reach(requested_config(texts, config_dir))
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
     with environment_kept():
@@ -66,13 +89,79 @@ def run(overrides: Sequence[str] = ()) -> Run:
     return Run(directory.path, *(getattr(manifest, fact) for fact in facts))
 
 
+def sweep(
+    overrides: Sequence[str],
+    directory: Folder,
+    *,
+    config_dir: Folder | None = None,
+    env: Callable[..., Any] | None = None,
+    agent: Callable[..., Any] | None = None,
+    encoder: Callable[..., Any] | None = None,
+    torso: Callable[..., Any] | None = None,
+    callbacks: Mapping[str, Any] | None = None,
+) -> Path:
+    """As `python -m rlhydra.train -m`, also for a search. Raises unless every run finishes.
+
+    Its runs have processes of their own, so each object must be held by a module. On SLURM it
+    returns once they are submitted, unless `compute.wait=true`. Returns `directory`.
+    """
+    require_overrides(overrides, "rlhydra.sweep")
+    texts = with_objects(overrides, callbacks, env=env, agent=agent, encoder=encoder, torso=torso)
+    if keys := only_here({key_of(text): text for text in texts}):
+        raise ConfigError(
+            f"{keys[0]}: a sweep's processes cannot reach this object. {CURE}, or call "
+            "rlhydra.run in a loop."
+        )
+    path = Path(directory).expanduser().absolute()
+    flags = ["--config-dir", str(Path(config_dir).expanduser())] if config_dir else []
+    words = ["-m", "rlhydra.train", "-m", *flags, *texts, as_override("hydra.sweep.dir", path)]
+    last_lines: deque[str] = deque(maxlen=20)
+    with subprocess.Popen(
+        [sys.executable, *words],
+        env=os.environ | importing_as_we_do(),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as command:
+        try:
+            for line in command.stdout or ():  # a notebook shows only what Python prints
+                last_lines.append(line)
+                say(line.rstrip())
+        except KeyboardInterrupt:
+            command.terminate()  # its runs save
+            command.communicate()
+            raise
+    if command.returncode:
+        kind = ConfigError if command.returncode == ConfigError.exit_code else RlhydraError
+        raise kind("".join(last_lines).strip().removeprefix("Error: "))
+    return path
+
+
+def _within_reach(config: Config) -> Config:
+    """In this process, if it has objects that no other could find. That changes no result."""
+    if not (keys := only_here(to_plain(config))):
+        return config
+    if not _can_be_here(config) or isinstance(config.compute, Slurm) or config.env.own_process:
+        raise ConfigError(
+            f"{keys[0]}: only this process has this object, but SLURM, env.own_process, "
+            f"compute.strategy and a call from a thread each need another. {CURE}."
+        )
+    if not threads_can_be_ours():
+        raise ConfigError(
+            f"{keys[0]}: only this process has this object, but TensorFlow already runs here with "
+            f"threads that would change the result. {CURE}; or start afresh, and train first."
+        )
+    settings = {name: getattr(config.compute, name) for name in InProcess.__struct_fields__}
+    return msgspec.structs.replace(config, compute=InProcess(**settings))
+
+
 def _belongs_here(config: Config) -> bool:
     """Elsewhere, a run neither disturbs the caller's TensorFlow nor depends on it."""
-    values = flatten(to_plain(config)).values()
-    only_here = any(str(value).startswith("__main__.") for value in values)
-    return (
-        not isinstance(config.compute, Local)
-        and config.compute.strategy == "none"
-        and threading.current_thread() is threading.main_thread()
-        and (only_here or tensorflow_can_start())
-    )
+    can_be = _can_be_here(config) and not isinstance(config.compute, Local)
+    return can_be and (bool(only_here(to_plain(config))) or tensorflow_can_start())
+
+
+def _can_be_here(config: Config) -> bool:
+    is_main = threading.current_thread() is threading.main_thread()
+    return is_main and config.compute.strategy == "none"

@@ -8,19 +8,24 @@ if TYPE_CHECKING:
     from rlhydra.analysis.frame import load_results
     from rlhydra.analysis.report import report
     from rlhydra.engine.callbacks import Callback
-    from rlhydra.launchers.api import run
+    from rlhydra.launchers.api import run, sweep
     from rlhydra.policies.loading import load_policy
     from rlhydra.tools.checking.checks import CheckError, check
+    from rlhydra.tools.functions import collect, evaluate, export
 
 __all__ = [
     "Agent",
     "Callback",
     "CheckError",
     "check",
+    "collect",
+    "evaluate",
+    "export",
     "load_policy",
     "load_results",
     "report",
     "run",
+    "sweep",
 ]
 _HOMES = {
     "Agent": "agents.base",
@@ -31,6 +36,8 @@ _HOMES = {
     "load_results": "analysis.frame",
     "report": "analysis.report",
     "run": "launchers.api",
+    "sweep": "launchers.api",
+    **dict.fromkeys(["collect", "evaluate", "export"], "tools.functions"),
 }
 
 

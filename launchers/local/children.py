@@ -31,8 +31,7 @@ class Child:
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """It imports from `search_path`, and by default whatever this process can."""
-        entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
-        variables = {**(variables or {}), "PYTHONPATH": os.pathsep.join(entries)}
+        variables = {**(variables or {}), **importing_as_we_do(search_path)}
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
@@ -66,6 +65,12 @@ def end_children(children: Sequence[Child], number: signal.Signals, seconds: flo
         with contextlib.suppress(subprocess.TimeoutExpired):
             child.process.wait(max(0, deadline - time.monotonic()))
         child.kill()
+
+
+def importing_as_we_do(search_path: Sequence[str] | None = None) -> dict[str, str]:
+    """The variable that lets another process find the user's modules."""
+    entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
+    return {"PYTHONPATH": os.pathsep.join(entries)}
 
 
 def describe_exit(code: int) -> str:

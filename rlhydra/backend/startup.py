@@ -85,6 +85,13 @@ def tensorflow_can_start() -> bool:
     return "tensorflow" not in sys.modules or (_has_one_thread() and not onednn_is_on())
 
 
+def threads_can_be_ours() -> bool:
+    """Whether it has one thread for each operation, or has run none yet."""
+    if "tensorflow" not in sys.modules or _has_one_thread():
+        return True
+    return sys.modules["tensorflow.python.eager.context"].context()._context_handle is None
+
+
 def onednn_is_on() -> bool:
     """For every operation. TensorFlow settles that as it is imported."""
     from tensorflow.python.util import _pywrap_util_port

@@ -106,7 +106,7 @@ def require_overrides(overrides: Sequence[str], taker: str) -> None:
     if isinstance(overrides, str) or not all(isinstance(text, str) for text in overrides):
         raise ConfigError(f'{taker} takes a list of overrides, such as ["agent=sac", "seed=1"]')
     if flags := [text for text in overrides if text.startswith("-")]:
-        raise ConfigError(f"{flags[0]}: {taker} makes one run, and takes only overrides")
+        raise ConfigError(f"{flags[0]}: {taker} takes only overrides, as for one run")
 
 
 def key_of(override: str) -> str:
