@@ -1,7 +1,7 @@
 PYTHON ?= python3.11
 ARGS ?=
 
-.PHONY: setup train test test-all lint format benchmark race faults lock
+.PHONY: setup train test test-all lint format docs benchmark race faults lock
 
 setup: .venv/.ready
 
@@ -22,6 +22,10 @@ lint: .venv/.ready .venv-lint/.ready
 format: .venv-lint/.ready
 	.venv-lint/bin/ruff check --fix-only --quiet .
 	.venv-lint/bin/ruff format .
+
+docs: .venv/.ready
+	.venv/bin/python docs/tools/reference.py
+	.venv/bin/mkdocs build
 
 benchmark: .venv/.ready .venv-peers/.ready
 	.venv/bin/python benchmarks/speed.py --peers .venv-peers/bin/python $(ARGS)

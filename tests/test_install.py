@@ -19,9 +19,9 @@ def run(*arguments, cwd=None):
     return done.stdout
 
 
-@pytest.mark.parametrize("source", ["wheel", thorough("git")])
-def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
-    uv, clone = Path(sys.executable).with_name("uv"), tmp_path / "clone"
+def install(source):
+    """Into a new environment in the working directory. Returns the folder of its programs."""
+    uv, clone = Path(sys.executable).with_name("uv"), Path("clone").absolute()
     litter = shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info", "__pycache__")
     shutil.copytree(REPOSITORY, clone, symlinks=True, ignore=litter)
     if source == "wheel":
@@ -46,10 +46,14 @@ def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
     # Lends the dependencies. The checkout's editable install does not come along with them.
     [packages] = Path("venv/lib").glob("*/site-packages")
     (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
+    return Path("venv/bin").absolute()
 
-    empty, scripts = tmp_path / "empty", tmp_path / "venv/bin"
+
+@pytest.mark.parametrize("source", ["wheel", thorough("git")])
+def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
+    empty, scripts = tmp_path / "empty", install(source)
     empty.mkdir()
-    assert str(packages) in run(
+    assert str(scripts.parent) in run(
         scripts / "python", "-c", "import rlhydra.conf as c; print(c)", cwd=empty
     )
     entry = {
