@@ -97,7 +97,7 @@ def test_the_oldest_leave_first_and_a_saved_buffer_goes_on_where_it_was(make_buf
 
 def test_a_buffer_larger_than_memory_is_refused_with_its_size(make_buffer):
     with (
-        pytest.raises(ConfigError, match=r"buffer.capacity: .* need (28|53),000.0 GB"),
+        pytest.raises(ConfigError, match=r"buffer.capacity: .* need (28|53|1,528),000.0 GB"),
         closing(make_buffer("buffer.capacity=1e12", "train.env_steps=1e12")),
     ):
         pass

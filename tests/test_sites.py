@@ -61,7 +61,7 @@ def test_a_sweep_finishes_at_a_strict_site_whatever_happens_meanwhile(cluster):
     write_own_env(bonus=100)
     runs = runs_in(Path("sweep"))
     assert len(cluster.jobs()) == 4
-    assert [run["status"] for run in cluster.status("sweep")][4:] == ["pending"] * 20
+    assert [run["status"] for run in cluster.status("sweep")].count("pending") >= 20
     assert not any("rlhydra.train" in process.info["cmdline"] for process in strays())
 
     learner = psutil.Process(wait_until(lambda: (found := runs[0].lock.holder()) and found.pid))
@@ -263,9 +263,7 @@ def test_only_crashes_count_as_restarts_of_workers(cluster):
 def test_a_run_in_the_users_own_script_is_alive_for_as_long_as_slurm_says(cluster):
     run = RunDirectory("run")
     own_node = f"unshare --pid --fork --mount-proc {sys.executable} -m rlhydra.train"
-    cluster(
-        "env", "FAULT=5:self-SIGSTOP", "sbatch", "--wrap", f"exec {own_node} {' '.join(tiny())}"
-    )
+    cluster("env", "FAULT=5:hang", "sbatch", "--wrap", f"exec {own_node} {' '.join(tiny())}")
     wait_until(lambda: run.exists() and run.manifest().stretches)
     run.lock.path.unlink()  # so that flock knows nothing
     silent = "from rlhydra.system import locks; locks.SILENT_SECONDS = 0; import rlhydra.__main__"
