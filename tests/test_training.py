@@ -60,6 +60,7 @@ def test_a_finished_run_holds_what_the_contract_names():
         "metrics.jsonl",
         "tensorboard",
         "checkpoints",
+        "code",
         "policy",
         "logs",
     }
