@@ -24,15 +24,15 @@ from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, InProcess, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import launch
-from rlhydra.launchers.local.children import importing_as_we_do
 from rlhydra.launchers.objects import CURE, only_here, with_objects
 from rlhydra.launchers.preflight import Preflight
-from rlhydra.launchers.requests import requested_config
+from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.single import launch_one
 from rlhydra.launchers.sweeps.command import as_override
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
+from rlhydra.system.processes import importing_as_we_do
 
 
 @dataclass(frozen=True)

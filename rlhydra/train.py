@@ -16,7 +16,7 @@ from hydra_plugins.rlhydra_sweepers import GridSweeper, PbtSweeper, TuneSweeper
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.requests import as_begun
+from rlhydra.launchers.requested_config import as_begun
 from rlhydra.launchers.terminal.console import outlast_the_terminal
 from rlhydra.launchers.terminal.exits import short_errors
 

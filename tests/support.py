@@ -29,7 +29,7 @@ from rlhydra.config.composition import compose_config
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
-from rlhydra.launchers.requests import requested_config
+from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows

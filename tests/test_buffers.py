@@ -9,7 +9,7 @@ from support import collect, configure, make_agent, make_worker, minibatches
 from rlhydra.buffers.base import BufferContext
 from rlhydra.buffers.packed import PackedRing, Packer
 from rlhydra.buffers.uniform import UniformBuffer
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.actions import Continuous
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe

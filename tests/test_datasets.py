@@ -10,7 +10,7 @@ import pytest
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
 from support import REPOSITORY, configure, fitted, make_agent, minibatches, rows, train
 
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
 

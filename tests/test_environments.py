@@ -20,7 +20,7 @@ from support import (
     wait_until,
 )
 
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.probe import probe

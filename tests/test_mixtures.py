@@ -29,7 +29,7 @@ from warm_start import exit_code
 from rlhydra.analysis.comparison import curve
 from rlhydra.analysis.results import read_results
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory

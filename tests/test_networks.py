@@ -7,7 +7,7 @@ from tf_agents.specs import BoundedTensorSpec
 
 from rlhydra.agents.training import lowest, lowest_for_actor
 from rlhydra.buffers.views import with_weights
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder

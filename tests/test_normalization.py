@@ -24,7 +24,7 @@ from support import (
 )
 from warm_start import exit_code
 
-from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.running_statistics import Normalization
 
 BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 

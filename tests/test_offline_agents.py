@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 from support import configure, fitted, make_agent, make_batch
 
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 
 

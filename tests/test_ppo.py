@@ -20,7 +20,7 @@ from support import (
 from rlhydra.agents.building import acting_variables
 from rlhydra.buffers import samplers
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.runs.checkpoints import Checkpoints
 

@@ -27,7 +27,7 @@ from test_careless_envs import env, killed_and_resumed
 from rlhydra.buffers.base import BufferContext
 from rlhydra.buffers.samplers import SumTree
 from rlhydra.buffers.uniform import UniformBuffer
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.actions import Discrete
 from rlhydra.envs.episodes import Segment

@@ -27,7 +27,7 @@ from warm_start import exit_code
 
 from rlhydra.agents.building import acting_variables
 from rlhydra.config.schedule_checks import schedulable
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError
 

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 
 from rlhydra.config.schema import InProcess, Local, Slurm, SlurmDistributed
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.local.children import Child, describe_exit
 from rlhydra.launchers.roles.background import record_end, start_learner, submitted_code
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
+from rlhydra.system.processes import Child, describe_exit
 
 PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
 _LOOK_SECONDS = 2.0  # between two looks for orders to kill, which are files on a shared disk

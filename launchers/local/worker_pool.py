@@ -6,10 +6,10 @@ from contextlib import ExitStack
 
 import psutil
 
-from rlhydra.launchers.local.children import Child, describe_exit, end_children
 from rlhydra.launchers.roles.background import submitted_code
 from rlhydra.launchers.supervision import Condition
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.processes import Child, describe_exit, end_children
 
 DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
 _LEAVE_SECONDS = 3.0

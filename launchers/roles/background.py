@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from rlhydra.launchers.local.children import Child, describe_exit
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import tail
+from rlhydra.system.processes import Child, describe_exit
 
 _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
 

@@ -8,7 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
+from rlhydra.system.processes import STOP_SIGNALS
+
 _ECHO_SECONDS = 1.0  # wrappers such as timeout deliver one signal twice
 
 

@@ -8,8 +8,8 @@ import sys
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.launchers.local.worker_pool import DISMISSAL
-from rlhydra.launchers.roles.signals import STOP_SIGNALS
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.processes import STOP_SIGNALS
 
 
 def work(directory: RunDirectory, index: int) -> None:

@@ -14,12 +14,12 @@ import msgspec
 from rlhydra.config.schema import Compute, Section, Slurm, WorkerJob
 from rlhydra.config.types import Line, Positive, PositiveInt
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.local.children import Child
 from rlhydra.launchers.slurm.sbatch import Request, own_job
 from rlhydra.launchers.sweeps.command import sweep_command
 from rlhydra.runs.launch_record import Job, LaunchRecord
 from rlhydra.runs.snapshot import Mirror, Snapshot
 from rlhydra.runs.sweep import sweep_description
+from rlhydra.system.processes import Child
 
 _SNAPSHOT_VARIABLE = "RLHYDRA_CONTROLLER_SNAPSHOT"
 _FOLDER_FLAGS = ("--config-dir", "-cd", "--config-path", "-cp")

@@ -16,11 +16,11 @@ from rlhydra.errors import ConfigError, RlhydraError, RunDirectoryError
 from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
+from rlhydra.launchers.sweeps.optuna_study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import write_experiment
 from rlhydra.launchers.sweeps.space import Space
 from rlhydra.launchers.sweeps.steering import split_settings, steer
-from rlhydra.launchers.sweeps.study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows

@@ -8,12 +8,12 @@ from typing import Any
 
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.tools import evaluation
+from rlhydra.tools import evaluating
 
 
 def evaluate(directory: Path, json: bool, **options: Any) -> int:
     with redirect_stdout(sys.stderr):  # what an environment prints is no part of the result
-        result = evaluation.evaluate(RunDirectory(directory), **options)
+        result = evaluating.evaluate(RunDirectory(directory), **options)
     say(json_module.dumps(result, indent=2) if json else _in_words(result))
     return 0
 

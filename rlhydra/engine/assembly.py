@@ -15,14 +15,14 @@ from rlhydra.backend.tracing import splitting_batches
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
-from rlhydra.engine.building import build_buffer, build_strategy
 from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
 from rlhydra.engine.checkpointing import Records
 from rlhydra.engine.compiling import Job, Updaters, build_updaters
+from rlhydra.engine.components import build_buffer, build_strategy
 from rlhydra.engine.host import Host
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Learner
-from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.running_statistics import Normalization
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.wandb_mirror import WandbMirror

@@ -15,7 +15,7 @@ from rlhydra.backend.startup import device_name
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.rewards import RewardMap
-from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.running_statistics import Normalization
 from rlhydra.engine.state import LearnerState
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces

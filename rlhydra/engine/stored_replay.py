@@ -10,7 +10,7 @@ from rlhydra.agents.building import build_agent
 from rlhydra.buffers.packed import PackedRing
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.datasets.rewards import RewardMap
-from rlhydra.engine.building import build_buffer
+from rlhydra.engine.components import build_buffer
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError

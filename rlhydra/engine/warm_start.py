@@ -13,7 +13,7 @@ from rlhydra.agents.inventory import Inventory, variables_of
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import AGENT_PREFIX, Records
-from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.running_statistics import Normalization
 from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces

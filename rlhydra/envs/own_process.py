@@ -17,6 +17,7 @@ from rlhydra.config.schema import Env
 from rlhydra.envs.instance import Game, Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
+from rlhydra.system.processes import STOP_SIGNALS, describe_exit, importing_as_we_do
 
 _CLOSING_SECONDS = 10
 
@@ -31,7 +32,7 @@ class RemoteInstance:
                 [sys.executable, "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | {"PYTHONPATH": os.pathsep.join(p or "." for p in sys.path)},
+                env=os.environ | importing_as_we_do(),
             )
         try:
             self._ask("__init__", settings, evaluation, spaces)
@@ -59,10 +60,7 @@ class RemoteInstance:
         try:
             answer, error = self._link.recv()
         except (EOFError, ConnectionError):
-            code = self._process.wait()
-            how = (
-                f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
-            )
+            how = describe_exit(self._process.wait())
             raise EnvError(f"the process of an environment {how}") from None
         if error:
             raise error
@@ -87,7 +85,7 @@ def open_instance(
 
 
 def _serve(link: Connection) -> None:
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP):
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)  # stopping is the learner's decision
     instance = Instance.__new__(Instance)
     with contextlib.suppress(EOFError, ConnectionError):

@@ -1,1 +1,1 @@
-"""Files, locks, arrays as bytes, and what the machine offers."""
+"""Files, locks, arrays as bytes, processes, SLURM, and what the machine offers."""

@@ -1,1 +1,1 @@
-"""What is done with a run afterwards: evaluating, exporting and collecting."""
+"""What the commands and the Python functions do with runs: evaluate, export, check and so on."""

@@ -17,9 +17,9 @@ from rlhydra import errors
 from rlhydra.backend.startup import borrowed_tensorflow, environment_kept
 from rlhydra.config.composition import require_overrides
 from rlhydra.errors import ConfigError, RlhydraError
-from rlhydra.launchers.local.children import importing_as_we_do
 from rlhydra.launchers.objects import only_here, path_of
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.processes import importing_as_we_do
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -83,11 +83,11 @@ def collect(
 
 
 def _evaluate(run: str, *arguments: Any) -> dict[str, Any]:
-    from rlhydra.tools import evaluation
+    from rlhydra.tools import evaluating
 
     overrides, policy, episodes, seed, video = arguments
     file = Path(video) if video else None
-    return evaluation.evaluate(RunDirectory(run), overrides, policy, episodes, seed, file)
+    return evaluating.evaluate(RunDirectory(run), overrides, policy, episodes, seed, file)
 
 
 def _export(run: str, out: str, policy: str, kind: str) -> None:

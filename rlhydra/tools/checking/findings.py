@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlhydra.envs.episodes import Segment
-from rlhydra.tools.checking.records import Moment
+from rlhydra.tools.checking.notes import Moment
 from rlhydra.tools.checking.trials import Trial
 
 _CAUSES_OF_ERRORS = {

@@ -8,14 +8,14 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.config.schema import Config
-from rlhydra.launchers.local.children import Child, describe_exit
 from rlhydra.launchers.roles.background import record_end, start_learner
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
-from rlhydra.tools.checking.records import Notes
+from rlhydra.system.processes import Child, describe_exit
+from rlhydra.tools.checking.notes import Notes
 from rlhydra.tools.checking.shrinking import shrunken
 
-_PROBE = "rlhydra.tools.checking.probe"
+_PROBE = "rlhydra.tools.checking.trial_callback"
 _PATIENCE_SECONDS = 600
 _TIMED = ("seconds", "speed/")
 

@@ -15,7 +15,7 @@ from rlhydra.envs.episodes import Segment
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row
-from rlhydra.tools.checking.records import Moment, Notes
+from rlhydra.tools.checking.notes import Moment, Notes
 from rlhydra.tools.checking.shrinking import ITERATIONS, UPDATES
 from rlhydra.tools.exporting import export, live_steps, require_same_actions
 

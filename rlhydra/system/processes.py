@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive this one."""
+"""Child processes that cannot outlive this one, and the signals that stop a run."""
 
 import contextlib
 import os
@@ -9,6 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 # Thread pools of numerical libraries would fight the learner for its cores.
 SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # Waits for its input to close, which the kernel does when we die, then kills its process group.
