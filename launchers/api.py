@@ -19,7 +19,7 @@ from rlhydra.backend.startup import (
     tensorflow_can_start,
     threads_can_be_ours,
 )
-from rlhydra.config.composition import Folder, key_of, require_overrides
+from rlhydra.config.composition import key_of, require_overrides
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, InProcess, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
@@ -32,6 +32,7 @@ from rlhydra.launchers.sweeps.command import as_override
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
+from rlhydra.system.files import Location
 from rlhydra.system.processes import importing_as_we_do
 
 
@@ -53,7 +54,7 @@ class Run(os.PathLike[str]):
 def run(
     overrides: Sequence[str] = (),
     *,
-    config_dir: Folder | None = None,
+    config_dir: Location | None = None,
     env: Callable[..., Any] | None = None,
     agent: Callable[..., Any] | None = None,
     encoder: Callable[..., Any] | None = None,
@@ -91,9 +92,9 @@ def run(
 
 def sweep(
     overrides: Sequence[str],
-    directory: Folder,
+    directory: Location,
     *,
-    config_dir: Folder | None = None,
+    config_dir: Location | None = None,
     env: Callable[..., Any] | None = None,
     agent: Callable[..., Any] | None = None,
     encoder: Callable[..., Any] | None = None,

@@ -5,13 +5,14 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from rlhydra.config.composition import Folder, composing, from_hydra
+from rlhydra.config.composition import composing, from_hydra
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import tuned_by_name
 from rlhydra.runs.sweep import began_in_format_1
+from rlhydra.system.files import Location
 
 
-def requested_config(overrides: Sequence[str], config_dir: Folder | None = None) -> Config:
+def requested_config(overrides: Sequence[str], config_dir: Location | None = None) -> Config:
     with composing(overrides, config_dir) as compose:
         return as_begun(compose(), compose, overrides)
 

@@ -30,9 +30,7 @@ class Agent(TFAgent):
 
     test_policies: Mapping[str, TFPolicy] = {}  # further greedy policies to evaluate, by name
     fresh_batches = 0  # further (observation, action) batches from a dataset, as extras["fresh"]
-    needs_next_action = (
-        False  # then a dataset's rows at a time limit, which have none, are left out
-    )
+    needs_next_action = False  # leaves out a dataset's rows at a time limit, which have none
     pretraining_updates = 0  # calls of `pretrain` on a dataset, before the budget
     return_bound: float | None = None  # that `normalize_rewards` keeps discounted returns within
     _weight_decay = 0.0
@@ -190,10 +188,13 @@ def alias(*paths: str, many: bool = False) -> Any:
     return property(get, confirm)
 
 
+def attributes_of(module: Any) -> Iterator[tuple[str, Any]]:
+    """Its attributes by name, without TensorFlow's own bookkeeping."""
+    return ((name, value) for name, value in vars(module).items() if not name.startswith("_self_"))
+
+
 def _learning_attributes(module: Any) -> Iterator[tuple[str, Any]]:
-    for name, value in vars(module).items():
-        if "target" not in name and not name.startswith("_self_"):  # TensorFlow's own lists of all
-            yield name, value
+    return ((name, value) for name, value in attributes_of(module) if "target" not in name)
 
 
 def _weights(value: Any, seen: set[int]) -> Iterator[tf.Variable]:

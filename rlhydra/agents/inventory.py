@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
 
-from rlhydra.agents.base import Agent
+from rlhydra.agents.base import Agent, attributes_of
 from rlhydra.networks.normalization import Normalizer
 
 
@@ -23,7 +23,7 @@ class Inventory:
         seen = {id(agent)}
         found = [
             (name.lstrip("_"), holder)
-            for name, value in [*named.items(), *_attributes(agent)]
+            for name, value in [*named.items(), *attributes_of(agent)]
             for holder in _holders(value, seen)
         ]
         learners = [(n, h) for n, h in found if learned & set(map(id, variables_of(h)))]
@@ -56,10 +56,6 @@ def _are_equal(first: Any, second: Any) -> bool:
     return len(ours) == len(theirs) and all(map(np.array_equal, ours, theirs))
 
 
-def _attributes(module: Any) -> Iterator[tuple[str, Any]]:
-    return ((name, value) for name, value in vars(module).items() if not name.startswith("_self_"))
-
-
 def _holders(value: Any, seen: set[int]) -> Iterator[Any]:
     for leaf in tf.nest.flatten(value):
         if id(leaf) in seen or isinstance(leaf, TFPolicy | Normalizer):
@@ -68,6 +64,6 @@ def _holders(value: Any, seen: set[int]) -> Iterator[Any]:
         if isinstance(leaf, tf.keras.layers.Layer):
             yield from [leaf] if leaf.built else []
         elif isinstance(leaf, tf.Module):
-            yield from _holders([inner for _, inner in _attributes(leaf)], seen)
+            yield from _holders([inner for _, inner in attributes_of(leaf)], seen)
         elif isinstance(leaf, tf.Variable):
             yield leaf

@@ -1,15 +1,15 @@
 """Runs' metrics as a pandas frame."""
 
-import os
 from pathlib import Path
 
 import pandas as pd
 
 from rlhydra.analysis.grouping import as_text, varying_keys
 from rlhydra.analysis.results import read_results
+from rlhydra.system.files import Location
 
 
-def load_results(*directories: str | os.PathLike[str], final: bool = False) -> pd.DataFrame:
+def load_results(*directories: Location, final: bool = False) -> pd.DataFrame:
     """A row for each row of metrics, with `run`, `status`, the swept keys, `env` and `seed`.
 
     With `final`, a row for each run, whose metrics are empty unless it has finished. A run without

@@ -4,7 +4,6 @@ import base64
 import io
 import itertools
 import json
-import os
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -21,7 +20,7 @@ from rlhydra.analysis.heat_map import heat_maps
 from rlhydra.analysis.paper import paper_plot, paper_tables
 from rlhydra.analysis.study import Study
 from rlhydra.errors import ConfigError
-from rlhydra.system.files import is_same_file, write_json
+from rlhydra.system.files import Location, is_same_file, write_json
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +28,6 @@ if TYPE_CHECKING:
 PAGE = "report.html"
 _OUR_FILES = ".report-files.json"
 _TABLE_FORMATS = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
-Location = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import yaml
 from matplotlib.colors import is_color_like
 from msgspec import Meta, field
 
+from rlhydra.analysis.drawing import WIDTH
 from rlhydra.analysis.results import RETURN
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Section
@@ -18,7 +19,7 @@ from rlhydra.config.types import Finite, Text
 from rlhydra.errors import ConfigError
 
 FILE = "figure.yaml"
-_WIDTHS = {"one_column": 3.25, "two_columns": 6.75}  # inches, in a two-column paper
+_WIDTHS = {"one_column": 3.25, "two_columns": WIDTH}  # inches, in a two-column paper
 _LARGEST_BYTES = 1_000_000
 _Limits = Annotated[list[Finite], Meta(max_length=2)]
 

@@ -15,8 +15,7 @@ from rlhydra.analysis.scales import Scale, read_scales
 from rlhydra.analysis.spec import Look, Spec
 from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
-
-_COUNTERS = ("env_steps", "updates", "seconds")
+from rlhydra.runs.metrics import COUNTERS
 
 
 class Study:
@@ -92,7 +91,7 @@ def _require_tasks(key: str, named: Sequence[str], known: dict[str, str]) -> Non
 
 def _require_metrics(spec: Spec, own: Sequence[Result], imported: Sequence[Result]) -> None:
     def logged(results: Sequence[Result]) -> set[str]:
-        return {name for result in results for row in result.rows for name in row} - {*_COUNTERS}
+        return {name for result in results for row in result.rows for name in row} - {*COUNTERS}
 
     ours, names = logged(own), [metric.name for metric in spec.all_metrics]
     for name in names:

@@ -1,6 +1,5 @@
 """The edge to Hydra: overrides in, a typed config or one short error out."""
 
-import os
 import re
 import shlex
 import threading
@@ -36,8 +35,8 @@ from rlhydra.config.precedence import came_later
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
+from rlhydra.system.files import Location
 
-Folder = str | os.PathLike[str]
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
 _NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _global_"
@@ -65,7 +64,7 @@ let_our_files_give_way(CONFIG_MODULE, came_later)
 choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
 
 
-def compose_config(overrides: Sequence[str], config_dir: Folder | None = None) -> Config:
+def compose_config(overrides: Sequence[str], config_dir: Location | None = None) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides for a new run."""
     with composing(overrides, config_dir) as compose_again:
         return from_hydra(compose_again(), overrides)
@@ -78,7 +77,7 @@ def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
 
 @contextmanager
 def composing(
-    overrides: Sequence[str], config_dir: Folder | None = None
+    overrides: Sequence[str], config_dir: Location | None = None
 ) -> Iterator[Callable[[], DictConfig]]:
     """Yields a function that composes them, in a Hydra of our own.
 

@@ -6,7 +6,7 @@ from rlhydra.config.budget import share
 from rlhydra.config.schema import Config
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.state import LearnerState
-from rlhydra.envs.episodes import has_changed_return
+from rlhydra.envs.episodes import without_equal_raw_returns
 from rlhydra.runs.metrics import Row
 from rlhydra.workers.messages import Evaluate, Scores
 
@@ -27,13 +27,12 @@ def evaluate(
     )
     answers: list[Scores] = coordinator.gather()
     summaries = [summary for answer in answers for summary in answer.summaries]
+    summaries = without_equal_raw_returns(summaries, config.env.info_metrics)
     scores = {
         name: fmean(summary[name] for summary in summaries)
         for name in summaries[0]
         if all(name in summary for summary in summaries)
     }
-    if not any(map(has_changed_return, summaries)) and "raw_return" not in config.env.info_metrics:
-        scores.pop("raw_return", None)
     scores["return_std"] = pstdev(summary["return"] for summary in summaries)
     if references:
         low, high = references

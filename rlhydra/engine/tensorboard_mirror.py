@@ -10,7 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.engine.callbacks import Callback, LiveRun
-from rlhydra.runs.metrics import Row
+from rlhydra.runs.metrics import COUNTERS, Row
 
 
 class TensorBoardMirror(Callback):
@@ -38,7 +38,7 @@ class TensorBoardMirror(Callback):
         values = [
             Summary.Value(tag=name, simple_value=value)
             for name, value in row.items()
-            if name not in ("env_steps", "updates", "seconds")
+            if name not in COUNTERS
         ]
         self._add(row["seconds"], step=run.config.step_of(row), summary=Summary(value=values))
 

@@ -1,6 +1,7 @@
 """What an environment did, and the little that is needed to rebuild it."""
 
 import math
+from collections.abc import Collection
 
 import msgspec
 import numpy as np
@@ -8,8 +9,14 @@ import numpy as np
 Summary = dict[str, float]  # of one episode: return, episode_length and env.info_metrics
 
 
-def has_changed_return(summary: Summary) -> bool:
-    """Whether wrappers made it another than the environment's own."""
+def without_equal_raw_returns(summaries: list[Summary], logged: Collection[str]) -> list[Summary]:
+    """Drops raw_return unless a wrapper has changed a return, or it is among the `logged` infos."""
+    if "raw_return" in logged or any(map(_has_changed_return, summaries)):
+        return summaries
+    return [{k: v for k, v in summary.items() if k != "raw_return"} for summary in summaries]
+
+
+def _has_changed_return(summary: Summary) -> bool:
     raw = summary.get("raw_return", summary["return"])
     return not math.isclose(raw, summary["return"], rel_tol=1e-5, abs_tol=1e-6)
 

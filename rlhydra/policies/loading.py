@@ -1,6 +1,5 @@
 """Opens a saved policy. That imports TensorFlow, unless it is an ONNX export."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,10 @@ from rlhydra.errors import RunDirectoryError
 from rlhydra.policies.folders import DESCRIPTION_FILE, LITE_FILE, ONNX_FILE, describe_policy
 from rlhydra.policies.in_onnx import OnnxPolicy
 from rlhydra.policies.policy import Policy
-from rlhydra.system.files import current_folder
+from rlhydra.system.files import Location, current_folder
 
 
-def load_policy(path: str | os.PathLike[str]) -> Policy:
+def load_policy(path: Location) -> Policy:
     """A run's latest policy, the one in a folder such as RUN/policy/best, or an export."""
     given = Path(path).expanduser()
     own = given.parent if given.name in (LITE_FILE, ONNX_FILE) else given

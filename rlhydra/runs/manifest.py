@@ -136,10 +136,6 @@ class Manifest(msgspec.Struct, kw_only=True):
         return self.status in ("pending", "running")
 
     @property
-    def succeeded(self) -> bool:
-        return self.finished and self.error is None
-
-    @property
     def failed_at_once(self) -> bool:
         """Then it holds no result, and any config may take its place."""
         return self.status == "failed" and not (self.progress or self.updates)

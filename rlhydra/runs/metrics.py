@@ -10,6 +10,7 @@ from rlhydra.errors import RunDirectoryError
 from rlhydra.system.files import read_bytes
 
 Row = dict[str, float]
+COUNTERS = ("env_steps", "updates", "seconds")  # every row has them
 _ROW = msgspec.json.Decoder(dict[str, bool | int | float])
 
 

@@ -15,7 +15,7 @@ from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
-from rlhydra.envs.episodes import has_changed_return
+from rlhydra.envs.episodes import without_equal_raw_returns
 from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.video import check_video, prepare_rendering, video_file
@@ -96,9 +96,7 @@ def _episodes(
             envs.begin(0, seed, final_levels(config.env.curriculum))
             play(envs, decide, [])
             played.append({"seed": seed, **envs.summary(0)})
-        if not any(map(has_changed_return, played)) and "raw_return" not in config.env.info_metrics:
-            played = [{k: v for k, v in one.items() if k != "raw_return"} for one in played]
-        return played
+        return without_equal_raw_returns(played, config.env.info_metrics)
 
 
 def _recorder(instance: Any, path: Path, stack: ExitStack) -> Callable[[], None]:

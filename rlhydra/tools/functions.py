@@ -19,12 +19,11 @@ from rlhydra.config.composition import require_overrides
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.objects import only_here, path_of
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.files import Location
 from rlhydra.system.processes import importing_as_we_do
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Location = str | os.PathLike[str]
 
 
 def evaluate(

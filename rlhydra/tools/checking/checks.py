@@ -1,6 +1,5 @@
 """The checks, in their order."""
 
-import os
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +11,7 @@ from rlhydra.config.composition import compose_config, require_overrides
 from rlhydra.config.schema import Config
 from rlhydra.engine.inputs import InputChecks
 from rlhydra.errors import RlhydraError
+from rlhydra.system.files import Location
 from rlhydra.tools.checking import findings
 from rlhydra.tools.checking.findings import Finding, Problem, failure_of
 from rlhydra.tools.checking.trials import Trial, Trials
@@ -30,9 +30,7 @@ class CheckError(RlhydraError, AssertionError):
         self.findings = list(found)
 
 
-def check(
-    overrides: Sequence[str] = (), config_dir: str | os.PathLike[str] | None = None
-) -> list[Finding]:
+def check(overrides: Sequence[str] = (), config_dir: Location | None = None) -> list[Finding]:
     """`rlhydra check` for your own tests. A failure raises `CheckError`, which has `findings`."""
     require_overrides(overrides, "rlhydra.check")
     with environment_kept():

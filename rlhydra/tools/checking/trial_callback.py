@@ -81,8 +81,10 @@ class Probe(Callback):
 def _plain_attributes(owner: Any) -> Iterator[tuple[str, str]]:
     import tensorflow as tf
 
-    for name, value in vars(owner).items():
-        if name != "state" and not name.startswith("_self_"):  # TensorFlow's own bookkeeping
+    from rlhydra.agents.base import attributes_of
+
+    for name, value in attributes_of(owner):
+        if name != "state":
             leaves = tf.nest.flatten(value)
             if all(isinstance(leaf, _PLAIN) for leaf in leaves):
                 yield name, _digest(leaves)
