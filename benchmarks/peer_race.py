@@ -13,14 +13,14 @@ from sbx import SAC
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 
-ENV, EVERY, EPISODES, MOST_STEPS = "HalfCheetah-v5", 2500, 3, 1_000_000
+ENV, EVERY, EPISODES, MAX_STEPS = "HalfCheetah-v5", 2500, 3, 1_000_000
 
 
 def race(job: dict[str, Any]) -> dict[str, float]:
     model = SAC("MlpPolicy", ENV, seed=job["seed"])
     envs = make_vec_env(ENV, EPISODES, seed=1000 + job["seed"])
     best, seconds, resumed = -math.inf, 0.0, job["started"]
-    while best < job["target"] and seconds < job["seconds"] and model.num_timesteps < MOST_STEPS:
+    while best < job["target"] and seconds < job["seconds"] and model.num_timesteps < MAX_STEPS:
         model.learn(EVERY, reset_num_timesteps=False)
         seconds += time.time() - resumed
         best = max(best, float(evaluate_policy(model, envs, EPISODES)[0]))

@@ -24,7 +24,7 @@ from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, InProcess, Local, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import launch
-from rlhydra.launchers.objects import CURE, only_here, with_objects
+from rlhydra.launchers.objects import CURE, unimportable_keys, with_objects
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.single import launch_one
@@ -33,7 +33,7 @@ from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
 from rlhydra.system.files import Location
-from rlhydra.system.processes import importing_as_we_do
+from rlhydra.system.processes import python_path_variable
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def run(
     """
     require_overrides(overrides, "rlhydra.run")
     texts = with_objects(overrides, callbacks, env=env, agent=agent, encoder=encoder, torso=torso)
-    config = _within_reach(requested_config(texts, config_dir))
+    config = _placed_for_objects(requested_config(texts, config_dir))
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
     with environment_kept():
@@ -108,7 +108,7 @@ def sweep(
     """
     require_overrides(overrides, "rlhydra.sweep")
     texts = with_objects(overrides, callbacks, env=env, agent=agent, encoder=encoder, torso=torso)
-    if keys := only_here({key_of(text): text for text in texts}):
+    if keys := unimportable_keys({key_of(text): text for text in texts}):
         raise ConfigError(
             f"{keys[0]}: a sweep's processes cannot reach this object. {CURE}, or call "
             "rlhydra.run in a loop."
@@ -119,7 +119,7 @@ def sweep(
     last_lines: deque[str] = deque(maxlen=20)
     with subprocess.Popen(
         [sys.executable, *words],
-        env=os.environ | importing_as_we_do(),
+        env=os.environ | python_path_variable(),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,
@@ -139,9 +139,9 @@ def sweep(
     return path
 
 
-def _within_reach(config: Config) -> Config:
+def _placed_for_objects(config: Config) -> Config:
     """In this process, if it has objects that no other could find. That changes no result."""
-    if not (keys := only_here(to_plain(config))):
+    if not (keys := unimportable_keys(to_plain(config))):
         return config
     if not _can_be_here(config) or isinstance(config.compute, Slurm) or config.env.own_process:
         raise ConfigError(
@@ -160,7 +160,7 @@ def _within_reach(config: Config) -> Config:
 def _belongs_here(config: Config) -> bool:
     """Elsewhere, a run neither disturbs the caller's TensorFlow nor depends on it."""
     can_be = _can_be_here(config) and not isinstance(config.compute, Local)
-    return can_be and (bool(only_here(to_plain(config))) or tensorflow_can_start())
+    return can_be and (bool(unimportable_keys(to_plain(config))) or tensorflow_can_start())
 
 
 def _can_be_here(config: Config) -> bool:

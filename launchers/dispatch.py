@@ -74,11 +74,11 @@ class Dispatcher:
         if jobs := [(run, settings) for run, settings in runs if isinstance(settings, Slurm)]:
             if self._backlog is None:
                 self._backlog = Backlog(self._scope)
-                self._backlog.drop_stranded(slurm.Queue(slurm.PATIENCE_SECONDS))
+                self._backlog.drop_runs_without_jobs(slurm.Queue(slurm.PATIENCE_SECONDS))
             snapshot = jobs[0][0].snapshot(jobs[0][0].manifest().snapshot)
             self._backlog.add(jobs, snapshot)
             if not self._backlog.submit(whole=True, patience=slurm.PATIENCE_SECONDS):
-                self._wait_for_room(self._backlog)
+                self._wait_for_queue_slot(self._backlog)
 
     def pause(self, waited: float, on_slurm: bool) -> None:
         """Tends the local runs until it is time to look again. SLURM is asked ever less often."""
@@ -105,7 +105,7 @@ class Dispatcher:
             run.forget_launch(self._preflight.asked_at)
         self.started.add(str(run.path))
 
-    def _wait_for_room(self, backlog: Backlog) -> None:
+    def _wait_for_queue_slot(self, backlog: Backlog) -> None:
         cause = backlog.refusal or "compute.max_queued is reached"
         say(f"Your other jobs fill the queue, so this waits until it can submit one ({cause})")
         for pause in slurm.pauses(2):

@@ -38,7 +38,7 @@ def with_objects(
         raise ConfigError('callbacks: takes them by name, such as {"resets": Resets()}')
     for name, callback in (callbacks or {}).items():
         is_made = isinstance(callback, Callback)
-        targets[f"callbacks.{name}"] = _giving(callback) if is_made else callback
+        targets[f"callbacks.{name}"] = _factory_for(callback) if is_made else callback
     texts, keys = list(overrides), set(map(key_of, overrides))
     if "env" in targets:
         texts = ["env=gym"] * ("env" not in keys) + [*texts, "env.id=null"]
@@ -53,7 +53,7 @@ def with_objects(
     return texts
 
 
-def only_here(values: Mapping[str, Any]) -> list[str]:
+def unimportable_keys(values: Mapping[str, Any]) -> list[str]:
     """The keys of a config whose objects no other process could find."""
     return [key for key, value in flatten(values).items() if "__main__." in str(value)]
 
@@ -63,14 +63,14 @@ def path_of(maker: Any, key: str) -> str:
     with contextlib.suppress(ImportError, AttributeError, ValueError):
         if not path.startswith("__main__.") and pkgutil.resolve_name(path) is maker:
             return path
-    digest = hashlib.sha256(repr(list(_traits(maker, _DEPTH))).encode()).hexdigest()[:8]
+    digest = hashlib.sha256(repr(list(_fingerprint(maker, _DEPTH))).encode()).hexdigest()[:8]
     name = getattr(maker, "__name__", "")
     name = f"{name if name.isidentifier() else key.rpartition('.')[2]}_{digest}"
     setattr(sys.modules["__main__"], name, maker)
     return f"__main__.{name}"
 
 
-def _giving(callback: Callback) -> Any:
+def _factory_for(callback: Callback) -> Any:
     """The caller keeps the object, to look at afterwards. Its class alone identifies it."""
 
     def make() -> Callback:
@@ -82,7 +82,7 @@ def _giving(callback: Callback) -> Any:
     return make
 
 
-def _traits(value: Any, depth: int) -> Iterator[Any]:
+def _fingerprint(value: Any, depth: int) -> Iterator[Any]:
     """What tells it from another, and is the same in the next session."""
     value = getattr(value, "stands_for", value)
     if isinstance(value, bool | int | float | str | bytes | None | np.number):
@@ -91,14 +91,14 @@ def _traits(value: Any, depth: int) -> Iterator[Any]:
         yield hashlib.sha256(value.tobytes()).hexdigest()
     elif depth and isinstance(value, list | tuple | dict):
         for inner in value.items() if isinstance(value, dict) else value:
-            yield from _traits(inner, depth - (not isinstance(value, tuple)))
+            yield from _fingerprint(inner, depth - (not isinstance(value, tuple)))
     elif inspect.iscode(value):
         yield value.co_code, value.co_names
-        yield from _traits(value.co_consts, depth + 1)
+        yield from _fingerprint(value.co_consts, depth + 1)
     elif depth:
         yield getattr(value, "__qualname__", type(value).__qualname__)
         for part in _parts(value):
-            yield from _traits(part, depth - 1)
+            yield from _fingerprint(part, depth - 1)
 
 
 def _parts(value: Any) -> list[Any]:

@@ -14,10 +14,10 @@ from rlhydra.system.files import Location
 
 def requested_config(overrides: Sequence[str], config_dir: Location | None = None) -> Config:
     with composing(overrides, config_dir) as compose:
-        return as_begun(compose(), compose, overrides)
+        return with_original_defaults(compose(), compose, overrides)
 
 
-def as_begun(
+def with_original_defaults(
     composed: DictConfig, compose_again: Callable[[], DictConfig], overrides: Sequence[str]
 ) -> Config:
     """The command that started a stored run resumes it, with the values that it got then."""

@@ -55,11 +55,11 @@ def statuses(
     runs: Sequence[RunDirectory], patience: float = 0.0, queue: Queue | None = None
 ) -> list[Status]:
     """With one call to SLURM at most, which is repeated for `patience` seconds of silence."""
-    look = _Look(queue or Queue(patience))
+    reader = _StatusReader(queue or Queue(patience))
     # Signs of life in the order in which a run passes through them, so that none is missed.
-    launching = [look.is_launching(run) for run in runs]
+    launching = [reader.is_launching(run) for run in runs]
     jobs = [run.job() for run in runs]
-    return [look.status(*facts) for facts in zip(runs, jobs, launching, strict=True)]
+    return [reader.status(*facts) for facts in zip(runs, jobs, launching, strict=True)]
 
 
 def controller_status(sweep: Path, queue: Queue) -> Status | None:
@@ -68,18 +68,18 @@ def controller_status(sweep: Path, queue: Queue) -> Status | None:
         return None
     status = Status("controller", str(sweep), "ended", job_id=job.id)
     try:
-        listed = _Look(queue).listed(job)
+        listed = _StatusReader(queue).listed(job)
     except SlurmError as error:
         return msgspec.structs.replace(status, status="unknown", alive=True, note=str(error))
     if listed and not listed.ended:
         status.status, status.alive = "running" if listed.running else "pending", True
         status.note = _reason(listed)
     else:
-        status.note = _end_of(job, listed) or _last_words(job)
+        status.note = _end_of(job, listed) or _last_log_line(job)
     return status
 
 
-class _Look:
+class _StatusReader:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._launching: dict[Path, bool] = {}
@@ -133,7 +133,7 @@ class _Look:
         if job and not status.note and (killed or status.status in ("dead", "interrupted")):
             status.note = _end_of(job, listed)
         if status.status == "dead" and not status.note:
-            status.note = _last_words(job) if job else _of_lost_job_file(run)
+            status.note = _last_log_line(job) if job else _lost_job_file_note(run)
         if status.status == "running" and manifest.speed:
             status.speed = manifest.speed
             status.seconds_left = max(0, manifest.budget - manifest.progress) / manifest.speed
@@ -161,7 +161,7 @@ def _end_of(job: Job, listed: QueuedJob | None) -> str | None:
     return None
 
 
-def _last_words(job: Job) -> str:
+def _last_log_line(job: Job) -> str:
     if job.id is None:
         return "The sweep's jobs ended before one could take it"
     lines = tail(Path(job.log)).splitlines() if job.log else []
@@ -169,5 +169,5 @@ def _last_words(job: Job) -> str:
     return (own or lines or ["Its job left the queue without a word"])[-1]
 
 
-def _of_lost_job_file(run: RunDirectory) -> str | None:
+def _lost_job_file_note(run: RunDirectory) -> str | None:
     return "Its job.json is damaged, or that of another run" if run.job_file.exists() else None

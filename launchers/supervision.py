@@ -10,12 +10,12 @@ from rlhydra.errors import WorkerError
 from rlhydra.runs.directory import RunDirectory
 
 _START_SECONDS = 300.0  # importing TensorFlow from a cold network disk
-_LONGEST_BLINK_SECONDS = 3.0  # between two looks of a learner that is waiting
+_MAX_GAP_SECONDS = 3.0  # between two looks of a learner that is waiting
 _BEAT_SECONDS = 1.5  # a worker that is well has been heard within this
 log = logging.getLogger(__name__)
 
 
-class Condition(NamedTuple):
+class WorkerCondition(NamedTuple):
     running_since: float | None = None  # monotonic; None while it waits in a queue
     ended: str | None = None  # how
     frozen: bool = False  # by SIGSTOP
@@ -25,7 +25,7 @@ class Condition(NamedTuple):
 class Pool(Protocol):
     """A run's workers, wherever they live. They start with the pool."""
 
-    def condition(self, index: int) -> Condition: ...
+    def condition(self, index: int) -> WorkerCondition: ...
 
     def restart(self, index: int) -> None: ...
 
@@ -42,24 +42,24 @@ class Supervisor:
 
     def supervise(self, last_heard: Mapping[int, float]) -> None:
         # A learner that was suspended or busy could not have heard anyone meanwhile.
-        if time.monotonic() - self._looked_at > _LONGEST_BLINK_SECONDS:
+        if time.monotonic() - self._looked_at > _MAX_GAP_SECONDS:
             self._watching_since = time.monotonic()
         for index, heard in last_heard.items():
             if time.monotonic() - heard < _BEAT_SECONDS:  # so SLURM need not be asked
                 continue
             condition = self._pool.condition(index)
-            if condition.ended and not condition.crashed and self._may_yet_come(heard):
+            if condition.ended and not condition.crashed and self._within_meet_timeout(heard):
                 log.warning("Worker %d %s, and is submitted again", index, condition.ended)
                 self._pool.restart(index)
             elif cause := self._trouble(condition, heard):
                 self._replace(index, cause)
         self._looked_at = time.monotonic()
 
-    def _may_yet_come(self, heard: float) -> bool:
+    def _within_meet_timeout(self, heard: float) -> bool:
         assert isinstance(self._settings, SlurmDistributed)
         return time.monotonic() - max(heard, self._watching_since) < self._settings.meet_timeout
 
-    def _trouble(self, condition: Condition, heard: float) -> str | None:
+    def _trouble(self, condition: WorkerCondition, heard: float) -> str | None:
         if condition.ended or condition.running_since is None:
             return condition.ended
         patience = self._settings.worker_timeout

@@ -16,8 +16,8 @@ from hydra_plugins.rlhydra_sweepers import GridSweeper, PbtSweeper, TuneSweeper
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.requested_config import as_begun
-from rlhydra.launchers.terminal.console import outlast_the_terminal
+from rlhydra.launchers.requested_config import with_original_defaults
+from rlhydra.launchers.terminal.console import ignore_closed_output
 from rlhydra.launchers.terminal.exits import short_errors
 
 
@@ -27,7 +27,9 @@ def _train(composed: DictConfig) -> None:
 
     def requested() -> Config:
         overrides = settings.overrides.task
-        return as_begun(composed, lambda: hydra.compose("config", overrides), overrides)
+        return with_original_defaults(
+            composed, lambda: hydra.compose("config", overrides), overrides
+        )
 
     if settings.mode == RunMode.MULTIRUN:  # our own sweepers start runs without coming here
         from rlhydra.launchers.single import run_for_hydra_launcher
@@ -48,7 +50,7 @@ def _train(composed: DictConfig) -> None:
 
 
 def main() -> None:
-    outlast_the_terminal()
+    ignore_closed_output()
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     sys.argv[1:] = allow_new_keys(sys.argv[1:])
     os.environ["HYDRA_FULL_ERROR"] = "1"  # so that Hydra leaves its errors to short_errors

@@ -28,7 +28,7 @@ from warm_start import exit_code
 
 import rlhydra
 from rlhydra.envs.factory import make_env
-from rlhydra.envs.probe import examine
+from rlhydra.envs.probe import inspect_env
 from rlhydra.errors import ConfigError, EnvError
 
 MARKED = "env.eval_kwargs.evaluation=true"
@@ -44,7 +44,7 @@ def env(name, **kwargs):
 
 
 def warnings_of(*settings):
-    return examine(configure(*settings)).warnings
+    return inspect_env(configure(*settings)).warnings
 
 
 def killed_and_resumed(*settings, at, then=()):
@@ -83,7 +83,7 @@ def test_bytes_beyond_their_bound_are_warned_of():
 )
 def test_planes_are_convolved_over_the_board_and_the_layout_is_said(shape, key, expected):
     settings = (*fitted("dqn"), *env("Board", shape=shape), key)
-    [notice] = examine(configure(*settings)).notices
+    [notice] = inspect_env(configure(*settings)).notices
     assert f"is convolved as {expected} channels" in notice
     kernel = make_agent(*settings).critics[0].variables[0]
     assert kernel.shape[2] == int(expected.split()[-1])

@@ -117,7 +117,7 @@ def test_a_file_that_the_config_names_is_recorded_as_it_is_read():
 
 def test_too_much_code_is_refused_before_anything_is_written(own_env):
     with Path("own_env.py").open("ab") as file:
-        file.truncate(sources.MOST_BYTES + 1)
+        file.truncate(sources.MAX_BYTES + 1)
     with pytest.raises(
         ConfigError, match=r"own_env.py, the run's code has over .* checkpoint.code"
     ):

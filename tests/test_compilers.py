@@ -96,7 +96,7 @@ def test_auto_compiles_larger_networks_if_they_have_batch_norms(name, compiler):
 def test_auto_is_stored_and_the_same_command_goes_on_with_it(monkeypatch):
     settings = (*fitted("dqn"), AUTO)
     assert compiler_of(train(*settings, *SHORT)) == "xla"
-    monkeypatch.setattr("rlhydra.engine.compiling._MOST_WORK_FOR_XLA", 0)
+    monkeypatch.setattr("rlhydra.engine.compiling._MAX_WORK_FOR_XLA", 0)
     assert compiler_of(train(*settings, *SHORT, "train.env_steps=300")) == "xla"
     with pytest.raises(ConfigError, match=r"train\.compiler: xla -> graph"):
         train(*settings, *SHORT, "train.env_steps=400", "train.compiler=graph")

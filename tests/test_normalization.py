@@ -24,7 +24,7 @@ from support import (
 )
 from warm_start import exit_code
 
-from rlhydra.engine.running_statistics import Normalization
+from rlhydra.engine.running_statistics import RunningStatistics
 
 BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 
@@ -33,7 +33,7 @@ BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bound, divisor):
     settings = ("agent=xqc", "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     settings += (f"agent.value_bound={bound}",)
-    normalization = Normalization(configure(*settings), make_agent(*settings))
+    normalization = RunningStatistics(configure(*settings), make_agent(*settings))
     normalization.observe(collect(make_worker(*settings), 3))
     scaled = normalization.scaling(lambda batch: batch.next_time_step.reward)(make_batch(0))
     np.testing.assert_allclose(scaled, make_batch(0).next_time_step.reward / divisor, rtol=1e-5)
@@ -42,7 +42,7 @@ def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bou
 def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
     settings = (*BOTH, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     agent, worker = make_agent(*settings), make_worker(*settings)
-    normalization = Normalization(configure(*settings), agent)
+    normalization = RunningStatistics(configure(*settings), agent)
     for iteration in range(3):
         normalization.observe(collect(worker, 2, iteration))
     normalization.adopt()

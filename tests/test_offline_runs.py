@@ -10,7 +10,7 @@ from logged_data import d4rl_arrays, episodes, write_npz
 from support import command, fitted, result, rows, status, succeeds, train, unbroken
 
 import rlhydra
-from rlhydra.datasets.recipes import Component, components
+from rlhydra.datasets.recipes import MixturePart, mixture_parts
 from rlhydra.engine.learner import Learner
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.tools.collecting import collect
@@ -120,14 +120,14 @@ def test_online_and_offline_keys_do_not_mix(overrides, message):
 
 
 def test_recipes_floor_their_counts_and_the_last_takes_the_rest():
-    assert components("eps3", 1004) == [
-        Component(200, epsilon=1),
-        Component(401),
-        Component(403, epsilon=0.3),
+    assert mixture_parts("eps3", 1004) == [
+        MixturePart(200, epsilon=1),
+        MixturePart(401),
+        MixturePart(403, epsilon=0.3),
     ]
-    assert components("greedy:0.7, gaussian=0.1:.3", 10) == [
-        Component(7, greedy=True),
-        Component(3, noise=0.1),
+    assert mixture_parts("greedy:0.7, gaussian=0.1:.3", 10) == [
+        MixturePart(7, greedy=True),
+        MixturePart(3, noise=0.1),
     ]
     for bad, cause in {
         "eps9": "neither one of pure",
@@ -135,7 +135,7 @@ def test_recipes_floor_their_counts_and_the_last_takes_the_rest():
         "eps=2:1": "neither",
     }.items():
         with pytest.raises(ConfigError, match=cause):
-            components(bad, 10)
+            mixture_parts(bad, 10)
 
 
 def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_snapshot(monkeypatch):

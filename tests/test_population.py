@@ -22,7 +22,11 @@ from support import (
 from rlhydra.analysis.family_tree import family_tree
 from rlhydra.config.composition import compose_config
 from rlhydra.launchers.roles.learner_process import run_here
-from rlhydra.launchers.sweeps.evolution import PopulationSettings, founders, offspring
+from rlhydra.launchers.sweeps.evolution import (
+    PopulationSettings,
+    exploit_and_explore,
+    initial_members,
+)
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.population import Member, Population
 from rlhydra.system.locks import Lock
@@ -56,7 +60,7 @@ def test_the_worst_quarter_copies_the_best_and_changes_values_within_their_range
     values = {"rate": 0.9, "tau": 0.2, "clip": 10.0}
     members = [Member(at, values, 100, score) for at, score in enumerate([3, 0, 7, 4, 1, 6, 5, 2])]
     rng = np.random.default_rng(0)
-    broods = [offspring(members, RANGES, SETTINGS, rng) for _ in range(500)]
+    broods = [exploit_and_explore(members, RANGES, SETTINGS, rng) for _ in range(500)]
     for at in (0, 2, 3, 5, 6, 7):
         assert all(brood[at] == Member(at, values) for brood in broods)
     children = [brood[at] for brood in broods for at in (1, 4)]
@@ -70,13 +74,15 @@ def test_the_worst_quarter_copies_the_best_and_changes_values_within_their_range
     assert shares("rate", 0.72, 1) == pytest.approx([0.375, 0.375], abs=0.05)
     assert shares("tau", 0.1, 0.2, 0.3, 0.4) == pytest.approx([0.44, 0.06, 0.44, 0.06], abs=0.05)
     assert shares("clip", 8, 10) == pytest.approx([0.8, 0.05], abs=0.05)
-    rates = np.log10([member.values["rate"] for member in founders(RANGES, 1000, rng)])
+    rates = np.log10([member.values["rate"] for member in initial_members(RANGES, 1000, rng)])
     assert np.percentile(rates, [0, 25, 50, 100]) == pytest.approx([-4, -3, -2, 0], abs=0.2)
 
 
 def test_every_member_that_diverged_is_replaced_and_is_nobodys_parent():
     members = [Member(at, {"rate": 0.5}, 100, -9 if at == 3 else None) for at in range(8)]
-    children = offspring(members, {"rate": RANGES["rate"]}, SETTINGS, np.random.default_rng(0))
+    children = exploit_and_explore(
+        members, {"rate": RANGES["rate"]}, SETTINGS, np.random.default_rng(0)
+    )
     assert [child.parent for child in children] == [3] * 8
 
 

@@ -8,7 +8,7 @@ from support import configure
 
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.errors import WorkerError
-from rlhydra.launchers.supervision import Condition, Supervisor
+from rlhydra.launchers.supervision import Supervisor, WorkerCondition
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.workers.messages import Evaluate, Heartbeat, Reply
 
@@ -35,7 +35,7 @@ def watch(clock, condition, heard):
 
 
 def test_time_in_which_the_learner_was_suspended_is_not_held_against_a_worker(clock):
-    wait = watch(clock, Condition(running_since=900), heard=1000)
+    wait = watch(clock, WorkerCondition(running_since=900), heard=1000)
     wait(5)
     clock.now += 3600
     wait(9)
@@ -44,9 +44,9 @@ def test_time_in_which_the_learner_was_suspended_is_not_held_against_a_worker(cl
 
 
 def test_a_slow_start_gets_more_time_unless_the_worker_is_frozen(clock):
-    watch(clock, Condition(running_since=1000), heard=0)(100)
+    watch(clock, WorkerCondition(running_since=1000), heard=0)(100)
     with pytest.raises(WorkerError, match="was stopped by a signal"):
-        watch(clock, Condition(running_since=clock.now, frozen=True), heard=0)(12)
+        watch(clock, WorkerCondition(running_since=clock.now, frozen=True), heard=0)(12)
 
 
 def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
@@ -67,11 +67,11 @@ def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
 
 def test_sixteen_workers_that_slurm_takes_away_are_no_restarts_but_a_crash_is(clock):
     settings = configure("compute=slurm_distributed", "compute.worker_restarts=0").compute
-    restarted, condition = [], Condition(ended="was pre-empted", crashed=False)
+    restarted, condition = [], WorkerCondition(ended="was pre-empted", crashed=False)
     pool = SimpleNamespace(condition=lambda index: condition, restart=restarted.append)
     supervisor = Supervisor(pool, settings, RunDirectory("run"))
     supervisor.supervise(dict.fromkeys(range(16), 990))
     assert restarted == list(range(16))
-    condition = Condition(ended="failed")
+    condition = WorkerCondition(ended="failed")
     with pytest.raises(WorkerError, match="which failed"):
         supervisor.supervise({0: 990})

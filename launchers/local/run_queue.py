@@ -74,7 +74,7 @@ class LocalQueue:
             entry = self._waiting[0]
             if self._is_stopped(entry.run):
                 ended.append(self._end(entry.run, 0))
-            elif not self._has_room(entry):
+            elif not self._can_start(entry):
                 break
             elif not self._start(entry):
                 ended.append(entry.run)
@@ -99,7 +99,7 @@ class LocalQueue:
     def _is_stopped(self, run: RunDirectory) -> bool:
         return self._stopping or run.cancellation() is not None
 
-    def _has_room(self, entry: _Entry) -> bool:
+    def _can_start(self, entry: _Entry) -> bool:
         fits = self._memory_left() >= entry.memory
         return not self._running or (fits and self._share(entry) <= len(self._free))
 
@@ -137,9 +137,8 @@ class LocalQueue:
 
     def _search_path(self, run: RunDirectory) -> list[str]:
         manifest = run.manifest()
-        if (
-            key := (run.snapshot(manifest.snapshot), manifest.working_directory)
-        ) not in self._search_paths:
+        key = run.snapshot(manifest.snapshot), manifest.working_directory
+        if key not in self._search_paths:
             self._search_paths[key] = self._mirrors.enter_context(submitted_code(run))
         return self._search_paths[key]
 

@@ -7,7 +7,7 @@ from contextlib import ExitStack
 import psutil
 
 from rlhydra.launchers.roles.background import submitted_code
-from rlhydra.launchers.supervision import Condition
+from rlhydra.launchers.supervision import WorkerCondition
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.processes import Child, describe_exit, end_children
 
@@ -21,12 +21,12 @@ class LocalPool:
         self._search_path: list[str] | None = None
         self._children = [start_worker(directory, index) for index in range(workers)]
 
-    def condition(self, index: int) -> Condition:
+    def condition(self, index: int) -> WorkerCondition:
         child = self._children[index]
         if (code := child.process.poll()) is not None:
-            return Condition(ended=describe_exit(code))
+            return WorkerCondition(ended=describe_exit(code))
         state = psutil.Process(child.process.pid).status()
-        return Condition(child.started, frozen=state == psutil.STATUS_STOPPED)
+        return WorkerCondition(child.started, frozen=state == psutil.STATUS_STOPPED)
 
     def restart(self, index: int) -> None:
         self._children[index].kill()

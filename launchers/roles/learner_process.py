@@ -35,7 +35,7 @@ from rlhydra.runs.manifest import Outcome
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
 from rlhydra.runs.sweep import scope_of
-from rlhydra.system.files import lack_of_room
+from rlhydra.system.files import disk_full_message
 from rlhydra.system.locks import PATIENCE_SECONDS, LockLostError
 from rlhydra.system.machine import usable_cores
 
@@ -106,7 +106,7 @@ def run_here(
             directory.forget_launch(asked_at)
         config = directory.as_stored(config)
         try:
-            with _naming_a_full_disk(directory), directory.reserving_room():
+            with _naming_a_full_disk(directory), directory.reserving_disk_space():
                 with directory.changing() as manifest:
                     if not (queued and manifest.snapshot):
                         manifest.snapshot = _store_code(directory, sources)
@@ -142,7 +142,7 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        if isinstance(error, WorkerError) or not (words := lack_of_room(error)):
+        if isinstance(error, WorkerError) or not (words := disk_full_message(error)):
             raise
         saved = Checkpoints(directory.checkpoints).folders()
         kept = f"from checkpoint {saved[-1].name}" if saved else "from step 0, having no checkpoint"

@@ -76,7 +76,7 @@ class Backlog:
         group = _Group(settings, sys.executable, None, site_defaults())
         return self._request(_key(settings), group, min(jobs, LARGEST_ARRAY))
 
-    def drop_stranded(self, queue: slurm.Queue) -> None:
+    def drop_runs_without_jobs(self, queue: slurm.Queue) -> None:
         """Runs whose jobs were all cancelled stay stopped, unless a command names them again."""
         if self.waiting:
             with self._changing() as state:
@@ -183,7 +183,7 @@ class Backlog:
             size = min(wanted, most or wanted, state.largest_array or 1)
             while group.waiting:
                 size = min(size, math.ceil(len(group.waiting) / per_job))
-                size = min(size, self._room(state, settings, live, at_work))
+                size = min(size, self._free_queue_slots(state, settings, live, at_work))
                 if size < wanted or not whole:  # arrays have no throttle in common
                     own = sum(state.tasks[job_id].group == key for job_id in at_work)
                     size = min(size, _jobs_at_once(settings) - own)
@@ -207,7 +207,7 @@ class Backlog:
                     break
         return at_work
 
-    def _room(
+    def _free_queue_slots(
         self, state: _State, settings: Slurm, live: Sequence[slurm.QueuedJob], at_work: set[str]
     ) -> int:
         """For how many more jobs, under `max_queued`. A learner holds places for its workers."""

@@ -17,7 +17,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.launchers.slurm.sbatch import Request, own_job
 from rlhydra.launchers.sweeps.command import sweep_command
 from rlhydra.runs.launch_record import Job, LaunchRecord
-from rlhydra.runs.snapshot import Mirror, Snapshot
+from rlhydra.runs.snapshot import Snapshot, UnpackedCode
 from rlhydra.runs.sweep import sweep_description
 from rlhydra.system.processes import Child
 
@@ -86,10 +86,8 @@ def running_controller(sweep: Path, snapshot: str | None) -> Iterator["subproces
     with ExitStack() as stack:
         if snapshot:
             mirror = stack.enter_context(Snapshot(Path(snapshot)).unpacked())
-            arguments, search_path = (
-                _with_configs_of(mirror, arguments, folder),
-                mirror.search_path(),
-            )
+            arguments = _with_configs_of(mirror, arguments, folder)
+            search_path = mirror.search_path()
         log = sweep / "logs" / "slurm" / f"{job.id}.log"
         variables = {_SNAPSHOT_VARIABLE: snapshot or ""}
         child = Child("rlhydra.train", arguments, log, folder, search_path, variables)
@@ -97,7 +95,7 @@ def running_controller(sweep: Path, snapshot: str | None) -> Iterator["subproces
         yield child.process
 
 
-def _with_configs_of(mirror: Mirror, arguments: list[str], folder: str) -> list[str]:
+def _with_configs_of(mirror: UnpackedCode, arguments: list[str], folder: str) -> list[str]:
     def stored(path: str) -> str:
         copy = mirror.place(Path(folder, path).expanduser().resolve())
         return str(copy) if copy.is_dir() else path

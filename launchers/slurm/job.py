@@ -33,7 +33,7 @@ from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.system import slurm
 
 _POLL_SECONDS = 0.2
-_MOST_IDLE_REQUEUES = 10
+_MAX_IDLE_REQUEUES = 10
 _REFUSED_REQUEUES = 3
 
 
@@ -89,7 +89,7 @@ class Allocation:
         job = run.job() or self._job
         idle = 0 if self._progressed else job.idle_requeues + 1
         run.record_job(msgspec.structs.replace(job, idle_requeues=idle))
-        if idle < _MOST_IDLE_REQUEUES:
+        if idle < _MAX_IDLE_REQUEUES:
             return True
         error = f"{idle} jobs in a row ended without progress; raise compute.time_minutes"
         with run.lock.held():
@@ -105,7 +105,7 @@ class Allocation:
             print(error)
 
 
-def tend_runs(stop: StopRequest, scope: str, group: str) -> int:
+def run_from_backlog(stop: StopRequest, scope: str, group: str) -> int:
     backlog, job, allocation = Backlog(Path(scope)), own_job(), Allocation(stop)
     asked_before = False
 
@@ -134,7 +134,7 @@ def tend_runs(stop: StopRequest, scope: str, group: str) -> int:
             return 1
 
 
-def tend_listed_run(stop: StopRequest, listing: str) -> int:
+def run_listed(stop: StopRequest, listing: str) -> int:
     run = RunDirectory(json.loads(Path(listing).read_bytes())[_array_index()])
     job, allocation = own_job(), Allocation(stop)
     if run.job() is None:  # its submitter was killed before it could note the id
@@ -145,7 +145,7 @@ def tend_listed_run(stop: StopRequest, listing: str) -> int:
     return _requeue(stop) if allocation.interrupted else int(allocation.failed)
 
 
-def tend_worker(stop: StopRequest, path: str, token: str, first_index: str = "0") -> int:
+def run_worker(stop: StopRequest, path: str, token: str, first_index: str = "0") -> int:
     run = RunDirectory(path)
     if not isinstance(settings := run.compute(), SlurmDistributed):  # it has moved elsewhere since
         return 0
@@ -165,7 +165,7 @@ def tend_worker(stop: StopRequest, path: str, token: str, first_index: str = "0"
     return _requeue(stop) if stop.received else int(bool(exit_code))
 
 
-def tend_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
+def run_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
     sweep = LaunchRecord(path)
     if sweep.cancellation():
         return 0
@@ -204,10 +204,10 @@ def _array_index() -> int:
 
 def main() -> None:
     roles: dict[str, Callable[..., int]] = {
-        "runs": tend_runs,
-        "worker": tend_worker,
-        "controller": tend_controller,
-        "learner": tend_listed_run,
+        "runs": run_from_backlog,
+        "worker": run_worker,
+        "controller": run_controller,
+        "learner": run_listed,
     }
     with stop_signals() as stop:
         sys.exit(roles[sys.argv[1]](stop, *sys.argv[2:]))

@@ -14,7 +14,7 @@ import psutil
 from rlhydra.config.schema import SlurmDistributed
 from rlhydra.errors import SlurmError, WorkerError
 from rlhydra.launchers.slurm.sbatch import QueueFullError, Request, largest_array, own_job
-from rlhydra.launchers.supervision import Condition
+from rlhydra.launchers.supervision import WorkerCondition
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.launch_record import Job
 from rlhydra.runs.snapshot import Snapshot
@@ -44,13 +44,13 @@ class SlurmPool:
         self._pauses, self._ask_at = slurm.pauses(_ASK_SLURM_SECONDS), 0.0
         self._look()
 
-    def condition(self, index: int) -> Condition:
+    def condition(self, index: int) -> WorkerCondition:
         if time.monotonic() > self._ask_at:
             self._look()
         job, now = self._jobs[index], time.monotonic()
         if job.ended:
             cause = f"left the queue as job {job.id} ({job.state})"
-            return Condition(ended=cause, crashed=job.state in _CRASHES)
+            return WorkerCondition(ended=cause, crashed=job.state in _CRASHES)
         if self._since[index][0] != job.running:
             self._since[index] = (job.running, now)
             log.warning("Worker %d, job %s, is %s", index, job.id, job.state.lower())
@@ -61,7 +61,7 @@ class SlurmPool:
                 f"worker {index}, whose job {self._ids.get(index, 'to be')} is {job.state} "
                 f"({job.reason})"
             )
-        return Condition(since if job.running else None)
+        return WorkerCondition(since if job.running else None)
 
     def restart(self, index: int) -> None:
         del self._ids[index]

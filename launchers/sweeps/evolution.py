@@ -31,7 +31,7 @@ class PopulationSettings(Section, frozen=True):
     first: list[Text]
 
 
-def founders(ranges: Ranges, count: int, rng: np.random.Generator) -> list[Member]:
+def initial_members(ranges: Ranges, count: int, rng: np.random.Generator) -> list[Member]:
     return [
         Member(at, {key: _drawn(ranges[key], rng) for key in sorted(ranges)}) for at in range(count)
     ]
@@ -43,7 +43,7 @@ def ranked(members: Sequence[Member]) -> list[int]:
     return sorted(scores, key=lambda at: -scores[at])
 
 
-def offspring(
+def exploit_and_explore(
     members: Sequence[Member],
     ranges: Ranges,
     settings: PopulationSettings,
@@ -60,41 +60,45 @@ def offspring(
             continue
         parent = int(rng.choice(best))
         old = members[parent].values
-        values = {key: _changed(old[key], ranges[key], settings, rng) for key in sorted(ranges)}
+        values = {key: _perturbed(old[key], ranges[key], settings, rng) for key in sorted(ranges)}
         children.append(Member(parent, values))
     return children
 
 
-def _drawn(spread: BaseDistribution, rng: np.random.Generator) -> float:
-    if not isinstance(spread, FloatDistribution):
-        return float((choices := _choices(spread))[rng.integers(len(choices))])
-    low, high = spread.low, spread.high
+def _drawn(distribution: BaseDistribution, rng: np.random.Generator) -> float:
+    if not isinstance(distribution, FloatDistribution):
+        return float((choices := _choices(distribution))[rng.integers(len(choices))])
+    low, high = distribution.low, distribution.high
     share = rng.random()
     return _within(
-        low * (high / low) ** share if spread.log else low + (high - low) * share, spread
+        low * (high / low) ** share if distribution.log else low + (high - low) * share,
+        distribution,
     )
 
 
-def _changed(
-    value: float, spread: BaseDistribution, settings: PopulationSettings, rng: np.random.Generator
+def _perturbed(
+    value: float,
+    distribution: BaseDistribution,
+    settings: PopulationSettings,
+    rng: np.random.Generator,
 ) -> float:
     if rng.random() < settings.resample_chance:
-        return _drawn(spread, rng)
-    if isinstance(spread, FloatDistribution):
-        return _within(value * float(rng.choice(settings.factors)), spread)
-    choices = _choices(spread)
+        return _drawn(distribution, rng)
+    if isinstance(distribution, FloatDistribution):
+        return _within(value * float(rng.choice(settings.factors)), distribution)
+    choices = _choices(distribution)
     at = min(bisect.bisect_left(choices, value), len(choices) - 1)
     neighbours = [place for place in (at - 1, at + 1) if 0 <= place < len(choices)]
     return float(choices[rng.choice(neighbours or [at])])
 
 
-def _within(value: float, spread: FloatDistribution) -> float:
+def _within(value: float, distribution: FloatDistribution) -> float:
     """Rounded, so that a recipe can be read and another machine's last digit cannot matter."""
-    return min(max(float(f"{value:.6g}"), spread.low), spread.high)
+    return min(max(float(f"{value:.6g}"), distribution.low), distribution.high)
 
 
-def _choices(spread: BaseDistribution) -> Sequence[float]:
-    if isinstance(spread, IntDistribution):
-        return range(spread.low, spread.high + 1, spread.step)
-    assert isinstance(spread, CategoricalDistribution)
-    return sorted({float(str(choice)) for choice in spread.choices})
+def _choices(distribution: BaseDistribution) -> Sequence[float]:
+    if isinstance(distribution, IntDistribution):
+        return range(distribution.low, distribution.high + 1, distribution.step)
+    assert isinstance(distribution, CategoricalDistribution)
+    return sorted({float(str(choice)) for choice in distribution.choices})

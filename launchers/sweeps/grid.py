@@ -11,7 +11,7 @@ from hydra.core.plugins import Plugins
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from rlhydra.config.composition import key_of
-from rlhydra.config.limits import MOST_RUNS
+from rlhydra.config.limits import MAX_RUNS
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
 from rlhydra.launchers.dispatch import dispatching, launch, report, wants_wait
@@ -64,12 +64,12 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
 
 def _check_size(planner: Planner) -> None:
     counts = {
-        override.key_or_group: sum(1 for _ in islice(_values(override), MOST_RUNS + 1))
+        override.key_or_group: sum(1 for _ in islice(_values(override), MAX_RUNS + 1))
         for override in planner.overrides
         if override.is_sweep_override()
     }
-    if math.prod(counts.values()) > MOST_RUNS:
-        raise ConfigError(f"{', '.join(counts)}: a sweep may have at most {MOST_RUNS:,} runs")
+    if math.prod(counts.values()) > MAX_RUNS:
+        raise ConfigError(f"{', '.join(counts)}: a sweep may have at most {MAX_RUNS:,} runs")
 
 
 def _values(override: Any) -> Iterator[Any]:

@@ -16,13 +16,13 @@ from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.evolution import (
     PopulationSettings,
     Ranges,
-    founders,
-    offspring,
+    exploit_and_explore,
+    initial_members,
     ranked,
 )
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import write_experiment
-from rlhydra.launchers.sweeps.space import Space
+from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.checkpoints import Checkpoints
@@ -37,20 +37,20 @@ _DIVERGED = "NaN or infinite"  # in the message of every DivergedError
 def sweep(planner: Planner, values: dict[str, Any]) -> int:
     values, controller = split_settings(values)
     settings = convert(values, PopulationSettings, "hydra.sweeper.")
-    plan = Plan(planner, settings)
-    plan.require_same_question()
-    sample = msgspec.structs.replace(plan.config(plan.founded(), 0), run_dir=None)
+    setup = PopulationSetup(planner, settings)
+    setup.require_same_question()
+    sample = msgspec.structs.replace(setup.config(setup.initial_population(), 0), run_dir=None)
     if Population.read(planner.path):  # its members have checkpoints, and need no source any more
         sample = msgspec.structs.replace(sample, init=Init())
 
     def work(dispatcher: Dispatcher) -> bool:
         say(f"Training a population of {settings.population} in {planner.path}")
-        return Training(plan, dispatcher).run()
+        return PopulationTraining(setup, dispatcher).run()
 
     return steer(planner, "population", [sample], controller, work)
 
 
-class Plan:
+class PopulationSetup:
     """What follows from the command alone. Making it refuses a population that could not run."""
 
     def __init__(self, planner: Planner, settings: PopulationSettings) -> None:
@@ -82,9 +82,9 @@ class Plan:
         own = {k: v for k, v in msgspec.to_builtins(settings).items() if k != "interval"}
         self._question = planner.question(own | {"interval": interval})
 
-    def founded(self) -> Population:
+    def initial_population(self) -> Population:
         rng = stream(self.sample.seed, "population", 0)
-        members = founders(self._first_ranges, self.settings.population, rng)
+        members = initial_members(self._first_ranges, self.settings.population, rng)
         return Population(self._question, self.settings.metric, self.sample.unit, [members])
 
     def require_same_question(self) -> None:
@@ -122,7 +122,7 @@ class Plan:
                 )
             if any(f"agent.{name}.".startswith(f"{key}.") for name in scheduled):
                 raise ConfigError(f"{key}: is searched, so it cannot have a schedule of yours")
-        space = Space(overrides)
+        space = SearchSpace(overrides)
         for corner in space.corners():
             arguments = self.planner.compose(
                 [*self._fixed, *space.overrides(corner)]
@@ -130,36 +130,38 @@ class Plan:
             for key in map(key_of, corner):
                 if not isinstance(value := arguments[key.partition(".")[2]], int | float):
                     raise ConfigError(f"{key}: a population needs numbers, not {value!r}")
-        return {key_of(key): spread for key, spread in space.distributions.items()}
+        return {key_of(key): distribution for key, distribution in space.distributions.items()}
 
 
-class Training:
+class PopulationTraining:
     """Every decision is in population.json before it is carried out, and can be carried out again.
 
     Decisions depend on the seed and the scores alone, so not on placement, timing or kills.
     """
 
-    def __init__(self, plan: Plan, dispatcher: Dispatcher) -> None:
-        self._plan, self._dispatcher, self._path = plan, dispatcher, plan.planner.path
-        self._population = Population.read(self._path) or plan.founded()
-        self._runs = list(map(plan.run, range(plan.settings.population)))
+    def __init__(self, setup: PopulationSetup, dispatcher: Dispatcher) -> None:
+        self._setup, self._dispatcher, self._path = setup, dispatcher, setup.planner.path
+        self._population = Population.read(self._path) or setup.initial_population()
+        self._runs = list(map(setup.run, range(setup.settings.population)))
 
     def run(self) -> bool:
         """False if it was stopped."""
-        plan, population = self._plan, self._population
+        setup, population = self._setup, self._population
         while population.winner is None:
             population.write(self._path)
-            configs = [plan.config(population, member) for member in range(len(self._runs))]
+            configs = [setup.config(population, member) for member in range(len(self._runs))]
             self._copy_parents(configs)
             if (found := self._train(configs)) is None:
                 return False
             self._score(found)
             members, number = population.generations[-1], len(population.generations)
-            if number > len(plan.stops):
+            if number > len(setup.stops):
                 population.winner = ranked(members)[0]
             else:
-                rng = stream(plan.sample.seed, "population", number)
-                population.generations.append(offspring(members, plan.ranges, plan.settings, rng))
+                rng = stream(setup.sample.seed, "population", number)
+                population.generations.append(
+                    exploit_and_explore(members, setup.ranges, setup.settings, rng)
+                )
         population.write(self._path)
         self._conclude(population.winner)
         return True
@@ -175,7 +177,7 @@ class Training:
             population.write(self._path)
 
     def _train(self, configs: Sequence[Config]) -> list[Status] | None:
-        began, on_slurm = time.monotonic(), isinstance(self._plan.sample.compute, Slurm)
+        began, on_slurm = time.monotonic(), isinstance(self._setup.sample.compute, Slurm)
         # A job of an earlier command may be about to end without a result, so start once more.
         for _ in range(1 + any(s.alive for s in statuses([r for r in self._runs if r.exists()]))):
             self._dispatcher.start(configs)
@@ -211,18 +213,18 @@ class Training:
         best = members[order[0]]
         shown = " ".join(f"{key}={value:.3g}" for key, value in best.values.items())
         say(
-            f"Generation {len(population.generations)} of {len(self._plan.stops) + 1}: "
+            f"Generation {len(population.generations)} of {len(self._setup.stops) + 1}: "
             f"member {order[0]} leads with {best.score:.6g} ({shown})"
             + (f"; {lost} diverged" if (lost := len(members) - len(order)) else "")
         )
 
     def _conclude(self, winner: int) -> None:
-        plan, population = self._plan, self._population
+        setup, population = self._setup, self._population
         for run in self._runs:
             Checkpoints(run.checkpoints).prune(kept=1)
         score = population.generations[-1][winner].score
         verdict = f"Member {winner} won, with {population.metric} {score:.6g}."
-        decisive = [f"seed={plan.sample.seed}", f"compute.workers={plan.sample.compute.workers}"]
-        overrides = [*plan.overrides(population, winner), *decisive]
-        path = write_experiment(plan.planner, overrides, verdict, list(map(key_of, decisive)))
+        decisive = [f"seed={setup.sample.seed}", f"compute.workers={setup.sample.compute.workers}"]
+        overrides = [*setup.overrides(population, winner), *decisive]
+        path = write_experiment(setup.planner, overrides, verdict, list(map(key_of, decisive)))
         say(f"{verdict}\nIts recipe is {path}: use --config-dir {self._path} experiment=best")

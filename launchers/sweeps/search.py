@@ -19,7 +19,7 @@ from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.optuna_study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import write_experiment
-from rlhydra.launchers.sweeps.space import Space
+from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
@@ -34,7 +34,7 @@ _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialSta
 def sweep(planner: Planner, values: dict[str, Any]) -> int:
     values, controller = split_settings(values)
     settings = convert(values, SearchSettings, "hydra.sweeper.")
-    space = Space(planner.overrides)
+    space = SearchSpace(planner.overrides)
     samples = [planner.compose(space.overrides(corner)) for corner in space.corners()]
     if any(sample.env.absent for sample in samples):
         raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
@@ -53,7 +53,7 @@ class Search:
         self,
         planner: Planner,
         settings: SearchSettings,
-        space: Space,
+        space: SearchSpace,
         sample: Config,
         dispatcher: Dispatcher,
     ) -> None:

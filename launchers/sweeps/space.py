@@ -15,11 +15,11 @@ from rlhydra.config.composition import key_of
 from rlhydra.errors import ConfigError
 
 
-class Space:
+class SearchSpace:
     def __init__(self, overrides: Sequence[Override]) -> None:
         self.fixed = [str(o.input_line) for o in overrides if not o.is_sweep_override()]
         swept = [override for override in overrides if override.is_sweep_override()]
-        self.distributions = {o.get_key_element(): _distribution(o) for o in swept}
+        self.distributions = {o.get_key_element(): _distribution_of(o) for o in swept}
         if not swept:
             raise ConfigError(
                 "A search needs a key to vary, as in agent.tau='interval(0.001,0.02)'"
@@ -32,12 +32,12 @@ class Space:
 
     def corners(self) -> list[dict[str, Any]]:
         """Points at which every bound and every choice occurs."""
-        values = {key: _extremes(spread) for key, spread in self.distributions.items()}
+        values = {key: _extremes(distribution) for key, distribution in self.distributions.items()}
         count = max(map(len, values.values()))
         return [{key: some[i % len(some)] for key, some in values.items()} for i in range(count)]
 
 
-def _distribution(override: Override) -> BaseDistribution:
+def _distribution_of(override: Override) -> BaseDistribution:
     sweep = override.value()
     log = "log" in getattr(sweep, "tags", ())
     try:
@@ -53,8 +53,8 @@ def _distribution(override: Override) -> BaseDistribution:
         raise ConfigError(f"{override.input_line}: {error}") from None
 
 
-def _extremes(spread: BaseDistribution) -> Sequence[Any]:
-    if isinstance(spread, FloatDistribution | IntDistribution):
-        return [spread.low, spread.high]
-    assert isinstance(spread, CategoricalDistribution)
-    return spread.choices
+def _extremes(distribution: BaseDistribution) -> Sequence[Any]:
+    if isinstance(distribution, FloatDistribution | IntDistribution):
+        return [distribution.low, distribution.high]
+    assert isinstance(distribution, CategoricalDistribution)
+    return distribution.choices

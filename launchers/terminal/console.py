@@ -30,7 +30,7 @@ class _Unfailing(io.FileIO):
             return len(data)
 
 
-def outlast_the_terminal() -> None:
+def ignore_closed_output() -> None:
     """From now on nothing that is printed can raise, whoever prints it: rich, or an environment."""
     for number, name in enumerate(("stdout", "stderr"), 1):
         if (stream := getattr(sys, name)) is not getattr(sys, f"__{name}__"):

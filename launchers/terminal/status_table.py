@@ -26,11 +26,11 @@ _COLOURS = {
 }
 _TITLES = ("Run", "State", "Steps", "Return", "Speed", "Left", "Job", "Note")
 _NUMERIC = _TITLES[2:6]
-_MOST_FOR_RICH = 200  # it takes over a second for 1,000 rows
+_MAX_FOR_RICH = 200  # it takes over a second for 1,000 rows
 
 
 def print_table(found: Sequence[Status]) -> None:
-    if sys.stdout.isatty() and len(found) <= _MOST_FOR_RICH:
+    if sys.stdout.isatty() and len(found) <= _MAX_FOR_RICH:
         with (console := Console()).capture() as captured:
             console.print(_table(found))
         lines = captured.get().splitlines()
@@ -39,10 +39,10 @@ def print_table(found: Sequence[Status]) -> None:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(map(_padded, _TITLES, row, widths)) for row in rows]
     say("\n".join(line.rstrip() for line in lines))
-    say(tally(found))
+    say(state_counts(found))
 
 
-def tally(found: Sequence[Status]) -> str:
+def state_counts(found: Sequence[Status]) -> str:
     counts = Counter(status.status for status in found)
     return (
         ", ".join(f"{counts[state]} {state}" for state in _COLOURS if counts[state])
@@ -70,7 +70,7 @@ def live_table() -> Iterator[Callable[[Sequence[Status]], None]]:
             ranked = sorted(found, key=lambda status: list(_COLOURS).index(status.status))
             fitting = {status.path for status in ranked[: max(1, live.console.height - 4)]}
             table = _table([status for status in found if status.path in fitting])
-            table.caption = tally(found)
+            table.caption = state_counts(found)
             live.update(table, refresh=True)
 
         yield redraw

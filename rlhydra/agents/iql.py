@@ -68,10 +68,8 @@ class Iql(EnsembleAgent):
         for network in (self._actor, self._value):
             network.create_variables()
         self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, 1, tau)
-        self._actor_optimizer, self._value_optimizer = (
-            adam(actor_learning_rate),
-            adam(learning_rate),
-        )
+        self._actor_optimizer = adam(actor_learning_rate)
+        self._value_optimizer = adam(learning_rate)
         self.gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
         self.expectile, self.inverse_temperature = expectile, inverse_temperature
         self._decaying_rate = actor_learning_rate if actor_learning_rate_decay else None

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-_MOST_NAMES = 1024
+_MAX_NAMES = 1024
 
 
 def metric_name(name: str) -> str:
@@ -19,13 +19,13 @@ class LoggedNumbers:
     def __init__(self) -> None:
         self.names: dict[str, int] = {}
         with tf.init_scope(), tf.device("CPU"):
-            self._sums = tf.Variable(tf.zeros((_MOST_NAMES, 2), tf.float64), trainable=False)
+            self._sums = tf.Variable(tf.zeros((_MAX_NAMES, 2), tf.float64), trainable=False)
 
     def add(self, name: str, value: Any, weights: tf.Tensor | None) -> None:
         """A value for each step counts only where the step has a weight, so not for padding."""
         row = self.names.setdefault(metric_name(name), len(self.names))
-        if row >= _MOST_NAMES:
-            raise ValueError(f"an agent may log {_MOST_NAMES} names, and {name!r} is one more")
+        if row >= _MAX_NAMES:
+            raise ValueError(f"an agent may log {_MAX_NAMES} names, and {name!r} is one more")
         value = tf.stop_gradient(tf.cast(value, tf.float64))
         if weights is not None and value.shape.rank:
             real = tf.reshape(weights > 0, [-1])

@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-_LEAST_LENGTH = 5  # of the moving average, below which its variance is not trusted
+_MIN_LENGTH = 5  # of the moving average, below which its variance is not trusted
 
 
 class RAdam(tf.keras.optimizers.legacy.Adam):
@@ -21,7 +21,7 @@ class RAdam(tf.keras.optimizers.legacy.Adam):
         longest = 2 / (1 - beta) - 1
         length = longest - 2 * steps * beta**steps / (1 - beta**steps)
         share = (length - 4) * (length - 2) * longest / ((longest - 4) * (longest - 2) * length)
-        local["adaptive"] = length > _LEAST_LENGTH
+        local["adaptive"] = length > _MIN_LENGTH
         local["adaptive_rate"] = local["lr"] * tf.cast(tf.sqrt(tf.maximum(share, 0)), dtype)
         local["plain_rate"] = local["lr_t"] / (1 - local["beta_1_power"])
 

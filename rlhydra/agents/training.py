@@ -107,7 +107,7 @@ def every(period: int, counter: tf.Variable, action: Callable[..., None], *argum
 
 
 def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
-    """Moves each target network by the share `tau` towards its source."""
+    """Polyak averaging: moves each target network by the share `tau` towards its source."""
 
     def move(_: tf.distribute.Strategy) -> None:
         pairs = {  # each once, though networks may share an encoder

@@ -6,13 +6,13 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.grouping import Group, buckets, varies, varying_keys
+from rlhydra.analysis.grouping import Group, grouped_by, varies, varying_keys
 from rlhydra.analysis.results import Result
 from rlhydra.analysis.study import Study
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
 _FEW_SEEDS = 5
-_MOST_NAMED = 12
+_MAX_NAMED = 12
 
 
 def study_caveats(study: Study) -> list[str]:
@@ -32,10 +32,10 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
         yield f"{states.total()} of {len(comparison.results)} runs are left out: {counts}."
     warned = ((text, result.env) for result in comparison.results for text in result.warnings)
-    for alike in buckets(warned, lambda pair: pair[0]):
+    for alike in grouped_by(warned, lambda pair: pair[0]):
         envs = dict.fromkeys(env for _, env in alike)
         yield f"In {len(alike)} of the runs on {_listed(envs)}: {alike[0][0]}"
-    yield from _of_imports(comparison)
+    yield from _import_caveats(comparison)
     yield from _unequal_code([result for result in comparison.results if result.counts])
     if comparison.populations:
         yield (
@@ -75,7 +75,7 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         )
 
 
-def _of_imports(comparison: Comparison) -> Iterator[str]:
+def _import_caveats(comparison: Comparison) -> Iterator[str]:
     if not (imported := [group for group in comparison.groups if group.imported]):
         return
     yield (
@@ -83,7 +83,7 @@ def _of_imports(comparison: Comparison) -> Iterator[str]:
         "The task's version and the way of evaluating may differ from ours."
     )
     counted = [result for result in comparison.results if result.counts]
-    for ours in buckets(counted, lambda result: result.env):
+    for ours in grouped_by(counted, lambda result: result.env):
         env, end = ours[0].env, _end(ours)
         for group in (group for group in imported if group.counted(env)):
             if not math.isclose(theirs := _end(group.counted(env)), end, rel_tol=0.01):
@@ -144,5 +144,5 @@ def _ends_unevenly(group: Group, env: str) -> bool:
 
 def _listed(names: Iterable[str]) -> str:
     names = list(names)
-    more = f"; and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    return "; ".join(names[:_MOST_NAMED]) + more
+    more = f"; and {len(names) - _MAX_NAMED} more" if len(names) > _MAX_NAMED else ""
+    return "; ".join(names[:_MAX_NAMED]) + more

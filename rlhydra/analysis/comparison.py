@@ -12,8 +12,8 @@ from rlhydra.analysis import statistics
 from rlhydra.analysis.grouping import (
     Group,
     agents,
-    buckets,
     chosen_keys,
+    grouped_by,
     imported_groups,
     make_groups,
     mark_duplicates,
@@ -22,7 +22,7 @@ from rlhydra.analysis.grouping import (
 )
 from rlhydra.analysis.results import RETURN, Result
 from rlhydra.analysis.scales import Scale
-from rlhydra.analysis.spec import Look, Metric
+from rlhydra.analysis.spec import GroupStyle, Metric
 from rlhydra.analysis.statistics import Estimate, estimate
 
 AGGREGATES = {
@@ -30,8 +30,8 @@ AGGREGATES = {
     "median": statistics.median,
     "mean": statistics.mean,
 }
-MOST_DRAWN = 8  # groups that one figure can tell apart
-_MOST_FOR_ALL_PAIRS = 5
+MAX_DRAWN = 8  # groups that one figure can tell apart
+_MAX_FOR_ALL_PAIRS = 5
 _CURVE_POINTS = 200
 _EXCEPTIONAL = 0.05  # the chance with which luck may make a difference that we claim
 
@@ -45,7 +45,7 @@ class Comparison:
         group_by: Sequence[str] | None,
         references: Mapping[str, Scale],
         metric: Metric | None = None,
-        looks: Mapping[str, Look] | None = None,
+        looks: Mapping[str, GroupStyle] | None = None,
     ) -> None:
         self.metric = metric or Metric(RETURN)
         measured = [result.measured_by(self.metric.name) for result in results]
@@ -63,7 +63,7 @@ class Comparison:
         self.groups, self._chosen = with_looks(groups, looks or {}), len(looks or ())
         self.named = {group.name: group for group in self.groups}
         self.envs = sorted({result.env for result in readable})
-        counted = buckets((result for result in measured if result.counts), lambda run: run.env)
+        counted = grouped_by((result for result in measured if result.counts), lambda run: run.env)
         self.scales = {
             runs[0].env: _scale(runs, references.get(runs[0].env), self.metric)
             for runs in sorted(counted, key=lambda runs: runs[0].env)
@@ -98,14 +98,14 @@ class Comparison:
     def drawn(self) -> list[Group]:
         """The groups that figures show. Of too many, those that the user names and the best."""
         chosen = self.groups[: self._chosen]
-        best = list(dict.fromkeys([*chosen, *self.ranked, *self.groups]))[:MOST_DRAWN]
+        best = list(dict.fromkeys([*chosen, *self.ranked, *self.groups]))[:MAX_DRAWN]
         return [group for group in self.groups if group in best]
 
     @functools.cached_property
     def improvements(self) -> dict[tuple[Group, Group], Estimate]:
         """Every pair, or among many groups the best against each of the others."""
         pairs = list(itertools.combinations(self.ranked, 2))
-        if len(self.ranked) > _MOST_FOR_ALL_PAIRS:
+        if len(self.ranked) > _MAX_FOR_ALL_PAIRS:
             pairs = pairs[: len(self.ranked) - 1]
         return {
             (x, y): estimate(statistics.improvement, self.normalized(x) + self.normalized(y))

@@ -57,9 +57,9 @@ def panels(
     columns = columns or (2 if count == 4 else min(count, 3))
     height = min(_PANEL_HEIGHT, 0.45 + 0.5 * width / columns) if width else _PANEL_HEIGHT
     rows, width = math.ceil(count / columns), width or (WIDTH if count > 1 else 0.65 * WIDTH)
-    room = int(_LEGEND_CHARACTERS * width / WIDTH)
-    labels = [textwrap.fill(text, max(10, room - 10)) for text, _ in legend]
-    across = max(1, room // (max(map(len, labels), default=0) + 8))
+    characters = int(_LEGEND_CHARACTERS * width / WIDTH)
+    labels = [textwrap.fill(text, max(10, characters - 10)) for text, _ in legend]
+    across = max(1, characters // (max(map(len, labels), default=0) + 8))
     lines = math.ceil(sum(text.count("\n") + 1 for text in labels) / across)
     figure = Figure((width, rows * height + lines * _LEGEND_LINE_HEIGHT), layout="constrained")
     if legend:

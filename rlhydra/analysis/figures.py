@@ -10,15 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from rlhydra.analysis import drawing
-from rlhydra.analysis.comparison import AGGREGATES, MOST_DRAWN, Comparison, curve
+from rlhydra.analysis.comparison import AGGREGATES, MAX_DRAWN, Comparison, curve
 from rlhydra.analysis.family_tree import family_tree
-from rlhydra.analysis.grouping import Group, as_text, buckets, label, sort_key
+from rlhydra.analysis.grouping import Group, as_text, grouped_by, label, sort_key
 from rlhydra.analysis.results import Result
 
 _UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
 _TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
 _AGGREGATE_TITLES = {"iqm": "Interquartile mean", "median": "Median", "mean": "Mean"}
-_MOST_TICKS = 8
+_MAX_TICKS = 8
 INTERVALS = "95% bootstrap intervals over seeds"
 
 
@@ -86,15 +86,11 @@ def draw_curves(
 
     With a `unit`, it draws only the runs whose budget is in that.
     """
-    curves = [
-        (curve(runs, against, smoothing), style)
-        for group, style in looks.items()
-        if (
-            runs := [
-                r for r in group.counted(env) if unit in (None, r.unit) and against in r.rows[0]
-            ]
-        )
-    ]
+    curves = []
+    for group, style in looks.items():
+        runs = [r for r in group.counted(env) if unit in (None, r.unit) and against in r.rows[0]]
+        if runs:
+            curves.append((curve(runs, against, smoothing), style))
     divisor, name = 1, _UNITS.get(against)
     if against == "seconds":
         longest = max((places[-1] for (places, _), _ in curves), default=0)
@@ -120,7 +116,7 @@ def _curves(looks: dict[Group, dict[str, Any]], clock: bool, title: str, smoothi
 def _unfinished(runs: Sequence[Result], looks: dict[Group, dict[str, Any]], title: str) -> Figure:
     owners = {id(run): group for group in looks for run in group.runs}
     shown = {owners[id(run)] for run in runs if id(run) in owners}
-    tasks = buckets(runs, lambda run: (run.env, run.unit))
+    tasks = grouped_by(runs, lambda run: (run.env, run.unit))
     figure, panels = drawing.panels(len(tasks), [(g.label, looks[g]) for g in looks if g in shown])
     for axes, alike in zip(panels, tasks, strict=True):
         for run in alike:
@@ -182,11 +178,11 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
     """Lines join the groups that differ in this key alone."""
     groups = [group for group in comparison.groups if group.values[key] != ""]
     others = [other for other in comparison.keys if other != key]
-    series = buckets(groups, lambda group: label(group.values, others))
-    joined = len(series) <= MOST_DRAWN
+    series = grouped_by(groups, lambda group: label(group.values, others))
+    joined = len(series) <= MAX_DRAWN
     if not joined:
         others = [other for other in others if other == "agent"]
-        series = buckets(groups, lambda group: label(group.values, others))
+        series = grouped_by(groups, lambda group: label(group.values, others))
     styles = [drawing.look(at) | ({} if joined else {"linestyle": ""}) for at in range(len(series))]
     legend = [(label(line[0].values, others), s) for line, s in zip(series, styles, strict=True)]
     values = sorted({as_text(g.values[key]): g.values[key] for g in groups}.values(), key=sort_key)
@@ -201,7 +197,7 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
             scored.sort(key=lambda group: sort_key(group.values[key]))
             found = [comparison.final(group, env) for group in scored]
             drawing.bars(axes, [places[as_text(g.values[key])] for g in scored], found, style)
-        if not numeric or len(values) <= _MOST_TICKS:
+        if not numeric or len(values) <= _MAX_TICKS:
             texts = [f"{value:.3g}" if numeric else as_text(value)[:30] for value in values]
             slant = 30 if len("".join(texts)) > 24 else 0
             anchor = "right" if slant else "center"

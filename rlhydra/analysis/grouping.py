@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from rlhydra.analysis.results import GROUP_KEYS, Result
-from rlhydra.analysis.spec import Look
+from rlhydra.analysis.spec import GroupStyle
 from rlhydra.config.changes import is_free
 from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
@@ -39,14 +39,14 @@ class Group:
     @functools.cached_property
     def _counted(self) -> dict[str, list[Result]]:
         finished = (run for run in self.runs if run.counts)
-        return {runs[0].env: runs for runs in buckets(finished, lambda run: run.env)}
+        return {runs[0].env: runs for runs in grouped_by(finished, lambda run: run.env)}
 
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
 
 
-def buckets(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def grouped_by(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     found = defaultdict(list)
     for item in items:
         found[key(item)].append(item)
@@ -83,23 +83,23 @@ def chosen_keys(runs: Sequence[Result], group_by: Sequence[str]) -> list[str]:
 def mark_duplicates(runs: Sequence[Result], varying: Sequence[str]) -> None:
     """The same config and seed twice is one sample; counting both would narrow the intervals."""
     finished = (run for run in runs if run.counts)
-    for first, *copies in buckets(finished, lambda run: _texts(run, ["env", "seed", *varying])):
+    for first, *copies in grouped_by(finished, lambda run: _texts(run, ["env", "seed", *varying])):
         for copy in copies:
             copy.status, copy.detail = "duplicate", f"has the config and seed of {first.path.name}"
 
 
 def make_groups(runs: Sequence[Result], keys: Sequence[str]) -> list[Group]:
     values: dict[int, dict[str, Any]] = {}
-    for kin in buckets(runs, lambda run: run.settings["agent"]):
+    for kin in grouped_by(runs, lambda run: run.settings["agent"]):
         # A key that is swept for one agent must not split another by its tuned values.
         tuned = [key for key in keys if varies(key, kin, []) and not varies(key, kin, ["env"])]
         for run in kin:
             own = {key: run.settings.get(key, "") for key in keys}
             values[id(run)] = own | dict.fromkeys(tuned, _PER_ENVIRONMENT)
-    members = buckets(runs, lambda run: as_text(values[id(run)]))
+    members = grouped_by(runs, lambda run: as_text(values[id(run)]))
     members.sort(key=lambda group: [sort_key(value) for value in values[id(group[0])].values()])
     shared = [values[id(group[0])] for group in members]
-    telling = _telling_keys(shared, keys)
+    telling = _distinguishing_keys(shared, keys)
     return [
         Group(own, label(own, telling) or agents(group), group)
         for own, group in zip(shared, members, strict=True)
@@ -108,14 +108,14 @@ def make_groups(runs: Sequence[Result], keys: Sequence[str]) -> list[Group]:
 
 def imported_groups(runs: Sequence[Result], keys: Sequence[str], taken: set[str]) -> list[Group]:
     groups = []
-    for own in buckets(runs, lambda run: run.settings["agent"]):
+    for own in grouped_by(runs, lambda run: run.settings["agent"]):
         method = own[0].settings["agent"]
         values = dict.fromkeys(keys, "") | {"agent": f"{method} (imported)"}
         groups.append(Group(values, values["agent"] if method in taken else method, own, method))
     return groups
 
 
-def with_looks(groups: Sequence[Group], looks: Mapping[str, Look]) -> list[Group]:
+def with_looks(groups: Sequence[Group], looks: Mapping[str, GroupStyle]) -> list[Group]:
     """Those that have a look come first, in its order."""
     named: dict[str, Group] = {}
     for group in groups:  # values that differ past the sixth digit get the same name
@@ -126,7 +126,7 @@ def with_looks(groups: Sequence[Group], looks: Mapping[str, Look]) -> list[Group
     return [
         replace(group, own_label=look.label or group.own_label, color=look.color)
         for name in dict.fromkeys([*looks, *named])
-        for group, look in [(named[name], looks.get(name, Look()))]
+        for group, look in [(named[name], looks.get(name, GroupStyle()))]
     ]
 
 
@@ -148,7 +148,7 @@ def sort_key(value: Any) -> tuple[int, Any]:
     return (0, value) if isinstance(value, int | float) else (2, as_text(value))
 
 
-def _telling_keys(values: Sequence[dict[str, Any]], keys: Sequence[str]) -> list[str]:
+def _distinguishing_keys(values: Sequence[dict[str, Any]], keys: Sequence[str]) -> list[str]:
     """The first keys that are enough to tell all groups apart."""
     telling: list[str] = []
     kinds = 1
@@ -168,5 +168,5 @@ def _texts(run: Result, keys: Sequence[str]) -> tuple[str, ...]:
 
 def varies(key: str, runs: Sequence[Result], given: Sequence[str]) -> bool:
     """Whether it differs among runs that agree on the `given` keys."""
-    alike = buckets(runs, lambda run: _texts(run, given))
+    alike = grouped_by(runs, lambda run: _texts(run, given))
     return any(len({_texts(run, [key]) for run in some}) > 1 for some in alike)

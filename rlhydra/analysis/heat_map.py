@@ -9,25 +9,25 @@ from matplotlib.figure import Figure
 
 from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.grouping import Group, buckets, label
+from rlhydra.analysis.grouping import Group, grouped_by, label
 from rlhydra.analysis.tables import readable
 
-_MOST_MAPS = 3
-_MOST_PANELS = 12
-_MOST_VALUES = 20  # along a side; a random search has more, and would fill only a diagonal
-_MOST_WRITTEN = 6
+_MAX_MAPS = 3
+_MAX_PANELS = 12
+_MAX_VALUES = 20  # along a side; a random search has more, and would fill only a diagonal
+_MAX_WRITTEN = 6
 
 
 def heat_maps(comparison: Comparison) -> Iterator[tuple[str, str, Figure]]:
     """For pairs of keys. A panel has one environment and one value of each other key."""
     groups = [group for group in comparison.groups if not group.imported]
-    numeric = [key for key in comparison.keys if 1 < len(_values(groups, key)) <= _MOST_VALUES]
-    for x, y in itertools.islice(itertools.combinations(numeric, 2), _MOST_MAPS):
+    numeric = [key for key in comparison.keys if 1 < len(_values(groups, key)) <= _MAX_VALUES]
+    for x, y in itertools.islice(itertools.combinations(numeric, 2), _MAX_MAPS):
         others = [key for key in comparison.keys if key not in (x, y)]
         placed = [group for group in groups if _values([group], x) and _values([group], y)]
-        parts = buckets(placed, lambda group, others=others: label(group.values, others))  # type: ignore[misc]
+        parts = grouped_by(placed, lambda group, others=others: label(group.values, others))  # type: ignore[misc]
         cells = [(env, part) for env in comparison.scales for part in parts]
-        if 0 < len(cells) <= _MOST_PANELS:
+        if 0 < len(cells) <= _MAX_PANELS:
             yield x, y, _figure(comparison, x, y, others, cells)
 
 
@@ -51,11 +51,11 @@ def _figure(
             scores[place] = comparison.final(group, env).value
         image = axes.imshow(scores, colours, origin="lower", aspect="auto")
         figure.colorbar(image, ax=axes, label=comparison.metric.title)
-        for row, column in np.argwhere(~np.isnan(scores)) if len(across) <= _MOST_WRITTEN else ():
+        for row, column in np.argwhere(~np.isnan(scores)) if len(across) <= _MAX_WRITTEN else ():
             bright = sum(image.to_rgba(scores[row, column])[:3]) > 1.3
             text, ink = readable(scores[row, column]), "black" if bright else "white"
             axes.text(column, row, text, ha="center", va="center", color=ink, fontsize=7)
-        slant = 45 * (len(across) > _MOST_WRITTEN)
+        slant = 45 * (len(across) > _MAX_WRITTEN)
         axes.set_xticks(range(len(across)), [f"{value:.3g}" for value in across], rotation=slant)
         axes.set_yticks(range(len(up)), [f"{value:.3g}" for value in up])
         title = ", ".join(filter(None, [env, label(groups[0].values, others)]))

@@ -27,10 +27,8 @@ def read_scales(path: Path, source: str) -> dict[str, Scale]:
     """By task, from a CSV file with the columns task, low and high."""
     scales = {}
     for record in read_tidy(path, ("task", "low", "high")):
-        task, scale = (
-            record.text("task"),
-            Scale(record.number("low"), record.number("high"), source),
-        )
+        task = record.text("task")
+        scale = Scale(record.number("low"), record.number("high"), source)
         if task in scales or scale.low >= scale.high:
             raise ConfigError(f"{record.place}: needs each task once, with low below high")
         scales[task] = scale

@@ -35,7 +35,7 @@ class Metric(Section, frozen=True):
         return self.label or ("Evaluation return" if self.name == RETURN else self.name)
 
 
-class Look(Section, frozen=True):
+class GroupStyle(Section, frozen=True):
     label: str = ""
     color: str = "auto"
 
@@ -59,7 +59,7 @@ class Spec(Section, frozen=True):
     runs: list[Text] = field(default_factory=list)
     where: dict[str, list[str] | str] = field(default_factory=dict)
     group_by: list[Text] | Literal["auto"] = "auto"
-    groups: dict[str, Look | str] = field(default_factory=dict)
+    groups: dict[str, GroupStyle | str] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
     metrics: list[Metric | str] = field(default_factory=list)
     x: Literal["steps", "updates", "seconds"] = "steps"
@@ -76,8 +76,8 @@ class Spec(Section, frozen=True):
         return [Metric(m) if isinstance(m, str) else m for m in self.metrics] or [Metric(RETURN)]
 
     @property
-    def looks(self) -> dict[str, Look]:
-        return {name: Look(v) if isinstance(v, str) else v for name, v in self.groups.items()}
+    def looks(self) -> dict[str, GroupStyle]:
+        return {name: GroupStyle(v) if isinstance(v, str) else v for name, v in self.groups.items()}
 
     @property
     def imports(self) -> list[Imported]:

@@ -12,7 +12,7 @@ from rlhydra.analysis.grouping import as_text
 from rlhydra.analysis.imported import read_imports
 from rlhydra.analysis.results import GROUP_KEYS, RETURN, Result, read_results
 from rlhydra.analysis.scales import Scale, read_scales
-from rlhydra.analysis.spec import Look, Spec
+from rlhydra.analysis.spec import GroupStyle, Spec
 from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
 from rlhydra.runs.metrics import COUNTERS
@@ -50,7 +50,9 @@ class Study:
 
     def filled_in(self) -> Spec:
         """With each group and task named, so that the user need only change them."""
-        groups = {group.name: Look(group.own_label, group.color) for group in self.first.drawn}
+        groups = {
+            group.name: GroupStyle(group.own_label, group.color) for group in self.first.drawn
+        }
         tasks = {env: self.task_label(env) for env in self.envs}
         named = {"groups": self.spec.looks | groups, "metrics": self.spec.all_metrics}
         return msgspec.structs.replace(self.spec, tasks=tasks, **named)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from rlhydra.errors import ConfigError
 
-MOST_BYTES = 200_000_000
+MAX_BYTES = 200_000_000
 _NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 
@@ -36,8 +36,8 @@ class Record(NamedTuple):
 def read_tidy(path: Path, needed: Sequence[str]) -> Iterator[Record]:
     """Columns may come in any order and case, between commas, semicolons or tabs."""
     try:
-        if path.stat().st_size > MOST_BYTES:
-            raise ConfigError(f"{path} has over {MOST_BYTES / 1e6:g} MB; keep fewer steps")
+        if path.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{path} has over {MAX_BYTES / 1e6:g} MB; keep fewer steps")
         text = path.read_bytes().decode("utf-8-sig")
     except OSError as error:
         raise ConfigError(f"Cannot read {path}: {error.strerror}") from None

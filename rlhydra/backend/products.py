@@ -28,7 +28,7 @@ _PRODUCTS = {
     "Conv2DBackpropFilter": ("_MklNativeConv2DBackpropFilter", (0, 2)),
 }
 _NARROWEST_IN_BFLOAT16 = 32  # so that values, logits and raw observations keep all their digits
-_FEWEST_TO_TRANSPOSE = 20_000  # numbers; oneDNN takes a while to start
+_MIN_TO_TRANSPOSE = 20_000  # numbers; oneDNN takes a while to start
 _FLOAT32, _BFLOAT16 = tf.float32.as_datatype_enum, tf.bfloat16.as_datatype_enum
 
 
@@ -139,7 +139,7 @@ def _transposes_images(node: NodeDef) -> bool:
     ):
         return False
     sizes = [axis.size for axis in node.attr["_output_shapes"].list.shape[0].dim]
-    return len(sizes) > 3 and abs(math.prod(sizes)) >= _FEWEST_TO_TRANSPOSE
+    return len(sizes) > 3 and abs(math.prod(sizes)) >= _MIN_TO_TRANSPOSE
 
 
 def _to_bfloat16(node: NodeDef, function: FunctionDef, native: bool) -> NodeDef:

@@ -17,7 +17,7 @@ from rlhydra.errors import RlhydraError
 _WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
 _LOG_LEVEL = "TF_CPP_MIN_LOG_LEVEL"
 _MERGING = "arithmetic_optimization"
-_MOST_THREADS = 8  # an update has no more branches that could run side by side
+_MAX_THREADS = 8  # an update has no more branches that could run side by side
 _VARIABLES = {
     "TF_NUM_INTRAOP_THREADS": "1",  # in case the import already runs operations
     "TF_ENABLE_ONEDNN_OPTS": "0",  # or TensorFlow would choose its kernels by the type of CPU
@@ -156,7 +156,7 @@ def start_tensorflow(threads: int, logged: bool = False) -> None:
                 "would change the result. Train in a new process."
             ) from None
     with contextlib.suppress(RuntimeError):  # fixed by an earlier run; affects speed only
-        tf.config.threading.set_inter_op_parallelism_threads(min(threads, _MOST_THREADS))
+        tf.config.threading.set_inter_op_parallelism_threads(min(threads, _MAX_THREADS))
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
 

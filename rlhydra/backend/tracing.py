@@ -10,7 +10,7 @@ import tensorflow as tf
 from tensorflow.python.eager import record
 from tensorflow.python.ops.resource_variable_ops import default_variable_creator_v2
 
-_MOST_CHUNKS, _FEWEST_ROWS = 8, 16
+_MAX_CHUNKS, _MIN_ROWS = 8, 16
 _SPLITTING = ContextVar("splitting", default=False)
 
 
@@ -31,7 +31,7 @@ def in_chunks(function: Callable[[tf.Tensor], tf.Tensor], rows: tf.Tensor) -> tf
     batch alone, and so does the result.
     """
     size = rows.shape[0]
-    chunks = _MOST_CHUNKS if size is None else min(_MOST_CHUNKS, size // _FEWEST_ROWS)
+    chunks = _MAX_CHUNKS if size is None else min(_MAX_CHUNKS, size // _MIN_ROWS)
     if chunks < 2 or not _SPLITTING.get():
         return function(rows)
     size = tf.shape(rows)[0] if size is None else size

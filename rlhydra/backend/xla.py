@@ -48,7 +48,7 @@ def times_column(rows: tf.Tensor, column: tf.Tensor) -> Any:
     return tf.matmul(rows, tf.tile(column, [1, 2]))[:, :1], gradients
 
 
-class Carried:
+class LoopCarriedWeights:
     """The matrices among the variables that a function captures, as values for a loop to carry.
 
     XLA writes a variable in place, which makes LLVM fall back on code for one number at a time. If

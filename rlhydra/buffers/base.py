@@ -41,9 +41,7 @@ class BufferContext:
     fresh_batches: int = 0  # further batches that each of its updates needs
     needs_next_action: bool = False  # so rows without one are left out
     inherits_steps: bool = False  # from another run, beside its budget
-    rewards: RewardMap = (
-        RAW  # for those that the buffer finds itself; segments have been through it
-    )
+    rewards: RewardMap = RAW  # for rewards that the buffer finds itself, not for segments'
 
     def items(self, steps: int) -> int:
         return max(1, steps // (self.sequence_length or 1))

@@ -59,7 +59,7 @@ class Frames:
         for number in unused.tolist():
             heapq.heappush(self._free, number)
 
-    def make_room(self, count: int) -> None:
+    def reserve(self, count: int) -> None:
         self.count = count
         if count > len(self.planes.values):
             rows = int(count * _GROWTH) + 1
@@ -74,6 +74,6 @@ class Frames:
         if self._free:
             number = heapq.heappop(self._free)
         else:
-            self.make_room((number := self.count) + 1)
+            self.reserve((number := self.count) + 1)
         self.planes[number] = plane
         return number

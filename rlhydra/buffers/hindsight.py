@@ -11,10 +11,10 @@ from rlhydra.buffers.store import Store
 from rlhydra.buffers.uniform import Replay, UniformBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.goals import goal_leaves, judge
+from rlhydra.envs.goals import goal_leaves, goal_outcomes
 
 
-class Futures:
+class FutureSteps:
     """Finds the later steps of a step's episode. It follows from the store, so it is not saved."""
 
     def __init__(self, store: Store, streams: int) -> None:
@@ -59,7 +59,7 @@ class HindsightBuffer(UniformBuffer):
         self._achieved = self.columns.next[achieved]
         self._desired = self.columns.now[desired], self.columns.next[desired]
         self._relabelled = round(relabel_share * self._batch_items)
-        self._futures = Futures(self.items.store, context.num_envs)
+        self._futures = FutureSteps(self.items.store, context.num_envs)
         self._env = context.open_env()
 
     def add(self, segments: Sequence[Segment]) -> None:
@@ -76,7 +76,7 @@ class HindsightBuffer(UniformBuffer):
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self._futures = Futures(self.items.store, self._context.num_envs)
+        self._futures = FutureSteps(self.items.store, self._context.num_envs)
         self._futures.catch_up()
 
     def close(self) -> None:
@@ -91,7 +91,7 @@ class HindsightBuffer(UniformBuffer):
         flat = (
             x.reshape(numbers.size, *x.shape[2:]) for x in (values[self._achieved][rows], goals)
         )
-        reward, terminated = self._env.call(judge, *flat)
+        reward, terminated = self._env.call(goal_outcomes, *flat)
         values["reward"][rows] = self._context.rewards.apply(np.reshape(reward, numbers.shape))
         if terminated is not None:
             ends = np.broadcast_to(np.asarray(terminated, bool), numbers.size)

@@ -23,11 +23,8 @@ class Mixture(Buffer):
         self, replay: Buffer, data: DatasetBuffer, share: float | None, n_step: int
     ) -> None:
         self._replay, self._data, self._share, self._n_step = replay, data, share, n_step
-        self.columns, self.specs, self.prioritized = (
-            replay.columns,
-            replay.specs,
-            replay.prioritized,
-        )
+        self.columns, self.specs = replay.columns, replay.specs
+        self.prioritized = replay.prioritized
 
     def __len__(self) -> int:
         return len(self._replay) + len(self._data)

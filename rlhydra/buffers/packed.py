@@ -13,7 +13,7 @@ import numpy as np
 from rlhydra.buffers.base import Arrays, Columns
 from rlhydra.buffers.store import Store
 from rlhydra.buffers.views import View
-from rlhydra.datasets.table import breaks
+from rlhydra.datasets.table import discontinuities
 from rlhydra.envs.episodes import Segment
 from rlhydra.errors import RunDirectoryError
 from rlhydra.system.arrays import from_bytes, to_bytes
@@ -86,7 +86,9 @@ class PackedRing:
         """Of single steps, oldest first. An episode is cut where another's steps come between."""
         steps = self.read(np.arange(self._added - len(self), self._added) % len(self))
         names = zip(self._packer.columns.now, self._packer.columns.next, strict=True)
-        ends = np.any([steps["discount"] == 0, *(breaks(steps[a], steps[b]) for a, b in names)], 0)
+        ends = np.any(
+            [steps["discount"] == 0, *(discontinuities(steps[a], steps[b]) for a, b in names)], 0
+        )
         for start, stop in itertools.pairwise([0, *np.flatnonzero(ends) + 1]):
             yield {name: values[start:stop] for name, values in steps.items()}
 

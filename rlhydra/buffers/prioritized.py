@@ -9,7 +9,7 @@ import reverb
 
 from rlhydra.buffers.base import Arrays, BufferContext
 from rlhydra.buffers.reverb import TABLE, ReverbBuffer
-from rlhydra.buffers.views import LEAST_PRIORITY, with_importance
+from rlhydra.buffers.views import MIN_PRIORITY, with_importance
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
 from rlhydra.system.arrays import from_bytes, to_bytes
@@ -40,7 +40,7 @@ class PrioritizedBuffer(ReverbBuffer):
         self._steps += sum(map(len, segments))
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        priorities = errors.ravel() + LEAST_PRIORITY
+        priorities = errors.ravel() + MIN_PRIORITY
         self._new_priority = max(self._new_priority, float(priorities.max()))
         latest = dict(zip(self._keys.ravel().tolist(), priorities.tolist(), strict=True))
         self._client.mutate_priorities(TABLE, latest)

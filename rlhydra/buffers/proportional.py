@@ -8,7 +8,7 @@ import numpy as np
 from rlhydra.buffers.base import Arrays, BufferContext, pieces, size_in_bytes
 from rlhydra.buffers.samplers import SumTree
 from rlhydra.buffers.uniform import Replay, UniformBuffer
-from rlhydra.buffers.views import LEAST_PRIORITY, update_specs, with_importance, with_weights
+from rlhydra.buffers.views import MIN_PRIORITY, update_specs, with_importance, with_weights
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
 from rlhydra.system.arrays import from_bytes, to_bytes
@@ -56,7 +56,7 @@ class PrioritizedBuffer(UniformBuffer):
 
     def reprioritize(self, errors: np.ndarray) -> None:
         used = ~np.isnan(errors)
-        priorities = errors[used].astype(float) + LEAST_PRIORITY
+        priorities = errors[used].astype(float) + MIN_PRIORITY
         self._largest_priority = max(self._largest_priority, float(priorities.max()))
         places, latest = np.unique(self._drawn[used][::-1], return_index=True)
         self._set(places, priorities[::-1][latest])

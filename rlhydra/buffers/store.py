@@ -6,7 +6,7 @@ import numpy as np
 from rlhydra.buffers.base import Arrays, Columns
 from rlhydra.buffers.frames import Frames
 from rlhydra.buffers.memory import has_frames
-from rlhydra.system.pages import Filled, PagedArray
+from rlhydra.system.pages import ArraysInUse, PagedArray
 
 _BOOKKEEPING = {"link": np.int64, "ended": np.bool_, "stream": np.int32, "episode": np.int64}
 
@@ -91,13 +91,13 @@ class Store:
         links = self._read("link", numbers)
         return np.where(links >= 0, links, numbers), links >= 0
 
-    def filled(self) -> Filled:
+    def arrays_in_use(self) -> ArraysInUse:
         """The arrays to save or to load. The caller keeps `state`."""
         # A ring that the budget cannot fill never wraps, so a larger budget may enlarge it.
         arrays = {name: (array, len(self.held)) for name, array in self._arrays.items()}
         arrays |= {name: (array, self.state.slots) for name, array in self._finals.items()}
         for name, frames in self._frames.items():
-            frames.make_room(count := self.state.planes.get(name, 0))
+            frames.reserve(count := self.state.planes.get(name, 0))
             arrays[f"{name}_planes"] = frames.planes, count
             arrays[f"{name}_last_use"] = frames.last_use, count
         return arrays

@@ -16,7 +16,7 @@ from rlhydra.config.types import PositiveInt
 from rlhydra.envs.episodes import Segment
 from rlhydra.errors import RunDirectoryError
 from rlhydra.system.arrays import from_bytes, to_bytes
-from rlhydra.system.pages import Filled, PagedArray, load_arrays, save_arrays
+from rlhydra.system.pages import ArraysInUse, PagedArray, load_arrays, save_arrays
 
 _STATE_FILE, _ARRAYS_FILE = "replay.msgpack", "replay.bin"
 
@@ -80,7 +80,7 @@ class Replay:
         saved = _Saved(self._step_bytes, self.added, self._pending, self.store.state)
         saved.capacity, saved.items = self.store.capacity, len(self)
         (folder / _STATE_FILE).write_bytes(to_bytes(saved))
-        save_arrays(folder / _ARRAYS_FILE, self._filled(), self.last_folder)
+        save_arrays(folder / _ARRAYS_FILE, self._arrays_in_use(), self.last_folder)
 
     def load(self, folder: Path) -> None:
         saved = from_bytes((folder / _STATE_FILE).read_bytes(), _Saved)
@@ -91,7 +91,7 @@ class Replay:
             self.added = saved.items
         self._pending[: len(saved.pending)] = saved.pending
         self.store.take_over(saved.store, saved.capacity)
-        load_arrays(folder / _ARRAYS_FILE, self._filled())
+        load_arrays(folder / _ARRAYS_FILE, self._arrays_in_use())
         self.store.after_loading()
 
     def numbers(self, places: np.ndarray) -> np.ndarray:
@@ -99,10 +99,10 @@ class Replay:
         # A store that was made for fewer streams may have dropped the very oldest items' steps.
         return np.maximum(self._starts.values[places], self.store.held.start)
 
-    def _filled(self) -> Filled:
+    def _arrays_in_use(self) -> ArraysInUse:
         items = {"starts": self._starts} | self.companions
         return {name: (array, len(self)) for name, array in items.items()} | dict(
-            self.store.filled()
+            self.store.arrays_in_use()
         )
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from rlhydra.buffers.base import NUMBER, Arrays, BufferContext, Columns, Specs, batched
 from rlhydra.buffers.store import Store
 
-LEAST_PRIORITY = 1e-6  # an item without an error must still be drawn again
+MIN_PRIORITY = 1e-6  # an item without an error must still be drawn again
 
 
 class View(Protocol):

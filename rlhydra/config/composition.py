@@ -31,7 +31,7 @@ from rlhydra.config.fine_tuning import going_online
 from rlhydra.config.limits import check_limits
 from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
-from rlhydra.config.precedence import came_later
+from rlhydra.config.precedence import added_after_format_1
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
@@ -60,7 +60,7 @@ _OPEN_MAPPINGS = (
 
 
 mend_hydras_reader(CONFIG_MODULE)
-let_our_files_give_way(CONFIG_MODULE, came_later)
+let_our_files_give_way(CONFIG_MODULE, added_after_format_1)
 choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
 
 
@@ -184,7 +184,7 @@ def check_choices(loader: ConfigLoader, overrides: Sequence[str]) -> None:
     for source in loader.get_sources():
         if source.scheme() == "file" and Path(source.path).resolve() != built_in.resolve():
             for name in (path.relative_to(built_in) for path in built_in.glob("*/*.yaml")):
-                if not came_later(name.as_posix()) and Path(source.path, name).exists():
+                if not added_after_format_1(name.as_posix()) and Path(source.path, name).exists():
                     raise ConfigError(
                         f"{Path(source.path, name)} has the name of a built-in config, "
                         "which would win; rename it"

@@ -9,9 +9,9 @@ from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
-MOST_RUNS = 20_000  # in a grid
-_MOST_WEIGHTS = 250_000_000  # in one network's hidden layers
-_MOST_LAYERS = 1000
+MAX_RUNS = 20_000  # in a grid
+_MAX_WEIGHTS = 250_000_000  # in one network's hidden layers
+_MAX_LAYERS = 1000
 _FEATURES = 100  # assumed to go into the first layer and out of the last
 _LIMITS = {
     "agent.batch_size": 10_000_000,
@@ -45,13 +45,13 @@ def check_limits(config: Config) -> None:
 
 
 def _check_layers(key: str, widths: list[int], config: Config) -> None:
-    if len(widths) > _MOST_LAYERS:
-        raise ConfigError(f"{key}: has {len(widths):,} layers, and the limit is {_MOST_LAYERS:,}")
+    if len(widths) > _MAX_LAYERS:
+        raise ConfigError(f"{key}: has {len(widths):,} layers, and the limit is {_MAX_LAYERS:,}")
     weights = sum(a * b for a, b in pairwise([_FEATURES, *widths, _FEATURES]))
     if any(config.network.side(side).kind == "residual" for side in ("actor", "critic")):
         weights = max(weights, sum(2 * width**2 for width in widths))
-    if weights > _MOST_WEIGHTS:
+    if weights > _MAX_WEIGHTS:
         raise ConfigError(
             f"{key}={widths}: makes some {weights:,} weights in a network, "
-            f"and the limit is {_MOST_WEIGHTS:,}"
+            f"and the limit is {_MAX_WEIGHTS:,}"
         )

@@ -19,7 +19,7 @@ _OF_FORMAT_1 = {
 }
 
 
-def came_later(path: str) -> bool:
+def added_after_format_1(path: str) -> bool:
     """Of one of our files, such as env/atari."""
     group, _, name = path.removesuffix(".yaml").rpartition("/")
     return name not in _OF_FORMAT_1.get(group, "").split()

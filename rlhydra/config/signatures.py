@@ -17,7 +17,7 @@ from rlhydra.config import types
 from rlhydra.errors import ConfigError
 
 _KNOWN_TYPES = {**vars(typing), **vars(types), "types": types, "typing": typing}
-_MOST_REDIRECTS = 20  # of imports, which may lead in a circle
+_MAX_REDIRECTS = 20  # of imports, which may lead in a circle
 _PARSING = threading.Lock()  # Python 3.11's ast.parse fails now and then beside another
 
 
@@ -133,7 +133,7 @@ def _lineage(found: _Definition) -> list[_Definition]:
 
 def _find(dotted: str, redirects: int = 0) -> _Definition | None:
     module, _, name = dotted.rpartition(".")
-    if redirects > _MOST_REDIRECTS:
+    if redirects > _MAX_REDIRECTS:
         return None
     for binding in _bindings(module, name):
         if not isinstance(binding, str):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from omegaconf import OmegaConf
 
 from rlhydra import conf
-from rlhydra.config.precedence import came_later
+from rlhydra.config.precedence import added_after_format_1
 
 if TYPE_CHECKING:
     from rlhydra.backend.hydra_patches import DefaultsList, IConfigRepository, Lister
@@ -76,7 +76,7 @@ def _is_foreign(repository: Any, agent: str | None, env: str | None) -> bool:
         found = repository.config_exists(path) and repository.load_config(path)
         return bool(found) and found.path == f"pkg://{conf.__name__}"
 
-    if not (came_later(name := f"tuned/{agent}_{env}") and ours(name)):
+    if not (added_after_format_1(name := f"tuned/{agent}_{env}") and ours(name)):
         return False
     return _BY_NAME.get() or not (ours(f"agent/{agent}") and ours(f"env/{env}"))
 

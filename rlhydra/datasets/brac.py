@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from rlhydra.backend.startup import quiet_imports
-from rlhydra.datasets.table import DatasetError, Table, breaks, require_room
+from rlhydra.datasets.table import DatasetError, Table, discontinuities, require_free_memory
 from rlhydra.system.files import plain_name
 
 _COLUMNS = ("s1", "s2", "a1", "reward", "discount")
@@ -28,7 +28,7 @@ def _read(prefix: Path, plain_prefix: str) -> Table:
         shapes = reader.get_variable_to_shape_map()
         if missing := [f"_{name}" for name, key in keys.items() if key not in shapes]:
             raise DatasetError(prefix, f"lacks {', '.join(missing)}")
-        require_room(prefix, sum(4 * math.prod(shapes[key]) for key in keys.values()))
+        require_free_memory(prefix, sum(4 * math.prod(shapes[key]) for key in keys.values()))
         size, position = (int(reader.get_tensor(keys[name])) for name in _COUNTERS)
         lengths = {f"_{name}": shapes[keys[name]][0] for name in _COLUMNS}
         if len(set(lengths.values())) > 1 or size > min(lengths.values()):
@@ -44,7 +44,7 @@ def _read(prefix: Path, plain_prefix: str) -> Table:
         raise DatasetError(
             prefix, f"_discount must be 0 or 1, but row {odd[0]} is {discount[odd[0]]}"
         )
-    last = (discount == 0) | breaks(now, then)
+    last = (discount == 0) | discontinuities(now, then)
     return Table(prefix, [now], action, reward, discount == 0, last, np.ones(size, bool), [then])
 
 

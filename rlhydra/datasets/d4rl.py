@@ -10,7 +10,13 @@ from pathlib import Path
 import h5py
 import numpy as np
 
-from rlhydra.datasets.table import DatasetError, Table, breaks, require_room, stored_type
+from rlhydra.datasets.table import (
+    DatasetError,
+    Table,
+    discontinuities,
+    require_free_memory,
+    stored_type,
+)
 
 _REQUIRED = ("observations", "actions", "rewards", "terminals")
 _OPTIONAL = ("timeouts", "next_observations", "episode_terminals")
@@ -22,7 +28,7 @@ def read_hdf5(path: Path, time_limit: int | None, episode_terminals: bool = True
         present = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
         columns = {key: file[key] for key in _keys(path, present, episode_terminals)}
         types = {key: stored_type(column.dtype, column.shape) for key, column in columns.items()}
-        require_room(
+        require_free_memory(
             path, sum(math.prod(columns[k].shape) * np.dtype(t).itemsize for k, t in types.items())
         )
         arrays: dict[str, np.ndarray] = {}
@@ -38,7 +44,7 @@ def read_npz(path: Path, time_limit: int | None, episode_terminals: bool = True)
     with zipfile.ZipFile(path) as archive:
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.filelist}
     keys = _keys(path, sizes, episode_terminals)
-    require_room(path, sum(sizes[key] for key in keys))
+    require_free_memory(path, sum(sizes[key] for key in keys))
     arrays = {}
     with np.load(path, allow_pickle=False) as file:
         for key in keys:
@@ -78,7 +84,7 @@ def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None)
             raise DatasetError(
                 path, f"next_observations have the shape {following.shape}, not {observation.shape}"
             )
-        last = terminated | timed_out | breaks(observation, following)
+        last = terminated | timed_out | discontinuities(observation, following)
         return Table(*common, last, np.ones(count, bool), [following])
     if not marks:
         timed_out = _timeouts(path, terminated, time_limit)

@@ -20,14 +20,14 @@ from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
-from rlhydra.datasets.table import DatasetError, Table, require_room
+from rlhydra.datasets.table import DatasetError, Table, require_free_memory
 from rlhydra.envs.actions import Composite
 from rlhydra.envs.nests import parts_of
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.system.files import replacing_folder
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 log = logging.getLogger(__name__)
 
 
@@ -38,16 +38,16 @@ class Episode(NamedTuple):
     terminated: bool
 
 
-class Source(NamedTuple):
+class EnvDescription(NamedTuple):
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
     spec: Any
 
 
-def describe(env: gymnasium.Env) -> Source:
+def describe(env: gymnasium.Env) -> EnvDescription:
     # Gymnasium cannot write down the spec of an environment that was registered as a class.
     spec = env.spec if env.spec and isinstance(env.spec.entry_point, str) else None
-    return Source(env.observation_space, env.action_space, spec)
+    return EnvDescription(env.observation_space, env.action_space, spec)
 
 
 def folder_of(dataset_id: str) -> Path:
@@ -86,8 +86,8 @@ def read_minari(data: Path) -> Table:
             "Dataset %s: no final observation in episode %s%s. The last step of each is left out, "
             "unless it is a termination.",
             data,
-            ", ".join(short[:_MOST_NAMED]),
-            f" and {len(short) - _MOST_NAMED} more" if len(short) > _MOST_NAMED else "",
+            ", ".join(short[:_MAX_NAMED]),
+            f" and {len(short) - _MAX_NAMED} more" if len(short) > _MAX_NAMED else "",
         )
     return table
 
@@ -97,7 +97,7 @@ def _blank_table(path: Path, spaces: Spaces, rows: int) -> Table:
     if isinstance(spaces.action, Composite):
         raise DatasetError(path, "its actions must be one Box or one Discrete")
     action_shape = getattr(spaces.action, "shape", ())
-    require_room(path, rows * (spaces.observation_bytes + spaces.action_bytes + 8))
+    require_free_memory(path, rows * (spaces.observation_bytes + spaces.action_bytes + 8))
     return Table(
         path,
         observation=[np.zeros((rows, *leaf.shape), leaf.dtype) for leaf in spaces.leaves],
@@ -183,7 +183,11 @@ def _png(picture: np.ndarray) -> np.ndarray:
 
 
 def write_minari(
-    folder: Path, dataset_id: str, env: Source, episodes: Iterable[Episode], description: str
+    folder: Path,
+    dataset_id: str,
+    env: EnvDescription,
+    episodes: Iterable[Episode],
+    description: str,
 ) -> None:
     leaves = Spaces.between(env.observation_space, env.action_space).leaves
     parts = [part for _, part in parts_of(env.observation_space)]

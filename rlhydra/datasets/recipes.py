@@ -14,14 +14,14 @@ RECIPES = {"pure": "policy:1"} | {
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 
 
-class Component(NamedTuple):
+class MixturePart(NamedTuple):
     steps: int
     greedy: bool = False  # instead of sampling the policy
     epsilon: float = 0.0  # chance of a uniform action
     noise: float = 0.0  # deviation of Gaussian noise
 
 
-def components(mixture: str, steps: int) -> list[Component]:
+def mixture_parts(mixture: str, steps: int) -> list[MixturePart]:
     """Counts are floored, and the last component takes the remainder."""
     parts, total = [], Fraction()
     for text in RECIPES.get(mixture, mixture).split(","):
@@ -37,7 +37,7 @@ def components(mixture: str, steps: int) -> list[Component]:
         total += Fraction(share)
         chance = 1.0 if kind == "uniform" else float(epsilon or 0)
         parts.append(
-            Component(int(Fraction(share) * steps), kind == "greedy", chance, float(noise or 0))
+            MixturePart(int(Fraction(share) * steps), kind == "greedy", chance, float(noise or 0))
         )
     if total != 1:
         raise ConfigError(f"--recipe: the shares add up to {float(total):g}, not to 1")

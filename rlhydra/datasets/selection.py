@@ -6,12 +6,12 @@ import numpy as np
 
 from rlhydra.config.schema import Config, Dataset
 from rlhydra.datasets.reading import read_table
-from rlhydra.datasets.table import PIECE, DatasetError, Table
+from rlhydra.datasets.table import CHUNK_ROWS, DatasetError, Table
 from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
-_MOST_CHOICES = 100_000
+_MAX_CHOICES = 100_000
 _ANT = (
     ". D4RL's Ant has the 6 contact forces of the world's body, which Ant-v5 leaves out; "
     "use env.id=Ant-v4 env.kwargs.use_contact_forces=true"
@@ -73,8 +73,8 @@ def _check_finite(table: Table) -> None:
     columns = {"observations": table.observation, "next observations": table.next_observation or []}
     for name, arrays in (columns | {"actions": [table.action], "rewards": [table.reward]}).items():
         for array in arrays:
-            for at in range(0, len(array), PIECE):
-                if not (finite := np.isfinite(array[at : at + PIECE])).all():
+            for at in range(0, len(array), CHUNK_ROWS):
+                if not (finite := np.isfinite(array[at : at + CHUNK_ROWS])).all():
                     row = at + np.argwhere(~finite)[0, 0]
                     place = f"row {row}, episode {table.episodes()[row]}"
                     raise DatasetError(table.path, f"{name} hold NaN or infinity in {place}")
@@ -89,10 +89,10 @@ def _spaces_from_values(table: Table, discrete: bool | None) -> Spaces:
     bounds = None if brightest == 255 else (0, brightest)
     leaves = (Leaf((), observation.shape[1:], observation.dtype.name, bounds=bounds),)
     if table.integer_actions if discrete is None else discrete:
-        if actions.shape[1] != 1 or high[0] - low[0] > _MOST_CHOICES:
+        if actions.shape[1] != 1 or high[0] - low[0] > _MAX_CHOICES:
             raise DatasetError(
                 table.path,
-                f"its actions are integers, but not one of up to {_MOST_CHOICES:,} choices in each "
+                f"its actions are integers, but not one of up to {_MAX_CHOICES:,} choices in each "
                 "row; dataset.discrete_actions=false takes them as continuous",
             )
         start = min(0, int(low[0]))
@@ -152,11 +152,10 @@ def _check_bounds(table: Table, space: Continuous, clip_actions: bool) -> None:
     table.action = table.action.reshape(len(table.action), -1)
     low, high = space.bounds
     slack = _ROUNDING * (high - low) / 2
-    for at in range(0, 0 if clip_actions else len(table.action), PIECE):
-        piece = table.action[at : at + PIECE]
-        outside = ((piece < low - slack) | (piece > high + slack)) & table.usable[
-            at : at + PIECE, None
-        ]
+    for at in range(0, 0 if clip_actions else len(table.action), CHUNK_ROWS):
+        piece = table.action[at : at + CHUNK_ROWS]
+        usable = table.usable[at : at + CHUNK_ROWS, None]
+        outside = usable & ((piece < low - slack) | (piece > high + slack))
         if outside.any():
             row, axis = np.argwhere(outside)[0]
             raise DatasetError(

@@ -11,7 +11,7 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.system.machine import usable_memory
 
-PIECE = 1 << 16  # rows; checks go piece by piece, so that they need no second copy
+CHUNK_ROWS = 1 << 16  # rows; checks go piece by piece, so that they need no second copy
 
 
 class DatasetError(ConfigError):
@@ -71,11 +71,11 @@ class Table:
         return digest.hexdigest()
 
 
-def breaks(observation: np.ndarray, next_observation: np.ndarray) -> np.ndarray:
+def discontinuities(observation: np.ndarray, next_observation: np.ndarray) -> np.ndarray:
     """Rows that the following row does not go on from."""
     found = np.ones(len(observation), bool)
-    for at in range(0, len(observation) - 1, PIECE):
-        following = observation[at + 1 : at + 1 + PIECE]
+    for at in range(0, len(observation) - 1, CHUNK_ROWS):
+        following = observation[at + 1 : at + 1 + CHUNK_ROWS]
         differs = following != next_observation[at : at + len(following)]
         found[at : at + len(following)] = differs.reshape(len(following), -1).any(1)
     return found
@@ -86,7 +86,7 @@ def stored_type(dtype: np.dtype, shape: tuple[int, ...]) -> type:
     return np.uint8 if dtype == np.uint8 and len(shape) > 1 else np.float32
 
 
-def require_room(path: Path, size: int) -> None:
+def require_free_memory(path: Path, size: int) -> None:
     if size > (available := min(psutil.virtual_memory().available, usable_memory()[0])):
         raise DatasetError(
             path,

@@ -16,13 +16,13 @@ from rlhydra.buffers.base import Buffer
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
-from rlhydra.engine.checkpointing import Records
-from rlhydra.engine.compiling import Job, Updaters, build_updaters
+from rlhydra.engine.checkpointing import RunWriter
+from rlhydra.engine.compiling import Updaters, UpdateTask, build_updaters
 from rlhydra.engine.components import build_buffer, build_strategy
 from rlhydra.engine.host import Host
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Learner
-from rlhydra.engine.running_statistics import Normalization
+from rlhydra.engine.running_statistics import RunningStatistics
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.wandb_mirror import WandbMirror
@@ -49,7 +49,7 @@ def train(
         # Early, so that workers get ready while the update graph is traced.
         transport = stack.enter_context(closing(_transport(config, directory, spaces, host)))
         agent = build_agent(config, spaces, strategy=strategy)
-        normalization = Normalization(config, agent)
+        normalization = RunningStatistics(config, agent)
         traced = TracedValues(config, agent)
         with traced.tracing(), splitting_batches():
             buffer = build_buffer(
@@ -61,33 +61,36 @@ def train(
         # On several devices, two calls at once could take each other's tensors.
         if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
             updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
-        records = Records(config, directory, spaces, agent, buffer, normalization, inputs.rewards)
-        stack.enter_context(closing(records))
-        records.restore_agent()  # only now that tracing has made the optimisers' variables
-        for text in (*inputs.notices, *_of_precision(config, updaters.compiler)):
+        writer = RunWriter(config, directory, spaces, agent, buffer, normalization, inputs.rewards)
+        stack.enter_context(closing(writer))
+        writer.restore_agent()  # only now that tracing has made the optimisers' variables
+        for text in (*inputs.notices, *_precision_notices(config, updaters.compiler)):
             log.warning(text)
-        for text in (*inputs.warnings, *traced.warnings, *unused_widths(config), *_of_kernels()):
-            records.warn(text)
+        for text in (
+            *inputs.warnings,
+            *traced.warnings,
+            *unused_widths(config),
+            *_kernel_warnings(),
+        ):
+            writer.warn(text)
         if config.has_users_agent_code:
-            records.try_saving()
+            writer.try_saving()
         another_agent = functools.partial(build_agent, config, spaces)
-        run = LiveRun(
-            config, directory, spaces, agent, records.resumed, records.state, another_agent
-        )
+        run = LiveRun(config, directory, spaces, agent, writer.resumed, writer.state, another_agent)
         outputs = [*_mirrors(config), display]
-        callbacks = stack.enter_context(closing(Callbacks(run, records.state, outputs)))
+        callbacks = stack.enter_context(closing(Callbacks(run, writer.state, outputs)))
         learner = Learner(
-            config, agent, buffer, updaters, records, callbacks, transport, host, references, traced
+            config, agent, buffer, updaters, writer, callbacks, transport, host, references, traced
         )
         learner.run(
-            WarmStart(config, spaces, agent) if config.init.run and not records.resumed else None
+            WarmStart(config, spaces, agent) if config.init.run and not writer.resumed else None
         )
-        _warn_of_absent_metrics(config, run, records)
-        stop_reason = records.state.stop_reason
+        _warn_of_absent_metrics(config, run, writer)
+        stop_reason = writer.state.stop_reason
         return Outcome(weights_sha256(agent), learner.reached_target(), stop_reason, references)
 
 
-def _of_kernels() -> Iterator[str]:
+def _kernel_warnings() -> Iterator[str]:
     if onednn_is_on():
         yield (
             "TensorFlow was imported before the run, and chose its kernels by this CPU. So the "
@@ -95,7 +98,7 @@ def _of_kernels() -> Iterator[str]:
         )
 
 
-def _of_precision(config: Config, compiler: str) -> Iterator[str]:
+def _precision_notices(config: Config, compiler: str) -> Iterator[str]:
     if config.train.precision == "float32" or tf.config.get_visible_devices("GPU"):
         return
     if not has_bfloat16():
@@ -104,12 +107,12 @@ def _of_precision(config: Config, compiler: str) -> Iterator[str]:
         yield "XLA rounds to bfloat16 but gains no speed by it; train.compiler=graph may."
 
 
-def _warn_of_absent_metrics(config: Config, run: LiveRun, records: Records) -> None:
+def _warn_of_absent_metrics(config: Config, run: LiveRun, writer: RunWriter) -> None:
     summed = [name for name, how in config.env.info_metrics.items() if how == "sum"]
     rows = run.rows() if summed else []
     for name in summed:
         if not any(row.get(f"{use}/{name}") for row in rows for use in ("train", "eval")):
-            records.warn(f"env.info_metrics.{name} was 0 throughout. Does any info have that key?")
+            writer.warn(f"env.info_metrics.{name} was 0 throughout. Does any info have that key?")
 
 
 def _updaters(
@@ -118,11 +121,11 @@ def _updaters(
     agent: Agent,
     buffer: Buffer,
     strategy: tf.distribute.Strategy,
-    normalization: Normalization,
+    normalization: RunningStatistics,
 ) -> Updaters:
-    jobs = {"training": Job(normalization.scaling(agent.train), buffer)}
+    tasks = {"training": UpdateTask(normalization.scaling(agent.train), buffer)}
     if (dataset := inputs.dataset) and agent.pretraining_updates:
-        jobs["pretraining"] = Job(normalization.scaling(agent.pretrain), buffer)
+        tasks["pretraining"] = UpdateTask(normalization.scaling(agent.pretrain), buffer)
     if dataset and len(dataset.validation):
         held_out = build_buffer(
             config,
@@ -133,8 +136,8 @@ def _updaters(
             rewards=inputs.rewards,
             held_out=True,
         )
-        jobs["validation"] = Job(normalization.scaling(agent.loss), held_out)
-    return build_updaters(config, agent, strategy, **jobs)
+        tasks["validation"] = UpdateTask(normalization.scaling(agent.loss), held_out)
+    return build_updaters(config, agent, strategy, **tasks)
 
 
 def _mirrors(config: Config) -> Iterator[Callback]:

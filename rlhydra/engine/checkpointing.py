@@ -15,7 +15,7 @@ from rlhydra.backend.startup import device_name
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
 from rlhydra.datasets.rewards import RewardMap
-from rlhydra.engine.running_statistics import Normalization
+from rlhydra.engine.running_statistics import RunningStatistics
 from rlhydra.engine.state import LearnerState
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
@@ -33,8 +33,8 @@ AGENT_PREFIX = "agent"
 log = logging.getLogger(__name__)
 
 
-class Records:
-    """Opening the records restores the buffer and `state` from the newest checkpoint."""
+class RunWriter:
+    """Making one restores the buffer and `state` from the newest checkpoint."""
 
     def __init__(
         self,
@@ -43,7 +43,7 @@ class Records:
         spaces: Spaces,
         agent: Agent,
         buffer: Buffer,
-        normalization: Normalization,
+        normalization: RunningStatistics,
         rewards: RewardMap,
     ) -> None:
         self.normalization, self.rewards = normalization, rewards

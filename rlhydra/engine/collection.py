@@ -7,17 +7,17 @@ from msgspec.structs import replace
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
-from rlhydra.engine.checkpointing import Records
+from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.workers.messages import Block, Collect
 
 
 class Collection:
     def __init__(
-        self, config: Config, records: Records, buffer: Buffer, coordinator: Coordinator
+        self, config: Config, writer: RunWriter, buffer: Buffer, coordinator: Coordinator
     ) -> None:
         self._config, self._budget = config, Budget(config.train, config.env.action_repeat)
-        self._records, self._state = records, records.state
+        self._writer, self._state = writer, writer.state
         self._buffer, self._coordinator = buffer, coordinator
 
     def order(self, age: int) -> None:
@@ -46,8 +46,8 @@ class Collection:
     def _take_in(self, blocks: list[Block]) -> int:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
-        learned = [replace(s, reward=self._records.rewards.apply(s.reward)) for s in segments]
-        self._records.normalization.observe(learned)
+        learned = [replace(s, reward=self._writer.rewards.apply(s.reward)) for s in segments]
+        self._writer.normalization.observe(learned)
         self._buffer.add(learned)
         for env, segment in zip(state.envs, segments, strict=True):
             env.advance(segment)
@@ -55,7 +55,7 @@ class Collection:
             for name, value in summary.items():
                 state.means.add(f"train/{name}", value)
         if any(block.abandoned_episodes for block in blocks):
-            self._records.warn(
+            self._writer.warn(
                 "An episode in progress could not be replayed, so a new one began. "
                 "The result will differ from an unbroken run's."
             )

@@ -17,12 +17,12 @@ from rlhydra.errors import ConfigError
 
 # Of weights times the batch's size. Beyond it the products take most of the time, and the graph
 # runs them side by side.
-_MOST_WORK_FOR_XLA = 3_000_000
+_MAX_WORK_FOR_XLA = 3_000_000
 _MORE_WITH_BATCH_NORMS = 8  # each is dozens of small operations, which XLA fuses
 log = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+class UpdateTask(NamedTuple):
     function: Callable[..., Any]  # one update
     buffer: Buffer
 
@@ -35,14 +35,14 @@ class Updaters(NamedTuple):
 
 
 def build_updaters(
-    config: Config, agent: Agent, strategy: tf.distribute.Strategy, **jobs: Job
+    config: Config, agent: Agent, strategy: tf.distribute.Strategy, **tasks: UpdateTask
 ) -> Updaters:
-    """`jobs` are named as the fields of the result."""
+    """`tasks` are named as the fields of the result."""
     bfloat16, asked = config.train.precision == "bfloat16", config.train.compiler
 
     def build(xla: bool) -> dict[str, Updater]:
         made = {}
-        for name, (function, buffer) in jobs.items():
+        for name, (function, buffer) in tasks.items():
             length = _loop_length(config, buffer) if xla else None
             made[name] = Updater(function, agent.logged_numbers, buffer, strategy, length, bfloat16)
         return made
@@ -67,7 +67,7 @@ def _suits_xla(config: Config, agent: Agent) -> bool:
     convolves = any(weight.shape.rank > 2 for weight in weights)  # which XLA does slowly
     work = sum(weight.shape.num_elements() for weight in weights) * (config.agent.batch_size or 0)
     normed = any("batch_renormalization" in weight.name for weight in weights)
-    most = _MOST_WORK_FOR_XLA * (_MORE_WITH_BATCH_NORMS if normed else 1)
+    most = _MAX_WORK_FOR_XLA * (_MORE_WITH_BATCH_NORMS if normed else 1)
     return not (obstacle_to_xla(config) or convolves or work > most)
 
 

@@ -10,7 +10,7 @@ from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
 from rlhydra.envs.goals import check_goals
-from rlhydra.envs.probe import examine, time_limit
+from rlhydra.envs.probe import inspect_env, time_limit
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import find_policy
@@ -39,7 +39,7 @@ def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
     _require_source(config)
     references = d4rl_references(config.env.id)
-    spaces, warnings, notices = (None, [], []) if config.env.absent else examine(config)
+    spaces, warnings, notices = (None, [], []) if config.env.absent else inspect_env(config)
     dataset = None
     if config.has_dataset:
         from rlhydra.datasets.selection import select  # other runs need not wait for its libraries

@@ -13,7 +13,7 @@ from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget, crossed, share
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
-from rlhydra.engine.checkpointing import Records
+from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.collection import Collection
 from rlhydra.engine.compiling import Updaters
 from rlhydra.engine.coordinator import Coordinator
@@ -45,7 +45,7 @@ class Learner:
         agent: Agent,
         buffer: Buffer,
         updaters: Updaters,
-        records: Records,
+        writer: RunWriter,
         callbacks: Callbacks,
         transport: Transport,
         host: Host,
@@ -53,20 +53,17 @@ class Learner:
         traced: TracedValues,
     ) -> None:
         self._traced = traced if config.has_users_agent_code or callbacks else None
-        self._config, self._budget, self._references = (
-            config,
-            Budget(config.train, config.env.action_repeat),
-            references,
-        )
+        self._config, self._references = config, references
+        self._budget = Budget(config.train, config.env.action_repeat)
         self._agent, variables = agent, acting_variables(agent)
         self._read_weights = DirectCall(lambda: list(map(tf.convert_to_tensor, variables)), [])
         self._buffer, self._updaters = buffer, updaters
-        self._records, self._state = records, records.state
+        self._writer, self._state = writer, writer.state
         self._callbacks, self._host = callbacks, host
         self._coordinator = Coordinator(transport, host, self._states_of)
         self._collection = None
         if config.collects:
-            self._collection = Collection(config, records, buffer, self._coordinator)
+            self._collection = Collection(config, writer, buffer, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
     def run(self, warm_start: WarmStart | None = None) -> None:
@@ -94,13 +91,13 @@ class Learner:
         if state.budget != self._budget.total:
             state.budget = self._budget.total
             self._agent.set_progress(state.progress, state.budget)
-        if not self._records.resumed:
-            self._records.normalization.begin(self._buffer)
+        if not self._writer.resumed:
+            self._writer.normalization.begin(self._buffer)
             self._agent.begin_run(self._buffer.observations())
         if warm_start:
-            warm_start.carry_out(self._records, self._buffer)
+            warm_start.carry_out(self._writer, self._buffer)
         self._callbacks.start()
-        if not self._records.resumed:
+        if not self._writer.resumed:
             state.weights = [self._weights()] * len(state.weights)
         if warm_start:  # from now on, its source may go
             self._save()
@@ -140,10 +137,8 @@ class Learner:
     def _learn(self) -> None:
         state = self._state
         if len(self._buffer):  # or the updates stay due
-            started, due = (
-                time.monotonic(),
-                self._budget.updates_due(state.env_steps, state.updates),
-            )
+            started = time.monotonic()
+            due = self._budget.updates_due(state.env_steps, state.updates)
             rng = stream(self._config.seed, "batches", state.updates)
             made, sums = self._updaters.training.run(due, rng)
             if made:
@@ -154,7 +149,7 @@ class Learner:
             state.updates_ahead = max(0, state.updates_ahead - made)
         elif state.progress >= self._budget.total:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
-        self._records.normalization.adopt()
+        self._writer.normalization.adopt()
         self._agent.run_schedules.advance(state.progress)
         self._agent.end_iteration(state.progress, self._budget.total)
         self._callbacks.end_iteration()
@@ -178,7 +173,7 @@ class Learner:
         if self._evaluation_due():  # a callback has just stopped the run
             state.unwritten_row |= self._evaluate()
         row, state.unwritten_row = state.unwritten_row, None
-        self._records.write_row(row)
+        self._writer.write_row(row)
         self._callbacks.show(row)
 
     def _evaluation_due(self) -> bool:
@@ -192,7 +187,7 @@ class Learner:
         for name in names:
             scores = evaluate(config, state, self._coordinator, name, self._references)
             if "raw_return" in scores:
-                self._records.warn(
+                self._writer.warn(
                     "A wrapper changes the reward or ends episodes early in evaluation, so "
                     "eval/return is not the environment's own score; eval/raw_return is. "
                     "env.train_wrappers apply in training only."
@@ -207,7 +202,7 @@ class Learner:
         if "eval/return" in row:
             self._note_return(row["eval/return"])
         if config.checkpoint.policy_snapshots:
-            self._records.save_policy(str(state.position))
+            self._writer.save_policy(str(state.position))
         if self._updaters.validation:  # the same batches each time, so that only learning shows
             rng = stream(config.seed, "validation batches")
             _, sums = self._updaters.validation.run(_VALIDATION_BATCHES, rng)
@@ -221,7 +216,7 @@ class Learner:
         state.evaluations_on_target = state.evaluations_on_target + 1 if on_target else 0
         if state.best_return is None or value > state.best_return:
             state.best_return = value
-            self._records.save_policy("best")
+            self._writer.save_policy("best")
 
     def _ending(self) -> bool:
         return self._state.progress >= self._config.budget or self._state.stop_reason is not None
@@ -244,5 +239,5 @@ class Learner:
 
     def _save(self) -> None:
         self._callbacks.store_states()
-        self._records.save_checkpoint()
+        self._writer.save_checkpoint()
         self._saved_at = time.monotonic()

@@ -17,7 +17,7 @@ from rlhydra.networks.encoders import numbers
 from rlhydra.networks.normalization import Moments
 
 
-class Normalization:
+class RunningStatistics:
     """Statistics of everything collected, or of a dataset. Replay keeps the raw values.
 
     Observations are standardised inside the networks, so workers and exports do it too. Rewards
@@ -25,10 +25,8 @@ class Normalization:
     """
 
     def __init__(self, config: Config, agent: Agent) -> None:
-        self._spec, self._gamma = (
-            agent.time_step_spec.observation,
-            config.agent.arguments.get("gamma"),
-        )
+        self._spec = agent.time_step_spec.observation
+        self._gamma = config.agent.arguments.get("gamma")
         self._layer = layer = agent.run_networks.normalizer
         self.saved: dict[str, Any] = {}  # what a checkpoint holds
         if layer and layer.built:  # or there are no numbers

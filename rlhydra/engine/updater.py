@@ -12,7 +12,7 @@ from tf_agents.agents.tf_agent import LossInfo
 
 from rlhydra.agents.logged import LoggedNumbers, metric_name
 from rlhydra.backend.direct_call import DirectCall, trace
-from rlhydra.backend.xla import Carried, tracing_for_xla
+from rlhydra.backend.xla import LoopCarriedWeights, tracing_for_xla
 from rlhydra.buffers.base import Arrays, Buffer, Minibatch, batched
 from rlhydra.errors import ConfigError, DivergedError
 
@@ -87,7 +87,7 @@ class Updater:
             raise DivergedError("the loss turned NaN or infinite") from None
 
     def _many_updates(self, count: tf.Tensor, *inputs: tf.Tensor) -> tuple[tf.Tensor, Any]:
-        carried = Carried(self.update.captured_inputs if self._xla_updates else ())
+        carried = LoopCarriedWeights(self.update.captured_inputs if self._xla_updates else ())
 
         def step(done: tf.Tensor, sums: tf.Tensor, errors: Any, weights: Any) -> tuple[Any, ...]:
             carried.write(weights)

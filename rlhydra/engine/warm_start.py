@@ -12,8 +12,8 @@ from rlhydra.agents.building import acting_variables, build_agent, sha256_of, we
 from rlhydra.agents.inventory import Inventory, variables_of
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.schema import Config
-from rlhydra.engine.checkpointing import AGENT_PREFIX, Records
-from rlhydra.engine.running_statistics import Normalization
+from rlhydra.engine.checkpointing import AGENT_PREFIX, RunWriter
+from rlhydra.engine.running_statistics import RunningStatistics
 from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
@@ -47,7 +47,7 @@ class SourceRun:
             self.progress: int = describe_policy(saved)["progress"]
         self.agent = agent = build_agent(self.config, self.spaces)
         self.parts = Inventory(agent).parts
-        self.normalization = Normalization(self.config, agent)
+        self.normalization = RunningStatistics(self.config, agent)
         self.is_whole = policy == "latest" and self.checkpoint is not None
         if self.checkpoint and self.is_whole:
             with plain_name(self.checkpoint) as folder:
@@ -74,11 +74,11 @@ class WarmStart:
         self._config, self._spaces, self._agent = config, spaces, agent
         self._inventory = Inventory(agent)
 
-    def carry_out(self, records: Records, buffer: Buffer) -> None:
+    def carry_out(self, writer: RunWriter, buffer: Buffer) -> None:
         init = self._config.init
         source = SourceRun(str(init.run), str(init.policy))
         for text in self._differences(source):
-            records.warn(text)
+            writer.warn(text)
         names, transfer = self._chosen(source), Transfer()
         for name in names:
             self._take(name, source, transfer)
@@ -86,8 +86,8 @@ class WarmStart:
         self._inventory.renew_targets()
         for text in dict.fromkeys(transfer.notices):
             log.warning(text)
-        self._take_statistics(source, transfer, records, "critic" in names)
-        steps = self._take_replay(source, records, buffer) if init.replay else 0
+        self._take_statistics(source, transfer, writer, "critic" in names)
+        steps = self._take_replay(source, writer, buffer) if init.replay else 0
         taken = [*names, *([f"{steps:,} steps of replay"] if steps else [])]
         log.warning(
             "Took %s from %s at step %s", ", ".join(taken), init.run, f"{source.progress:,}"
@@ -95,11 +95,11 @@ class WarmStart:
         acting = set(map(id, self._agent.policy.variables()))
         parts = (self._inventory.parts.get(name, ()) for name in names)
         if any(id(v) in acting for part in parts for h in part for v in _own_variables(h)):
-            records.state.acts_in_warmup = True
+            writer.state.acts_in_warmup = True
             if self._config.agent.arguments.get("epsilon_start") == 1:
                 log.warning("With agent.epsilon_start=1, the first actions are random all the same")
         path, policy = str(source.run.path), str(init.policy)
-        records.note_source(Source(path, policy, source.progress, source.sha256, names, steps))
+        writer.note_source(Source(path, policy, source.progress, source.sha256, names, steps))
 
     def _differences(self, source: SourceRun) -> Iterator[str]:
         theirs, ours = source.spaces, self._spaces
@@ -152,10 +152,10 @@ class WarmStart:
             transfer.encoder("encoder", first if shared else theirs.get(place, first), network)
 
     def _take_statistics(
-        self, source: SourceRun, transfer: Transfer, records: Records, with_critics: bool
+        self, source: SourceRun, transfer: Transfer, writer: RunWriter, with_critics: bool
     ) -> None:
         """So that running statistics go on from where the networks expect them."""
-        observations, returns = _moments(self._agent, records.normalization)
+        observations, returns = _moments(self._agent, writer.normalization)
         if observations and transfer.normalizers:
             count = max(1, source.progress) if source.config.collects else _STEPS_OF_A_DATASET
             transfer.normalizers[0].hand_to(observations, count)
@@ -171,21 +171,21 @@ class WarmStart:
             )
             for moments, scale, config in (
                 (source.is_whole and earlier, source.run.manifest().reward_scale, source.config),
-                (returns, records.rewards.scale, self._config),
+                (returns, writer.rewards.scale, self._config),
             )
         ]
         if units[0] != units[1]:
-            records.warn("The critics of init.run learned from rewards that were scaled otherwise.")
+            writer.warn("The critics of init.run learned from rewards that were scaled otherwise.")
         elif returns and earlier:
             for ours, theirs in zip(returns.variables, earlier.variables, strict=True):
                 ours.assign(theirs)
             largest = [
-                n.saved.get("largest_return") for n in (records.normalization, source.normalization)
+                n.saved.get("largest_return") for n in (writer.normalization, source.normalization)
             ]
             if all(variable is not None for variable in largest):
                 largest[0].assign(largest[1])  # type: ignore[union-attr]
 
-    def _take_replay(self, source: SourceRun, records: Records, buffer: Buffer) -> int:
+    def _take_replay(self, source: SourceRun, writer: RunWriter, buffer: Buffer) -> int:
         agents = source.agent, self._agent
         states = [tf.nest.flatten(agent.collect_policy.policy_state_spec) for agent in agents]
         if source.spaces != self._spaces or (states[1] and states[0] != states[1]):
@@ -193,12 +193,10 @@ class WarmStart:
                 "init.replay: its steps have other spaces or memories than this run's"
             )
         assert source.checkpoint is not None
-        steps, most = (
-            0,
-            max(1, self._config.train.steps_per_iteration // self._config.env.action_repeat),
-        )
+        most = max(1, self._config.train.steps_per_iteration // self._config.env.action_repeat)
+        steps = 0
         for episode in stored_episodes(source.run, source.spaces, source.checkpoint, "init.replay"):
-            episode.reward = records.rewards.apply(episode.reward)
+            episode.reward = writer.rewards.apply(episode.reward)
             episode.policy_state = episode.policy_state if states[1] else []
             for at in range(0, len(episode), most):  # a buffer expects no more at once
                 buffer.add([_piece(episode, slice(at, at + most))])
@@ -220,7 +218,9 @@ def _heads(parts: dict[str, list[Any]]) -> dict[tuple[str, int], Head]:
     }
 
 
-def _moments(agent: Agent, normalization: Normalization) -> tuple[Moments | None, Moments | None]:
+def _moments(
+    agent: Agent, normalization: RunningStatistics
+) -> tuple[Moments | None, Moments | None]:
     """Of observations and of returns, whether the run keeps them or the agent does."""
     kept = [
         m for m in (*normalization.saved.values(), *vars(agent).values()) if isinstance(m, Moments)

@@ -97,9 +97,8 @@ class EnvBatch(ABC):
         if changed and game.over and game.raw_return is not None:
             summary["raw_return"] = game.raw_return
         for name, values in self._reported[row].items():
-            if (
-                not values and self._metrics[name] != "sum"
-            ):  # leaving such episodes out would bias a success rate
+            # Leaving such episodes out would bias a success rate.
+            if not values and self._metrics[name] != "sum":
                 raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
             summary[name] = _REDUCTIONS[self._metrics[name]](values)
         return summary

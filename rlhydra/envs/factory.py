@@ -19,7 +19,7 @@ from rlhydra.envs.actions import has_usable_bounds
 from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.py_environment import PyEnvironmentAdapter
 from rlhydra.envs.suites import suite_of
-from rlhydra.envs.wrappers import ActionRepeat, Meter
+from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
 from rlhydra.errors import ConfigError
 
 
@@ -38,7 +38,7 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
         if settings.action_repeat > 1:
             env = ActionRepeat(env, settings.action_repeat)
         if wrappers:
-            env = Meter(env)
+            env = GameMonitor(env)
         for key, wrapper in wrappers.items():
             env = _wrapped(env, kinds[key], wrapper, key)
     return env

@@ -26,7 +26,7 @@ def goal_leaves(spaces: Spaces) -> tuple[int, int]:
     return achieved, desired
 
 
-def judge(env: Any, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
+def goal_outcomes(env: Any, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
     """For rows of goals: their rewards, and whether each terminates, if the environment says."""
     infos = np.array([{} for _ in achieved])
     reward = env.get_wrapper_attr("compute_reward")(achieved, desired, infos)
@@ -47,8 +47,10 @@ def check_goals(config: Config, spaces: Spaces) -> None:
         leaves, rewards = zip(*_steps(config, spaces, instance), strict=True)
         goals = [np.array([step[at] for step in leaves]) for at in (achieved, desired)]
         try:
-            together, ends = instance.call(judge, *goals)
-            singly = [instance.call(judge, a[None], d[None]) for a, d in zip(*goals, strict=True)]
+            together, ends = instance.call(goal_outcomes, *goals)
+            singly = [
+                instance.call(goal_outcomes, a[None], d[None]) for a, d in zip(*goals, strict=True)
+            ]
         except Exception as error:
             raise ConfigError(
                 "buffer=her: needs compute_reward(achieved_goal, desired_goal, info) on arrays "

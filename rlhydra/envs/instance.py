@@ -11,7 +11,7 @@ from rlhydra.envs.curriculum import apply_levels, layers_of
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.spaces import MASK, Spaces, flat_mask
-from rlhydra.envs.wrappers import Meter
+from rlhydra.envs.wrappers import GameMonitor
 from rlhydra.errors import EnvError
 
 
@@ -35,7 +35,7 @@ class Instance:
         self.env = make_env(settings, evaluation)
         self._evaluation, self._spaces = evaluation, spaces
         self._adds_mask = bool(spaces and spaces.mask_is_apart)
-        self._meter = next((x for x in layers_of(self.env) if isinstance(x, Meter)), None)
+        self._monitor = next((x for x in layers_of(self.env) if isinstance(x, GameMonitor)), None)
         self._randomness: OwnRandomness | None = None
         self._steps = self._episodes = self._seed = 0
         self._paid = self._over = True
@@ -52,7 +52,7 @@ class Instance:
         )
 
     def game(self) -> Game:
-        raw = self._meter.game_return if self._meter else math.nan
+        raw = self._monitor.game_return if self._monitor else math.nan
         return Game(self._steps, self._episodes, None if math.isnan(raw) else raw, self._over)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
@@ -75,27 +75,27 @@ class Instance:
         return self._with_mask(observation, info, ended=False), info
 
     def _next_episode(self) -> tuple[Any, Any, bool]:
-        before = self._meter and self._meter.games_begun
+        before = self._monitor and self._monitor.games_begun
         result = self.env.reset(seed=self._seed)
         if not isinstance(result, tuple | list) or len(result) != 2 or np.isscalar(result[1]):
             raise EnvError("reset() must return (observation, info)")
         observation, info = result
-        return observation, info, bool(self._meter and self._meter.games_begun == before)
+        return observation, info, bool(self._monitor and self._monitor.games_begun == before)
 
     def _step(self, action: Any) -> tuple[Any, ...]:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._steps += 1
         reward = reward if self._paid else 0.0
         if terminated or truncated:
-            meter = self._meter
-            self._over = meter is None or meter.game_is_over or not terminated
-            if meter and self._evaluation and not self._over:
-                raw_return = meter.game_return
+            monitor = self._monitor
+            self._over = monitor is None or monitor.game_is_over or not terminated
+            if monitor and self._evaluation and not self._over:
+                raw_return = monitor.game_return
                 following, _, goes_on = self._next_episode()
                 if goes_on:
                     observation, terminated, self._paid = following, False, False
                 else:
-                    meter.game_return, self._over = raw_return, True
+                    monitor.game_return, self._over = raw_return, True
         if self._adds_mask:
             observation = self._with_mask(observation, info, terminated or truncated)
         return observation, reward, terminated, truncated, info

@@ -17,7 +17,7 @@ from rlhydra.config.schema import Env
 from rlhydra.envs.instance import Game, Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
-from rlhydra.system.processes import STOP_SIGNALS, describe_exit, importing_as_we_do
+from rlhydra.system.processes import STOP_SIGNALS, describe_exit, python_path_variable
 
 _CLOSING_SECONDS = 10
 
@@ -32,7 +32,7 @@ class RemoteInstance:
                 [sys.executable, "-m", __name__, str(theirs.fileno())],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | importing_as_we_do(),
+                env=os.environ | python_path_variable(),
             )
         try:
             self._ask("__init__", settings, evaluation, spaces)

@@ -30,7 +30,7 @@ _SIGNS_OF_THE_OLD_API = {
 _OWN_PROCESS = "env.own_process=true gives each instance a process of its own"
 
 
-class Findings(NamedTuple):
+class EnvReport(NamedTuple):
     spaces: Spaces
     warnings: list[str]  # of what weakens a result
     notices: list[str]
@@ -62,31 +62,31 @@ def read_spaces(config: Config, instance: Any) -> Spaces:
     return spaces.with_mask(source) if source else spaces
 
 
-def examine(config: Config) -> Findings:
+def inspect_env(config: Config) -> EnvReport:
     settings = config.env
     with ExitStack() as stack:
         with closing(open_instance(settings, evaluation=False)) as first:
             spaces, plain = read_spaces(config, first), first.call(Spaces.of)
             warnings = list(_unobeyed_mask(config, first, spaces))
-        one = stack.enter_context(closing(_another(settings, False, spaces)))
+        one = stack.enter_context(closing(_further_instance(settings, False, spaces)))
         # Beside it, as in a worker that trains and evaluates.
-        with closing(_another(settings, True, spaces)) as evaluation:
+        with closing(_further_instance(settings, True, spaces)) as evaluation:
             if evaluation.call(Spaces.of) != plain:
                 keys = ("eval_kwargs", "train_wrappers", "eval_wrappers")
                 given = " and ".join(f"env.{key}" for key in keys if getattr(settings, key))
                 raise ConfigError(f"{given or 'env'}: evaluation has other spaces than training")
             layers = one.call(_layers) | evaluation.call(_layers)
-        warnings += [_of_normalizer(name) for name in _NORMALIZERS if name in layers]
+        warnings += [_normalizer_warning(name) for name in _NORMALIZERS if name in layers]
         if settings.replayable and not layers.keys() & _NORMALIZERS:
-            other = stack.enter_context(closing(_another(settings, False, spaces)))
-            warnings += _habits(config, spaces, one, other)
+            other = stack.enter_context(closing(_further_instance(settings, False, spaces)))
+            warnings += _replay_warnings(config, spaces, one, other)
         elif not settings.replayable:
             warnings.append("env.replayable=false, so the result cannot be reproduced.")
     notices = [*filter(None, layers.values()), *_layouts(config, spaces)]
-    return Findings(spaces, warnings, notices)
+    return EnvReport(spaces, warnings, notices)
 
 
-def _another(settings: Env, evaluation: bool, spaces: Spaces) -> Any:
+def _further_instance(settings: Env, evaluation: bool, spaces: Spaces) -> Any:
     try:
         return open_instance(settings, evaluation, spaces)
     except Exception as error:
@@ -132,7 +132,7 @@ def _unobeyed_mask(config: Config, instance: Any, spaces: Spaces) -> Iterator[st
         yield f"{config.env.name} has an action mask, which agent={agent.name} ignores."
 
 
-def _habits(config: Config, spaces: Spaces, one: Any, other: Any) -> Iterator[str]:
+def _replay_warnings(config: Config, spaces: Spaces, one: Any, other: Any) -> Iterator[str]:
     """Plays the start of an episode alone, again, in another instance, and beside that one."""
     name, levels = config.env.name, final_levels(config.env.curriculum)
 
@@ -163,7 +163,7 @@ def _habits(config: Config, spaces: Spaces, one: Any, other: Any) -> Iterator[st
     if step is None and again:
         step = _first_difference(once, played(one, beside=steps(other, 2)))
         if step is not None:  # which may also be the wear of three episodes, so a new one decides
-            with closing(_another(config.env, False, spaces)) as new:
+            with closing(_further_instance(config.env, False, spaces)) as new:
                 if _first_difference(once, played(new, beside=steps(other, 2))) is not None:
                     raise _shared_state(config.env)
     if step is not None:
@@ -216,7 +216,7 @@ def _naming_the_old_api(settings: Env) -> Iterator[None]:
         raise
 
 
-def _of_normalizer(name: str) -> str:
+def _normalizer_warning(name: str) -> str:
     return (
         f"{name} keeps statistics that are neither saved, exported nor shared with evaluation. "
         f"Leave it out, and set {_NORMALIZERS[name]}=true."

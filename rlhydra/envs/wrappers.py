@@ -7,7 +7,7 @@ from typing import Any
 import gymnasium
 
 
-class Transparent(gymnasium.Wrapper):
+class ForwardingWrapper(gymnasium.Wrapper):
     """A user's wrapper around it finds the environment's attributes, as if it were not there."""
 
     def __getattr__(self, name: str) -> Any:
@@ -26,7 +26,7 @@ class Transparent(gymnasium.Wrapper):
         return self.env.spec
 
 
-class ActionRepeat(Transparent):
+class ActionRepeat(ForwardingWrapper):
     def __init__(self, env: gymnasium.Env, repeats: int) -> None:
         super().__init__(env)
         self._repeats, self._made = repeats, True
@@ -41,7 +41,7 @@ class ActionRepeat(Transparent):
         return observation, total, terminated, truncated, info
 
 
-class Meter(Transparent):
+class GameMonitor(ForwardingWrapper):
     """Sits beneath the config's wrappers, and so sees whole games and their own rewards.
 
     A game lasts several episodes if a wrapper ends one at a lost life, and then skips the reset.

@@ -27,11 +27,8 @@ class UsersEncoder(tf.keras.layers.Layer):
         keys: Mapping[str, Any],
     ) -> None:
         super().__init__(autocast=False)
-        self._specs, self._normalizer, self._target = (
-            tf.nest.flatten(spec),
-            normalizer,
-            keys["_target_"],
-        )
+        self._specs = tf.nest.flatten(spec)
+        self._normalizer, self._target = normalizer, keys["_target_"]
         if normalizer:
             spec = tf.nest.map_structure(
                 lambda s: tf.TensorSpec(s.shape) if is_numbers(s) else s, spec

@@ -8,7 +8,7 @@ from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sources import Sources
 
-_MOST_NAMED = 8
+_MAX_NAMED = 8
 
 
 def take_working_copy(run: RunDirectory) -> "CodeChanges":
@@ -54,8 +54,8 @@ class CodeChanges:
 
     def notice(self, place: Path) -> str:
         names = sorted(self.files)
-        more = f" and {len(names) - _MOST_NAMED} more" if names[_MOST_NAMED:] else ""
+        more = f" and {len(names) - _MAX_NAMED} more" if names[_MAX_NAMED:] else ""
         return (
-            f"Changed since {place} was trained: {', '.join(names[:_MOST_NAMED])}{more}. "
+            f"Changed since {place} was trained: {', '.join(names[:_MAX_NAMED])}{more}. "
             "This command uses the files as they are now."
         )

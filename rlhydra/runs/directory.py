@@ -99,7 +99,7 @@ class RunDirectory(LaunchRecord):
         manifest.write(self.for_writing().manifest_file)
 
     @contextmanager
-    def reserving_room(self) -> Iterator[None]:
+    def reserving_disk_space(self) -> Iterator[None]:
         """Holds back enough of the disk to record afterwards that it was full."""
         reserve = self.for_writing().path / ".reserve"
         try:

@@ -81,16 +81,16 @@ class Snapshot:
         return {name: self.read(name) for name in names if name in self.index.roots}
 
     @contextmanager
-    def unpacked(self) -> Iterator["Mirror"]:
+    def unpacked(self) -> Iterator["UnpackedCode"]:
         with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder:
-            mirror = Mirror(self, Path(folder))
+            mirror = UnpackedCode(self, Path(folder))
             try:
                 yield mirror
             finally:
                 mirror.hand_over_new_files()
 
 
-class Mirror:
+class UnpackedCode:
     """The stored files in their old places below a temporary folder, with links to all beside them.
 
     So a module still finds its data by way of `__file__`.

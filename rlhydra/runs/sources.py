@@ -16,8 +16,8 @@ from rlhydra.config.signatures import syntax_tree
 from rlhydra.errors import ConfigError
 
 OWN = "rlhydra/"
-MOST_FILES, MOST_BYTES = 5000, 50_000_000
-_MOST_ENTRIES = 100_000  # of a package's folders, data included
+MAX_FILES, MAX_BYTES = 5000, 50_000_000
+_MAX_ENTRIES = 100_000  # of a package's folders, data included
 _LARGEST_SETTINGS_BYTES = 1_000_000
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".xml", ".urdf")
 _MODELS = (".xml", ".urdf")  # which include each other
@@ -121,8 +121,8 @@ class Sources:
         digest = hashlib.sha256()
         for name in names:
             self._bytes += (root / name).stat().st_size
-            if len(self.files) >= MOST_FILES or self._bytes > MOST_BYTES:
-                raise _too_large(root / unit, f"{MOST_FILES:,} files or {MOST_BYTES / 1e6:g} MB")
+            if len(self.files) >= MAX_FILES or self._bytes > MAX_BYTES:
+                raise _too_large(root / unit, f"{MAX_FILES:,} files or {MAX_BYTES / 1e6:g} MB")
             self.files[name], self.roots[name] = (root / name).read_bytes(), str(root)
             if unit != OWN or name.endswith(".py"):  # a run's config holds its defaults already
                 digest.update(name.encode(errors="replace") + b"\0" + self.files[name])
@@ -191,8 +191,8 @@ def _is_settings(path: Path) -> bool:
 def _files_below(top: Path, suffixes: tuple[str, ...], importable: bool = True) -> Iterator[Path]:
     entries, visited = 0, set()
     for folder, below, files in os.walk(top, followlinks=True):
-        if (entries := entries + len(below) + len(files)) > _MOST_ENTRIES:
-            raise _too_large(top, f"{_MOST_ENTRIES:,} entries to look through")
+        if (entries := entries + len(below) + len(files)) > _MAX_ENTRIES:
+            raise _too_large(top, f"{_MAX_ENTRIES:,} entries to look through")
         again = (real := os.path.realpath(folder)) in visited
         visited.add(real)
         if again or (folder != str(top) and _SIGNS_OF_OUTPUT.intersection(files)):

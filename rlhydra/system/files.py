@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]  # a path as a user may give it
-_NO_ROOM = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
+_DISK_FULL = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 def retried(read: Callable[[], T]) -> T:
@@ -128,10 +128,10 @@ def is_sound_file(path: Path, checksum: int) -> bool:
     return path.is_file() and crc32(path) == checksum
 
 
-def lack_of_room(error: BaseException | None) -> str | None:
+def disk_full_message(error: BaseException | None) -> str | None:
     """The system's words for a full disk. TensorFlow and Reverb pass on no number."""
     while error is not None:
-        if words := next((words for words in _NO_ROOM if words in str(error)), None):
+        if words := next((words for words in _DISK_FULL if words in str(error)), None):
             return words
         error = error.__cause__ or error.__context__
     return None

@@ -48,10 +48,10 @@ class PagedArray:
         self.values.resize((rows, *self.values.shape[1:]), refcheck=False)
 
 
-Filled = Mapping[str, tuple[PagedArray, int]]  # arrays by name, and how many rows are in use
+ArraysInUse = Mapping[str, tuple[PagedArray, int]]  # arrays by name, and how many rows are in use
 
 
-def save_arrays(file: Path, arrays: Filled, earlier: Path | None) -> None:
+def save_arrays(file: Path, arrays: ArraysInUse, earlier: Path | None) -> None:
     """Small ones go into `file`, and pages beside it. `earlier` is the last save's folder."""
     folder = file.parent
     with file.open("wb") as small:
@@ -66,7 +66,7 @@ def save_arrays(file: Path, arrays: Filled, earlier: Path | None) -> None:
                     array.saved[page] = _written(stem, content, folder)
 
 
-def load_arrays(file: Path, arrays: Filled) -> None:
+def load_arrays(file: Path, arrays: ArraysInUse) -> None:
     with file.open("rb") as small:
         for name, (array, rows) in arrays.items():
             if (used := array.values[:rows]).nbytes <= _SMALL_BYTES:

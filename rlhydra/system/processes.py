@@ -32,7 +32,7 @@ class Child:
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """It imports from `search_path`, and by default whatever this process can."""
-        variables = {**(variables or {}), **importing_as_we_do(search_path)}
+        variables = {**(variables or {}), **python_path_variable(search_path)}
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
@@ -68,7 +68,7 @@ def end_children(children: Sequence[Child], number: signal.Signals, seconds: flo
         child.kill()
 
 
-def importing_as_we_do(search_path: Sequence[str] | None = None) -> dict[str, str]:
+def python_path_variable(search_path: Sequence[str] | None = None) -> dict[str, str]:
     """The variable that lets another process find the user's modules."""
     entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
     return {"PYTHONPATH": os.pathsep.join(entries)}

@@ -9,7 +9,7 @@ from pathlib import Path
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode, describe, write_minari
-from rlhydra.datasets.recipes import components
+from rlhydra.datasets.recipes import mixture_parts
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError
@@ -36,7 +36,7 @@ def collect(
     if run:
         take_working_copy(run)
     config = source.config() if isinstance(source, RunDirectory) else source
-    mixture = components(recipe, steps)
+    mixture = mixture_parts(recipe, steps)
     if config.env.absent:
         raise ConfigError("collect: with env=none there is nothing to collect from")
     if episodes and len(mixture) > 1:

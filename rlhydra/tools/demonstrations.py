@@ -12,7 +12,7 @@ import numpy as np
 from rlhydra.agents.building import MAIN, build_agent
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
-from rlhydra.datasets.recipes import Component
+from rlhydra.datasets.recipes import MixturePart
 from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.batch import EnvBatch, Instances
@@ -87,7 +87,7 @@ class Script:
 
 
 def played_episodes(
-    config: Config, spaces: Spaces, actor: Actor | Script, mixture: Sequence[Component], seed: int
+    config: Config, spaces: Spaces, actor: Actor | Script, mixture: Sequence[MixturePart], seed: int
 ) -> Iterator[Episode]:
     """Each component begins a new episode, and its last one is cut to fit."""
     for part in mixture:  # so that a space refuses noise before any playing
@@ -109,7 +109,7 @@ def played_episodes(
 
 
 def _play(
-    actor: Actor | Script, envs: EnvBatch, part: Component, rng: np.random.Generator, most: int
+    actor: Actor | Script, envs: EnvBatch, part: MixturePart, rng: np.random.Generator, most: int
 ) -> Trace:
     policy, space = MAIN if part.greedy else None, envs.spaces.action
 

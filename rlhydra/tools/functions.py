@@ -17,10 +17,10 @@ from rlhydra import errors
 from rlhydra.backend.startup import borrowed_tensorflow, environment_kept
 from rlhydra.config.composition import require_overrides
 from rlhydra.errors import ConfigError, RlhydraError
-from rlhydra.launchers.objects import only_here, path_of
+from rlhydra.launchers.objects import path_of, unimportable_keys
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import Location
-from rlhydra.system.processes import importing_as_we_do
+from rlhydra.system.processes import python_path_variable
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,7 +104,7 @@ def _collect(run: str, options: dict[str, Any]) -> str:
 
 def _call(function: Callable[..., Any], run: Location, *arguments: Any) -> Any:
     values = RunDirectory(path := _text(run)).stored_values()
-    if only_here(values | {"arguments": arguments}):
+    if unimportable_keys(values | {"arguments": arguments}):
         with environment_kept(), borrowed_tensorflow():
             return function(path, *arguments)
     with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
@@ -113,7 +113,7 @@ def _call(function: Callable[..., Any], run: Location, *arguments: Any) -> Any:
         done = subprocess.run(
             command,
             input=json.dumps([path, *arguments]),
-            env=os.environ | importing_as_we_do(),
+            env=os.environ | python_path_variable(),
             capture_output=True,
             text=True,
             errors="replace",

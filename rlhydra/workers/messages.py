@@ -27,7 +27,7 @@ class Evaluate(msgspec.Struct, tag=True):
     serial: int = 0
 
 
-class Frames(NamedTuple):
+class FrameTable(NamedTuple):
     segment: int
     leaf: int
     table: np.ndarray
@@ -38,7 +38,7 @@ class Block(msgspec.Struct, tag=True):
     summaries: list[Summary]  # of the episodes that ended
     abandoned_episodes: int  # those that could not be rebuilt from their states
     seconds: float
-    frames: list[Frames] = []  # only on the way; see `packing`
+    frames: list[FrameTable] = []  # only on the way; see `packing`
 
 
 class Scores(msgspec.Struct, tag=True):

@@ -3,9 +3,9 @@
 import numpy as np
 from msgspec.structs import replace
 
-from rlhydra.workers.messages import Block, Frames
+from rlhydra.workers.messages import Block, FrameTable
 
-_FEWEST_BYTES = 1024  # of a frame; smaller ones travel as they are
+_MIN_BYTES = 1024  # of a frame; smaller ones travel as they are
 _DEEPEST_STACK = 16  # a longer first axis is an image's height
 
 
@@ -17,7 +17,7 @@ def packed(block: Block) -> Block:
         for leaf, images in enumerate(now):
             if axes := _outer_axes(images):
                 table, (now[leaf], then[leaf]) = _numbered(axes, images, then[leaf])
-                frames.append(Frames(at, leaf, table))
+                frames.append(FrameTable(at, leaf, table))
         segments.append(replace(segment, observation=now, next_observation=then))
     return replace(block, segments=segments, frames=frames)
 
@@ -33,7 +33,7 @@ def unpack(block: Block) -> None:
 def _outer_axes(images: np.ndarray) -> int:
     """How many axes lead to one frame; 0 if there is nothing worth sharing."""
     axes = 2 if images.ndim > 3 and images.shape[1] <= _DEEPEST_STACK else 1
-    worth_it = images.size and images[(0,) * axes].nbytes >= _FEWEST_BYTES
+    worth_it = images.size and images[(0,) * axes].nbytes >= _MIN_BYTES
     return axes if images.dtype == np.uint8 and worth_it else 0
 
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from rlhydra.envs.episodes import Segment
-from rlhydra.tools.checking.notes import Moment
+from rlhydra.tools.checking.notes import Digests
 from rlhydra.tools.checking.trials import Trial
 
 _CAUSES_OF_ERRORS = {
@@ -151,7 +151,7 @@ def _first_difference(reference: Trial, other: Trial, until: int | None = None) 
     return None
 
 
-def _differing(ours: Moment, theirs: Moment) -> str:
+def _differing(ours: Digests, theirs: Digests) -> str:
     return ", ".join(part for part in ours.weights if ours.weights[part] != theirs.weights[part])
 
 

@@ -10,7 +10,7 @@ from rlhydra.system.arrays import from_bytes, to_bytes
 _FILE = "check.msgpack"
 
 
-class Moment(msgspec.Struct):
+class Digests(msgspec.Struct):
     """Digests by name, between two iterations."""
 
     weights: dict[str, list[str]]  # of each variable in each of the agent's parts
@@ -19,7 +19,7 @@ class Moment(msgspec.Struct):
 
 class Notes(msgspec.Struct):
     names: dict[str, list[str]] = {}  # of each part's variables
-    moments: dict[int, Moment] = {}  # by progress; -1 is the start
+    moments: dict[int, Digests] = {}  # by progress; -1 is the start
     first_steps: Segment | None = None  # of the greedy policy, before any update
     last_steps: Segment | None = None
 
@@ -31,9 +31,9 @@ class Notes(msgspec.Struct):
         (folder / _FILE).write_bytes(to_bytes(self))
 
     @property
-    def start(self) -> Moment:
+    def start(self) -> Digests:
         return self.moments[-1]
 
     @property
-    def end(self) -> Moment:
+    def end(self) -> Digests:
         return self.moments[max(self.moments)]

@@ -19,7 +19,7 @@ from rlhydra.system.files import tail
 from rlhydra.system.locks import Lock
 from rlhydra.tools.checking import site_probe
 from rlhydra.tools.checking.findings import Finding
-from rlhydra.tools.checking.site_probe import Seen
+from rlhydra.tools.checking.site_probe import NodeReport
 
 ACCEPTS = "SLURM takes the job"
 SHARES = "The node shares this folder"
@@ -48,7 +48,7 @@ def check_site(settings: Slurm, tell: Callable[[str], None]) -> Iterator[Finding
         yield Finding(ACCEPTS, "passed", f"As job {job_id}")
         state = _wait_for(job_id, tell)
         files = sorted(folder.glob("[01].json"))
-        nodes = [msgspec.json.decode(file.read_bytes(), type=Seen) for file in files]
+        nodes = [msgspec.json.decode(file.read_bytes(), type=NodeReport) for file in files]
         log = folder / f"{job_id}.log"
         if not log.exists():
             cause = "the nodes do not mount it. Work in a folder that they share."
@@ -95,7 +95,7 @@ def _wait_for(job_id: str, tell: Callable[[str], None]) -> str:
     return job.state if job else "gone"
 
 
-def _findings(settings: Slurm, nodes: list[Seen], log: str) -> Iterator[Finding]:
+def _findings(settings: Slurm, nodes: list[NodeReport], log: str) -> Iterator[Finding]:
     first = nodes[0]
     yield Finding(PYTHON, "passed", f"{first.python} on {', '.join(node.node for node in nodes)}")
     ours, shown = versions(), ", ".join(map(" ".join, first.versions.items()))
@@ -135,7 +135,7 @@ def _findings(settings: Slurm, nodes: list[Seen], log: str) -> Iterator[Finding]
     yield _link(settings, nodes)
 
 
-def _link(settings: Slurm, nodes: list[Seen]) -> Finding:
+def _link(settings: Slurm, nodes: list[NodeReport]) -> Finding:
     if nodes[0].nodes == 1:
         return Finding(LINK, "skipped", "The job got only one node")
     if nodes[-1].link:

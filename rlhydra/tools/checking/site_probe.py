@@ -23,7 +23,7 @@ LOCKED_FILE = "locked"  # by the command that submitted the job
 _MEET_SECONDS = 90.0  # a file may take a minute to show on another node
 
 
-class Seen(msgspec.Struct):
+class NodeReport(msgspec.Struct):
     node: str
     nodes: int
     python: str
@@ -41,7 +41,7 @@ def main() -> None:
     began, signals = time.monotonic(), []
     signal.signal(signal.SIGUSR2, lambda *_: signals.append(time.monotonic() - began))
     folder, rank = Path(sys.argv[1]), int(os.environ["SLURM_PROCID"])
-    seen = Seen(
+    seen = NodeReport(
         node=os.environ["SLURMD_NODENAME"],
         nodes=int(os.environ["SLURM_STEP_NUM_NODES"]),
         python=f"{sys.executable} ({platform.python_version()})",

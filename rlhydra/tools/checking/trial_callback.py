@@ -15,7 +15,7 @@ from rlhydra.envs.episodes import Segment
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row
-from rlhydra.tools.checking.notes import Moment, Notes
+from rlhydra.tools.checking.notes import Digests, Notes
 from rlhydra.tools.checking.shrinking import ITERATIONS, UPDATES
 from rlhydra.tools.exporting import export, live_steps, require_same_actions
 
@@ -74,7 +74,7 @@ class Probe(Callback):
             for label, owner in owners.items()
             for name, digest in _plain_attributes(owner)
         }
-        self._notes.moments[progress] = Moment(weights, attributes)
+        self._notes.moments[progress] = Digests(weights, attributes)
         self._notes.write(run.path)
 
 
