@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from rlhydra.agents.base import Agent
     from rlhydra.analysis.frame import load_results
     from rlhydra.analysis.report import report
-    from rlhydra.engine.callbacks import Callback
+    from rlhydra.engine.callbacks import Callback, LiveRun
     from rlhydra.launchers.api import run, sweep
     from rlhydra.policies.loading import load_policy
     from rlhydra.tools.checking.checks import CheckError, check
@@ -17,6 +17,7 @@ __all__ = [
     "Agent",
     "Callback",
     "CheckError",
+    "LiveRun",
     "check",
     "collect",
     "evaluate",
@@ -30,6 +31,7 @@ __all__ = [
 _HOMES = {
     "Agent": "agents.base",
     "Callback": "engine.callbacks",
+    "LiveRun": "engine.callbacks",
     "CheckError": "tools.checking.checks",
     "check": "tools.checking.checks",
     "load_policy": "policies.loading",

@@ -67,7 +67,6 @@ def _python() -> Iterator[str]:
         ("launchers/api.py", "Run"),
         ("analysis/report.py", "Report"),
         ("policies/policy.py", "Policy"),
-        ("engine/callbacks.py", "LiveRun"),
     ):
         yield from _described(_definitions(module)[name])
     for file in (file for pattern in MODULES for file in sorted((ROOT / "rlhydra").glob(pattern))):
