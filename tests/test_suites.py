@@ -110,7 +110,7 @@ def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights()
 def test_without_its_extra_a_preset_says_what_to_install(text, package, extra, monkeypatch):
     monkeypatch.setitem(sys.modules, package, None)
     monkeypatch.delitem(sys.modules, f"rlhydra.envs.suites.{extra}", raising=False)
-    with pytest.raises(ConfigError, match=re.escape(f'pip install ".[{extra}]"')):
+    with pytest.raises(ConfigError, match=re.escape(f'pip install "rlhydra[{extra}]"')):
         read_inputs(compose_config(["agent=ppo", *text.split()]))
 
 

@@ -38,8 +38,8 @@ def suite_of(name: str) -> Suite | None:
         if re.match(suite.ids, name) or name == f"{_HERE}.{suite.extra}":
             if not all(map(importlib.util.find_spec, suite.packages)):
                 raise ConfigError(
-                    f"env: this task needs the {suite.extra} extra. In rlhydra's folder, run: "
-                    f'pip install ".[{suite.extra}]"'
+                    f"env: this task needs the {suite.extra} extra. Add it with: "
+                    f'pip install "rlhydra[{suite.extra}]"'
                 )
             return suite
     return None
