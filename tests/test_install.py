@@ -7,9 +7,11 @@ import site
 import subprocess
 import sys
 import zipfile
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 from support import REPOSITORY, thorough, tiny
 
 
@@ -19,7 +21,23 @@ def run(*arguments, cwd=None):
     return done.stdout
 
 
-def install(source):
+def lend_dependencies(extras):
+    """A folder of links to what pip would install, so without the other extras' packages."""
+    wanted, seen = [("rlhydra", extra) for extra in ("", *extras)], set()
+    while wanted:
+        seen.add(entry := wanted.pop())
+        for need in map(Requirement, metadata.requires(entry[0]) or ()):
+            if need.marker is None or need.marker.evaluate({"extra": entry[1]}):
+                wanted += {(need.name, extra) for extra in ("", *need.extras)} - seen
+    packages = {name for name, _ in seen} - {"rlhydra"}
+    tops = {file.parts[0] for name in packages for file in metadata.files(name)}
+    (folder := Path("dependencies").absolute()).mkdir()
+    for top in tops - {"..", "__pycache__"}:
+        (folder / top).symlink_to(Path(site.getsitepackages()[0], top))
+    return folder
+
+
+def install(source, *extras):
     """Into a new environment in the working directory. Returns the folder of its programs."""
     uv, clone = Path(sys.executable).with_name("uv"), Path("clone").absolute()
     litter = shutil.ignore_patterns(".*", "outputs", "build", "*.egg-info", "__pycache__")
@@ -43,9 +61,8 @@ def install(source):
     run(uv, "venv", "--python", sys.executable, "venv")
     run(uv, "pip", "install", "--python", "venv", "--no-deps", package)
     shutil.rmtree(clone)
-    # Lends the dependencies. The checkout's editable install does not come along with them.
     [packages] = Path("venv/lib").glob("*/site-packages")
-    (packages / "dependencies.pth").write_text(site.getsitepackages()[0])
+    (packages / "dependencies.pth").write_text(str(lend_dependencies(extras)))
     return Path("venv/bin").absolute()
 
 

@@ -35,7 +35,8 @@ def test_the_reference_is_what_the_source_says():
 
 @pytest.mark.thorough
 def test_the_tutorial_leads_from_a_wheel_to_a_figure(cluster, tmp_path):
-    variables = os.environ | {"PATH": f"{install('wheel')}:{os.environ['PATH']}", "PYTHONPATH": ""}
+    programs = install("wheel", "onnx")
+    variables = os.environ | {"PATH": f"{programs}:{os.environ['PATH']}", "PYTHONPATH": ""}
     text, folder = TUTORIAL, tmp_path / "mine"
     for usual, small in SMALL.items():
         text = text.replace(usual, small)

@@ -70,8 +70,7 @@ def import_tensorflow() -> None:
     # TF-Agents would import dm_control, which then settles on a renderer that needs a screen.
     with quiet_imports(), hidden_modules(["dm_control"]):
         import tensorflow as tf
-        import tf_agents
-    suite = tf_agents.environments.suite_dm_control
+        from tf_agents.environments import suite_dm_control as suite
     if suite.suite is None and importlib.util.find_spec("dm_control"):  # for users of that suite
         from tensorflow.python.util.lazy_loader import LazyLoader
 
