@@ -29,8 +29,10 @@ nav:
       - code.md
       - offline.md
       - warm-starts.md
+      - metrics.md
       - results.md
       - figures.md
+      - policies.md
       - python.md
       - speed.md
       - not-learning.md
@@ -55,5 +57,6 @@ nav:
       - reference/keys.md
       - reference/python.md
       - reproducibility.md
+      - formats.md
       - benchmarks.md
       - architecture.md
