@@ -30,6 +30,7 @@ AGENTS = {
     **dict.fromkeys(["xqc", "crossq_small", "sac"], (100_000, list(REFERENCES), 2)),
     "ppo": (1_000_000, ["hopper", "walker2d"], 3),
 }
+FIRST_CHOICE = "crossq_small"  # the others are also shown after as much CPU time as it took
 
 Run = tuple[str, int]  # a task and a seed
 
@@ -88,11 +89,11 @@ def main() -> None:
         curves[agent] = train(options.folder, agent, steps, runs)
         print_line(f"`{agent}`", {run: rows[-1] for run, rows in curves[agent].items()})
 
-    for fast, slow in (("xqc", "sac"), ("crossq_small", "xqc")):
-        if fast in curves and slow in curves:
-            seconds = {run: rows[-1]["cpu_seconds"] for run, rows in curves[fast].items()}
+    for slow in ("sac", "xqc"):
+        if FIRST_CHOICE in curves and slow in curves:
+            seconds = {run: rows[-1]["cpu_seconds"] for run, rows in curves[FIRST_CHOICE].items()}
             results = {run: first_after(rows, seconds[run]) for run, rows in curves[slow].items()}
-            print_line(f"`{slow}` in the time of `{fast}`", results)
+            print_line(f"`{slow}` in the time of `{FIRST_CHOICE}`", results)
 
 
 if __name__ == "__main__":
