@@ -92,11 +92,12 @@ def test_runs_that_share_a_job_fail_and_meet_its_time_limit_by_themselves(cluste
     wait_until(Path("struck1").exists, 400)
     minutes = int(cluster.jobs("%M", "-j", ids[4])[0].partition(":")[0])
     cluster("scontrol", "update", f"job={ids[4]}", f"TimeLimit={minutes + 2}")  # so USR2 is due
+    wait_until(lambda: "Requeueing" in Path(runs[4].job().log).read_text(), 200)
+    cluster("scontrol", "update", f"job={ids[4]}", "TimeLimit=30")  # or it is due at every start
     cluster.drain(600)
     expected = [weights(unbroken(*SHORT, f"seed={seed}")) for seed in range(2)] * 6
     assert [weights(run) for run in (first, *others)] == [expected[0], *expected[2:]]
     assert re.search(r"(?s)Traceback.*the simulator broke", failed.manifest().error)
-    assert "Requeueing" in Path(runs[4].job().log).read_text()
     assert any("Resuming at step" in run.console_log.read_text() for run in runs[4:8])
 
 
