@@ -125,6 +125,7 @@ def test_too_much_code_is_refused_before_anything_is_written(own_env):
     assert not Path("run").exists()
 
 
+@pytest.mark.thorough
 def test_a_waiting_seed_runs_the_code_as_submitted_and_a_typed_command_names_the_change(
     own_env, capsys
 ):
@@ -158,6 +159,7 @@ def test_a_waiting_seed_runs_the_code_as_submitted_and_a_typed_command_names_the
     assert list(json.loads(printed.out)["changed_code"]["own_env.py"].values()) == versions
 
 
+@pytest.mark.thorough
 def test_rerun_gives_the_weights_after_the_source_has_changed(own_env, monkeypatch, capsys):
     run = train(*OWN_ENV, "train.env_steps=200")
     write_own_env(bonus=100)

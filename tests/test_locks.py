@@ -46,6 +46,7 @@ def far_claim(job=None, age=0):
     return Lock(Path("run/.lock"))
 
 
+@pytest.mark.thorough
 def test_a_run_on_another_node_is_alive_refuses_a_second_writer_and_can_be_cancelled():
     run, arguments = RunDirectory("run"), tiny("env.kwargs.sleep=0.01", "train.env_steps=1e6")
     with on_another_node("run/.lock", "-m", "rlhydra.train", *arguments) as node:

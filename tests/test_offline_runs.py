@@ -138,6 +138,7 @@ def test_recipes_floor_their_counts_and_the_last_takes_the_rest():
             mixture_parts(bad, 10)
 
 
+@pytest.mark.thorough
 def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_snapshot(monkeypatch):
     settings = ["train.target_return=-1e6", "checkpoint.policy_snapshots=true", "eval.every=200"]
     run = train(*settings)

@@ -156,6 +156,7 @@ def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is
     assert all(first[member.parent].score is not None for member in second)
 
 
+@pytest.mark.thorough
 def test_a_stored_population_that_was_killed_before_a_copy_goes_on_and_is_drawn():
     shutil.copytree(STORED, "sweep")
     assert cli("report", "sweep", "--out=before") == 0 and Path("before/family_tree.pdf").exists()

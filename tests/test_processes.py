@@ -18,6 +18,7 @@ from rlhydra.system.machine import usable_cores
 LOCAL = ["compute=local", "env.eval_kwargs.evaluation=true"]
 
 
+@pytest.mark.thorough
 def test_two_worker_processes_give_the_result_of_one_process_and_print_no_noise():
     unreachable_proxy = "http://127.0.0.1:9"
     done = command(
@@ -66,6 +67,7 @@ def test_a_lost_worker_is_replaced_and_the_result_stays(fault, cause, monkeypatc
     assert strays() == []
 
 
+@pytest.mark.thorough
 def test_a_worker_that_keeps_crashing_fails_the_run_and_is_named(monkeypatch):
     monkeypatch.setenv("FAULT", "5:self-SIGSEGV")
     with pytest.raises(WorkerError, match="waited for worker 0, which was killed by SIGSEGV"):
@@ -94,6 +96,7 @@ def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
     assert run.manifest().updates == 2000
 
 
+@pytest.mark.thorough
 def test_on_a_terminal_there_is_a_bar_a_second_writer_is_refused_and_ctrl_c_saves():
     arguments = tiny(*LOCAL, "train.env_steps=1e7")
     ours, theirs = pty.openpty()

@@ -40,6 +40,7 @@ def test_a_stop_signal_saves_at_that_step_and_changes_nothing(
     assert result(run) == result(unbroken())
 
 
+@pytest.mark.thorough
 def test_pending_n_step_rewards_a_wrapped_ring_and_old_weights_survive(monkeypatch):
     settings = ("buffer.n_step=3", "buffer.capacity=150", "train.policy_lag=2", "compute.workers=2")
     interrupt(monkeypatch, "205:{}", *settings)

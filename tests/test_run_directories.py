@@ -65,6 +65,7 @@ def test_a_run_without_its_checkpoints_is_not_extended():
     assert contents("run") == before
 
 
+@pytest.mark.thorough
 def test_a_failed_extension_leaves_the_finished_result_and_goes_on_when_repeated(
     monkeypatch, capsys
 ):
@@ -197,6 +198,7 @@ def test_a_users_agent_is_resumed_from_another_folder(monkeypatch):
 
 
 @pytest.mark.parametrize("placement", ["compute=inprocess", thorough("compute=local")])
+@pytest.mark.thorough
 def test_a_live_run_that_is_renamed_saves_under_its_new_name(placement):
     run = RunDirectory("run")
     arguments = tiny(placement, "env.kwargs.sleep=0.003", "checkpoint.every_seconds=0")

@@ -113,6 +113,7 @@ def test_one_run_of_a_shared_job_is_cancelled_and_the_other_goes_on(cluster):
 
 
 @site("MaxArraySize=5", LIMITS)
+@pytest.mark.thorough
 def test_arrays_are_split_and_limits_kept(cluster):
     cluster.train(*tiny_sweep(*HELD, "seed=range(8)", "hydra.sweep.dir=split"))
     assert sorted(cluster.jobs("%K")) == list("00112234")
@@ -195,6 +196,7 @@ def test_drained_nodes_are_waited_for_but_an_impossible_request_is_refused(clust
     wait_until(lambda: re.search("NotAvail|DRAINED", cluster.status("run")[0]["note"] or ""))
 
 
+@pytest.mark.thorough
 def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(cluster):
     cluster.train(*tiny_sweep(*HELD, "seed=range(50)"))
     found = cluster.status("sweep", PATH=log_calls("squeue", "scontrol", "sacct", "sinfo"))
@@ -224,6 +226,7 @@ def test_status_says_why_a_job_died(cluster):
     assert "module: command not found" in unloaded["note"]
 
 
+@pytest.mark.thorough
 def test_a_job_whose_gpu_tensorflow_cannot_see_fails_at_once_with_the_cure(cluster):
     done = command(
         *tiny("compute=slurm", "compute.gpus=1", "compute.wait=true"), prefix=cluster.prefix

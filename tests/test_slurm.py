@@ -65,6 +65,7 @@ def test_a_run_requeued_by_usr2_and_then_preempted_ends_like_a_local_one(cluster
     assert strays() == []
 
 
+@pytest.mark.thorough
 def test_a_distributed_run_outlasts_a_preempted_worker(cluster):
     run = RunDirectory("run")
     arguments = tiny(*DISTRIBUTED, "compute.workers=2", "compute.worker_restarts=0")
@@ -91,6 +92,7 @@ def test_without_accounting_a_killed_learner_is_shown_as_dead_and_its_workers_le
     assert strays() == []
 
 
+@pytest.mark.thorough
 def test_a_learner_gives_up_on_a_worker_that_never_starts(cluster):
     arguments = [
         "compute.worker_job.sbatch.hold=true",

@@ -93,6 +93,7 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
     assert states("../sweep") == ["finished", "interrupted", "interrupted"]
 
 
+@pytest.mark.thorough
 def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
     exit_code(*tiny(), FAULT="205:self-SIGKILL")
     assert RunDirectory("run").manifest().status == "running"
