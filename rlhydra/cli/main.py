@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rlhydra.datasets.recipes import RECIPES
 from rlhydra.launchers.terminal.exits import short_errors
+from rlhydra.policies import EXPORT_FORMATS
 
 # A command is the function of its name in the module of its name, unless it is listed here.
 _MODULES = dict.fromkeys(["status", "resume", "cancel"], "control")
@@ -128,7 +129,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option = add("export", "write a run's policy as a model that stands alone", "RUN")
     option("--out", type=_path, required=True, help="a new or empty folder")
     option("--policy", default="latest", help=_POLICY)
-    option("--format", choices=["saved_model", "tflite", "onnx"], default="saved_model")
+    option("--format", choices=EXPORT_FORMATS, default="saved_model")
 
     option = add("collect", "write a Minari dataset from a policy or a replay buffer", None)
     option(

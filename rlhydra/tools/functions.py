@@ -18,6 +18,7 @@ from rlhydra.backend.startup import borrowed_tensorflow, environment_kept
 from rlhydra.config.composition import require_overrides
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.objects import path_of, unimportable_keys
+from rlhydra.policies import EXPORT_FORMATS
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import Location
 from rlhydra.system.processes import python_path_variable
@@ -51,8 +52,9 @@ def export(
     run: Location, out: Location, *, format: str = "saved_model", policy: str | int = "latest"
 ) -> Path:
     """As `rlhydra export`. Returns the folder, which `rlhydra.load_policy` opens."""
-    if format not in ("saved_model", "tflite", "onnx"):
-        raise ConfigError(f"format={format}: there are saved_model, tflite and onnx")
+    if format not in EXPORT_FORMATS:
+        *others, last = EXPORT_FORMATS
+        raise ConfigError(f"format={format}: there are {', '.join(others)} and {last}")
     _call(_export, run, _text(out), str(policy), format)
     return Path(_text(out))
 
@@ -81,10 +83,11 @@ def collect(
     return Path(_call(_collect, run, options))
 
 
-def _evaluate(run: str, *arguments: Any) -> dict[str, Any]:
+def _evaluate(
+    run: str, overrides: list[str], policy: str, episodes: int | None, seed: int, video: str | None
+) -> dict[str, Any]:
     from rlhydra.tools import evaluating
 
-    overrides, policy, episodes, seed, video = arguments
     file = Path(video) if video else None
     return evaluating.evaluate(RunDirectory(run), overrides, policy, episodes, seed, file)
 
