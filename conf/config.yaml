@@ -15,6 +15,7 @@ defaults:
 
 seed: 0  # every random draw of the run derives from it
 run_dir: null  # an existing one is resumed; null makes a new one under outputs/
+allow: []  # risks to train with all the same; the refusal of each one gives its name
 
 env:  # a file of the env group sets id or _target_, and whatever else it needs
   id: null  # a Gymnasium id; module:Id imports the module first

@@ -37,7 +37,8 @@ def status(directory: Path, json: bool, watch: bool) -> int:
     return 0
 
 
-def resume(directory: Path, wait: bool) -> int:
+def resume(directory: Path, wait: bool, allow: Sequence[str]) -> int:
+    from rlhydra.config.risks import allowing
     from rlhydra.launchers.dispatch import launch  # status has no use for these
     from rlhydra.launchers.preflight import Preflight
     from rlhydra.launchers.sweeps.command import sweep_command
@@ -47,7 +48,8 @@ def resume(directory: Path, wait: bool) -> int:
     if description.get("kind") in ("search", "population"):  # only its command knows what is left
         if Path(folder := description["working_directory"]).is_dir():
             os.chdir(folder)
-        os.execv(sys.executable, [sys.executable, "-m", "rlhydra.train", *sweep_command(directory)])
+        words = [*sweep_command(directory), *([f"allow=[{','.join(allow)}]"] if allow else [])]
+        os.execv(sys.executable, [sys.executable, "-m", "rlhydra.train", *words])
     preflight, configs = Preflight(), []
     for folder in sorted({run.path.parent for run in find_runs(directory)}):
         if directory in folder.parents:
@@ -55,7 +57,7 @@ def resume(directory: Path, wait: bool) -> int:
     for run in runs_in(directory):
         try:
             run.reach_users_modules()
-            configs.append(run.config())
+            configs.append(allowing(run.config(), allow))
         except DamagedRunError as error:
             preflight.damaged.append(str(error))
     if not configs:

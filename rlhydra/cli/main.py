@@ -63,6 +63,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
 
     option = add("resume", "start the runs that are neither finished nor alive")
     option("--wait", action="store_true", help="follow SLURM jobs, and exit with their result")
+    option("--allow", metavar="RISK", action="append", default=[], help="as allow=[RISK] in train")
 
     option = add("cancel", "make runs save and stop")
     option("--timeout", type=float, default=300, help="seconds to save in before a run is killed")

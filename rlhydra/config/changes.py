@@ -4,7 +4,7 @@ from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
-_FREE_SECTIONS = ("run_dir", "logging", "checkpoint", "compute")
+_FREE_SECTIONS = ("run_dir", "allow", "logging", "checkpoint", "compute")
 _PLACES_OF_DATA = ("dataset.path", "dataset.id")  # the content is compared instead
 _BUDGETS = ("train.env_steps", "train.updates")
 
@@ -47,6 +47,6 @@ def check_resumable(stored: Config, requested: Config) -> None:
         raise ConfigError(
             f"{requested.run_dir} holds a run with another config:\n"
             + "\n".join(refused)
-            + f"\nOnly a larger {budget} and logging, checkpoint or compute settings may change. "
-            "Restore these values, or choose a new run_dir."
+            + f"\nOnly a larger {budget}, allow, and logging, checkpoint or compute settings may "
+            "change. Restore these values, or choose a new run_dir."
         )

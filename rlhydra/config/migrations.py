@@ -72,6 +72,10 @@ def _from_nothing(values: Values) -> None:
     values.setdefault("init", {"run": None, "policy": "latest", "parts": None, "replay": False})
 
 
+def _nothing_allowed(values: Values) -> None:
+    values.setdefault("allow", [])
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -116,6 +120,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _no_reward_shift,
     _no_dataset_beside_collecting,
     _from_nothing,
+    _nothing_allowed,
 ]
 
 

@@ -30,6 +30,23 @@ Activation = Literal[
     "tanh",
     "sigmoid",
 ]
+Risk = Literal[
+    "unreplayable_env",
+    "unlike_instances",
+    "normalizing_wrapper",
+    "ignored_mask",
+    "image_bounds",
+    "idle_time_limit",
+    "wrapped_score",
+    "absent_metric",
+    "goal_functions",
+    "dataset_mismatch",
+    "traced_constant",
+    "init_actions",
+    "init_rewards",
+    "init_unfinished",
+    "other_kernels",
+]
 
 
 class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
@@ -217,6 +234,7 @@ class Slurm(Local, frozen=True, tag="slurm"):
     dry_run: bool
     runs_per_job: PositiveInt = 1
     max_queued: PositiveInt | None = None
+    cluster: Line | None = None
 
 
 class SlurmDistributed(Slurm, frozen=True, kw_only=True, tag="slurm_distributed"):
@@ -291,6 +309,7 @@ class Config(Section, frozen=True):
     checkpoint: Checkpoint
     logging: Logging
     callbacks: dict[str, dict[str, Any]]
+    allow: list[Risk]
     init: Init = Init()
 
     @property
