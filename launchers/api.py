@@ -33,7 +33,7 @@ from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
 from rlhydra.system.files import Location
-from rlhydra.system.processes import python_path_variable
+from rlhydra.system.processes import python_command
 
 
 @dataclass(frozen=True)
@@ -115,11 +115,10 @@ def sweep(
         )
     path = Path(directory).expanduser().absolute()
     flags = ["--config-dir", str(Path(config_dir).expanduser())] if config_dir else []
-    words = ["-m", "rlhydra.train", "-m", *flags, *texts, as_override("hydra.sweep.dir", path)]
+    words = ["-m", *flags, *texts, as_override("hydra.sweep.dir", path)]
     last_lines: deque[str] = deque(maxlen=20)
     with subprocess.Popen(
-        [sys.executable, *words],
-        env=os.environ | python_path_variable(),
+        python_command("rlhydra.train", words, ["", *sys.path]),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

@@ -13,7 +13,7 @@ from rlhydra.launchers.roles.background import record_end, start_learner, submit
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
-from rlhydra.system.processes import Child, describe_exit
+from rlhydra.system.processes import Child, describe_exit, was_stopped
 
 PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
 _LOOK_SECONDS = 2.0  # between two looks for orders to kill, which are files on a shared disk
@@ -68,7 +68,7 @@ class LocalQueue:
                 entry.following.close()
                 self._running.remove(entry)
                 self._free += entry.cores
-                if not self._retry(entry, code):
+                if was_stopped(code) or not self._retry(entry, code):
                     ended.append(self._end(entry.run, code))
         while self._waiting:
             entry = self._waiting[0]

@@ -9,7 +9,7 @@ import psutil
 from rlhydra.launchers.roles.background import submitted_code
 from rlhydra.launchers.supervision import WorkerCondition
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.processes import Child, describe_exit, end_children
+from rlhydra.system.processes import Child, describe_exit, end_children, stop_signals_blocked
 
 DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
 _LEAVE_SECONDS = 3.0
@@ -41,7 +41,8 @@ class LocalPool:
 
 def start_worker(run: RunDirectory, index: int, search_path: Sequence[str] | None = None) -> Child:
     module, arguments = "rlhydra.launchers.roles.worker_process", [str(run.path), str(index)]
-    return Child(module, arguments, run.worker_log(index), None, search_path)
+    with stop_signals_blocked():
+        return Child(module, arguments, run.worker_log(index), None, search_path)
 
 
 def dismiss(workers: Iterable[Child]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import tail
-from rlhydra.system.processes import Child, describe_exit
+from rlhydra.system.processes import Child, describe_exit, was_stopped
 
 _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
 
@@ -48,7 +48,7 @@ def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
     with run.lock.held():
         if not run.manifest().under_way:  # it has come and gone meanwhile
             return
-        if stopping:  # the signal came before the learner had its handlers
+        if stopping or was_stopped(exit_code):  # before the learner had its handlers
             with run.changing() as manifest:
                 manifest.interrupt()
         else:

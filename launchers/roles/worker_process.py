@@ -9,7 +9,7 @@ import sys
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.launchers.local.worker_pool import DISMISSAL
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.processes import STOP_SIGNALS
+from rlhydra.system.processes import ignore_stop_signals
 
 
 def work(directory: RunDirectory, index: int) -> None:
@@ -24,9 +24,7 @@ def work(directory: RunDirectory, index: int) -> None:
 
 
 def main() -> None:
-    # Stopping is the learner's decision. A handler, unlike SIG_IGN, is not passed on to children.
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)
+    ignore_stop_signals()
     signal.signal(DISMISSAL, lambda *_: sys.exit())
     try:
         work(RunDirectory(sys.argv[1]), int(sys.argv[2]))

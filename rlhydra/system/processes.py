@@ -1,12 +1,13 @@
 """Child processes that cannot outlive this one, and the signals that stop a run."""
 
 import contextlib
+import json
 import os
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
@@ -14,6 +15,11 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # Waits for its input to close, which the kernel does when we die, then kills its process group.
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR2; read -r line; kill -9 0"]
+_RUN_MODULE = (
+    "import json, runpy, sys; "
+    "sys.path[:] = dict.fromkeys(json.loads(sys.argv.pop()) + sys.path); "
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
+)
 
 
 class Child:
@@ -32,18 +38,17 @@ class Child:
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """It imports from `search_path`, and by default whatever this process can."""
-        variables = {**(variables or {}), **python_path_variable(search_path)}
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
         )
         with log.open("ab") as output:
             self.process = subprocess.Popen(
-                [sys.executable, "-uP", "-m", module, *arguments],
+                python_command(module, arguments, search_path),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
-                env={**SINGLE_THREADED, **os.environ, **variables},
+                env={**SINGLE_THREADED, **os.environ, **(variables or {})},
                 cwd=cwd,
                 process_group=self._guard.pid,
             )
@@ -72,6 +77,39 @@ def python_path_variable(search_path: Sequence[str] | None = None) -> dict[str, 
     """The variable that lets another process find the user's modules."""
     entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
     return {"PYTHONPATH": os.pathsep.join(entries)}
+
+
+def python_command(
+    module: str, arguments: Sequence[str], search_path: Sequence[str] | None = None
+) -> list[str]:
+    """Runs a module that imports from `search_path`, and by default whatever this process can.
+
+    The path is an argument. PYTHONPATH would also reach any other Python that a simulator starts.
+    """
+    entries = [str(Path(entry).absolute()) for entry in search_path or sys.path]
+    return [sys.executable, "-uP", "-c", _RUN_MODULE, module, *arguments, json.dumps(entries)]
+
+
+@contextlib.contextmanager
+def stop_signals_blocked() -> Iterator[None]:
+    """A process started meanwhile gets none of them until it calls `ignore_stop_signals`."""
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def ignore_stop_signals() -> None:
+    """For a process that the learner stops, though SLURM or Ctrl-C signals them both."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # unlike SIG_IGN, not passed on to children
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+
+
+def was_stopped(code: int) -> bool:
+    """Whether a stop signal ended the process, with or without a handler for it."""
+    return -code in STOP_SIGNALS or code - 128 in STOP_SIGNALS
 
 
 def describe_exit(code: int) -> str:

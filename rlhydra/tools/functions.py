@@ -5,7 +5,6 @@ notebook's own objects is handled here instead.
 """
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,7 +20,7 @@ from rlhydra.launchers.objects import path_of, unimportable_keys
 from rlhydra.policies import EXPORT_FORMATS
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import Location
-from rlhydra.system.processes import python_path_variable
+from rlhydra.system.processes import python_command
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,11 +111,9 @@ def _call(function: Callable[..., Any], run: Location, *arguments: Any) -> Any:
             return function(path, *arguments)
     with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
         answer = Path(folder, "answer.json")
-        command = [sys.executable, "-Pm", __name__, function.__name__, str(answer)]
         done = subprocess.run(
-            command,
+            python_command(__name__, [function.__name__, str(answer)]),
             input=json.dumps([path, *arguments]),
-            env=os.environ | python_path_variable(),
             capture_output=True,
             text=True,
             errors="replace",
