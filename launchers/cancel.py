@@ -34,7 +34,7 @@ def cancel(path: Path, timeout: float) -> None:
 
     jobs = [job for run in runs if (job := run.job())]
     if not _wait(all_gone, timeout, bool(jobs)):
-        slurm.cancel([job.id for job in _idle_jobs(runs)])
+        slurm.cancel(_idle_jobs(runs))
         for run in runs:
             if run.lock.is_held():
                 run.kill_file.touch()
@@ -66,12 +66,12 @@ def ask_to_stop(runs: Sequence[RunDirectory], reason: str) -> None:
     queue, jobs = _queue(), [run.job() for run in runs]
     for job in jobs:
         if job and not job.left:
-            queue.jobs(job.user)  # if SLURM cannot be asked, nothing has changed yet
+            queue.jobs(job.cluster, job.user)  # if SLURM cannot be asked, nothing has changed yet
     for run in runs:
         run.mark_cancelled(reason)  # seen by learners, jobs and queues, however late they start
     idle = _idle_jobs(runs, queue)
-    slurm.cancel([job.id for job in idle if not job.running], "--state=PENDING")
-    slurm.cancel([job.id for job in idle if job.running], "--signal=TERM")
+    slurm.cancel([job for job in idle if not job.running], "--state=PENDING")
+    slurm.cancel([job for job in idle if job.running], "--signal=TERM")
     for run, job in zip(runs, jobs, strict=True):
         if run.lock.is_held(queue):
             _signal_holder(run.lock, signal.SIGTERM)
@@ -91,14 +91,16 @@ def _idle_jobs(
     scopes = {Path(job.log).parents[2] for job in jobs if job.log}
     idle = {job_id for scope in scopes if scope.is_dir() for job_id in Backlog(scope).idle_jobs()}
     # One without a log is of the first release or of Hydra's launcher, and has just one run.
-    wanted = {(job.id, job.name) for job in jobs if job.id in idle or not job.log}
-    return [job for job in (queue or _queue()).live() if (job.id, job.name) in wanted]
+    wanted = {(job.cluster, job.id, job.name) for job in jobs if job.id in idle or not job.log}
+    queue = queue or _queue()
+    live = (job for cluster in {job.cluster for job in jobs} for job in queue.live(cluster))
+    return [job for job in live if (job.cluster, job.id, job.name) in wanted]
 
 
 def _stop_launcher(scope: Path, timeout: float) -> None:
     lock = launch_lock(scope)
     if (controller := controller_status(scope, _queue())) and controller.alive:
-        slurm.cancel([str(controller.job_id)])
+        slurm.cancel(filter(None, [LaunchRecord(scope).job()]))
         LaunchRecord(scope).mark_cancelled("cancelled")
 
         def has_left() -> bool:

@@ -55,6 +55,8 @@ class Dispatcher:
             for run, config in zip(runs, configs, strict=True)
             if str(run.path) not in busy and not run.is_finished(config)
         ]
+        for cluster in {c.compute.cluster for _, c in due if isinstance(c.compute, Slurm)}:
+            Backlog(self._scope).check_cluster(cluster)
         self._name_changed_code([config for _, config in due])
         ready = []
         for run, config in due:

@@ -9,7 +9,7 @@ from pathlib import Path
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, Slurm, SlurmDistributed
 from rlhydra.engine.inputs import InputChecks, check_accepts
-from rlhydra.errors import DamagedRunError
+from rlhydra.errors import ConfigError, DamagedRunError
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.controller import controllers_snapshot, in_controller_job
 from rlhydra.launchers.slurm.pool import worker_request
@@ -74,6 +74,15 @@ class Preflight:
 
 
 def check_requests(requests: Sequence[Request]) -> None:
+    clusters = sorted({request.cluster or "null" for request in requests})
+    # With a list, or with all, sbatch would choose where the job goes.
+    if len(clusters) > 1 or any("," in name or name == "all" for name in clusters):
+        raise ConfigError(
+            f"compute.cluster={','.join(clusters)}: the jobs of a run or a sweep need to be on one "
+            "cluster. Name one, and start another sweep for each other cluster."
+        )
+    if any("cluster" in request.resources.sbatch for request in requests):
+        raise ConfigError("compute.sbatch.cluster: status would lose the job. Use compute.cluster.")
     notices = set()
     for request in requests:
         with suppress(QueueFullError):  # its runs will wait in the backlog

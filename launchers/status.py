@@ -20,7 +20,7 @@ _ENDS = {  # by SLURM's state of a job, and by what it writes into the job's log
     "TIMEOUT": (_TIME, "DUE TO TIME LIMIT"),
     "PREEMPTED": ("Its job was pre-empted and not requeued", "DUE TO PREEMPTION"),
     "NODE_FAIL": ("Its node failed", "DUE TO NODE FAILURE"),
-    "CANCELLED": ("Its job was cancelled", r"CANCELLED AT \S+ \*"),
+    "CANCELLED": ("Its job was cancelled", r"CANCELLED AT \S+ (\*|DUE to SIGNAL)"),
 }
 
 
@@ -54,7 +54,7 @@ def any_under_way(found: Iterable[Status]) -> bool:
 def statuses(
     runs: Sequence[RunDirectory], patience: float = 0.0, queue: Queue | None = None
 ) -> list[Status]:
-    """With one call to SLURM at most, which is repeated for `patience` seconds of silence."""
+    """Asks each cluster once at most, and again only for `patience` seconds of silence."""
     reader = _StatusReader(queue or Queue(patience))
     # Signs of life in the order in which a run passes through them, so that none is missed.
     launching = [reader.is_launching(run) for run in runs]
@@ -83,7 +83,7 @@ class _StatusReader:
     def __init__(self, queue: Queue) -> None:
         self._queue = queue
         self._launching: dict[Path, bool] = {}
-        self._names: dict[int | None, set[str]] = {}
+        self._names: dict[tuple[str | None, int | None], set[str]] = {}
 
     def is_launching(self, run: RunDirectory) -> bool:
         for scope in (run.path.parent, run.path):
@@ -93,7 +93,7 @@ class _StatusReader:
 
     def listed(self, job: Job) -> QueuedJob | None:
         """Ids are used again, so the name must fit too."""
-        listed = self._queue.jobs(job.user).get(job.id or "")
+        listed = self._queue.jobs(job.cluster, job.user).get(job.id or "")
         return listed if listed and listed.name == job.name else None
 
     def status(self, run: RunDirectory, job: Job | None, launching: bool) -> Status:
@@ -140,10 +140,9 @@ class _StatusReader:
         return status
 
     def _has_jobs(self, waiting: Job) -> bool:
-        if waiting.user not in self._names:
-            live = self._queue.live(waiting.user)
-            self._names[waiting.user] = {job.name.rpartition("-")[0] for job in live}
-        return waiting.name in self._names[waiting.user]
+        if (key := (waiting.cluster, waiting.user)) not in self._names:
+            self._names[key] = {job.name.rpartition("-")[0] for job in self._queue.live(*key)}
+        return waiting.name in self._names[key]
 
 
 def _reason(job: QueuedJob) -> str | None:

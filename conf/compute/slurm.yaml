@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 placement: slurm  # where learner and workers run
+cluster: null  # one name, at a site with several clusters; null is this machine's
 partition: null  # null leaves this and the next three to the site's defaults
 account: null  # sbatch --account
 qos: null  # sbatch --qos

@@ -14,7 +14,7 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.config.schema import Slurm, SlurmDistributed
-from rlhydra.errors import RunDirectoryError, SlurmError
+from rlhydra.errors import ConfigError, RunDirectoryError, SlurmError
 from rlhydra.launchers.slurm.sbatch import (
     LARGEST_ARRAY,
     QueueFullError,
@@ -53,6 +53,7 @@ class _State(msgspec.Struct):
     groups: dict[str, _Group] = {}
     tasks: dict[str, _Task] = {}  # by job id
     largest_array: int | None = None
+    cluster: str | None = None  # of all of its jobs, since two clusters give out the same ids
 
     @property
     def waiting(self) -> int:
@@ -80,15 +81,28 @@ class Backlog:
         """Runs whose jobs were all cancelled stay stopped, unless a command names them again."""
         if self.waiting:
             with self._changing() as state:
-                if not self._at_work(state, queue.live()):
+                if not self._at_work(state, queue.live(state.cluster)):
                     for group in state.groups.values():
                         for name in group.waiting:
                             self._run(name).leave_job(Job(None, self._prefix))
                         group.waiting = []
 
+    def check_cluster(self, cluster: str | None) -> None:
+        """Raises while it has jobs on another."""
+        if (state := self._read()).cluster != cluster and state.tasks:
+            live = slurm.Queue(slurm.PATIENCE_SECONDS).live(state.cluster)
+            if self._at_work(state, live):
+                raise ConfigError(
+                    f"compute.cluster: {self._scope} still has jobs under compute.cluster="
+                    f"{state.cluster or 'null'}. Wait for them, or stop them with rlhydra cancel."
+                )
+
     def add(self, runs: Sequence[tuple[RunDirectory, Slurm]], snapshot: Snapshot | None) -> None:
         names = [str(run.path.relative_to(self._scope)) for run, _ in runs]
         with self._changing() as state:
+            if state.cluster != (cluster := runs[0][1].cluster):
+                state.cluster, state.groups, state.tasks = cluster, {}, {}
+                state.largest_array = None
             again = set(names)
             for task in state.tasks.values():
                 task.runs = [name for name in task.runs if name not in again]
@@ -101,7 +115,7 @@ class Backlog:
                 code = str(snapshot.file) if snapshot else None
                 state.groups[key] = _Group(settings, sys.executable, code, site_defaults(), waiting)
                 waiting.append(name)
-                run.record_job(Job(None, self._prefix))
+                run.record_job(Job(None, self._prefix, cluster=cluster))
 
     def submit(self, whole: bool = False, patience: float = 0.0) -> bool:
         """Submits as many jobs as the site takes. Returns whether all that wait will be seen to.
@@ -114,7 +128,8 @@ class Backlog:
                 with self._changing() as state:
                     at_work = self._submit(state, whole)
                     if silence:  # the controller may have come to the lost call only now
-                        slurm.cancel(self._adopt(state, slurm.Queue().live()), "--state=PENDING")
+                        live = slurm.Queue().live(state.cluster)
+                        slurm.cancel(self._adopt(state, live), "--state=PENDING")
                     return bool(at_work) or not state.waiting
             except slurm.SlurmSilentError as error:
                 silence = error
@@ -172,14 +187,14 @@ class Backlog:
         """Returns the jobs that are at work, if any run waits."""
         if not state.waiting:
             return set()
-        live = slurm.Queue().live()
+        live = slurm.Queue().live(state.cluster)
         self._adopt(state, live)
         at_work, self.refusal = self._at_work(state, live), None
         for key, group in state.groups.items():
             settings, per_job = group.settings, group.settings.runs_per_job
             wanted = math.ceil(len(group.waiting) / per_job)
             if wanted > 1:
-                state.largest_array = state.largest_array or largest_array()
+                state.largest_array = state.largest_array or largest_array(state.cluster)
             size = min(wanted, most or wanted, state.largest_array or 1)
             while group.waiting:
                 size = min(size, math.ceil(len(group.waiting) / per_job))
@@ -218,7 +233,7 @@ class Backlog:
         ours = (state.groups[state.tasks[job_id].group].settings for job_id in at_work)
         return (settings.max_queued - len(others) - sum(map(_places, ours))) // _places(settings)
 
-    def _adopt(self, state: _State, live: Sequence[slurm.QueuedJob]) -> list[str]:
+    def _adopt(self, state: _State, live: Sequence[slurm.QueuedJob]) -> list[slurm.QueuedJob]:
         """Gives runs to jobs whose submission seemed to fail. Returns those that got none."""
         keys = {f"{self._prefix}-{key}": key for key in state.groups}
         listed = {job.id for job in live}
@@ -226,7 +241,7 @@ class Backlog:
         found = [job for job in live if job.name in keys and job.id not in state.tasks]
         for job in found:
             self._assign(state, job.id, keys[job.name])
-        return [job.id for job in found if not state.tasks[job.id].runs]
+        return [job for job in found if not state.tasks[job.id].runs]
 
     def _at_work(self, state: _State, live: Sequence[slurm.QueuedJob]) -> set[str]:
         ours = (job for job in live if job.name.startswith(self._prefix))
@@ -234,7 +249,8 @@ class Backlog:
 
     def _assign(self, state: _State, job_id: str, key: str) -> None:
         task, group = state.tasks.setdefault(job_id, _Task(key)), state.groups[key]
-        job = Job(job_id, f"{self._prefix}-{key}", log=str(self._folder / f"{job_id}.log"))
+        log = str(self._folder / f"{job_id}.log")
+        job = Job(job_id, f"{self._prefix}-{key}", log=log, cluster=state.cluster)
         task.left = False
         while group.waiting and len(task.runs) < group.settings.runs_per_job:
             run = self._run(name := group.waiting.pop(0))
@@ -262,6 +278,7 @@ class Backlog:
             signal_seconds=settings.signal_seconds,
             arguments=["runs", str(self._scope), key],
             log_folder=self._folder,
+            cluster=settings.cluster,
             snapshot=Snapshot(Path(group.snapshot)) if group.snapshot else None,
             array=f"0-{jobs - 1}%{_jobs_at_once(settings)}" if jobs > 1 else None,
             defaults=group.defaults,

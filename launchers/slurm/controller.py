@@ -16,7 +16,7 @@ from rlhydra.config.types import Line, Positive, PositiveInt
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.slurm.sbatch import Request, own_job
 from rlhydra.launchers.sweeps.command import sweep_command
-from rlhydra.runs.launch_record import Job, LaunchRecord
+from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.snapshot import Snapshot, UnpackedCode
 from rlhydra.runs.sweep import sweep_description
 from rlhydra.system.processes import Child
@@ -59,13 +59,9 @@ def controller_request(
         signal_seconds=min(runs.signal_seconds, resources.time_minutes * 30),
         arguments=["controller", str(sweep), *([str(snapshot.file)] if snapshot else [])],
         log_folder=sweep / "logs" / "slurm",
+        cluster=runs.cluster,
         snapshot=snapshot,
     )
-
-
-def record_controller(sweep: Path, job_id: str, name: str) -> None:
-    log = sweep / "logs" / "slurm" / f"{job_id}.log"
-    LaunchRecord(sweep).record_job(Job(job_id, name, log=str(log)))
 
 
 def in_controller_job() -> bool:
@@ -81,14 +77,14 @@ def controllers_snapshot() -> Snapshot | None:
 def running_controller(sweep: Path, snapshot: str | None) -> Iterator["subprocess.Popen[bytes]"]:
     """In the job: the sweep's command, with the modules and configs that it was typed with."""
     job, folder = own_job(), sweep_description(sweep)["working_directory"]
-    record_controller(sweep, str(job.id), job.name)
+    log = sweep / "logs" / "slurm" / f"{job.id}.log"
+    LaunchRecord(sweep).record_job(msgspec.structs.replace(job, log=str(log)))
     arguments, search_path = sweep_command(sweep), [folder, *sys.path]
     with ExitStack() as stack:
         if snapshot:
             mirror = stack.enter_context(Snapshot(Path(snapshot)).unpacked())
             arguments = _with_configs_of(mirror, arguments, folder)
             search_path = mirror.search_path()
-        log = sweep / "logs" / "slurm" / f"{job.id}.log"
         variables = {_SNAPSHOT_VARIABLE: snapshot or ""}
         child = Child("rlhydra.train", arguments, log, folder, search_path, variables)
         stack.callback(child.kill)

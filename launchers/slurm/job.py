@@ -27,10 +27,11 @@ from rlhydra.launchers.roles.background import submitted_code
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.controller import running_controller
-from rlhydra.launchers.slurm.sbatch import own_job
+from rlhydra.launchers.slurm.sbatch import own_job, repeat_early_signal
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.system import slurm
+from rlhydra.system.processes import was_stopped
 
 _POLL_SECONDS = 0.2
 _MAX_IDLE_REQUEUES = 10
@@ -174,28 +175,28 @@ def run_controller(stop: StopRequest, path: str, snapshot: str | None = None) ->
             time.sleep(_POLL_SECONDS)
         process.send_signal(signal.SIGTERM)
         exit_code = process.wait()
-    if exit_code - 128 in (signal.SIGTERM, signal.SIGUSR2) or (exit_code and stop.received):
+    if was_stopped(exit_code) or (exit_code and stop.received):
         return 0 if sweep.cancellation() else _requeue(stop)
     return int(bool(exit_code))
 
 
 def _requeue(stop: StopRequest) -> int:
-    job_id, refusals = str(own_job().id), 0
+    job_id, cluster, refusals = str(own_job().id), slurm.own_cluster(), 0
     # Short pauses: a controller that returns after the time limit kills the job within seconds.
     for _ in slurm.attempts(slurm.PATIENCE_SECONDS, longest_pause=3):
         try:
-            state = slurm.Queue().jobs().get(job_id)
+            state = slurm.Queue().jobs(cluster).get(job_id)
             # A job that no longer runs was cancelled, or SLURM is requeueing it already.
             if state and (state.running or state.reason == "TimeLimit"):
                 print(f"Requeueing job {job_id}")
-                slurm.call("scontrol", "requeue", job_id, patience=0)
+                slurm.call("scontrol", "requeue", job_id, cluster=cluster, patience=0)
             break
         except SlurmError as error:
             print(error)
             refusals += not isinstance(error, slurm.SlurmSilentError)
             if refusals == _REFUSED_REQUEUES:
                 break
-    return stop.exit_code
+    return int(stop.received is not None)  # the script takes USR2's own code for an early death
 
 
 def _array_index() -> int:
@@ -210,6 +211,7 @@ def main() -> None:
         "learner": run_listed,
     }
     with stop_signals() as stop:
+        repeat_early_signal()
         sys.exit(roles[sys.argv[1]](stop, *sys.argv[2:]))
 
 

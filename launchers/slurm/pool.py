@@ -80,10 +80,11 @@ class SlurmPool:
             queue = slurm.Queue()
             for index, job_id in self._ids.items():
                 gone = _UNSUBMITTED._replace(id=job_id, state="COMPLETED")
-                self._jobs[index] = queue.jobs().get(job_id, gone)
+                self._jobs[index] = queue.jobs(self._job.cluster).get(job_id, gone)
             # Of an earlier start, replaced, or from a submission that seemed to fail.
-            strays = set(workers_of([self._job], queue)) - set(self._ids.values())
-            slurm.cancel(sorted(strays), patience=0)
+            wanted = set(self._ids.values())
+            strays = [job for job in workers_of([self._job], queue) if job.id not in wanted]
+            slurm.cancel(strays, patience=0)
             self._submit_missing()
         except (slurm.SlurmSilentError, QueueFullError) as error:
             log.info("%s", error)
@@ -101,7 +102,7 @@ class SlurmPool:
     def _submit_missing(self) -> None:
         while missing := sorted(self._jobs.keys() - self._ids.keys()):
             if len(missing) > 1:
-                self._largest_array = self._largest_array or largest_array()
+                self._largest_array = self._largest_array or largest_array(self._job.cluster)
             row = [index for at, index in enumerate(missing) if index == missing[0] + at]
             row = row[: self._largest_array]
             snapshot = self._directory.snapshot(self._directory.manifest().snapshot)
@@ -138,15 +139,18 @@ def worker_request(
         signal_seconds=settings.signal_seconds,
         arguments=["worker", str(run.path), *(arguments or ["TOKEN"])],
         log_folder=run.logs / "slurm",
+        cluster=settings.cluster,
         snapshot=snapshot,
         array=f"0-{count - 1}" if count > 1 else None,
     )
 
 
-def workers_of(learners: list[Job], queue: slurm.Queue) -> list[str]:
-    """The ids of their workers' jobs."""
-    names = tuple(f"{job.workers_name}-" for job in learners)
-    return [job.id for job in queue.live() if f"{job.name}-".startswith(names)] if names else []
+def workers_of(learners: list[Job], queue: slurm.Queue) -> list[slurm.QueuedJob]:
+    found = []
+    for cluster in {job.cluster for job in learners}:
+        names = tuple(f"{job.workers_name}-" for job in learners if job.cluster == cluster)
+        found += [job for job in queue.live(cluster) if f"{job.name}-".startswith(names)]
+    return found
 
 
 def learner_address(setting: str | None) -> str:
@@ -154,9 +158,8 @@ def learner_address(setting: str | None) -> str:
     if setting is None:
         # SLURM's node names need not resolve, but the address that it uses itself does.
         try:
-            node = slurm.call(
-                "scontrol", "show", "node", os.environ["SLURMD_NODENAME"], patience=90
-            )
+            name, cluster = os.environ["SLURMD_NODENAME"], slurm.own_cluster()
+            node = slurm.call("scontrol", "show", "node", name, cluster=cluster, patience=90)
         except SlurmError:  # as under PrivateData=nodes
             node = ""
         found = re.search(r"NodeAddr=(\S+)", node)

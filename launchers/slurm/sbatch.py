@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import signal
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -21,6 +22,7 @@ from rlhydra.system import slurm
 from rlhydra.system.files import write_text
 
 JOB_MODULE = "rlhydra.launchers.slurm.job"
+SIGNALLED_VARIABLE = "RLHYDRA_SIGNALLED"  # set if USR2 came before the job's Python could note it
 LARGEST_ARRAY = 1000  # within SLURM's default MaxArraySize
 _FROM_SNAPSHOT = (
     "import runpy, sys; sys.path.insert(0, sys.argv.pop(1)); "
@@ -57,6 +59,7 @@ class Request:
     signal_seconds: int
     arguments: Sequence[str]  # of the module
     log_folder: Path
+    cluster: str | None
     snapshot: Snapshot | None = None  # which the job takes rlhydra from
     array: str | None = None
     defaults: Mapping[str, str] = field(default_factory=dict)
@@ -81,16 +84,16 @@ class Request:
             return "No node that fits is in service now. The jobs will wait for one."
         return None
 
-    def submit(self, patience: float = slurm.PATIENCE_SECONDS) -> str:
-        """Returns the job's id. Its name must be unique: it shows whether a lost call arrived."""
+    def submit(self, patience: float = slurm.PATIENCE_SECONDS) -> Job:
+        """The name must be unique: it shows whether a lost call arrived."""
         silence = None
         for _ in slurm.attempts(patience):
             try:
                 arrived: list[str] = self._ids() if silence else []
                 job_id = arrived[0] if arrived else self.submit_once()
                 if silence:  # the controller may have come to the lost call only now
-                    slurm.cancel([other for other in self._ids() if other != job_id])
-                return job_id
+                    slurm.cancel(self._job(other) for other in self._ids() if other != job_id)
+                return self._job(job_id)
             except slurm.SlurmSilentError as error:
                 silence = error
         assert silence is not None
@@ -101,8 +104,12 @@ class Request:
         write_text(self.log_folder / f"{self.name}.sh", self.script())
         return _job_id(self._sbatch("--parsable", patience=0))
 
+    def _job(self, job_id: str) -> Job:
+        log = self.log_folder / f"{job_id}.log"
+        return Job(job_id, self.name, log=str(log), cluster=self.cluster)
+
     def _ids(self) -> list[str]:
-        jobs = (job for job in slurm.Queue().jobs().values() if job.name == self.name)
+        jobs = (job for job in slurm.Queue().jobs(self.cluster).values() if job.name == self.name)
         return sorted({job.id.partition("_")[0] for job in jobs}, key=int)
 
     def _could_run_later(self) -> bool:
@@ -112,10 +119,10 @@ class Request:
         except QueueFullError:
             return True
         try:
-            job = slurm.Queue(slurm.PATIENCE_SECONDS).jobs().get(job_id)
+            job = slurm.Queue(slurm.PATIENCE_SECONDS).jobs(self.cluster).get(job_id)
             return job is None or job.reason != "PartitionConfig"
         finally:
-            slurm.cancel([job_id])
+            slurm.cancel([self._job(job_id)])
 
     def _sbatch(self, *more: str, script: str | None = None, patience: float = 0) -> str:
         own = self.script()
@@ -141,13 +148,20 @@ class Request:
         # would not inherit what the set-up lines have exported either.
         srun = ["srun", "--unbuffered", "--export=ALL", f"--cpus-per-task={self.resources.cpus}"]
         source = ["-c", _FROM_SNAPSHOT, str(self.snapshot.file)] if self.snapshot else ["-m"]
-        return shlex.join([*srun, self.python, "-uP", *source, self.module, *self.arguments])
+        step = shlex.join([*srun, self.python, "-uP", *source, self.module, *self.arguments])
+        return (
+            f"step() {{ {step}; }}\n"
+            "# USR2 kills a Python that is still starting. It is then started again, and told.\n"
+            f"step || {{ code=$?; [ $code = {128 + signal.SIGUSR2} ] || exit $code; "
+            f"{SIGNALLED_VARIABLE}=1 step; }}"
+        )
 
     def _parameters(self) -> dict[str, Any]:
-        resources = self.resources
+        resources, name = self.resources, self.cluster
         job_id = "${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID" if self.array else "$SLURM_JOB_ID"
         options: dict[str, Any] = {"output": os.devnull, "requeue": True}
         options |= {"array": self.array} if self.array else {}
+        options |= {"clusters": self.cluster} if self.cluster else {}
         options |= {key: value for key, value in resources.sbatch.items() if value is not False}
         gpus = resources.gpus if isinstance(resources, Slurm) else 0
         return {
@@ -169,15 +183,17 @@ class Request:
             "additional_parameters": options,
             "setup": [
                 f'exec >>{shlex.quote(str(self.log_folder))}/"{job_id}.log" 2>&1',
+                f"trap 'export {SIGNALLED_VARIABLE}=1' USR2",
+                *([f"export {slurm.CLUSTER_VARIABLE}={shlex.quote(name)}"] if name else []),
                 *resources.setup,
             ],
         }
 
 
-def largest_array() -> int:
+def largest_array(cluster: str | None) -> int:
     """How many tasks one array may have at this site."""
     try:
-        settings = slurm.call("scontrol", "show", "config", patience=0)
+        settings = slurm.call("scontrol", "show", "config", cluster=cluster, patience=0)
     except slurm.SlurmSilentError:
         raise
     except SlurmError:
@@ -187,7 +203,14 @@ def largest_array() -> int:
 
 
 def own_job() -> Job:
-    return Job(SlurmJobEnvironment().job_id, os.environ["SLURM_JOB_NAME"])
+    name = os.environ["SLURM_JOB_NAME"]
+    return Job(SlurmJobEnvironment().job_id, name, cluster=slurm.own_cluster())
+
+
+def repeat_early_signal() -> None:
+    """Raises the USR2 that came before this process had a handler for it, if one did."""
+    if os.environ.pop(SIGNALLED_VARIABLE, None):
+        signal.raise_signal(signal.SIGUSR2)
 
 
 def _job_id(printed: str) -> str:

@@ -16,7 +16,6 @@ from rlhydra.launchers.slurm.controller import (
     ControllerSettings,
     controller_request,
     in_controller_job,
-    record_controller,
 )
 from rlhydra.launchers.status import controller_status
 from rlhydra.launchers.sweeps.planning import Planner
@@ -80,6 +79,6 @@ def _detach(
         LaunchRecord(path).forget_launch(preflight.asked_at)
         snapshot = preflight.snapshot(first, path)
     request = controller_request(controller, first.compute, path, snapshot)
-    record_controller(path, job_id := request.submit(), request.name)
-    say(f"Job {job_id} runs the {kind} in {path}. Follow it with rlhydra status.")
+    LaunchRecord(path).record_job(job := request.submit())
+    say(f"Job {job.id} runs the {kind} in {path}. Follow it with rlhydra status.")
     return 0

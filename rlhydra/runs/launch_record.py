@@ -22,6 +22,7 @@ class Job(msgspec.Struct, frozen=True):
     run: str | None = None  # the directory that was submitted, which tells it from a copy
     log: str | None = None
     left: bool = False  # the job has done with this run, though it may go on with others
+    cluster: str | None = None  # compute.cluster
 
     @property
     def workers_name(self) -> str:

@@ -21,7 +21,7 @@ import msgspec
 
 from rlhydra.errors import RunDirectoryError, SlurmError
 from rlhydra.system.files import plain_name, read_bytes, retried
-from rlhydra.system.slurm import Queue, SlurmMissingError
+from rlhydra.system.slurm import Queue, SlurmMissingError, own_cluster
 
 PATIENCE_SECONDS = 2.0  # a killed holder takes a moment to let go
 BEAT_SECONDS = 5.0
@@ -41,6 +41,7 @@ class Holder(msgspec.Struct, frozen=True):
     user: int = 0
     job: str | None = None  # its SLURM_JOB_ID
     inode: int | None = None  # of the claim, so that a copy of the folder is not held
+    cluster: str | None = None  # of its job
 
     @property
     def is_here(self) -> bool:
@@ -121,7 +122,7 @@ class Lock:
                 undo.callback(claim.unlink, missing_ok=True)
                 facts = (socket.gethostname(), pid, _this_machine(), _birth(pid) or "", os.getuid())
                 job, inode = os.environ.get("SLURM_JOB_ID"), os.fstat(file.fileno()).st_ino
-                file.write(msgspec.json.encode(Holder(*facts, job, inode)))
+                file.write(msgspec.json.encode(Holder(*facts, job, inode, own_cluster())))
             others = [entry for entry in self._claims(folder) if entry[1] != claim]
             # Since we looked, others may have taken this number, and gone on to higher ones.
             if all(other < number for other, _ in others):
@@ -163,7 +164,7 @@ def _is_alive(holder: Holder, beat: float, queue: Queue) -> bool:
     if holder.job is None:
         return False
     try:
-        jobs = [job for job in queue.live(holder.user) if job.number == holder.job]
+        jobs = [job for job in queue.live(holder.cluster, holder.user) if job.number == holder.job]
     except SlurmError as error:
         return not isinstance(error, SlurmMissingError)
     # A job that started after the last heartbeat has been requeued since.

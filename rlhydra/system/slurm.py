@@ -5,30 +5,33 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from rlhydra.errors import SlurmError
 
 PATIENCE_SECONDS = 600.0  # for a controller that is restarting
+CLUSTER_VARIABLE = "RLHYDRA_CLUSTER"  # compute.cluster, in a job
 _CALL_SECONDS = 60.0
 _LONGEST_PAUSE_SECONDS = 30.0
 _SILENCE = re.compile(
     "unable to contact|timed out|temporarily|connection (refused|reset|failure)|zero bytes|"
-    "unexpected message|standby mode|communication|not connected|authentication error|I/O error",
+    "unexpected message|standby mode|communication|not connected|authentication error|I/O error|"
+    "rate limit",
     re.IGNORECASE,
 )
 # These change what a command asks for or prints, or belong to the job that we are in.
 _OVERRIDING = re.compile(
     "(SLURMD?|SQUEUE|SCANCEL|SCONTROL|SRUN|SUBMITIT)_.*|"
+    f"{CLUSTER_VARIABLE}|"
     "SBATCH_(ARRAY_INX|CLUSTERS|WAIT|NO_REQUEUE|ERROR|TEST_ONLY)"
 )
-_NEEDED = re.compile("SLURM_(CONF.*|JWT)")
+_NEEDED = re.compile("SLURM_(CONF.*|JWT|SACK_.*)")  # to find the controller, and to sign in
 _OF_THIS_NODE = ("CUDA_VISIBLE_DEVICES", "TMPDIR")
 _ENDED = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
-    *("OUT_OF_MEMORY", "PREEMPTED", "REVOKED", "TIMEOUT"),
+    *("OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
 }
 
 
@@ -40,6 +43,16 @@ class SlurmMissingError(SlurmError):
     """This machine is no part of a cluster."""
 
 
+class JobAddress(Protocol):
+    """Each cluster of a site counts its jobs by itself. None is this machine's own cluster."""
+
+    @property
+    def id(self) -> str | None: ...
+
+    @property
+    def cluster(self) -> str | None: ...
+
+
 class QueuedJob(NamedTuple):
     id: str  # as 12_3 for a task of an array
     number: str  # SLURM_JOB_ID, which each started task has one of
@@ -47,6 +60,7 @@ class QueuedJob(NamedTuple):
     started: float | None
     reason: str
     name: str
+    cluster: str | None = None
 
     @property
     def running(self) -> bool:
@@ -59,44 +73,56 @@ class QueuedJob(NamedTuple):
 
 
 class Queue:
-    """The jobs at one moment. SLURM is asked once, and only if anyone wants to know."""
+    """The jobs at one moment. A cluster is asked once, and only if anyone wants to know."""
 
     def __init__(self, patience: float = 0.0) -> None:
         self._patience = patience
-        self._answers: dict[int, dict[str, QueuedJob] | SlurmError] = {}
+        self._answers: dict[tuple[str | None, int], dict[str, QueuedJob] | SlurmError] = {}
 
-    def jobs(self, user: int | None = None) -> dict[str, QueuedJob]:
+    def jobs(self, cluster: str | None, user: int | None = None) -> dict[str, QueuedJob]:
         """A user's jobs by id, by default our own. Raises unless SLURM answered."""
-        user = os.getuid() if user is None else user
-        if user not in self._answers:
+        key = cluster, os.getuid() if user is None else user
+        if key not in self._answers:
             try:
-                self._answers[user] = {job.id: job for job in self._ask(user)}
+                self._answers[key] = {job.id: job for job in self._ask(*key)}
             except SlurmError as error:
-                self._answers[user] = error
-        if isinstance(answer := self._answers[user], SlurmError):
+                self._answers[key] = error
+        if isinstance(answer := self._answers[key], SlurmError):
             raise answer.with_traceback(None)
         return answer
 
-    def live(self, user: int | None = None) -> list[QueuedJob]:
-        return [job for job in self.jobs(user).values() if not job.ended]
+    def live(self, cluster: str | None, user: int | None = None) -> list[QueuedJob]:
+        return [job for job in self.jobs(cluster, user).values() if not job.ended]
 
-    def _ask(self, user: int) -> Iterator[QueuedJob]:
+    def _ask(self, cluster: str | None, user: int) -> Iterator[QueuedJob]:
         # With any filter but one user, squeue has the controller send its whole table.
         options = f"--user={user} --all --array --states=all --noheader --format=%i|%A|%T|%S|%r|%j"
-        for line in call("squeue", *options.split(), patience=self._patience).splitlines():
+        # A federation may start a job on another of its clusters, and keeps it here as REVOKED.
+        options += "" if cluster else " --federation"
+        printed = call("squeue", *options.split(), cluster=cluster, patience=self._patience)
+        for line in printed.splitlines():
             if len(fields := line.split("|", 5)) == 6:  # a site's wrapper may print other lines
                 job, number, state, start, reason, name = fields
                 started = float(start) if start.isdigit() else None
-                yield QueuedJob(job, number, state, started, reason, name)
+                if state != "REVOKED":
+                    yield QueuedJob(job, number, state, started, reason, name, cluster)
+
+
+def own_cluster() -> str | None:
+    """The `compute.cluster` of the job that this process is in."""
+    return os.environ.get(CLUSTER_VARIABLE)
 
 
 def call(
-    *command: str,
+    program: str,
+    *arguments: str,
+    cluster: str | None = None,
     stdin: str | None = None,
     patience: float = PATIENCE_SECONDS,
     variables: Mapping[str, str] | None = None,
 ) -> str:
     """Returns what it printed. While the controller is silent, it is repeated for that long."""
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
     for _ in attempts(patience):
         try:
             return _call_once(command, stdin, variables or {})
@@ -127,10 +153,13 @@ def pauses(first: float, longest: float = _LONGEST_PAUSE_SECONDS) -> Iterator[fl
         first = min(1.5 * first, longest)
 
 
-def cancel(targets: Sequence[str], *options: str, patience: float = PATIENCE_SECONDS) -> None:
-    if targets:
+def cancel(jobs: Iterable[JobAddress], *options: str, patience: float = PATIENCE_SECONDS) -> None:
+    ids: dict[str | None, list[str]] = {}
+    for job in jobs:
+        ids.setdefault(job.cluster, []).append(str(job.id))
+    for cluster, targets in ids.items():
         try:
-            call("scancel", "--quiet", *options, *targets, patience=patience)
+            call("scancel", "--quiet", *options, *targets, cluster=cluster, patience=patience)
         except (SlurmSilentError, SlurmMissingError):
             raise
         except SlurmError:  # jobs end by themselves at any time, and callers look again

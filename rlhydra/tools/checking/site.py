@@ -13,6 +13,7 @@ import msgspec
 from rlhydra.config.schema import Slurm, SlurmDistributed
 from rlhydra.errors import SlurmError
 from rlhydra.launchers.slurm.sbatch import Request
+from rlhydra.runs.launch_record import Job
 from rlhydra.runs.provenance import versions
 from rlhydra.system import slurm
 from rlhydra.system.files import tail
@@ -26,7 +27,7 @@ SHARES = "The node shares this folder"
 PYTHON = "Python starts on the node"
 PACKAGES = "The node has the same packages, and imports TensorFlow and Reverb"
 LOCKS = "Locks hold between this machine and the node"
-GPU = "TensorFlow sees the GPU"
+GPU = "TensorFlow makes an update on the GPU"
 SIGNAL = "The signal before the time limit arrives"
 LINK = "One node reaches another"
 
@@ -39,17 +40,17 @@ def check_site(settings: Slurm, tell: Callable[[str], None]) -> Iterator[Finding
     ):
         request = _request(settings, folder := Path(name))
         try:
-            job_id = request.submit()
+            job = request.submit()
         except SlurmError as error:
             yield Finding(
                 ACCEPTS, "failed", str(error), "a key under compute that the site refuses."
             )
             return
-        yield Finding(ACCEPTS, "passed", f"As job {job_id}")
-        state = _wait_for(job_id, tell)
+        yield Finding(ACCEPTS, "passed", f"As job {job.id}")
+        state = _wait_for(job, tell)
         files = sorted(folder.glob("[01].json"))
         nodes = [msgspec.json.decode(file.read_bytes(), type=NodeReport) for file in files]
-        log = folder / f"{job_id}.log"
+        log = Path(str(job.log))
         if not log.exists():
             cause = "the nodes do not mount it. Work in a folder that they share."
             yield Finding(SHARES, "failed", f"The job was {state} and left nothing here", cause)
@@ -71,26 +72,27 @@ def _request(settings: Slurm, folder: Path) -> Request:
         signal_seconds=site_probe.SIGNAL_SECONDS,
         arguments=[str(folder), *([address] if address else [])],
         log_folder=folder,
+        cluster=settings.cluster,
         module=site_probe.__name__,
         nodes="1-2",  # two, if that does not delay it
     )
 
 
-def _wait_for(job_id: str, tell: Callable[[str], None]) -> str:
+def _wait_for(submitted: Job, tell: Callable[[str], None]) -> str:
     """Returns how it ended."""
     told = None
     try:
         for pause in slurm.pauses(2, 10):
             time.sleep(pause)
-            job = slurm.Queue(slurm.PATIENCE_SECONDS).jobs().get(job_id)
+            job = slurm.Queue(slurm.PATIENCE_SECONDS).jobs(submitted.cluster).get(str(submitted.id))
             if job is None or job.ended:
                 break
             news = "runs, for about a minute" if job.running else f"is {job.state} ({job.reason})"
             if news != told and job.state != "COMPLETING":
-                tell(f"Job {job_id} {(told := news)}")
+                tell(f"Job {job.id} {(told := news)}")
     except BaseException:
         with suppress(SlurmError):
-            slurm.cancel([job_id], patience=0)
+            slurm.cancel([submitted], patience=0)
         raise
     return job.state if job else "gone"
 
@@ -115,13 +117,7 @@ def _findings(settings: Slurm, nodes: list[NodeReport], log: str) -> Iterator[Fi
     remedy = "" if first.flock == "held" else ", so heartbeats alone keep a second writer out"
     yield Finding(LOCKS, "passed", (flock or f"There is no flock ({first.flock})") + remedy)
 
-    if not settings.gpus:
-        yield Finding(GPU, "skipped", "compute.gpus=0")
-    elif first.device in (None, "CPU"):
-        cause = "rlhydra[gpu] is not installed, and compute.setup loads no CUDA 12 and cuDNN 8."
-        yield Finding(GPU, "failed", log.strip(), cause)
-    else:
-        yield Finding(GPU, "passed", str(first.device))
+    yield _gpu(first, log) if settings.gpus else Finding(GPU, "skipped", "compute.gpus=0")
 
     if first.signalled_after is not None:
         early = 60 * site_probe.MINUTES - first.signalled_after
@@ -133,6 +129,21 @@ def _findings(settings: Slurm, nodes: list[NodeReport], log: str) -> Iterator[Fi
     else:
         yield Finding(SIGNAL, "failed", log.strip(), "the job was killed before it.")
     yield _link(settings, nodes)
+
+
+def _gpu(node: NodeReport, log: str) -> Finding:
+    if node.device in (None, "CPU"):
+        cause = "rlhydra[gpu] is not installed, and compute.setup loads no CUDA 12 and cuDNN 8."
+        return Finding(GPU, "failed", log.strip(), cause)
+    if node.update_seconds is not None:
+        took = f"its first update took {node.update_seconds:.1f} s"
+        return Finding(GPU, "passed", f"{node.device}; {took}")
+    problem = node.update_error or f"the update did not end within {site_probe.MINUTES} minutes"
+    cause = (
+        "TensorFlow 2.15 has no kernels for this GPU, or cuDNN 8 is missing. Choose an older "
+        "model with compute.constraint, or set compute.gpus=0."
+    )
+    return Finding(GPU, "failed", f"{node.device}: {problem}\n{log}".strip(), cause)
 
 
 def _link(settings: Slurm, nodes: list[NodeReport]) -> Finding:

@@ -12,9 +12,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from rlhydra.backend.startup import device_name, start_tensorflow
 from rlhydra.launchers.slurm.pool import learner_address
+from rlhydra.launchers.slurm.sbatch import repeat_early_signal
 from rlhydra.runs.provenance import versions
 from rlhydra.system.files import write_json, write_text
 
@@ -33,6 +35,8 @@ class NodeReport(msgspec.Struct):
     link_error: str | None = None
     device: str | None = None
     import_error: str | None = None
+    update_seconds: float | None = None  # on the GPU
+    update_error: str | None = None
     signalled_after: float | None = None
     done: bool = False
 
@@ -40,6 +44,7 @@ class NodeReport(msgspec.Struct):
 def main() -> None:
     began, signals = time.monotonic(), []
     signal.signal(signal.SIGUSR2, lambda *_: signals.append(time.monotonic() - began))
+    repeat_early_signal()
     folder, rank = Path(sys.argv[1]), int(os.environ["SLURM_PROCID"])
     seen = NodeReport(
         node=os.environ["SLURMD_NODENAME"],
@@ -61,10 +66,37 @@ def main() -> None:
         seen.device = device_name()
     except Exception:
         seen.import_error = traceback.format_exc().strip().rpartition("\n")[2]
-    write_json(file, msgspec.to_builtins(seen))
+    write_json(file, msgspec.to_builtins(seen))  # now, since the update may never end
+    if seen.device not in (None, "CPU"):
+        try:
+            seen.update_seconds = _time_an_update("/GPU:0")
+        except Exception as error:
+            seen.update_error = " ".join(str(error).split())[-500:]
+        write_json(file, msgspec.to_builtins(seen))
     _wait(lambda: bool(signals), began + 60 * MINUTES - 20 - time.monotonic())
     seen.signalled_after, seen.done = min(signals, default=None), True
     write_json(file, msgspec.to_builtins(seen))
+
+
+def _time_an_update(device: str) -> float:
+    """TensorFlow also lists a GPU that it has no kernels for. Only an update shows that."""
+    import tensorflow as tf
+
+    tf.config.set_soft_device_placement(False)  # or it would fall back on the CPU
+    began = time.monotonic()
+    with tf.device(device):
+        filters, weights = tf.Variable(tf.ones([2, 2, 1, 4])), tf.Variable(tf.ones([4, 1]))
+        with tf.GradientTape() as tape:
+            features = tf.nn.relu(tf.nn.conv2d(tf.ones([8, 2, 2, 1]), filters, 1, "VALID"))
+            loss = tf.reduce_mean(tf.square(tf.reshape(features, [8, 4]) @ weights))
+        for variable, gradient in zip(
+            variables := [filters, weights], tape.gradient(loss, variables), strict=True
+        ):
+            variable.assign_sub(gradient / 256)
+    # The output is 16, so the gradients are 2 * 16 * 1 and 2 * 16 * 4.
+    np.testing.assert_allclose(filters.numpy(), 1 - 32 / 256, rtol=1e-3)
+    np.testing.assert_allclose(weights.numpy(), 1 - 128 / 256, rtol=1e-3)
+    return time.monotonic() - began
 
 
 def _try_flock(path: Path) -> str:
