@@ -1,7 +1,9 @@
 """What earlier releases stored and named, which every later one must keep. Never regenerate it.
 
 Paths and hosts were blanked. runs.json has the command of each run, the step at which it was
-stored, and the last row that its own release went on to.
+stored, and the last row that its own release went on to (with Reverb, which samples by
+chance, only its counters). The commit c98741b wrote the folder of its name, and earlier
+commits of the same format wrote format2.
 """
 
 import csv
@@ -11,7 +13,6 @@ import pkgutil
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 from public_names import arguments
 from support import cli, command, fitted, replayed_return, rows, succeeds, thorough, train
@@ -20,7 +21,7 @@ import rlhydra
 from rlhydra.runs.directory import RunDirectory
 
 STORED = Path(__file__).with_name("stored")
-FIRST = STORED / "format1"
+FIRST, SECOND = STORED / "format1", STORED / "c98741b"
 RUNS = {
     f"{file.parent.name}/{name}": facts
     for file in sorted(STORED.glob("*/runs.json"))
@@ -65,7 +66,9 @@ def first_command(folder, release=FIRST):
     return json.loads(Path(folder, "sweep.json").read_text())["arguments"]
 
 
-@pytest.mark.parametrize("release", [FIRST, thorough(STORED / "format2")], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "release", [FIRST, thorough(STORED / "format2"), thorough(SECOND)], ids=lambda f: f.name
+)
 def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
     succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep", release)))
     frame = rlhydra.load_results("sweep", final=True)
@@ -75,13 +78,14 @@ def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
 
 
 @pytest.mark.thorough
-def test_a_search_takes_another_trial():
-    before = json.loads((FIRST / "search/search.json").read_text())["trials"]
-    succeeds(*(text.replace("trials=2", "trials=3") for text in first_command("search")))
+@pytest.mark.parametrize(("release", "gamma"), [(FIRST, 0.98), (SECOND, 0.99)], ids=["1", "2"])
+def test_a_search_takes_another_trial(release, gamma):
+    before = json.loads((release / "search/search.json").read_text())["trials"]
+    succeeds(*(text.replace("trials=2", "trials=3") for text in first_command("search", release)))
     *earlier, new = json.loads(Path("search/search.json").read_text())["trials"]
     assert [trial["score"] for trial in earlier] == [trial["score"] for trial in before]
     assert new["state"] == "complete"
-    assert RunDirectory("search/trial=2,seed=0").config().agent.arguments["gamma"] == 0.98
+    assert RunDirectory("search/trial=2,seed=0").config().agent.arguments["gamma"] == gamma
     assert cli("report", "search") == 0
 
 
@@ -91,9 +95,32 @@ def test_an_export_acts_as_its_run_did():
     assert replayed_return(run, FIRST / "export") == pytest.approx(logged, rel=1e-4)
 
 
-def test_a_collected_dataset_is_trained_on():
-    run = train(*fitted("bc"), f"dataset.path={FIRST}/dataset-v0", "train.updates=100")
-    assert np.isfinite(rows(run)[-1]["loss/actor"])
+@pytest.mark.parametrize("kind", ["saved_model", "tflite", "onnx"])
+def test_an_export_of_each_format_acts_as_its_run_did(kind):
+    run = RunDirectory(SECOND / "n_step")
+    [logged] = [row["eval/return"] for row in rows(run) if "eval/return" in row]
+    assert replayed_return(run, SECOND / "exports" / kind) == pytest.approx(logged, rel=1e-4)
+
+
+def test_a_population_is_reported_and_its_command_finds_it_finished():
+    winner = json.loads((SECOND / "population/population.json").read_text())["winner"]
+    succeeds(*first_command("population", SECOND))
+    assert json.loads(Path("population/population.json").read_text())["winner"] == winner
+    assert cli("report", "population") == 0
+
+
+def test_a_run_that_was_only_warned_is_evaluated_exported_and_reported():
+    run = RunDirectory(shutil.copytree(SECOND / "warned", "run"))
+    assert cli("evaluate", run.path) == 0
+    assert cli("export", run.path, "--out=out") == 0
+    assert any("NormalizeReward" in caveat for caveat in rlhydra.report(run.path).caveats)
+
+
+@pytest.mark.parametrize("release", [FIRST, SECOND], ids=lambda f: f.name)
+def test_a_collected_dataset_is_trained_on(release):
+    run = train(*fitted("bc"), f"dataset.path={release}/dataset-v0", "train.updates=200")
+    first, last = (row["loss/actor"] for row in rows(run))
+    assert last < first
 
 
 def test_the_first_manuals_examples_train_together_in_worker_processes():
