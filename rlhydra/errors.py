@@ -1,8 +1,13 @@
 """Errors whose message is all that a user needs, so they are shown without a traceback."""
 
+from rlhydra.redaction import masked_text
+
 
 class RlhydraError(Exception):
     exit_code = 1
+
+    def __str__(self) -> str:
+        return masked_text(super().__str__())
 
 
 class ConfigError(RlhydraError):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from rlhydra.backend.startup import start_tensorflow
+from rlhydra.redaction import forget_secrets
 
 start_tensorflow(threads=2)
 pytest_plugins = ["slurm_cluster"]
@@ -34,6 +35,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
+    forget_secrets()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
 

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import secrets
 import shutil
 import time
@@ -11,6 +12,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
+
+from rlhydra.redaction import holds_secret
 
 T = TypeVar("T")
 Location = str | os.PathLike[str]  # a path as a user may give it
@@ -48,8 +51,10 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
+    """A file that must hold a secret, such as the config that it was typed into, is private."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
+        partial.touch(0o600 if holds_secret(content) else 0o666)
         partial.write_bytes(content)
         _sync(partial)
         partial.replace(path)
@@ -69,8 +74,7 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     partial.mkdir(parents=True)
     try:
         yield partial
-        for entry in (*partial.rglob("*"), partial):
-            _sync(entry)
+        sync_folder(partial)
         if path.exists():
             shutil.rmtree(_set_aside(path), ignore_errors=True)
             path.rename(_set_aside(path))
@@ -81,14 +85,39 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def sync_folder(folder: Path) -> None:
+    for entry in (*folder.rglob("*"), folder):
+        _sync(entry)
+
+
 @contextmanager
 def plain_name(folder: Path) -> Iterator[Path]:
     """A name that outlasts a renaming, and has no [, * or ? for TensorFlow to take as a pattern."""
     descriptor = os.open(folder, os.O_PATH)
     try:
         yield Path(f"/proc/self/fd/{descriptor}")
+    except Exception as error:
+        use_real_names(error)
+        raise
     finally:
         os.close(descriptor)
+
+
+def use_real_names(error: BaseException | None) -> None:
+    """Replaces each `plain_name` that is still open, in the error and in its causes."""
+
+    def real(value: Any) -> Any:
+        if not isinstance(value, str | Path):
+            return value
+        return re.sub(r"/proc/self/fd/\d+", lambda name: os.path.realpath(name[0]), str(value))
+
+    while error is not None:
+        if "/proc/self/fd/" in str(error):
+            error.args = tuple(map(real, error.args))
+            for field in ("filename", "filename2", "_message"):  # the last is TensorFlow's
+                if value := getattr(error, field, None):
+                    setattr(error, field, real(value))
+        error = error.__cause__ or error.__context__
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 import yaml
 
 from rlhydra.config.schema import Local, Slurm
-from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.errors import RunDirectoryError
 from rlhydra.launchers.dispatch import follow
 from rlhydra.launchers.preflight import Preflight, check_requests
 from rlhydra.launchers.slurm.backlog import Backlog
@@ -14,7 +14,8 @@ from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Manifest
 from rlhydra.runs.snapshot import Snapshot
-from rlhydra.system.files import is_taken, write_text
+from rlhydra.system.files import write_text
+from rlhydra.system.outputs import no_more_readable_than, require_empty
 from rlhydra.system.slurm import SlurmMissingError
 
 
@@ -26,8 +27,7 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
         raise RunDirectoryError(
             f"{source.path} is {manifest.status}, so it has no result to repeat"
         )
-    if is_taken(out):
-        raise ConfigError(f"--out: {out} is taken")
+    require_empty(out, "--out")
     snapshot = _code_of(source)
     if isinstance(settings := source.compute(), Slurm) and not here:
         try:
@@ -35,7 +35,7 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
         except SlurmMissingError as error:
             raise SlurmMissingError(f"{error} Add --here to repeat it on this machine.") from None
     run = RunDirectory(out)
-    with run.lock.held():
+    with no_more_readable_than([source.manifest_file], out), run.lock.held():
         _lay_out(run, source, snapshot, here)
     return follow([run], out, True, Preflight(), lambda to: to.submit([(run, run.compute())]))
 
