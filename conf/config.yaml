@@ -42,7 +42,8 @@ dataset:  # to learn from, instead of the environment or beside it
   shuffle_steps: 0  # shuffle blocks of this many transitions; 0 keeps the order
   use_run_seed: false  # shuffle and split by the run's seed instead of by 0
   validation_share: 0.0  # of the episodes, held out for a validation loss
-  max_episode_steps: null  # for files that mark no time-outs; null is the environment's limit
+  max_episode_steps: null  # the length of whole episodes, for files that do not mark time-outs
+  timeouts_in_terminals: null  # whether a file sets terminals at time-outs too; null refuses one that seems to
   clip_actions: false  # clip actions that are out of bounds instead of refusing them
   discrete_actions: null  # with env=none; null takes a column of integers as discrete
   episode_terminals: true  # read d3rlpy's array of that name as the ends of episodes
@@ -96,13 +97,18 @@ logging:
 
 callbacks: {}  # NAME: {_target_: a subclass of rlhydra.Callback, argument: value}; null for none
 
+redact:  # a value whose key or variable is named like a token, an API key or a password is a secret
+  also: []  # further keys and variables that hold secrets, such as env.kwargs.login
+  never: []  # those that hold none, whatever their name
+
 hydra:
   # rlhydra makes and fills the run directory itself, once the config has proved valid.
   output_subdir: null
   run:
-    dir: .
+    dir: .  # any other is the run_dir
   sweep:
     dir: outputs/${now:%Y-%m-%d/%H-%M-%S_sweep_%f}
+    subdir: ${..job.num}  # while it is this, our sweepers name each run after its values
   job:
     chdir: false
   help:

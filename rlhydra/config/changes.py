@@ -3,22 +3,29 @@
 from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
+from rlhydra.redaction import masked
 
-_FREE_SECTIONS = ("run_dir", "allow", "logging", "checkpoint", "compute")
-_PLACES_OF_DATA = ("dataset.path", "dataset.id")  # the content is compared instead
+_FREE_SECTIONS = ("run_dir", "allow", "redact", "logging", "checkpoint", "compute")
+# Where the data is and how it is read. What comes of that is compared instead.
+_PLACES_OF_DATA = (
+    "dataset.path",
+    "dataset.id",
+    "dataset.max_episode_steps",
+    "dataset.timeouts_in_terminals",
+)
 _BUDGETS = ("train.env_steps", "train.updates")
 
 
 def is_free(key: str) -> bool:
     """Whether it is no part of a run's identity. Traits only tell validation what to allow."""
     return key.split(".")[0] in _FREE_SECTIONS or key.startswith(
-        ("agent.traits.", "buffer.traits.", "train.stop_at")
+        ("agent.traits.", "buffer.traits.", "train.stop_at", "env_set.CUDA_VISIBLE_DEVICES")
     )
 
 
 def identity(config: Config) -> str:
     """Equal for two configs if they describe the same run, up to its budget and compiler."""
-    values, open_keys = flatten(to_plain(config)), (*_BUDGETS, "train.compiler")
+    values, open_keys = flatten(masked(to_plain(config))), (*_BUDGETS, "train.compiler")
     return repr(
         [(key, values[key]) for key in sorted(values) if not is_free(key) and key not in open_keys]
     )
@@ -30,7 +37,8 @@ def _follows_more_workers(stored: Config, requested: Config) -> bool:
 
 
 def check_resumable(stored: Config, requested: Config) -> None:
-    before, after = flatten(to_plain(stored)), flatten(to_plain(requested))
+    both = [to_plain(stored), to_plain(requested)]
+    before, after = (flatten(masked(one | {"redact": both[1]["redact"]})) for one in both)
     budget = f"train.{requested.unit}"
     refused = [
         f"  {key}: {before.get(key, 'unset')} -> {after.get(key, 'unset')}"

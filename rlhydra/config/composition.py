@@ -28,13 +28,16 @@ from rlhydra.backend.hydra_patches import (
     mend_hydras_reader,
 )
 from rlhydra.config.fine_tuning import going_online
+from rlhydra.config.hydra_keys import refuse_keys_of_the_command_line, take_keys, take_run_dir
 from rlhydra.config.limits import check_limits
 from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.precedence import added_after_format_1
 from rlhydra.config.schema import Config
+from rlhydra.config.secret_references import resolved
 from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
+from rlhydra.redaction import masked_override
 from rlhydra.system.files import Location
 
 CONFIG_MODULE = conf.__name__
@@ -54,6 +57,7 @@ _OPEN_MAPPINGS = (
     "env.kwargs.",
     "env.eval_kwargs.",
     "compute.sbatch.",
+    "hydra.job.env_set.",
     "hydra.sweeper.controller.sbatch.",
     "compute.worker_job.sbatch.",
 )
@@ -92,13 +96,25 @@ def composing(
                 if config_dir is not None:
                     add_config_dir(loader, Path(config_dir).expanduser().absolute())
                 check_choices(loader, overrides)
-                yield lambda: compose("config", allow_new_keys(overrides))
+                yield lambda: _composed(overrides)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         finally:
             for kind in kinds:
                 Singleton._instances.pop(kind, None)
             Singleton._instances.update(theirs)
+
+
+def _composed(overrides: Sequence[str]) -> DictConfig:
+    whole = compose("config", allow_new_keys(overrides), return_hydra_config=True)
+    refuse_keys_of_the_command_line(whole.hydra)
+    take_keys(whole, whole.hydra)
+    take_run_dir(whole, whole.hydra.run.dir)
+    return _without_hydra(whole)
+
+
+def _without_hydra(whole: DictConfig) -> DictConfig:
+    return OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
 
 
 def require_overrides(overrides: Sequence[str], taker: str) -> None:
@@ -144,9 +160,7 @@ def _naming_the_typed_key(error: ConfigError, composed: DictConfig) -> ConfigErr
 def _resolved(composed: DictConfig) -> dict[str, Any]:
     if "experiment" in composed:
         raise ConfigError(_NO_PACKAGE_LINE)
-    own = OmegaConf.masked_copy(composed, [str(key) for key in composed if key != "hydra"])
-    values = OmegaConf.to_container(own, resolve=True, throw_on_missing=True)
-    return cast(dict[str, Any], values)
+    return resolved(_without_hydra(composed) if "hydra" in composed else composed)
 
 
 def explain(error: Exception) -> ConfigError:
@@ -196,6 +210,8 @@ def _unknown_choice(group: str, choice: str, options: Sequence[str]) -> ConfigEr
 
 
 def _unreadable(override: str, cause: str) -> ConfigError:
+    override, typed = masked_override(override), override
+    cause = cause if override == typed else "it has a character that Hydra reads as syntax"
     key, _, value = override.removeprefix("++").partition("=")
     message = f"{override}: not a valid override ({cause})"
     if value and value[0] not in "[{'\"":

@@ -72,8 +72,11 @@ def _from_nothing(values: Values) -> None:
     values.setdefault("init", {"run": None, "policy": "latest", "parts": None, "replay": False})
 
 
-def _nothing_allowed(values: Values) -> None:
+def _nothing_allowed_or_set(values: Values) -> None:
     values.setdefault("allow", [])
+    values.setdefault("redact", {"also": [], "never": []})
+    values.setdefault("env_set", {})
+    values["dataset"].setdefault("timeouts_in_terminals", None)
 
 
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
@@ -120,7 +123,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _no_reward_shift,
     _no_dataset_beside_collecting,
     _from_nothing,
-    _nothing_allowed,
+    _nothing_allowed_or_set,
 ]
 
 

@@ -45,7 +45,6 @@ Risk = Literal[
     "init_actions",
     "init_rewards",
     "init_unfinished",
-    "other_kernels",
 ]
 
 
@@ -182,6 +181,7 @@ class Dataset(Section, frozen=True):
     clip_actions: bool
     discrete_actions: bool | None = None
     episode_terminals: bool = True
+    timeouts_in_terminals: bool | None = None
     share: UnitInterval | None = None
 
 
@@ -295,6 +295,11 @@ class Buffer(Component, frozen=True):
         return self.target.startswith(("rlhydra.buffers.reverb.", "rlhydra.buffers.prioritized."))
 
 
+class Redact(Section, frozen=True):
+    also: list[Text]
+    never: list[Text]
+
+
 class Config(Section, frozen=True):
     seed: Count
     run_dir: Text | None
@@ -310,6 +315,8 @@ class Config(Section, frozen=True):
     logging: Logging
     callbacks: dict[str, dict[str, Any]]
     allow: list[Risk]
+    redact: Redact
+    env_set: dict[Text, str]  # hydra.job.env_set
     init: Init = Init()
 
     @property

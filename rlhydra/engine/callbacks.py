@@ -14,6 +14,7 @@ from hydra.utils import get_object
 
 from rlhydra.config.hooks import misspelt_hook
 from rlhydra.config.schema import Config
+from rlhydra.config.secret_references import revealed
 from rlhydra.engine.state import LearnerState
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import CallbackError, ConfigError
@@ -164,7 +165,7 @@ def _blaming(name: str, place: str) -> Iterator[None]:
 
 
 def _build(name: str, keys: dict[str, Any]) -> Callback:
-    arguments = dict(keys)
+    arguments = revealed(keys)
     target = arguments.pop("_target_")
     with _blaming(name, "its constructor"):
         callback = get_object(target)(**arguments)

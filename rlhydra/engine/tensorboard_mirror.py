@@ -10,6 +10,7 @@ from tensorboard.summary.writer.record_writer import RecordWriter
 
 from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.engine.callbacks import Callback, LiveRun
+from rlhydra.redaction import masked
 from rlhydra.runs.metrics import COUNTERS, Row
 
 
@@ -28,7 +29,7 @@ class TensorBoardMirror(Callback):
         self._add(session_log=SessionLog(status=SessionLog.START))
         hyperparameters = {
             key: value if isinstance(value, bool | int | float | str) else str(value)
-            for key, value in flatten(to_plain(run.config)).items()
+            for key, value in flatten(masked(to_plain(run.config))).items()
         }
         self._add(summary=hparams_pb(hyperparameters))
         for row in rows:

@@ -12,6 +12,7 @@ import psutil
 from rlhydra.config.parsing import to_plain
 from rlhydra.engine.callbacks import Callback, LiveRun
 from rlhydra.engine.host import Stopped
+from rlhydra.redaction import masked
 from rlhydra.runs.metrics import Row
 from rlhydra.runs.sweep import scope_of
 
@@ -46,8 +47,11 @@ class WandbMirror(Callback):
                 name=directory.path.name,
                 group=None if scope == directory.path else scope.name,
                 dir=str(directory.path),
-                config=to_plain(config),
-                settings=wandb.Settings(console="off", silent=True),
+                config=masked(to_plain(config)),
+                # Its metadata has the command line, and its code a diff of the user's files.
+                settings=wandb.Settings(
+                    console="off", silent=True, x_disable_meta=True, save_code=False
+                ),
             )
             self._first_new_step = self._run.step
         except Exception as error:

@@ -7,6 +7,7 @@ from typing import Any
 
 from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
+from rlhydra.redaction import masked
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Manifest, Stretch
 
@@ -36,7 +37,7 @@ def _changed(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
 
 
 def _settings(run: RunDirectory) -> dict[str, Any]:
-    values = flatten(run.stored_values())
+    values = flatten(masked(run.stored_values()))
     return {key: value for key, value in values.items() if key != "run_dir"}
 
 
