@@ -5,8 +5,6 @@ Calls travel as pickles, over a socket pair that only this process and its child
 
 import contextlib
 import multiprocessing
-import os
-import signal
 import subprocess
 import sys
 import traceback
@@ -17,7 +15,12 @@ from rlhydra.config.schema import Env
 from rlhydra.envs.instance import Game, Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
-from rlhydra.system.processes import STOP_SIGNALS, describe_exit, python_path_variable
+from rlhydra.system.processes import (
+    describe_exit,
+    ignore_stop_signals,
+    python_command,
+    stop_signals_blocked,
+)
 
 _CLOSING_SECONDS = 10
 
@@ -27,12 +30,11 @@ class RemoteInstance:
 
     def __init__(self, settings: Env, evaluation: bool, spaces: Spaces | None = None) -> None:
         self._link, theirs = multiprocessing.Pipe()
-        with theirs:
+        with theirs, stop_signals_blocked():
             self._process = subprocess.Popen(
-                [sys.executable, "-m", __name__, str(theirs.fileno())],
+                python_command(__name__, [str(theirs.fileno())]),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=os.environ | python_path_variable(),
             )
         try:
             self._ask("__init__", settings, evaluation, spaces)
@@ -85,8 +87,7 @@ def open_instance(
 
 
 def _serve(link: Connection) -> None:
-    for number in STOP_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)  # stopping is the learner's decision
+    ignore_stop_signals()
     instance = Instance.__new__(Instance)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:

@@ -73,12 +73,6 @@ def end_children(children: Sequence[Child], number: signal.Signals, seconds: flo
         child.kill()
 
 
-def python_path_variable(search_path: Sequence[str] | None = None) -> dict[str, str]:
-    """The variable that lets another process find the user's modules."""
-    entries = (str(Path(entry).absolute()) for entry in search_path or sys.path)
-    return {"PYTHONPATH": os.pathsep.join(entries)}
-
-
 def python_command(
     module: str, arguments: Sequence[str], search_path: Sequence[str] | None = None
 ) -> list[str]:
