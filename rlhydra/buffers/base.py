@@ -14,6 +14,7 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.episodes import Segment
+from rlhydra.envs.goals import GoalSteps
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec
 
@@ -36,6 +37,8 @@ class BufferContext:
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
     open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
+    # Holds that instance's goal functions against real steps, and raises if they differ.
+    check_goals: Callable[[Any, GoalSteps], None] = lambda instance, steps: None
     table: Table | None = None  # the run's dataset
     rows: np.ndarray | None = None  # those of it to draw from
     fresh_batches: int = 0  # further batches that each of its updates needs

@@ -11,7 +11,7 @@ from rlhydra.buffers.store import Store
 from rlhydra.buffers.uniform import Replay, UniformBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.goals import goal_leaves, goal_outcomes
+from rlhydra.envs.goals import GoalSteps, goal_leaves, goal_outcomes
 
 
 class FutureSteps:
@@ -55,7 +55,7 @@ class HindsightBuffer(UniformBuffer):
     ) -> None:
         super().__init__(context, capacity=capacity, n_step=1)
         assert context.open_env is not None
-        achieved, desired = goal_leaves(context.spaces)
+        achieved, desired = self._leaves = goal_leaves(context.spaces)
         self._achieved = self.columns.next[achieved]
         self._desired = self.columns.now[desired], self.columns.next[desired]
         self._relabelled = round(relabel_share * self._batch_items)
@@ -63,6 +63,8 @@ class HindsightBuffer(UniformBuffer):
         self._env = context.open_env()
 
     def add(self, segments: Sequence[Segment]) -> None:
+        steps = map(np.concatenate, zip(*map(self._goal_steps, segments), strict=True))
+        self._context.check_goals(self._env, GoalSteps(*steps))
         super().add(segments)
         self._futures.catch_up()
 
@@ -82,6 +84,13 @@ class HindsightBuffer(UniformBuffer):
     def close(self) -> None:
         self._env.close()
 
+    def _goal_steps(self, segment: Segment) -> GoalSteps:
+        now, then, (achieved, desired) = segment.observation, segment.next_observation, self._leaves
+        paid = self._context.rewards.undo(segment.reward)
+        return GoalSteps(
+            now[achieved], now[desired], then[achieved], then[desired], paid, segment.terminated
+        )
+
     def _relabel(self, values: Arrays, numbers: np.ndarray, rng: np.random.Generator) -> None:
         """The first items of each update, which are as random as the rest."""
         rows = np.s_[:, : self._relabelled]
@@ -93,6 +102,5 @@ class HindsightBuffer(UniformBuffer):
         )
         reward, terminated = self._env.call(goal_outcomes, *flat)
         values["reward"][rows] = self._context.rewards.apply(np.reshape(reward, numbers.shape))
-        if terminated is not None:
-            ends = np.broadcast_to(np.asarray(terminated, bool), numbers.size)
-            values["discount"][rows] = ~ends.reshape(numbers.shape)
+        # A real termination stays. It was a failure, or else its only future goal is reached too.
+        values["discount"][rows] *= ~terminated.reshape(numbers.shape)

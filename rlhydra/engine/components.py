@@ -16,6 +16,7 @@ from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
+from rlhydra.envs.goals import hold_against_steps
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
@@ -68,6 +69,7 @@ def build_buffer(
         state_spec=agent.collect_policy.policy_state_spec,
         preprocess=scaling(agent.preprocess_sequence),
         open_env=functools.partial(open_instance, config.env, False),
+        check_goals=functools.partial(hold_against_steps, config),
         table=table,
         rows=rows,
         fresh_batches=agent.fresh_batches,

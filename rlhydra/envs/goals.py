@@ -1,10 +1,12 @@
 """Tasks with goals, as `buffer=her` needs them."""
 
+from collections.abc import Iterator
 from contextlib import closing
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
@@ -12,6 +14,18 @@ from rlhydra.errors import ConfigError
 
 HINDSIGHT_BUFFER = "rlhydra.buffers.hindsight.HindsightBuffer"
 _TRIED_STEPS = 7
+_ROUNDING = 1e-3  # of the distance to the goal
+
+
+class GoalSteps(NamedTuple):
+    """Real steps, with a row for each. Goals are as the observations before and after show them."""
+
+    achieved: np.ndarray
+    desired: np.ndarray
+    next_achieved: np.ndarray
+    next_desired: np.ndarray
+    reward: np.ndarray  # as the environment paid it
+    terminated: np.ndarray
 
 
 def goal_leaves(spaces: Spaces) -> tuple[int, int]:
@@ -26,54 +40,127 @@ def goal_leaves(spaces: Spaces) -> tuple[int, int]:
     return achieved, desired
 
 
-def goal_outcomes(env: Any, achieved: np.ndarray, desired: np.ndarray) -> tuple[Any, Any]:
-    """For rows of goals: their rewards, and whether each terminates, if the environment says."""
+def goal_outcomes(
+    env: Any, achieved: np.ndarray, desired: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of goals: their rewards, and whether each ends its episode."""
     infos = np.array([{} for _ in achieved])
-    reward = env.get_wrapper_attr("compute_reward")(achieved, desired, infos)
-    if not env.has_wrapper_attr("compute_terminated"):
-        return reward, None
-    try:
-        return reward, env.get_wrapper_attr("compute_terminated")(achieved, desired, infos)
-    except NotImplementedError:
-        return reward, None
-
-
-def check_goals(config: Config, spaces: Spaces) -> None:
-    """Refuses a task whose relabelled rewards would differ in kind from its real ones."""
-    if config.buffer.target != HINDSIGHT_BUFFER:
-        return
-    achieved, desired = goal_leaves(spaces)
-    with closing(open_instance(config.env, False, spaces)) as instance:
-        leaves, rewards = zip(*_steps(config, spaces, instance), strict=True)
-        goals = [np.array([step[at] for step in leaves]) for at in (achieved, desired)]
+    reward = np.ravel(env.get_wrapper_attr("compute_reward")(achieved, desired, infos))
+    if len(reward) != len(achieved):
+        raise ConfigError("buffer=her: compute_reward must give a reward for each row; use axis=-1")
+    ends = np.zeros(len(achieved), bool)
+    if env.has_wrapper_attr("compute_terminated"):
+        judge = env.get_wrapper_attr("compute_terminated")
         try:
-            together, ends = instance.call(goal_outcomes, *goals)
+            ends = np.ravel(judge(achieved, desired, infos))
+        except NotImplementedError:
+            return reward, ends
+        if len(ends) != len(achieved):  # written for one step, as Gymnasium-Robotics' are
+            ends = np.ravel([judge(*step) for step in zip(achieved, desired, infos, strict=True)])
+    return reward, ends.astype(bool)
+
+
+def check_goals(config: Config, spaces: Spaces) -> list[str]:
+    """Tries the goal functions before training. Returns the run's warnings."""
+    if config.buffer.target != HINDSIGHT_BUFFER:
+        return []
+    with closing(open_instance(config.env, False, spaces)) as instance:
+        steps = GoalSteps(*map(np.array, zip(*_tried_steps(config, spaces, instance), strict=True)))
+        goals = steps.next_achieved, steps.next_desired
+        try:
+            together = instance.call(goal_outcomes, *goals)
             singly = [
                 instance.call(goal_outcomes, a[None], d[None]) for a, d in zip(*goals, strict=True)
             ]
+        except ConfigError:
+            raise
         except Exception as error:
             raise ConfigError(
-                "buffer=her: needs compute_reward(achieved_goal, desired_goal, info) on arrays "
-                f"with a row for each step and empty infos, but that gave {error!r}"
+                "buffer=her: needs compute_reward(achieved_goal, desired_goal, info), and any "
+                "compute_terminated, on arrays with a row for each step and empty infos, but that "
+                f"gave {error!r}"
             ) from None
-    alone, ends_alone = (np.ravel(column) for column in zip(*singly, strict=True))
-    if np.shape(together) != (len(rewards),) or not np.allclose(together, alone, atol=1e-5):
-        raise ConfigError("buffer=her: compute_reward must give a reward for each row; use axis=-1")
-    if ends is not None and not np.array_equal(np.broadcast_to(ends, len(alone)), ends_alone):
-        raise ConfigError("buffer=her: compute_terminated must judge each row; use axis=-1")
-    if None not in rewards and not np.allclose(together, rewards, rtol=1e-3, atol=1e-4):
-        raise ConfigError(
-            f"buffer=her: step paid {rewards[-1]:g} where compute_reward gives {together[-1]:g}. "
-            "They must agree, so no wrapper or env.action_repeat may change the reward."
+        columns = zip(("reward", "terminated"), together, zip(*singly, strict=True), strict=True)
+        for name, ours, alone in columns:
+            if not np.allclose(ours, np.ravel(alone), atol=1e-5):
+                raise ConfigError(f"buffer=her: compute_{name} must judge each row; use axis=-1")
+        if config.env.replayable:
+            hold_against_steps(config, instance, steps)
+    if "goal_functions" in config.allow:
+        return ["With allow=[goal_functions], relabelled steps may be unlike the real ones."]
+    return []
+
+
+def hold_against_steps(config: Config, instance: Any, steps: GoalSteps) -> None:
+    """Refuses goal functions that would relabel these steps wrongly even with their own goals."""
+    reward, ends = instance.call(goal_outcomes, steps.next_achieved, steps.next_desired)
+    odd = ~_agree(steps, reward, ends)
+    if not odd.any():
+        return
+    steps = GoalSteps(*(column[odd] for column in steps))
+    reward, ends = reward[odd], ends[odd]
+    explained = _are_failures(instance, steps, reward)
+    for goals in _goals_that_step_may_have_used(steps):
+        explained |= _agree(steps, *instance.call(goal_outcomes, steps.next_achieved, goals))
+    for at in np.flatnonzero(~explained)[:1]:
+        place = (
+            f"buffer=her: at achieved_goal {steps.next_achieved[at]} and desired_goal "
+            f"{steps.next_desired[at]}, step"
         )
+        if not _close(reward[at], steps.reward[at]):
+            problem = f"paid {steps.reward[at]:g} where compute_reward gives {reward[at]:g}."
+            cure = (
+                "They must agree, so no wrapper or env.action_repeat may change the reward; "
+                "train.reward_scale and train.reward_shift change both."
+            )
+        else:
+            problem = (
+                "went on, but compute_terminated is true."
+                if ends[at]
+                else "terminated, but compute_terminated is false or missing."
+            )
+            cure = (
+                "Give the environment a compute_terminated(achieved_goal, desired_goal, info) "
+                "that says when a goal ends the episode, or relabelled values will be wrong."
+            )
+        refuse_unless_allowed(config, "goal_functions", f"{place} {problem}", cure)
 
 
-def _steps(config: Config, spaces: Spaces, instance: Any) -> Any:
-    rng = np.random.default_rng(0)
+def _agree(steps: GoalSteps, reward: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    return _close(reward, steps.reward) & (ends == steps.terminated)
+
+
+def _close(computed: np.ndarray, paid: np.ndarray) -> np.ndarray:
+    return np.isclose(computed, paid, rtol=1e-3, atol=1e-4)
+
+
+def _are_failures(instance: Any, steps: GoalSteps, reward: np.ndarray) -> np.ndarray:
+    """Terminations that owe nothing to the goal: the step pays as its start would, as a miss."""
+    before, _ = instance.call(goal_outcomes, steps.achieved, steps.next_desired)
+    at_goal, _ = instance.call(goal_outcomes, steps.next_achieved, steps.next_achieved)
+    missed = (reward == before) & (reward != at_goal)
+    return steps.terminated & missed & _close(reward, steps.reward)
+
+
+def _goals_that_step_may_have_used(steps: GoalSteps) -> Iterator[np.ndarray]:
+    """It may show a new goal once it has paid for the old, and may not round to float32."""
+    for goals in (steps.desired, steps.next_desired):
+        yield goals
+        if goals.dtype == np.float32:
+            slack = _ROUNDING * (goals - steps.next_achieved)
+            yield from (goals - slack, goals + slack)
+
+
+def _tried_steps(config: Config, spaces: Spaces, instance: Any) -> Iterator[tuple[Any, ...]]:
+    """The rows of a `GoalSteps`: the first steps of some episodes."""
+    rng, places = np.random.default_rng(0), goal_leaves(spaces)
     for seed in range(_TRIED_STEPS):
-        observation, reward = instance.reset(seed, {}, True)[0], None
+        now = then = spaces.split(instance.reset(seed, {}, True)[0])
+        reward, terminated = 0.0, False
         if config.env.replayable:  # never move hardware for a check
-            allowed = spaces.allowed([leaf[None] for leaf in spaces.split(observation)])
+            allowed = spaces.allowed([leaf[None] for leaf in now])
             action = spaces.action.to_env(spaces.action.sample(rng, 1, allowed))[0]
-            observation, reward, *_ = instance.step(action)
-        yield spaces.split(observation), reward
+            observation, reward, terminated, *_ = instance.step(action)
+            then = spaces.split(observation)
+        goals = (leaves[at] for leaves in (now, then) for at in places)
+        yield *goals, float(reward), bool(terminated)
