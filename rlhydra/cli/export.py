@@ -9,8 +9,11 @@ from rlhydra.tools import exporting
 
 
 def export(directory: Path, out: Path, policy: str, format: str) -> int:
+    run = RunDirectory(directory)
     with tempfile.NamedTemporaryFile() as chatter, stderr_to(Path(chatter.name)):
-        check = exporting.export(RunDirectory(directory), out, policy, format)
+        check = exporting.export(run, out, policy, format)
+    for warning in run.manifest().warnings:
+        say(f"The run warned: {warning}")
     if "why_random" in check:
         say(f"The check could not use the environment: {check['why_random']}")
     say(

@@ -1,20 +1,23 @@
 """An ONNX export, played without TensorFlow; and the page that goes with it."""
 
 import importlib.util
+import re
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlhydra.errors import ConfigError
-from rlhydra.policies.folders import ONNX_FILE
+from rlhydra.policies.folders import ONNX_FILE, describe_policy
 from rlhydra.policies.policy import Policy
 
 STATE, NEXT_STATE = "state", "next_state"  # an input and an output cannot share a name
 _PAGE = """# An exported policy
 
 `{file}` takes a batch of observations as the environment gives them, and returns greedy actions in
-its bounds. Normalisation and masks are inside. It needs only `pip install onnxruntime numpy`.
+its bounds. The agent's own scaling and masks are inside. {wrappers}
+
+It needs only `pip install onnxruntime numpy`.
 
 ```python
 import numpy as np
@@ -25,8 +28,8 @@ names = [output.name for output in session.get_outputs()]
 {steps}
 ```
 
-| Name | Direction | Shape | Type |
-| --- | --- | --- | --- |
+| Name | Direction | Shape | Type | Keys |
+| --- | --- | --- | --- | --- |
 {table}
 """
 _TYPES = {"float": "float32", "double": "float64"}
@@ -68,13 +71,25 @@ def write_page(folder: Path) -> None:
     if memory:
         steps.append(f'inputs["{STATE}"] = outputs.pop("{NEXT_STATE}")  # for the next step')
     steps.append("print({name: rows[0] for name, rows in outputs.items()})")
+    description = describe_policy(folder)
+    places = description["inputs"] | description["outputs"]
     table = [
-        f"| `{one.name}` | {end} | {_shape(one)} | {kinds[one.name]} |"
+        f"| `{one.name}` | {end} | {_shape(one)} | {kinds[one.name]} | "
+        f"{_as_text(''.join(f'[{key!r}]' for key in places.get(one.name, ())))} |"
         for end, some in ends.items()
         for one in some
     ]
-    page = _PAGE.format(file=ONNX_FILE, steps="\n".join(steps), table="\n".join(table))
+    outside = _as_text(", ".join(description["wrappers"]))
+    wrappers = outside and f"These wrappers are not, so you must apply them: {outside}."
+    page = _PAGE.format(
+        file=ONNX_FILE, wrappers=wrappers, steps="\n".join(steps), table="\n".join(table)
+    )
     (folder / "README.md").write_text(page, "utf-8")
+
+
+def _as_text(text: str) -> str:
+    """So that Markdown shows it as it is."""
+    return re.sub(r"[\\`*|<&(]|\b_", r"\\\g<0>", text)
 
 
 def _shape(tensor: Any) -> str:

@@ -1,6 +1,5 @@
 """Writes an agent's greedy policy, acting in the environment's own bounds."""
 
-import re
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.backend.keras_settings import without_layer_traces
 from rlhydra.envs.actions import ActionSpace
-from rlhydra.envs.nests import nested
+from rlhydra.envs.nests import identifiers, nested
 from rlhydra.envs.spaces import Spaces
 from rlhydra.policies.folders import DESCRIPTION_FILE, FORMAT_VERSION, WEIGHTS_FILE
 from rlhydra.system.arrays import to_bytes
@@ -32,8 +31,9 @@ class DeployedPolicy(TFPolicy):
     def __init__(self, policy: TFPolicy, action: ActionSpace, widest: str = "float64") -> None:
         parts = getattr(action, "parts", [action])
         spec = nested(action.paths, [BoundedTensorSpec(*part.env_spec(widest)) for part in parts])
+        specs = {"step": policy.time_step_spec, "action": spec, "state": policy.policy_state_spec}
         # The base class clips to the spec.
-        super().__init__(*_numbered((policy.time_step_spec, spec, policy.policy_state_spec)))
+        super().__init__(*map(_named, specs.values(), specs))
         self._policy = policy
         self._space, self._widest = action, widest
 
@@ -57,11 +57,6 @@ class PolicyWriter:
             "format_version": FORMAT_VERSION,
             "spaces": msgspec.to_builtins(spaces),
         }
-        # The signature's inputs are named by their keys, unless TensorFlow would refuse one.
-        paths = [*(leaf.path for leaf in spaces.leaves), *spaces.action.paths]
-        self._plain_keys = all(
-            re.fullmatch(r"[\w./-]+", str(k), re.ASCII) for p in paths for k in p
-        )
         self._graph_files: dict[str, bytes] = {}
         self._tensors: dict[str, Any] = {}
 
@@ -84,7 +79,7 @@ class PolicyWriter:
 
     def _serialise(self) -> None:
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder, without_layer_traces():
-            PolicySaver(self._policy, use_nest_path_signatures=self._plain_keys).save(folder)
+            PolicySaver(self._policy, use_nest_path_signatures=False).save(folder)
             self._graph_files = {name: Path(folder, name).read_bytes() for name in _GRAPH_FILES}
             saved = tf.train.load_checkpoint(f"{folder}/{_VARIABLES}")
             stored = {name: saved.get_tensor(name) for name in saved.get_variable_to_shape_map()}
@@ -95,14 +90,16 @@ class PolicyWriter:
         self._tensors = stored | live
 
 
-def _numbered(specs: Any) -> Any:
+def _named(specs: Any, stem: str) -> Any:
+    """With names that TensorFlow accepts and tells apart, which it may not do with the keys."""
+
     def named(spec: Any, name: str) -> Any:
         if isinstance(spec, BoundedTensorSpec):
             return BoundedTensorSpec(spec.shape, spec.dtype, spec.minimum, spec.maximum, name)
         return tf.TensorSpec(spec.shape, spec.dtype, name)
 
-    flat = [named(spec, f"tensor_{at}") for at, spec in enumerate(tf.nest.flatten(specs))]
-    return tf.nest.pack_sequence_as(specs, flat)
+    names = identifiers(stem, list(tf.__internal__.nest.yield_flat_paths(specs)))
+    return tf.nest.pack_sequence_as(specs, list(map(named, tf.nest.flatten(specs), names)))
 
 
 def _key(path: str) -> str:

@@ -13,6 +13,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
+from rlhydra.envs.nests import identifiers
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.policies.folders import (
@@ -103,14 +104,24 @@ def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]
     actor = Actor(agent, spaces, on_policy=False)
     actor.load(weights_of(saved))
     source, steps = live_steps(config, spaces, actor)
-    description = describe_policy(saved) | {"export": kind}
+    description = describe_policy(saved) | {"export": kind} | _interface(config, spaces)
     with replacing_folder(out) as folder:
-        WRITERS[kind](agent.policy, spaces, folder)
         write_json(folder / DESCRIPTION_FILE, description)
+        WRITERS[kind](agent.policy, spaces, folder)
         gap = require_same_actions(folder, steps, "The export was discarded: its")
         check = source | {"steps": len(steps), "largest_gap": gap}
         write_json(folder / DESCRIPTION_FILE, description | {"check": check})
     return check
+
+
+def _interface(config: Config, spaces: Spaces) -> dict[str, Any]:
+    """What its user must know: the keys behind each name, and the wrappers that are not inside."""
+    places = [leaf.path for leaf in spaces.leaves], spaces.action.paths
+    return {
+        "inputs": dict(zip(spaces.input_names, places[0], strict=True)),
+        "outputs": dict(zip(identifiers("action", places[1]), places[1], strict=True)),
+        "wrappers": [keys["_target_"] for keys in config.env.wrappers_for(True).values()],
+    }
 
 
 def _steps(config: Config, envs: EnvBatch, actor: "Actor", count: int) -> Segment:
