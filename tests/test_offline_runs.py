@@ -181,7 +181,12 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
 
 
 def test_a_replay_buffer_becomes_a_dataset_oldest_first(tmp_path):
-    counter = ["env.id=toy_envs:Counter-v0", "env.kwargs.length=7", "env.kwargs.terminates=true"]
+    counter = [
+        "env.id=toy_envs:Counter-v0",
+        "allow=[unreplayable_env]",
+        "env.kwargs.length=7",
+        "env.kwargs.terminates=true",
+    ]
     run = train(*counter, "train.env_steps=240", "buffer.capacity=40")
     collect(run, tmp_path / "replay", "latest", "pure", 1, 0, replay=True)
     found = [

@@ -108,4 +108,4 @@ class DatasetBuffer(Buffer):
     def _goes_on(self) -> np.ndarray:
         used = np.zeros(len(self._table.last) + 1, bool)
         used[self._rows] = True
-        return ~self._table.last & used[1:]
+        return ~self._table.last & ~self._table.terminated & used[1:]

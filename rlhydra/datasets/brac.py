@@ -6,19 +6,21 @@ from pathlib import Path
 import numpy as np
 
 from rlhydra.backend.startup import quiet_imports
-from rlhydra.datasets.table import DatasetError, Table, discontinuities, require_free_memory
+from rlhydra.config.schema import Dataset
+from rlhydra.datasets.d4rl import flat_table
+from rlhydra.datasets.table import DatasetError, Table, require_free_memory
 from rlhydra.system.files import plain_name
 
 _COLUMNS = ("s1", "s2", "a1", "reward", "discount")
 _COUNTERS = ("current_size", "current_idx")
 
 
-def read_brac(prefix: Path) -> Table:
+def read_brac(prefix: Path, settings: Dataset, time_limit: int | None) -> Table:
     with plain_name(prefix.parent) as folder:
-        return _read(prefix, str(folder / prefix.name))
+        return flat_table(prefix, _read(prefix, str(folder / prefix.name)), settings, time_limit)
 
 
-def _read(prefix: Path, plain_prefix: str) -> Table:
+def _read(prefix: Path, plain_prefix: str) -> dict[str, np.ndarray]:
     with quiet_imports():
         import tensorflow as tf
 
@@ -44,8 +46,8 @@ def _read(prefix: Path, plain_prefix: str) -> Table:
         raise DatasetError(
             prefix, f"_discount must be 0 or 1, but row {odd[0]} is {discount[odd[0]]}"
         )
-    last = (discount == 0) | discontinuities(now, then)
-    return Table(prefix, [now], action, reward, discount == 0, last, np.ones(size, bool), [then])
+    arrays = {"observations": now, "next_observations": then, "actions": action}
+    return arrays | {"rewards": reward, "terminals": discount == 0}
 
 
 def _oldest_first(column: np.ndarray, position: int) -> np.ndarray:

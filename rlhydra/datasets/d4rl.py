@@ -1,7 +1,7 @@
 """D4RL's flat arrays, in an HDF5 or an .npz file."""
 
-import logging
 import math
+import re
 import zipfile
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -10,6 +10,8 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from rlhydra.config.schema import Dataset
+from rlhydra.datasets.episode_ends import steps_into_episode, true_terminations
 from rlhydra.datasets.table import (
     DatasetError,
     Table,
@@ -20,13 +22,17 @@ from rlhydra.datasets.table import (
 
 _REQUIRED = ("observations", "actions", "rewards", "terminals")
 _OPTIONAL = ("timeouts", "next_observations", "episode_terminals")
-log = logging.getLogger(__name__)
+# D4RL's names, and those that follow Gymnasium's words.
+_SPELLINGS = {
+    "terminals": r"terminat(ions?|eds?)",
+    "timeouts": r"time_?outs?|(TimeLimit\.)?truncat(ions?|eds?)",
+}
 
 
-def read_hdf5(path: Path, time_limit: int | None, episode_terminals: bool = True) -> Table:
+def read_hdf5(path: Path, settings: Dataset, time_limit: int | None) -> Table:
     with h5py.File(path, "r", locking=False) as file:
         present = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
-        columns = {key: file[key] for key in _keys(path, present, episode_terminals)}
+        columns = {key: file[name] for key, name in _names(path, present, settings).items()}
         types = {key: stored_type(column.dtype, column.shape) for key, column in columns.items()}
         require_free_memory(
             path, sum(math.prod(columns[k].shape) * np.dtype(t).itemsize for k, t in types.items())
@@ -37,34 +43,42 @@ def read_hdf5(path: Path, time_limit: int | None, episode_terminals: bool = True
             source = column if column.dtype == bool else column.astype(types[key])
             arrays[key] = np.asarray(source[()], types[key])
         integers = columns["actions"].dtype.kind in "iu"
-    return replace(_table(path, arrays, time_limit), integer_actions=integers)
+    return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
 
 
-def read_npz(path: Path, time_limit: int | None, episode_terminals: bool = True) -> Table:
+def read_npz(path: Path, settings: Dataset, time_limit: int | None) -> Table:
     with zipfile.ZipFile(path) as archive:
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.filelist}
-    keys = _keys(path, sizes, episode_terminals)
-    require_free_memory(path, sum(sizes[key] for key in keys))
+    names = _names(path, sizes, settings)
+    require_free_memory(path, sum(sizes[name] for name in names.values()))
     arrays = {}
     with np.load(path, allow_pickle=False) as file:
-        for key in keys:
-            column = file[key]
+        for key, name in names.items():
+            column = file[name]
             arrays[key] = column.astype(stored_type(column.dtype, column.shape), copy=False)
             if key == "actions":
                 integers = column.dtype.kind in "iu"
-    return replace(_table(path, arrays, time_limit), integer_actions=integers)
+    return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
 
 
-def _keys(path: Path, present: Collection[str], episode_terminals: bool) -> list[str]:
-    if missing := [key for key in _REQUIRED if key not in present]:
+def _names(path: Path, present: Collection[str], settings: Dataset) -> dict[str, str]:
+    """The file's names of the arrays to read, by D4RL's."""
+    names = {}
+    for key in (*_REQUIRED, *(_OPTIONAL if settings.episode_terminals else _OPTIONAL[:-1])):
+        others = (name for name in present if re.fullmatch(_SPELLINGS.get(key, key), name, re.I))
+        if name := key if key in present else min(others, default=None):
+            names[key] = name
+    if missing := [key for key in _REQUIRED if key not in names]:
         raise DatasetError(
             path, f"lacks {', '.join(missing)}; it has {', '.join(present) or 'no arrays'}"
         )
-    wanted = (*_REQUIRED, *(_OPTIONAL if episode_terminals else _OPTIONAL[:-1]))
-    return [key for key in wanted if key in present]
+    return names
 
 
-def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None) -> Table:
+def flat_table(
+    path: Path, arrays: Mapping[str, np.ndarray], settings: Dataset, time_limit: int | None
+) -> Table:
+    """From arrays under D4RL's names. `time_limit` is the environment's."""
     lengths = {key: len(np.atleast_1d(array)) for key, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise DatasetError(
@@ -72,27 +86,32 @@ def _table(path: Path, arrays: Mapping[str, np.ndarray], time_limit: int | None)
         )
     if not (count := lengths["rewards"]):
         raise DatasetError(path, "holds no transitions")
-    observation, terminated = arrays["observations"], _flags(path, arrays, "terminals")
+    observation, following = arrays["observations"], arrays.get("next_observations")
     # d3rlpy's episode_terminals mark every end, whether by a termination or by a time limit.
-    marks = [
-        _flags(path, arrays, key) for key in ("timeouts", "episode_terminals") if key in arrays
-    ]
-    timed_out = np.any([np.zeros(count, bool), *marks], 0)
-    common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
-    if (following := arrays.get("next_observations")) is not None:
+    marks = ("terminals", "timeouts", "episode_terminals")
+    flags = {key: _flags(path, arrays, key) for key in marks if key in arrays}
+    ends = np.any(list(flags.values()), 0)
+    limit, guessed = settings.max_episode_steps or time_limit, False
+    if following is not None:
         if following.shape != observation.shape:
             raise DatasetError(
                 path, f"next_observations have the shape {following.shape}, not {observation.shape}"
             )
-        last = terminated | timed_out | discontinuities(observation, following)
-        return Table(*common, last, np.ones(count, bool), [following])
-    if not marks:
-        timed_out = _timeouts(path, terminated, time_limit)
-    closes = terminated | timed_out
-    closes[-1] = True
-    usable = terminated | ~closes  # a time-out's next observation was never logged
-    last = closes | ~np.append(usable[1:], False)
-    return Table(*common, last, usable, has_successor=~closes)
+        ends |= discontinuities(observation, following)
+    elif len(flags) == 1:
+        steps = steps_into_episode(ends)
+        guessed = not settings.max_episode_steps and steps.max() > (limit or 0)
+        ends |= steps % (limit or count + 1) == 0
+    terminated = true_terminations(
+        path, settings, flags["terminals"], flags.get("timeouts"), ends, limit
+    )
+    common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
+    if following is not None:
+        return Table(*common, ends, np.ones(count, bool), [following])
+    ends[-1] = True
+    usable = terminated | ~ends  # a time-out's next observation was never logged
+    last = ends | ~np.append(usable[1:], False)
+    return Table(*common, last, usable, has_successor=~ends, guessed_ends=guessed)
 
 
 def _column(path: Path, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray:
@@ -106,16 +125,3 @@ def _flags(path: Path, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray
     if len(odd := np.flatnonzero((values != 0) & (values != 1))):
         raise DatasetError(path, f"{key} must be 0 or 1, but row {odd[0]} is {values[odd[0]]}")
     return values == 1
-
-
-def _timeouts(path: Path, terminated: np.ndarray, time_limit: int | None) -> np.ndarray:
-    source = f"Dataset {path} has neither timeouts nor next_observations"
-    if time_limit is None:
-        log.warning(
-            "%s, so only terminals end its episodes. See dataset.max_episode_steps.", source
-        )
-        return np.zeros_like(terminated)
-    log.warning("%s, so its episodes are taken to end after %d steps.", source, time_limit)
-    rows = np.arange(len(terminated))
-    since = np.maximum.accumulate(np.where(np.roll(terminated, 1), rows, 0))
-    return (rows - since + 1) % time_limit == 0

@@ -15,11 +15,13 @@ from typing import Any, NamedTuple
 import gymnasium
 import h5py
 import minari
+import msgspec
 import numpy as np
 from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
+from rlhydra.datasets.origin import EnvRecipe, Origin
 from rlhydra.datasets.table import DatasetError, Table, require_free_memory
 from rlhydra.envs.actions import Composite
 from rlhydra.envs.nests import parts_of
@@ -28,6 +30,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.system.files import replacing_folder
 
 _MAX_NAMED = 5
+_RECIPE = "rlhydra_env"  # in the metadata, since env_spec may be missing and knows no action_repeat
 log = logging.getLogger(__name__)
 
 
@@ -66,14 +69,14 @@ def read_minari(data: Path) -> Table:
         raise DatasetError(
             data, f"has the data_format {metadata.get('data_format')}; only hdf5 is read"
         )
-    spaces = Spaces.between(
-        *(deserialize_space(metadata[f"{k}_space"]) for k in ("observation", "action"))
-    )
+    origin = _origin(metadata)
+    spaces = Spaces.between(origin.observation_space, origin.action_space)
     with h5py.File(data / "main_data.hdf5", "r", locking=False) as file:
         lengths = [len(file[f"episode_{index}/actions"]) for index in range(len(file))]
     if not sum(lengths):
         raise DatasetError(data, "holds no transitions")
     table = _blank_table(data, spaces, sum(lengths) + len(lengths))
+    table.origin = origin
     if {"ref_min_score", "ref_max_score"} <= metadata.keys():
         table.reference_returns = (metadata["ref_min_score"], metadata["ref_max_score"])
     at, short = 0, []
@@ -90,6 +93,16 @@ def read_minari(data: Path) -> Table:
             f" and {len(short) - _MAX_NAMED} more" if len(short) > _MAX_NAMED else "",
         )
     return table
+
+
+def _origin(metadata: dict[str, Any]) -> Origin:
+    keys = (_RECIPE if _RECIPE in metadata else "env_spec", "eval_env_spec")
+    recipes = [json.loads(text) for key in keys if (text := metadata.get(key))]
+    return Origin(
+        deserialize_space(metadata["observation_space"]),
+        deserialize_space(metadata["action_space"]),
+        msgspec.convert(recipes, list[EnvRecipe]),
+    )
 
 
 def _blank_table(path: Path, spaces: Spaces, rows: int) -> Table:
@@ -186,6 +199,7 @@ def write_minari(
     folder: Path,
     dataset_id: str,
     env: EnvDescription,
+    recipe: EnvRecipe,
     episodes: Iterable[Episode],
     description: str,
 ) -> None:
@@ -204,6 +218,7 @@ def write_minari(
                 count, steps = count + 1, steps + len(episode.reward)
         facts: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
         facts |= {"total_episodes": count, "total_steps": steps, "dataset_size": storage.get_size()}
+        facts[_RECIPE] = json.dumps(msgspec.to_builtins(recipe))
         storage.update_metadata(facts | {"description": description})
 
 

@@ -5,6 +5,7 @@ import zlib
 from pathlib import Path
 
 import h5py
+import msgspec
 
 from rlhydra.config.schema import Dataset
 from rlhydra.datasets.brac import read_brac
@@ -16,22 +17,27 @@ from rlhydra.datasets.table import DatasetError, Table
 def read_table(settings: Dataset, time_limit: int | None) -> Table:
     path = folder_of(settings.id) if settings.id else Path(str(settings.path)).expanduser()
     if settings.id and not path.exists():
-        raise DatasetError(path, f"does not exist; fetch it with: minari download {settings.id}")
+        raise DatasetError(
+            path,
+            'does not exist; fetch it with: pip install "minari[hf]" && '
+            f"minari download {settings.id}",
+        )
     try:
-        return _read(path, settings.max_episode_steps or time_limit, settings.episode_terminals)
+        return _read(path, settings, time_limit)
     except (
         OSError,
         EOFError,
         KeyError,
         TypeError,
         ValueError,
+        msgspec.ValidationError,
         zipfile.BadZipFile,
         zlib.error,
     ) as error:
         raise DatasetError(path, f"is damaged, truncated or not numeric ({error})") from None
 
 
-def _read(path: Path, time_limit: int | None, episode_terminals: bool) -> Table:
+def _read(path: Path, settings: Dataset, time_limit: int | None) -> Table:
     if path.name in ("main_data.hdf5", "metadata.json") and path.exists():
         path = path.parent
     for folder in (path, path / "data"):
@@ -40,7 +46,7 @@ def _read(path: Path, time_limit: int | None, episode_terminals: bool) -> Table:
     in_pair = path.suffix == ".index" or path.suffix.startswith(".data-")
     for prefix in (path.with_suffix("") if in_pair else path, path / "data"):
         if Path(f"{prefix}.index").is_file():
-            return read_brac(prefix)
+            return read_brac(prefix, settings, time_limit)
     if not path.exists():
         raise DatasetError(path, "does not exist")
     if path.is_file():
@@ -49,7 +55,7 @@ def _read(path: Path, time_limit: int | None, episode_terminals: bool) -> Table:
         if not opening:
             raise DatasetError(path, "is an empty file")
         if opening == b"PK":
-            return read_npz(path, time_limit, episode_terminals)
+            return read_npz(path, settings, time_limit)
         if h5py.is_hdf5(path):
-            return read_hdf5(path, time_limit, episode_terminals)
+            return read_hdf5(path, settings, time_limit)
     raise DatasetError(path, "is not Minari, D4RL HDF5, a BRAC checkpoint or .npz")

@@ -1,13 +1,18 @@
 """From a table to what a run trains on: checked against its spaces, then subset and split."""
 
+from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
 
+from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Dataset
+from rlhydra.datasets.origin import default_arguments, differences, origin_of
 from rlhydra.datasets.reading import read_table
 from rlhydra.datasets.table import CHUNK_ROWS, DatasetError, Table
 from rlhydra.envs.actions import Continuous, Discrete
+from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
@@ -17,6 +22,7 @@ _ANT = (
     "use env.id=Ant-v4 env.kwargs.use_contact_forces=true"
 )
 _ROUNDING = 1e-5  # of half the action range
+_CLONING = "rlhydra.agents.bc.Bc"  # it reads no next observation
 
 
 @dataclass(frozen=True)
@@ -25,6 +31,7 @@ class Selection:
     spaces: Spaces
     training: np.ndarray  # rows
     validation: np.ndarray
+    warnings: list[str]
 
 
 def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) -> Selection:
@@ -38,7 +45,17 @@ def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) ->
             f"has {kind} actions, which agent={config.agent.name} cannot serve; of the offline "
             "agents, bc takes discrete ones",
         )
-    _fit_to_spaces(table, spaces, settings.clip_actions)
+    _check_observations(table, spaces)
+    warnings = list(_mismatches(config, table, env_spaces)) if env_spaces else []
+    _fit_actions(table, spaces, settings.clip_actions)
+    if table.guessed_ends and config.agent.target != _CLONING:
+        raise DatasetError(
+            table.path,
+            "has neither timeouts nor next_observations, so a transition could join two episodes. "
+            "Set dataset.max_episode_steps to the time limit that it was logged with"
+            + (f" (the environment's is {time_limit})" if time_limit else "")
+            + f", or to {len(table.reward) + 1} if there was none",
+        )
     seed = config.seed if settings.use_run_seed else 0
     rows = _subset(table, settings, seed)
     held_out = np.zeros(len(rows), bool)
@@ -51,7 +68,37 @@ def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) ->
                 table.path, f"dataset.validation_share takes all {len(names)} episodes"
             )
         held_out = np.isin(episodes, stream(seed, "validation").permutation(names)[:count])
-    return Selection(table, spaces, rows[~held_out], rows[held_out])
+    return Selection(table, spaces, rows[~held_out], rows[held_out], warnings)
+
+
+def _mismatches(config: Config, table: Table, spaces: Spaces) -> Iterator[str]:
+    """Refuses data from another task than the run's. Yields warnings if that is allowed."""
+    if table.origin:
+        with closing(open_instance(config.env, evaluation=False)) as instance:
+            ours, defaults = instance.call(origin_of, config.env), instance.call(default_arguments)
+        # A time limit changes no transition, but it does change the reference returns.
+        found = differences(table.origin, ours, defaults, table.reference_returns is not None)
+        if found:
+            yield refuse_unless_allowed(
+                config,
+                "dataset_mismatch",
+                f"Dataset {table.path}: was made in another environment: {'; '.join(found)}.",
+                "Make env the same. To test on another task, use env.eval_kwargs.",
+            )
+    elif isinstance(spaces.action, Continuous) and _seem_rescaled(table.action, spaces.action):
+        yield refuse_unless_allowed(
+            config,
+            "dataset_mismatch",
+            f"Dataset {table.path}: its actions fill [-1, 1], and the environment's bounds are "
+            "wider. They seem to be rescaled, as in Stable-Baselines3's replay.",
+            "Store them in the environment's units, or add RescaleAction to env.wrappers.",
+        )
+
+
+def _seem_rescaled(actions: np.ndarray, space: Continuous) -> bool:
+    reach = np.array([-actions.min(), actions.max()])
+    wider = np.abs(space.bounds).max() > 1 + _ROUNDING
+    return bool(wider and reach.min() > 0.99 and reach.max() <= 1 + _ROUNDING)
 
 
 def _subset(table: Table, settings: Dataset, seed: int) -> np.ndarray:
@@ -105,7 +152,7 @@ def _spaces_from_values(table: Table, discrete: bool | None) -> Spaces:
     return Spaces(leaves, action)
 
 
-def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
+def _check_observations(table: Table, spaces: Spaces) -> None:
     if spaces.mask_is_apart:
         raise DatasetError(
             table.path,
@@ -125,6 +172,9 @@ def _fit_to_spaces(table: Table, spaces: Spaces, clip_actions: bool) -> None:
     for leaf, array in zip(spaces.leaves, table.observation, strict=True):
         if leaf.dtype == "uint8" and array.dtype != np.uint8:
             raise DatasetError(table.path, f"{leaf.name} is not uint8, as the environment's is")
+
+
+def _fit_actions(table: Table, spaces: Spaces, clip_actions: bool) -> None:
     if isinstance(space := spaces.action, Discrete):
         _check_choices(table, space)
     elif isinstance(space, Continuous):

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
+from rlhydra.datasets.origin import Origin
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.system.machine import usable_memory
@@ -34,6 +35,8 @@ class Table:
     next_observation: list[np.ndarray] | None = None
     has_successor: np.ndarray | None = None  # then: the following row is of the same episode
     spaces: Spaces | None = None  # if the file names them
+    origin: Origin | None = None  # likewise
+    guessed_ends: bool = False  # nothing marks time-outs, so they may lie elsewhere
     integer_actions: bool = False  # as the file has them
     reference_returns: tuple[float, float] | None = None
 

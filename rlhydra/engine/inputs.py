@@ -46,10 +46,11 @@ def read_inputs(config: Config) -> Inputs:
 
         dataset = select(config, spaces, time_limit(config.env) if spaces else None)
         spaces, references = dataset.spaces, dataset.table.reference_returns or references
+        warnings = [*warnings, *dataset.warnings]
     assert spaces is not None
     if config.collects:
         check_replay_fits(config, spaces)
-        check_goals(config, spaces)
+        warnings = [*warnings, *check_goals(config, spaces)]
     rewards = reward_map(config.train, dataset.table if dataset else None)
     size = dataset.table.size_in_bytes() if dataset else 0
     return Inputs(spaces, dataset, references, warnings, notices, rewards, size)

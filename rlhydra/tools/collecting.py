@@ -9,6 +9,7 @@ from pathlib import Path
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode, describe, write_minari
+from rlhydra.datasets.origin import origin_of
 from rlhydra.datasets.recipes import mixture_parts
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.probe import probe
@@ -76,7 +77,8 @@ def collect(
             made = demonstrations.replayed_episodes(run, spaces, checkpoint)
             origin += ": its replay buffer"
         made = _noting(itertools.islice(made, episodes), returns, spaces.mask_is_apart)
-        write_minari(out, _dataset_id(out.name), instance.call(describe), made, f"From {origin}.")
+        env, [made_by] = instance.call(describe), instance.call(origin_of, config.env).recipes
+        write_minari(out, _dataset_id(out.name), env, made_by, made, f"From {origin}.")
     return out, returns
 
 

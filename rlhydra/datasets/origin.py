@@ -1,0 +1,138 @@
+"""The environment that a dataset was made in, and how it differs from a run's."""
+
+import inspect
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium
+import msgspec
+import numpy as np
+
+from rlhydra.config.schema import Env
+from rlhydra.envs.nests import parts_of
+
+_FOR_WATCHING = ("render_mode", "disable_env_checker")
+_PASSIVE_WRAPPERS = (
+    "DataCollector",
+    "HumanRendering",
+    "OrderEnforcing",
+    "PassiveEnvChecker",
+    "RecordEpisodeStatistics",
+    "RecordVideo",
+    "RenderCollection",
+    "TimeLimit",
+)
+_UNBOUNDED = 1e30  # Gymnasium has written both infinity and the largest float for it
+
+
+class Wrapper(msgspec.Struct):
+    name: str
+    kwargs: dict[str, Any] | None = None  # None if it does not record them
+
+
+class EnvRecipe(msgspec.Struct):
+    """How an environment is made. It reads Gymnasium's `EnvSpec` as JSON, and runs none of it."""
+
+    id: str
+    kwargs: dict[str, Any] = {}
+    additional_wrappers: list[Wrapper] = []
+    max_episode_steps: int | None = None
+    action_repeat: int | None = None  # None in a dataset that does not say
+
+
+class Origin(NamedTuple):
+    observation_space: gymnasium.Space
+    action_space: gymnasium.Space
+    recipes: list[EnvRecipe]  # Minari may name one more, for evaluation
+
+
+def origin_of(env: gymnasium.Env, settings: Env) -> Origin:
+    if spec := env.spec:
+        name, kwargs, limit = spec.id, spec.kwargs, spec.max_episode_steps
+        wrappers = [Wrapper(one.name, _plain(one.kwargs)) for one in spec.additional_wrappers]
+    else:
+        name, kwargs, limit = str(settings.target), settings.kwargs, None
+        given = map(dict, settings.wrappers_for(evaluation=False).values())
+        wrappers = [Wrapper(keys.pop("_target_").rpartition(".")[2], keys) for keys in given]
+    recipe = EnvRecipe(name, _plain(kwargs), wrappers, limit, settings.action_repeat)
+    return Origin(env.observation_space, env.action_space, [recipe])
+
+
+def default_arguments(env: gymnasium.Env) -> dict[str, Any]:
+    parameters = inspect.signature(type(env.unwrapped)).parameters.values()
+    return _plain({one.name: one.default for one in parameters if one.default is not one.empty})
+
+
+def differences(
+    data: Origin, ours: Origin, defaults: Mapping[str, Any], with_limit: bool
+) -> list[str]:
+    """Each as `what is THEIRS in the dataset and OURS here`."""
+    by_recipe = [
+        list(_recipe_differences(recipe, ours.recipes[0], defaults, with_limit))
+        for recipe in data.recipes
+    ]
+    found = [
+        *_space_differences("the action", data.action_space, ours.action_space),
+        *_space_differences("the observation", data.observation_space, ours.observation_space),
+        *min(by_recipe, key=len, default=[]),
+    ]
+    return [f"{what} is {theirs} in the dataset and {own} here" for what, theirs, own in found]
+
+
+def _space_differences(
+    name: str, theirs: gymnasium.Space, ours: gymnasium.Space
+) -> Iterator[tuple[str, Any, Any]]:
+    for (path, one), (_, other) in zip(parts_of(theirs), parts_of(ours), strict=False):
+        same = one == other
+        if isinstance(one, gymnasium.spaces.Box) and isinstance(other, gymnasium.spaces.Box):
+            bounds = (np.array([box.low, box.high], float) for box in (one, other))
+            first, second = (both.clip(-_UNBOUNDED, _UNBOUNDED) for both in bounds)
+            same = first.shape == second.shape and np.allclose(first, second, rtol=1e-4)
+        if not same:
+            yield name + "".join(f"[{key!r}]" for key in path), one, other
+
+
+def _recipe_differences(
+    theirs: EnvRecipe, ours: EnvRecipe, defaults: Mapping[str, Any], with_limit: bool
+) -> Iterator[tuple[str, Any, Any]]:
+    if theirs.id != ours.id:
+        yield "the environment", theirs.id, ours.id
+        return
+    given = ({**defaults, **recipe.kwargs} for recipe in (theirs, ours))
+    yield from _argument_differences("env.kwargs", *given)
+    wrappers = [
+        [one for one in recipe.additional_wrappers if one.name not in _PASSIVE_WRAPPERS]
+        for recipe in (theirs, ours)
+    ]
+    names = [[one.name for one in some] for some in wrappers]
+    if names[0] != names[1]:
+        yield "env.wrappers", names[0], names[1]
+    else:
+        for one, other in zip(*wrappers, strict=True):
+            if one.kwargs is not None and other.kwargs is not None:
+                yield from _argument_differences(one.name, one.kwargs, other.kwargs)
+    if theirs.action_repeat not in (None, ours.action_repeat):
+        yield "env.action_repeat", theirs.action_repeat, ours.action_repeat
+    if with_limit and theirs.max_episode_steps != ours.max_episode_steps:
+        yield "env.kwargs.max_episode_steps", theirs.max_episode_steps, ours.max_episode_steps
+
+
+def _argument_differences(
+    owner: str, theirs: Mapping[str, Any], ours: Mapping[str, Any]
+) -> Iterator[tuple[str, Any, Any]]:
+    for key in sorted({*theirs, *ours} - {*_FOR_WATCHING}):
+        one, other = theirs.get(key, "unset"), ours.get(key, "unset")
+        if isinstance(one, dict) and isinstance(other, dict):
+            yield from _argument_differences(f"{owner}.{key}", one, other)
+        elif one != other:
+            yield f"{owner}.{key}", one, other
+
+
+def _plain(value: Any) -> Any:
+    """As JSON would hold it. Of an object, only its class is kept."""
+
+    def convert(item: Any) -> Any:
+        return item.tolist() if isinstance(item, np.ndarray | np.generic) else type(item).__name__
+
+    return json.loads(json.dumps(value, default=convert, skipkeys=True))
