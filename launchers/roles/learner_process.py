@@ -35,7 +35,7 @@ from rlhydra.runs.manifest import Outcome
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
 from rlhydra.runs.sweep import scope_of
-from rlhydra.system.files import disk_full_message
+from rlhydra.system.files import disk_full_message, use_real_names
 from rlhydra.system.locks import PATIENCE_SECONDS, LockLostError
 from rlhydra.system.machine import usable_cores
 
@@ -142,6 +142,7 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        use_real_names(error)
         if isinstance(error, WorkerError) or not (words := disk_full_message(error)):
             raise
         saved = Checkpoints(directory.checkpoints).folders()
@@ -173,7 +174,8 @@ def _train(config: Config, host: _Host, inputs: Inputs | None, cores: int) -> Ou
             return train(config, directory, inputs, host, display)
         except Stopped:
             raise
-        except Exception:
+        except Exception as error:
+            use_real_names(error)
             log.info("The run failed", exc_info=True)
             raise
 

@@ -20,6 +20,7 @@ from rlhydra.launchers.slurm.controller import (
 from rlhydra.launchers.status import controller_status
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.sweep import launch_lock
 from rlhydra.system import slurm
@@ -54,6 +55,8 @@ def steer(
         if earlier and earlier.alive:
             raise RunDirectoryError(f"{path} is in use by its controller, job {earlier.job_id}")
     (preflight := Preflight()).check(samples)
+    for source in {sample.init.run for sample in samples if sample.init.replay}:
+        RunDirectory(str(source)).note_taker(path)  # for the runs that it has yet to make
     if detaches:
         requests[0].check()
         return _detach(planner, kind, first, controller, preflight)

@@ -64,7 +64,7 @@ def summary(directory: RunDirectory) -> str:
     if run.stop_reason:
         lines.append(f"A callback stopped it: {run.stop_reason}")
     if run.finished and run.error:
-        lines.append(f"This result stands. {run.error.partition(':')[0]}; repeat it to go on.")
+        lines.append(f"This result stands. {run.error.partition(':')[0]}; resume to go on with it.")
     if run.eval_return is not None:
         lines.append(f"Evaluation return: {run.eval_return:,.1f}")
     lines.append(f"Run directory: {directory.path}")

@@ -57,7 +57,7 @@ def resume(directory: Path, wait: bool, allow: Sequence[str]) -> int:
     for run in runs_in(directory):
         try:
             run.reach_users_modules()
-            configs.append(allowing(run.config(), allow))
+            configs.append(allowing(run.config_to_resume(), allow))
         except DamagedRunError as error:
             preflight.damaged.append(str(error))
     if not configs:

@@ -79,6 +79,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option = add("clean", "remove finished runs' replay, and keep their results and policies")
     option("--dry-run", action="store_true", help="only say what would be removed")
     option("--yes", "-y", action="store_true", help="do not ask")
+    option("--force", action="store_true", help="also replay that a run may yet need")
 
     option = add("report", "compare runs in a page, figures and tables", None)
     option("directories", metavar="DIR", nargs="*", type=_path, help="runs, or folders of them")

@@ -38,8 +38,8 @@ def rerun(directory: Path, out: Path, here: bool) -> int:
     return 1
 
 
-def clean(directory: Path, dry_run: bool, yes: bool) -> int:
-    plans = cleaning.plan_cleaning(directory)
+def clean(directory: Path, dry_run: bool, yes: bool, force: bool) -> int:
+    plans = cleaning.plan_cleaning(directory, force)
     for plan in plans:
         if plan.why_kept:
             say(f"Keeping {plan.run.path}: {plan.why_kept}")
@@ -56,8 +56,8 @@ def clean(directory: Path, dry_run: bool, yes: bool) -> int:
     failures = 0
     for plan in plans:
         try:
-            cleaning.clean(plan.run)
-        except RunDirectoryError as error:
+            cleaning.clean(plan.run, force)
+        except (RunDirectoryError, OSError) as error:
             say(str(error))
             failures += 1
     say(f"Cleaned {len(plans) - failures} of {len(plans)} runs.")

@@ -10,7 +10,7 @@ from typing import Any
 
 from rlhydra.errors import RunDirectoryError
 from rlhydra.system import pages
-from rlhydra.system.files import crc32, replacing_folder, write_json
+from rlhydra.system.files import crc32, is_sound_file, replacing_folder, write_json
 
 _KEPT = 2
 _CHECKSUMS = "checksums.json"
@@ -24,7 +24,7 @@ class Checkpoints:
 
     def folders(self) -> list[Path]:
         """Complete checkpoints, oldest first."""
-        found = (path for path in self._root.glob("*") if path.name.isdigit())
+        found = (path for path in self._root.glob("*") if path.name.isdecimal() and path.is_dir())
         return sorted(found, key=lambda path: int(path.name))
 
     @contextmanager
@@ -57,11 +57,11 @@ class Checkpoints:
         if (newest := self.newest()) is not None:
             shutil.copytree(newest, root / newest.name, copy_function=pages.share_or_copy)
 
-    def newest(self) -> Path | None:
+    def newest(self, with_replay: bool = True) -> Path | None:
         """The newest sound checkpoint, or None if there never was one."""
         damaged: list[Path] = []
         for folder in reversed(self.folders()):
-            if _is_sound(folder):
+            if _is_sound(folder, with_replay):
                 for path in damaged:
                     log.warning("Checkpoint %s is damaged; going back to %s", path, folder.name)
                     aside = path.with_name(f"{path.name}.damaged")
@@ -82,22 +82,40 @@ def replay_in(folder: Path) -> list[Path]:
     return [folder / name for name in _REPLAY if (folder / name).exists()]
 
 
-def drop_replay(folder: Path) -> None:
-    """The checkpoint stays sound for whoever wants its weights. After a kill, call it again."""
-    sums = json.loads((folder / _CHECKSUMS).read_bytes())
-    kept = {name: value for name, value in sums.items() if Path(name).parts[0] not in _REPLAY}
+def needs_replay(folder: Path) -> bool:
+    """Whether the checkpoint counts as damaged without it."""
+    listed = _listed(folder)
+    return any(listed[name] != [] for name in listed.keys() - _without_replay(listed).keys())
+
+
+def remove_replay(folder: Path) -> None:
+    """Needs no room on the disk. The checkpoint counts as damaged until `unlist_replay`."""
     for path in replay_in(folder):
         shutil.rmtree(path) if path.is_dir() else path.unlink()
-    write_json(folder / _CHECKSUMS, kept)
 
 
-def _is_sound(folder: Path) -> bool:
+def unlist_replay(folder: Path) -> None:
+    """Makes the checkpoint sound again, for whoever wants its weights."""
+    write_json(folder / _CHECKSUMS, _without_replay(_listed(folder)))
+
+
+def _is_sound(folder: Path, with_replay: bool) -> bool:
+    """Goes by the files that were saved. Whatever else lies there is no part of it."""
+    listed = _listed(folder) if with_replay else _without_replay(_listed(folder))
+    paged = listed.pop(pages.FOLDER, [])
+    whole = all(is_sound_file(folder / name, checksum) for name, checksum in listed.items())
+    return bool(listed) and whole and pages.mend_pages(folder, paged)
+
+
+def _listed(folder: Path) -> dict[str, Any]:
     try:
-        expected = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
+        return dict(json.loads((folder / _CHECKSUMS).read_bytes()))
     except (FileNotFoundError, ValueError, TypeError):
-        return False
-    paged = expected.pop(pages.FOLDER, [])
-    return expected == _checksums(folder) and pages.mend_pages(folder, paged)
+        return {}
+
+
+def _without_replay(listed: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in listed.items() if name.split("/")[0] not in _REPLAY}
 
 
 def _checksums(folder: Path) -> dict[str, Any]:

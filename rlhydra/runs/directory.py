@@ -1,6 +1,7 @@
 """A run directory: its config, its manifest, and what may start or go on in it."""
 
 import functools
+import hashlib
 import itertools
 import os
 import re
@@ -22,7 +23,12 @@ from rlhydra.config.parsing import convert, parse, to_plain
 from rlhydra.config.schema import Compute, Config
 from rlhydra.errors import ConfigError, DamagedRunError, RunDirectoryError
 from rlhydra.runs.checkpoints import Checkpoints
-from rlhydra.runs.extension import begin_extension, end_extension, undo_extension
+from rlhydra.runs.extension import (
+    begin_extension,
+    end_extension,
+    failed_extension,
+    undo_extension,
+)
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.manifest import Manifest, Outcome
 from rlhydra.runs.population import POPULATION_FILE
@@ -32,6 +38,7 @@ from rlhydra.system.files import (
     read_bytes,
     replacing_folder,
     retried,
+    write_bytes,
     write_text,
 )
 
@@ -54,6 +61,18 @@ class RunDirectory(LaunchRecord):
 
     def config(self) -> Config:
         return parse(self.stored_values())
+
+    def config_to_resume(self) -> Config:
+        """Its own, or that of an extension that has failed."""
+        attempt = self.failed_extension()
+        if attempt and (asked := RunDirectory(attempt)).config_file.exists():
+            return self._placed(asked.config())
+        return self.config()
+
+    def failed_extension(self) -> Path | None:
+        """The folder that holds its progress."""
+        manifest = self.manifest()
+        return failed_extension(self.path, manifest.progress) if manifest.finished else None
 
     def stored_values(self) -> dict[str, Any]:
         """The config unchecked, for readers that lack the code of a user's agent."""
@@ -146,6 +165,27 @@ class RunDirectory(LaunchRecord):
         else:
             self._write_config(config)
             Manifest.new(config.budget).write(self.manifest_file)
+        if config.init.replay and (source := self.awaited_source()):
+            source.note_taker(self.path)
+
+    def awaited_source(self) -> "RunDirectory | None":
+        """The run whose replay this one has yet to take."""
+        init = self.stored_values()["init"]
+        if not init["replay"] or Checkpoints(self.checkpoints).folders():
+            return None
+        folder = self.manifest().working_directory
+        return RunDirectory(Path(folder, Path(init["run"]).expanduser()))
+
+    def note_taker(self, taker: Path) -> None:
+        """So that `rlhydra clean` finds a run or a search, anywhere, that needs this replay."""
+        with suppress(OSError):  # another user's run may be read-only
+            self.takers_folder.mkdir(exist_ok=True)
+            path = os.fsencode(taker.resolve())
+            write_bytes(self.takers_folder / hashlib.sha256(path).hexdigest()[:16], path)
+
+    def takers(self) -> list[Path]:
+        """Those that have ever been noted."""
+        return [Path(os.fsdecode(read_bytes(file))) for file in self.takers_folder.glob("[!.]*")]
 
     def become_copy_of(self, parent: "RunDirectory", config: Config) -> None:
         """Drops all that is here, to go on from the parent's newest checkpoint under `config`."""

@@ -26,7 +26,7 @@ def undo_extension(run: Path, budget: int) -> bool:
     """Brings the finished result back, if this is an extension, and sets its progress aside."""
     if not ((finished := run / _FINISHED) / "metrics.jsonl").exists():
         return False
-    _set_aside(run, run / f"{_ATTEMPT}{budget}", [])
+    _set_aside(run, run / f"{_ATTEMPT}{budget}", ["config.yaml"])
     _put_back_folders(finished, run)
     for name in ("metrics.jsonl", "config.yaml", "run.json"):
         (finished / name).replace(run / name)
@@ -36,6 +36,15 @@ def undo_extension(run: Path, budget: int) -> bool:
 
 def end_extension(run: Path) -> None:
     _remove(run, _FINISHED)
+    _remove(run, f"{_ATTEMPT}*")  # of an undoing that met a full disk half way
+
+
+def failed_extension(run: Path, progress: int) -> Path | None:
+    """What `undo_extension` has set aside, if its budget is still ahead."""
+    for folder in run.glob(f"{_ATTEMPT}*"):
+        if (budget := folder.name.removeprefix(_ATTEMPT)).isdecimal() and int(budget) > progress:
+            return folder
+    return None
 
 
 def leftovers(run: Path) -> list[Path]:

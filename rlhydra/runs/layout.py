@@ -32,6 +32,7 @@ class Layout:
     job_file = _Inside("job.json")
     kill_file = _Inside(".killed")  # tells the queue that has the run to kill it
     cancellation_file = _Inside(".cancelled")
+    takers_folder = _Inside(".replay-takers")  # names the runs and searches that take its replay
 
     def __init__(self, path: str | Path) -> None:
         self._path = Path(path).expanduser().absolute()

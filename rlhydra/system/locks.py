@@ -20,7 +20,7 @@ from typing import IO
 import msgspec
 
 from rlhydra.errors import RunDirectoryError, SlurmError
-from rlhydra.system.files import plain_name, read_bytes, retried
+from rlhydra.system.files import disk_full_message, plain_name, read_bytes, retried
 from rlhydra.system.slurm import Queue, SlurmMissingError, own_cluster
 
 PATIENCE_SECONDS = 2.0  # a killed holder takes a moment to let go
@@ -118,11 +118,16 @@ class Lock:
     def _make_claim(self, folder: Path, number: int) -> Path | None:
         claim, pid = folder / f"{self.path.name}.{number}", os.getpid()
         with suppress(FileExistsError), ExitStack() as undo:
-            with claim.open("xb") as file:
+            with claim.open("xb", buffering=0) as file:
                 undo.callback(claim.unlink, missing_ok=True)
                 facts = (socket.gethostname(), pid, _this_machine(), _birth(pid) or "", os.getuid())
                 job, inode = os.environ.get("SLURM_JOB_ID"), os.fstat(file.fileno()).st_ino
-                file.write(msgspec.json.encode(Holder(*facts, job, inode, own_cluster())))
+                try:
+                    file.write(msgspec.json.encode(Holder(*facts, job, inode, own_cluster())))
+                except OSError as error:
+                    # An empty claim holds by its heartbeat, so `clean` can lock on a full disk.
+                    if not disk_full_message(error):
+                        raise
             others = [entry for entry in self._claims(folder) if entry[1] != claim]
             # Since we looked, others may have taken this number, and gone on to higher ones.
             if all(other < number for other, _ in others):
@@ -150,7 +155,7 @@ class Lock:
             return self._living(self._claims(claim.parent), queue)
         try:
             holder = msgspec.json.decode(text, type=Holder)
-        except msgspec.DecodeError:  # it is being written
+        except msgspec.DecodeError:  # it is being written, or the disk was full
             holder = Holder(inode=facts.st_ino)
         alive = holder.inode == facts.st_ino and _is_alive(holder, facts.st_mtime, queue)
         return (holder, facts.st_mtime) if alive else None

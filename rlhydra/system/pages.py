@@ -7,6 +7,7 @@ other. A page's name ends in its CRC-32.
 
 import logging
 import os
+import re
 import shutil
 import zlib
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ import numpy as np
 from rlhydra.system.files import is_sound_file, link_or_copy
 
 FOLDER = "pages"
+_NUMBERS = re.compile(r"\.(\d+)\.(\d+)\.\d+")  # in a page's name: first row, rows and checksum
 _COPIES = ("a", "b")
 _SMALL_BYTES = 1 << 20  # an array up to this size is simply written again
 _PAGE_BYTES = (1 << 18, 1 << 23)
@@ -73,7 +75,9 @@ def load_arrays(file: Path, arrays: ArraysInUse) -> None:
                 small.readinto(used.data)
                 continue
             for path in (file.parent / FOLDER / _COPIES[0]).glob(f"{name}.*"):
-                start, count = map(int, path.name.split(".")[1:3])
+                if not (numbers := _NUMBERS.fullmatch(path.name.removeprefix(name))):
+                    continue  # a stray file
+                start, count = map(int, numbers.groups())
                 with path.open("rb") as page:
                     page.readinto(used[start : start + count].data)
                 if start % array.page_rows == 0:
