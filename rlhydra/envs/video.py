@@ -2,36 +2,52 @@
 
 import contextlib
 import ctypes.util
+import logging
 import os
 import shutil
 import subprocess
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from operator import attrgetter, methodcaller
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from PIL import GifImagePlugin, Image
 
+from rlhydra.config.schema import Env
+from rlhydra.envs.factory import RefusedArgumentError
+from rlhydra.envs.own_process import open_instance
 from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.system.outputs import output_file, require_replaceable
 
 AddFrame = Callable[[np.ndarray], None]
 _FASTEST_GIF = 50  # frames a second; browsers slow a faster one down
+_USUAL_FRAME_RATE = 30
+_NO_SCREEN = (
+    "Without a screen, MuJoCo needs OSMesa (apt install libosmesa6), or EGL with MUJOCO_GL=egl."
+)
+log = logging.getLogger(__name__)
+
+
+class Video(NamedTuple):
+    path: Path
+    sources: list[Path]  # it is no more readable than these
 
 
 def prepare_rendering() -> None:
-    """Without a screen, chooses renderers that need none. Call before MuJoCo is imported."""
-    warnings.filterwarnings("ignore", module="pygame")  # of its own use of pkg_resources
-    if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+    """Without a screen, chooses a renderer that needs none. Call before MuJoCo is imported."""
+    if _has_screen():
         return
-    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")
-    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
     for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
         if ctypes.util.find_library(library):
             os.environ.setdefault("MUJOCO_GL", backend)
 
 
-def check_video(path: Path) -> None:
+def prepare_video(path: Path) -> None:
+    """Call before the environment is imported."""
     if path.suffix.lower() not in (".mp4", ".gif"):
         raise ConfigError(f"--video: {path.name} ends in neither .mp4 nor .gif")
     if path.suffix.lower() == ".mp4" and not shutil.which("ffmpeg"):
@@ -39,23 +55,103 @@ def check_video(path: Path) -> None:
             "--video: MP4 needs ffmpeg (apt install ffmpeg, or conda install -c conda-forge "
             "ffmpeg). A name that ends in .gif needs nothing."
         )
+    require_replaceable([path], "--video")
+    prepare_rendering()
+    warnings.filterwarnings("ignore", module="pygame")  # of its own use of pkg_resources
+    if not _has_screen():
+        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+        if "SDL_VIDEODRIVER" not in os.environ:
+            _choose_sdl_driver()
+
+
+def _has_screen() -> bool:
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
+
+
+def _choose_sdl_driver() -> None:
+    """Under "dummy", highway-env draws nothing, not even its observations."""
+    os.environ["SDL_VIDEODRIVER"] = "offscreen"
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    import pygame
+
+    try:
+        pygame.display.init()
+    except pygame.error:  # pygame 2.1, which TF-Agents asks for, has no other
+        os.environ["SDL_VIDEODRIVER"] = "dummy"
 
 
 @contextmanager
-def video_file(path: Path, rate: float) -> Iterator[AddFrame]:
-    """Yields a function that takes each RGB frame. The file appears once it is complete."""
-    partial = path.with_name(f".{path.name}.partial")
+def naming_render_modes(settings: Env) -> Iterator[None]:
+    """Around the making of an instance that renders, which environments refuse in many ways."""
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial.touch()
-    except OSError as error:
-        raise ConfigError(f"--video: {error}") from None
-    try:
-        with (_gif if path.suffix.lower() == ".gif" else _mp4)(partial, rate) as add:
-            yield add
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield
+    except Exception as error:
+        if isinstance(error, RefusedArgumentError) and error.argument == "render_mode":
+            raise ConfigError(f"--video: {settings.name} takes no render_mode") from None
+        kwargs = {key: value for key, value in settings.kwargs.items() if key != "render_mode"}
+        with closing(open_instance(replace(settings, kwargs=kwargs), True)) as plain:
+            modes = plain.call(attrgetter("metadata")).get("render_modes") or []
+        raise _refusal(f"making {settings.name} raised {error!r}", _NO_SCREEN, modes) from None
+
+
+def _refusal(problem: str, cure: str, modes: list[str]) -> ConfigError:
+    if "rgb_array" not in modes:
+        cure = f"The environment has no rgb_array among its render_modes, {modes}."
+    return ConfigError(f"--video: {problem}. {cure}")
+
+
+@contextmanager
+def recording(instance: Any, video: Video) -> Iterator[Callable[[], None]]:
+    """Yields a function that adds what the instance now shows to the video."""
+    metadata = instance.call(attrgetter("metadata"))
+    camera = _Camera(instance, metadata.get("render_modes") or [])
+    write = _gif if video.path.suffix.lower() == ".gif" else _mp4
+    with (
+        output_file(video.path, "--video", video.sources) as partial,
+        write(partial, metadata.get("render_fps") or _USUAL_FRAME_RATE) as add,
+    ):
+        yield lambda: add(camera.frame())
+    if camera.blank:
+        driver = os.environ.get("SDL_VIDEODRIVER") == "dummy"
+        advice = " Some environments draw nothing under SDL_VIDEODRIVER=dummy; unset it." * driver
+        log.warning("Every frame of %s is black.%s", video.path, advice)
+
+
+class _Camera:
+    """Makes RGB bytes of one size from whatever pictures an instance renders."""
+
+    def __init__(self, instance: Any, modes: list[str]) -> None:
+        self._instance, self._modes = instance, modes
+        self._size: tuple[int, int] | None = None
+        self._brightest = 0.0
+
+    @property
+    def blank(self) -> bool:
+        return not self._brightest
+
+    def frame(self) -> np.ndarray:
+        values = self._rendered()
+        self._brightest = max(self._brightest, values.max())
+        if values.dtype != np.uint8:
+            # Floats and flags run from 0 to 1, until one is too bright to have overshot that.
+            scale = 255.0 if values.dtype.kind in "fb" and self._brightest < 2 else 1.0
+            values = np.clip(values * scale, 0, 255).round().astype(np.uint8)
+        picture = Image.fromarray(np.broadcast_to(values, (*values.shape[:2], 3)))
+        self._size = self._size or picture.size
+        return np.asarray(picture.resize(self._size))
+
+    def _rendered(self) -> np.ndarray:
+        """[height, width, 1 or 3]"""
+        try:
+            given = self._instance.call(methodcaller("render"))
+        except Exception as error:
+            raise _refusal(f"render() raised {error!r}", _NO_SCREEN, self._modes) from None
+        values = np.asarray(given)
+        values = values[..., None] if values.ndim == 2 else values
+        if values.ndim != 3 or values.shape[2] not in (1, 3, 4) or values.dtype.kind not in "buif":
+            found = f"the shape {np.shape(given)}" if values.ndim else type(given).__name__
+            raise _refusal(f"render() gave {found}", "It must be (height, width, 3).", self._modes)
+        return np.nan_to_num(values[..., :3])
 
 
 @contextmanager

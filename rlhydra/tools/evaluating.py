@@ -1,13 +1,13 @@
 """A saved policy's scores on episodes that its run has never seen, and a video of them."""
 
 import itertools
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
-from operator import attrgetter, methodcaller
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+from msgspec.structs import replace
 
 from rlhydra.analysis import statistics
 from rlhydra.backend.startup import start_tensorflow
@@ -16,9 +16,8 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import without_equal_raw_returns
-from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.spaces import Spaces
-from rlhydra.envs.video import check_video, prepare_rendering, video_file
+from rlhydra.envs.video import Video, naming_render_modes, prepare_video, recording
 from rlhydra.errors import ConfigError
 from rlhydra.policies.folders import copy_of_policy, describe_policy
 from rlhydra.policies.loading import load_policy
@@ -27,7 +26,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import evaluation_episode_seed, fresh_episode_seed
 from rlhydra.workers.play import Decision, State, play
 
-_USUAL_FRAME_RATE = 30
+log = logging.getLogger(__name__)
 
 
 def evaluate(
@@ -41,17 +40,18 @@ def evaluate(
     """The object that `rlhydra evaluate --json` prints."""
     changes = take_working_copy(run)
     if video:
-        check_video(video)
-        prepare_rendering()
-    rendering = ["env.kwargs.render_mode=rgb_array"] if video else []
-    config = with_env_overrides(run.stored_values(), [*overrides, *rendering])
+        prepare_video(video)
+    config = with_env_overrides(run.stored_values(), overrides)
     if config.env.absent:
         raise ConfigError(f"{run.path} has env=none; name an environment with env.id=ID")
     seeds = _fresh_seeds(config, seed, episodes or config.eval.episodes)
     facts = {"run": str(run.path), "policy": policy, "env": config.env.name}
     with copy_of_policy(run.policy, policy) as folder:
         description = describe_policy(folder)
-        played = _episodes(config, folder, seeds, video)
+        if video:
+            played = _filmed(config, folder, seeds, Video(video, [run.manifest_file, run.policy]))
+        else:
+            played = _episodes(config, folder, seeds)
     facts |= {key: description[key] for key in ("env_steps", "updates")}
     returns = [episode["return"] for episode in played]
     mean, low, high = statistics.estimate(statistics.mean, [returns])
@@ -66,8 +66,20 @@ def _fresh_seeds(config: Config, seed: int, count: int) -> list[int]:
     return list(itertools.islice((fresh for fresh in drawn if fresh not in used), count))
 
 
+def _filmed(config: Config, folder: Path, seeds: list[int], video: Video) -> list[dict[str, Any]]:
+    """Rendering can disturb an environment, so the scores are those of a second play without it."""
+    rendering = replace(config.env, kwargs=config.env.kwargs | {"render_mode": "rgb_array"})
+    shown = _episodes(replace(config, env=rendering), folder, seeds, video)
+    if not config.env.replayable:
+        return shown
+    played = _episodes(config, folder, seeds)
+    if [episode["return"] for episode in shown] != [episode["return"] for episode in played]:
+        log.warning("The episodes in the video went otherwise than those that are scored.")
+    return played
+
+
 def _episodes(
-    config: Config, folder: Path, seeds: list[int], video: Path | None
+    config: Config, folder: Path, seeds: list[int], video: Video | None = None
 ) -> list[dict[str, Any]]:
     start_tensorflow(threads=1)
     policy = load_policy(folder)
@@ -79,17 +91,13 @@ def _episodes(
 
     with ExitStack() as stack:
         envs = stack.enter_context(closing(Instances(config, spaces, evaluation=True)))
-        try:
+        with naming_render_modes(config.env) if video else nullcontext():
             envs.open(1)
-        except RefusedArgumentError as error:
-            if error.argument == "render_mode":
-                raise ConfigError(f"--video: {config.env.name} takes no render_mode") from None
-            raise
         found = envs.instances[0].call(Spaces.of)
         if not spaces.fits(found.with_mask(spaces.mask) if spaces.mask else found):
             raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")
         if video:
-            envs.on_step = _recorder(envs.instances[0], video, stack)
+            envs.on_step = stack.enter_context(recording(envs.instances[0], video))
         played = []
         for seed in seeds:
             policy.reset()
@@ -97,22 +105,3 @@ def _episodes(
             play(envs, decide, [])
             played.append({"seed": seed, **envs.summary(0)})
         return without_equal_raw_returns(played, config.env.info_metrics)
-
-
-def _recorder(instance: Any, path: Path, stack: ExitStack) -> Callable[[], None]:
-    rate = instance.call(attrgetter("metadata")).get("render_fps") or _USUAL_FRAME_RATE
-    add = stack.enter_context(video_file(path, rate))
-
-    def record() -> None:
-        try:
-            frame = instance.call(methodcaller("render"))
-        except Exception as error:
-            raise ConfigError(
-                f"--video: the environment cannot render ({error!r}). Without a screen, MuJoCo "
-                "needs OSMesa (apt install libosmesa6), or EGL with MUJOCO_GL=egl."
-            ) from None
-        if np.ndim(frame) != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8:
-            raise ConfigError("--video: render() must return a uint8 array (height, width, 3)")
-        add(frame[..., :3])
-
-    return record
