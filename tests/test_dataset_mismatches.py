@@ -5,12 +5,14 @@ import re
 from pathlib import Path
 
 import gymnasium
+import minari
 import numpy as np
 import pytest
 from gymnasium.wrappers import RecordEpisodeStatistics, RescaleAction
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
 from minari.serialization import serialize_space
 from support import cli, configure, fitted, train
+from toy_envs import Drift
 
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
@@ -19,6 +21,13 @@ PENDULUM = "env.id=Pendulum-v1"
 RESCALED = (
     "env.wrappers=[{_target_:gymnasium.wrappers.RescaleAction,min_action:-1.0,max_action:1.0}]"
 )
+
+
+def licensed(login, api_key):
+    return Drift()
+
+
+gymnasium.register("Licensed-v0", f"{__name__}:licensed")
 
 
 def load(path, *settings, agent="iql"):
@@ -86,6 +95,21 @@ def test_a_collected_dataset_knows_its_arguments_and_action_repeat_without_a_spe
     assert not load("data-v0", *made).warnings
     with pytest.raises(ConfigError, match=r"bonus is 3 in .*action_repeat is 2 in the data"):
         load("data-v0", *task)
+
+
+def test_what_is_collected_or_exported_holds_no_secret_and_is_as_private_as_its_run(monkeypatch):
+    monkeypatch.setenv("SIM_TOKEN", "planted0token")
+    task = ("env.id=test_dataset_mismatches:Licensed-v0", "env.kwargs.login=${oc.env:SIM_TOKEN}")
+    run = train(*task, "env.kwargs.api_key=planted0key", "train.env_steps=102", "eval.episodes=1")
+    run.path.chmod(0o700)
+    assert cli("collect", "run", "--steps=12", "--out=out/data-v0") == 0
+    assert cli("export", "run", "--out=out/policy") == 0
+    files = [path for path in Path("out").rglob("*") if path.is_file()]
+    assert not [path for path in files if b"planted0" in path.read_bytes()]
+    assert not [path for path in files if path.stat().st_mode & 0o077]
+    assert minari.MinariDataset("out/data-v0/data").env_spec.kwargs["api_key"] == "***"
+    monkeypatch.setenv("SIM_TOKEN", "another0token")
+    assert not load("out/data-v0", *task, "env.kwargs.api_key=another0key").warnings
 
 
 def test_actions_that_were_stored_rescaled_are_refused():

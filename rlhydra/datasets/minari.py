@@ -9,6 +9,7 @@ import json
 import logging
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,17 +18,19 @@ import h5py
 import minari
 import msgspec
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from minari.dataset.minari_storage import MinariStorage, is_image_space
 from minari.serialization import deserialize_space
 from PIL import Image
 
-from rlhydra.datasets.origin import EnvRecipe, Origin
+from rlhydra.config.schema import Redact
+from rlhydra.datasets.origin import EnvRecipe, Origin, without_secrets
 from rlhydra.datasets.table import DatasetError, Table, require_free_memory
 from rlhydra.envs.actions import Composite
 from rlhydra.envs.nests import parts_of
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
-from rlhydra.system.files import replacing_folder
+from rlhydra.redaction import masked_text
 
 _MAX_NAMED = 5
 _RECIPE = "rlhydra_env"  # in the metadata, since env_spec may be missing and knows no action_repeat
@@ -44,12 +47,14 @@ class Episode(NamedTuple):
 class EnvDescription(NamedTuple):
     observation_space: gymnasium.Space
     action_space: gymnasium.Space
-    spec: Any
+    spec: dict[str, Any] | None  # Gymnasium's, as plain values
 
 
 def describe(env: gymnasium.Env) -> EnvDescription:
-    # Gymnasium cannot write down the spec of an environment that was registered as a class.
-    spec = env.spec if env.spec and isinstance(env.spec.entry_point, str) else None
+    spec = None
+    # Gymnasium cannot write down every spec, such as that of one that was registered as a class.
+    with suppress(TypeError, ValueError):
+        spec = json.loads(env.spec.to_json()) if env.spec else None
     return EnvDescription(env.observation_space, env.action_space, spec)
 
 
@@ -202,24 +207,26 @@ def write_minari(
     recipe: EnvRecipe,
     episodes: Iterable[Episode],
     description: str,
+    redact: Redact,
 ) -> None:
+    """Into an empty folder."""
     leaves = Spaces.between(env.observation_space, env.action_space).leaves
     parts = [part for _, part in parts_of(env.observation_space)]
     pictures = list(map(_is_picture, parts))
-    with replacing_folder(folder) as partial:
-        storage = MinariStorage.new(partial / "data", *env)
-        count = steps = 0
-        with h5py.File(partial / "data/main_data.hdf5", "a", track_order=True) as file:
-            for episode in episodes:
-                group = _add_episode(file, count, episode)
-                columns = zip(leaves, parts, pictures, episode.observation, strict=True)
-                for leaf, part, picture, rows in columns:
-                    _add_observations(group, _name(leaf), rows.astype(part.dtype), picture)
-                count, steps = count + 1, steps + len(episode.reward)
-        facts: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
-        facts |= {"total_episodes": count, "total_steps": steps, "dataset_size": storage.get_size()}
-        facts[_RECIPE] = json.dumps(msgspec.to_builtins(recipe))
-        storage.update_metadata(facts | {"description": description})
+    spec = env.spec and EnvSpec.from_json(json.dumps(without_secrets(env.spec, redact)))
+    storage = MinariStorage.new(folder / "data", env.observation_space, env.action_space, spec)
+    count = steps = 0
+    with h5py.File(folder / "data/main_data.hdf5", "a", track_order=True) as file:
+        for episode in episodes:
+            group = _add_episode(file, count, episode)
+            columns = zip(leaves, parts, pictures, episode.observation, strict=True)
+            for leaf, part, picture, rows in columns:
+                _add_observations(group, _name(leaf), rows.astype(part.dtype), picture)
+            count, steps = count + 1, steps + len(episode.reward)
+    facts: dict[str, Any] = {"dataset_id": dataset_id, "minari_version": minari.__version__}
+    facts |= {"total_episodes": count, "total_steps": steps, "dataset_size": storage.get_size()}
+    facts[_RECIPE] = json.dumps(without_secrets(msgspec.to_builtins(recipe), redact))
+    storage.update_metadata(facts | {"description": masked_text(description)})
 
 
 def _add_episode(file: h5py.File, index: int, episode: Episode) -> h5py.Group:

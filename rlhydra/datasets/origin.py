@@ -9,8 +9,9 @@ import gymnasium
 import msgspec
 import numpy as np
 
-from rlhydra.config.schema import Env
+from rlhydra.config.schema import Env, Redact
 from rlhydra.envs.nests import parts_of
+from rlhydra.redaction import MASK, masked, masked_text
 
 _FOR_WATCHING = ("render_mode", "disable_env_checker")
 _PASSIVE_WRAPPERS = (
@@ -64,20 +65,34 @@ def default_arguments(env: gymnasium.Env) -> dict[str, Any]:
     return _plain({one.name: one.default for one in parameters if one.default is not one.empty})
 
 
+def without_secrets(spec: Mapping[str, Any], redact: Redact) -> dict[str, Any]:
+    """For a recipe or an `EnvSpec` as plain values. A made environment holds the real secrets."""
+
+    def in_text(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: in_text(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return list(map(in_text, value))
+        return masked_text(value) if isinstance(value, str) else value
+
+    return in_text(masked({"redact": msgspec.to_builtins(redact), "env": spec})["env"])
+
+
 def differences(
-    data: Origin, ours: Origin, defaults: Mapping[str, Any], with_limit: bool
+    data: Origin, ours: Origin, defaults: Mapping[str, Any], with_limit: bool, redact: Redact
 ) -> list[str]:
     """Each as `what is THEIRS in the dataset and OURS here`."""
-    by_recipe = [
-        list(_recipe_differences(recipe, ours.recipes[0], defaults, with_limit))
-        for recipe in data.recipes
-    ]
+    own, *theirs = (
+        msgspec.convert(without_secrets(msgspec.to_builtins(recipe), redact), EnvRecipe)
+        for recipe in (*ours.recipes, *data.recipes)
+    )
+    by_recipe = [list(_recipe_differences(one, own, defaults, with_limit)) for one in theirs]
     found = [
         *_space_differences("the action", data.action_space, ours.action_space),
         *_space_differences("the observation", data.observation_space, ours.observation_space),
         *min(by_recipe, key=len, default=[]),
     ]
-    return [f"{what} is {theirs} in the dataset and {own} here" for what, theirs, own in found]
+    return [f"{what} is {there} in the dataset and {here} here" for what, there, here in found]
 
 
 def _space_differences(
@@ -125,7 +140,7 @@ def _argument_differences(
         one, other = theirs.get(key, "unset"), ours.get(key, "unset")
         if isinstance(one, dict) and isinstance(other, dict):
             yield from _argument_differences(f"{owner}.{key}", one, other)
-        elif one != other:
+        elif one != other and MASK not in f"{one}{other}":  # a secret is no part of the task
             yield f"{owner}.{key}", one, other
 
 

@@ -77,8 +77,8 @@ def _mismatches(config: Config, table: Table, spaces: Spaces) -> Iterator[str]:
         with closing(open_instance(config.env, evaluation=False)) as instance:
             ours, defaults = instance.call(origin_of, config.env), instance.call(default_arguments)
         # A time limit changes no transition, but it does change the reference returns.
-        found = differences(table.origin, ours, defaults, table.reference_returns is not None)
-        if found:
+        with_limit = table.reference_returns is not None
+        if found := differences(table.origin, ours, defaults, with_limit, config.redact):
             yield refuse_unless_allowed(
                 config,
                 "dataset_mismatch",

@@ -14,6 +14,7 @@ from rlhydra.buffers.dataset import DatasetBuffer
 from rlhydra.buffers.mixture import Mixture
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config, InProcess
+from rlhydra.config.secret_references import revealed
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.goals import hold_against_steps
@@ -78,7 +79,7 @@ def build_buffer(
     )
     if held_out and config.collects:
         return DatasetBuffer(context)
-    buffer = get_object(config.buffer.target)(context, **config.buffer.arguments)
+    buffer = get_object(config.buffer.target)(context, **revealed(config.buffer.arguments))
     if table is None or not config.collects:
         return buffer
     n_step = config.buffer.arguments.get("n_step", 1)

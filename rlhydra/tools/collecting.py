@@ -18,7 +18,7 @@ from rlhydra.policies.folders import copy_of_policy, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.files import is_taken
+from rlhydra.system.outputs import output_folder, require_empty
 
 
 def collect(
@@ -46,8 +46,7 @@ def collect(
         raise ConfigError("--function: takes the place of --policy and --replay")
     label = "replay" if replay else re.sub(r"\W+", "_", function or recipe)
     out = (out or (run.path if run else Path()) / "datasets" / f"{label}-v0").absolute()
-    if is_taken(out):
-        raise ConfigError(f"--out: {out} is taken")
+    require_empty(out, "--out")
     returns: list[float] = []
     with ExitStack() as stack:
         saved = None
@@ -78,7 +77,10 @@ def collect(
             origin += ": its replay buffer"
         made = _noting(itertools.islice(made, episodes), returns, spaces.mask_is_apart)
         env, [made_by] = instance.call(describe), instance.call(origin_of, config.env).recipes
-        write_minari(out, _dataset_id(out.name), env, made_by, made, f"From {origin}.")
+        sources = [run.manifest_file, run.checkpoints if replay else run.policy] if run else []
+        with output_folder(out, "--out", sources) as folder:
+            name, description = _dataset_id(out.name), f"From {origin}."
+            write_minari(folder, name, env, made_by, made, description, config.redact)
     return out, returns
 
 

@@ -25,10 +25,12 @@ from rlhydra.policies.folders import (
 )
 from rlhydra.policies.in_onnx import require_packages
 from rlhydra.policies.loading import load_policy
+from rlhydra.redaction import masked_text
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import fresh_episode_seed
-from rlhydra.system.files import is_taken, replacing_folder, write_json
+from rlhydra.system.files import write_json
+from rlhydra.system.outputs import output_folder, require_empty
 from rlhydra.workers.play import Trace
 
 if TYPE_CHECKING:
@@ -48,11 +50,10 @@ def export(run: RunDirectory, out: Path, policy: str, kind: str) -> dict[str, An
         )
     if kind == "onnx":
         require_packages("tf2onnx", "onnxruntime")
-    if is_taken(out):
-        raise ConfigError(f"--out: {out} is taken")
+    require_empty(out, "--out")
     with copy_of_policy(run.policy, policy) as saved:
         try:
-            return _export(config, saved, out, kind)
+            return _export(config, saved, out, kind, [run.manifest_file, run.policy])
         except OSError as error:
             raise ConfigError(f"--out: {error}") from None
 
@@ -85,15 +86,19 @@ def live_steps(
     if config.env.replayable and not config.env.absent:  # never move hardware for a check
         try:
             with closing(Instances(config, spaces, evaluation=True)) as envs:
-                return {"observations": config.env.name}, _steps(config, envs, actor, count)
+                return {"observations": masked_text(config.env.name)}, _steps(
+                    config, envs, actor, count
+                )
         except (RlhydraError, ImportError) as error:
-            source["why_random"] = str(error)
+            source["why_random"] = masked_text(str(error))
     return source, _steps(
         config, _RandomObservations(config, spaces, evaluation=False), actor, count
     )
 
 
-def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]:
+def _export(
+    config: Config, saved: Path, out: Path, kind: str, sources: list[Path]
+) -> dict[str, Any]:
     start_tensorflow(threads=1)
     from rlhydra.agents.building import build_agent
     from rlhydra.policies.standalone import WRITERS
@@ -105,7 +110,7 @@ def _export(config: Config, saved: Path, out: Path, kind: str) -> dict[str, Any]
     actor.load(weights_of(saved))
     source, steps = live_steps(config, spaces, actor)
     description = describe_policy(saved) | {"export": kind} | _interface(config, spaces)
-    with replacing_folder(out) as folder:
+    with output_folder(out, "--out", sources) as folder:
         write_json(folder / DESCRIPTION_FILE, description)
         WRITERS[kind](agent.policy, spaces, folder)
         gap = require_same_actions(folder, steps, "The export was discarded: its")
