@@ -27,6 +27,7 @@ nav:
       - sweeps.md
       - slurm.md
       - code.md
+      - secrets.md
       - offline.md
       - warm-starts.md
       - metrics.md

@@ -112,6 +112,12 @@ def holds_secret(content: bytes) -> bool:
     return any(run.encode() in content for run in runs)
 
 
+def holds_long_secret(content: bytes) -> bool:
+    """One that would not be there by chance."""
+    long = (spelling for spelling in list(_known) if len(spelling) >= _UNMISTAKABLE)
+    return any(spelling.encode(errors="replace") in content for spelling in long)
+
+
 def forget_secrets() -> None:
     _known.clear()
 

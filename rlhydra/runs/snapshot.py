@@ -18,10 +18,13 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.sources import Sources, is_installed
+from rlhydra.runs.private_files import private_files
+from rlhydra.runs.sources import OWN, Sources, is_installed
 from rlhydra.system.files import read_bytes, write_bytes
+from rlhydra.system.outputs import no_more_readable_than
 
 _INDEX = "snapshot.json"
+_CONFIGS = f"{OWN}conf/"  # in a checkout, users put their own files there
 _PREFIX = "rlhydra-code-"
 _LEVELS_ABOVE = 2  # how far up from its root a module may look for its data
 
@@ -47,6 +50,9 @@ class Snapshot:
     @classmethod
     def store(cls, sources: Sources, scope: Path) -> "Snapshot":
         roots = {name: root for name, root in sources.roots.items() if not _is_installed(root)}
+        ours = {name for name in sources.units[OWN] if not name.startswith(_CONFIGS)}
+        private = private_files(sources.files, {n: roots[n] for n in roots if n not in ours})
+        roots = {name: root for name, root in roots.items() if name not in private}
         first = itertools.takewhile(lambda entry: not is_installed(entry), sources.search_path)
         described = Index(list(first), roots, sources.units, sources.digests)
         files = {name: sources.files[name] for name in roots}
@@ -58,7 +64,14 @@ class Snapshot:
                 for name, content in files.items():
                     archive.writestr(name, content)
             snapshot.file.parent.mkdir(parents=True, exist_ok=True)
-            write_bytes(snapshot.file, packed.getvalue())
+            originals = (Path(root, name) for name, root in roots.items() if name not in ours)
+            with no_more_readable_than(originals, snapshot.file.parent):
+                write_bytes(snapshot.file, packed.getvalue())
+            if private:
+                named = ", ".join(f"{name} ({reason})" for name, reason in private.items())
+                print(
+                    f"Not stored with the code, and so read as they are when a run starts: {named}"
+                )
         return snapshot
 
     @functools.cached_property
@@ -76,7 +89,7 @@ class Snapshot:
             raise RunDirectoryError(f"Cannot read the code in {self.file}: {error}") from None
 
     def files_of(self, unit: str) -> dict[str, bytes]:
-        """Empty for an rlhydra that is installed, and for a file that is opened in place."""
+        """Empty for an rlhydra that is installed, and without files that are read in place."""
         names = self.index.units.get(unit, [])
         return {name: self.read(name) for name in names if name in self.index.roots}
 

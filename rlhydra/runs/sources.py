@@ -14,6 +14,7 @@ from typing import Any
 
 from rlhydra.config.signatures import syntax_tree
 from rlhydra.errors import ConfigError
+from rlhydra.runs.private_files import without_secrets
 
 OWN = "rlhydra/"
 MAX_FILES, MAX_BYTES = 5000, 50_000_000
@@ -30,7 +31,8 @@ class Sources:
     """The modules that configs name and all that those import, unless they are installed.
 
     A unit is a whole package, a lone module, or a small file of settings that one of those names.
-    Each file is read once, so a command's runs all get the same version.
+    Each file is read once, so a command's runs all get the same version. Hashes leave out secrets,
+    so that a new token is no change of code.
     """
 
     def __init__(self, search_path: Sequence[str]) -> None:
@@ -125,14 +127,17 @@ class Sources:
                 raise _too_large(root / unit, f"{MAX_FILES:,} files or {MAX_BYTES / 1e6:g} MB")
             self.files[name], self.roots[name] = (root / name).read_bytes(), str(root)
             if unit != OWN or name.endswith(".py"):  # a run's config holds its defaults already
-                digest.update(name.encode(errors="replace") + b"\0" + self.files[name])
+                code = self.files[name] if unit == OWN else without_secrets(name, self.files[name])
+                digest.update(name.encode(errors="replace") + b"\0" + code)
         self.digests[unit] = digest.hexdigest()[:12]
 
     def _note_file(self, text: str) -> None:
         """A path from the working directory leads to the real file, so it cannot be frozen."""
         if _is_settings(path := Path(text)) and (unit := os.path.join(".", text)) not in self._seen:  # noqa: PTH118
             self._seen.add(unit)
-            self.digests[unit] = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+            self.digests[unit] = hashlib.sha256(
+                without_secrets(path.name, path.read_bytes())
+            ).hexdigest()[:12]
 
 
 def is_installed(path: str) -> bool:

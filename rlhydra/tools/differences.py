@@ -10,6 +10,7 @@ from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Manifest, Stretch
+from rlhydra.runs.private_files import without_secrets
 
 
 def differences(one: RunDirectory, other: RunDirectory) -> dict[str, list[str]]:
@@ -69,7 +70,9 @@ def _files(run: RunDirectory, stretch: Stretch, unit: str) -> dict[str, bytes]:
 
 def _lines(before: dict[str, bytes], after: dict[str, bytes]) -> Iterator[str]:
     for name in sorted(before | after) if before and after else ():
-        texts = (files.get(name, b"").decode(errors="replace") for files in (before, after))
+        # A snapshot of an earlier release may hold secrets.
+        contents = (without_secrets(name, files.get(name, b"")) for files in (before, after))
+        texts = (content.decode(errors="replace") for content in contents)
         old, new = map(str.splitlines, texts)
         yield from difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
 
