@@ -6,15 +6,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hydra.core.utils import env_override
+
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, Slurm, SlurmDistributed
+from rlhydra.config.secret_references import revealed, secrets_notice
 from rlhydra.engine.inputs import InputChecks, check_accepts
 from rlhydra.errors import ConfigError, DamagedRunError
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.controller import controllers_snapshot, in_controller_job
 from rlhydra.launchers.slurm.pool import worker_request
 from rlhydra.launchers.slurm.sbatch import QueueFullError, Request
-from rlhydra.launchers.terminal.console import say
+from rlhydra.launchers.terminal.console import say, say_once
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
@@ -37,9 +40,15 @@ class Preflight:
             raise DamagedRunError("\n".join(self.damaged))
         for config in sound:
             self.sources(config)
+            say_once(secrets_notice(values := to_plain(config)))
             # A job's set-up lines may supply an environment that cannot be made here.
-            if inputs and not (isinstance(config.compute, Slurm) and config.compute.setup):
-                self.inputs.check(config)
+            if isinstance(config.compute, Slurm) and config.compute.setup:
+                continue
+            if not _is_finished(config):
+                revealed(values)  # raises if a variable is missing
+            if inputs:
+                with env_override(revealed(config.env_set)):
+                    self.inputs.check(config)
         check_requests(_requests([c for c in sound if not _is_finished(c)], Path(), whole=False))
         return sound
 

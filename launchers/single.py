@@ -1,16 +1,13 @@
 """One composed config, sent where its compute group says."""
 
-import os
-import signal
 import time
 from pathlib import Path
 
 import msgspec
 
 from rlhydra.config.schema import Config, Slurm
-from rlhydra.errors import RlhydraError, RunDirectoryError
+from rlhydra.errors import RunDirectoryError
 from rlhydra.launchers.roles.learner_process import run_here
-from rlhydra.launchers.slurm.sbatch import own_job
 from rlhydra.launchers.status import statuses
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
@@ -37,16 +34,3 @@ def _submit(config: Config, wait: bool) -> int:
     path = RunDirectory.for_config(config).path
     placed = msgspec.structs.replace(config, run_dir=str(path))
     return launch([placed], scope_of(path), wait, preflight)
-
-
-def run_for_hydra_launcher(config: Config) -> None:
-    """As one task of a launcher of Hydra's own, which expects exceptions and handles USR2."""
-    run = RunDirectory.for_config(config)
-    if os.environ.get("SUBMITIT_EXECUTOR") == "slurm":
-        run.record_job(own_job())
-    if run.cancellation():
-        raise RlhydraError(f"{run.path} was cancelled")
-    if exit_code := run_here(config):
-        if exit_code == 128 + signal.SIGUSR2:
-            signal.raise_signal(signal.SIGUSR2)  # saved; now submitit's handler requeues
-        raise RlhydraError(f"{run.path} was interrupted")

@@ -3,13 +3,15 @@
 import faulthandler
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rlhydra.errors import RlhydraError
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import tail
 from rlhydra.system.processes import Child, describe_exit, was_stopped
+from rlhydra.system.streams import guard_output
 
 _LOCK_PATIENCE_SECONDS = 60.0  # a requeued job may start before the old one is gone
 
@@ -38,6 +40,8 @@ def start_learner(
 ) -> Child:
     arguments = [str(run.path), *([str(cores)] if cores else [])]
     module = "rlhydra.launchers.roles.background"
+    with suppress(RlhydraError):  # the learner will report it
+        variables = {**(variables or {}), **run.env_set()}  # some act only as libraries load
     return Child(module, arguments, run.console_log, users_folder(run), search_path, variables)
 
 
@@ -61,6 +65,7 @@ def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
 def main() -> None:
     from rlhydra.launchers.roles.learner_process import run_here
 
+    guard_output()
     faulthandler.enable()
     path, *cores = sys.argv[1:]
     with short_errors():

@@ -10,9 +10,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 
+from hydra.core.utils import env_override
+
 from rlhydra.backend.startup import device_name, start_tensorflow
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, Local, Slurm, SlurmDistributed
+from rlhydra.config.secret_references import revealed, secrets_notice
 from rlhydra.engine.host import Stopped
 from rlhydra.engine.inputs import (
     Inputs,
@@ -26,7 +29,7 @@ from rlhydra.launchers.local.worker_pool import LocalPool
 from rlhydra.launchers.roles.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
-from rlhydra.launchers.terminal.console import say, stderr_to, summary
+from rlhydra.launchers.terminal.console import say, say_once, stderr_to, summary
 from rlhydra.launchers.terminal.display import Display
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.code_changes import CodeChanges
@@ -82,12 +85,21 @@ def run_here(
     A `queued` run has had its code stored. One that a user `asked_at` some time to run here loses
     its job, and any cancellation from before then.
     """
+    with env_override(revealed(config.env_set)):
+        return _run(config, cores, lock_patience, queued, asked_at)
+
+
+def _run(
+    config: Config, cores: int | None, lock_patience: float, queued: bool, asked_at: float | None
+) -> int:
     if config.run_dir is not None:
         directory = RunDirectory(config.run_dir)
         check_accepts(directory, config)
         if directory.is_finished(config):
             say(summary(directory))
             return 0
+    if not queued:
+        say_once(secrets_notice(to_plain(config)))
     sources = Sources(sys.path).add(to_plain(config)) if config.checkpoint.code else None
     inputs = try_inputs(config)
     cores = cores or config.compute.cores or usable_cores()

@@ -10,11 +10,13 @@ from rlhydra.backend.startup import start_tensorflow
 from rlhydra.launchers.local.worker_pool import DISMISSAL
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.processes import ignore_stop_signals
+from rlhydra.system.streams import guard_output
 
 
 def work(directory: RunDirectory, index: int) -> None:
     logging.basicConfig(level=logging.INFO)
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
+    os.environ.update(directory.env_set())
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
     start_tensorflow(threads=1)
     from rlhydra.workers.remote import serve
@@ -25,6 +27,7 @@ def work(directory: RunDirectory, index: int) -> None:
 
 def main() -> None:
     ignore_stop_signals()
+    guard_output()
     signal.signal(DISMISSAL, lambda *_: sys.exit())
     try:
         work(RunDirectory(sys.argv[1]), int(sys.argv[2]))

@@ -7,19 +7,23 @@ from itertools import islice
 from typing import Any
 
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.plugins import Plugins
+from omegaconf import open_dict
 from submitit.core.utils import FailedJobError, UncompletedJobError
 
+from rlhydra.config import hydra_keys
 from rlhydra.config.composition import key_of
 from rlhydra.config.limits import MAX_RUNS
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, SlurmError
 from rlhydra.launchers.dispatch import dispatching, launch, report, wants_wait
+from rlhydra.launchers.hydra_task import NO_SECOND_LAUNCHER
 from rlhydra.launchers.preflight import Preflight, print_dry_run
 from rlhydra.launchers.roles.signals import StopRequest
 from rlhydra.launchers.status import statuses
 from rlhydra.launchers.sweeps.command import as_override
-from rlhydra.launchers.sweeps.naming import directory_name, place
+from rlhydra.launchers.sweeps.naming import checked_name, directory_name, place
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
@@ -51,6 +55,10 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
         )
         for overrides, config in zip(combinations, configs, strict=True)
     ]
+    if hydra_keys.names_subdirs(planner.master.hydra):
+        names = [_subdir(planner, *task) for task in enumerate(combinations)]
+    if not wants_wait(configs):
+        hydra_keys.refuse_early_callbacks(planner.master.hydra, "compute.wait=true")
     configs = place(configs, names, planner.path)
     if print_dry_run(configs, planner.path):
         return 0
@@ -60,6 +68,15 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     sound = (preflight := Preflight()).check(configs)
     describe = functools.partial(planner.describe, "grid", configs)
     return launch(sound, planner.path, wants_wait(sound), preflight, describe)
+
+
+def _subdir(planner: Planner, number: int, overrides: Sequence[str]) -> str:
+    """The user's `hydra.sweep.subdir`, as Hydra's own launcher would resolve it."""
+    whole = planner.context.config_loader.load_sweep_config(planner.master, list(overrides))
+    with open_dict(whole):
+        whole.hydra.job.id = whole.hydra.job.num = number
+    HydraConfig.instance().set_config(whole)
+    return checked_name(str(whole.hydra.sweep.subdir))
 
 
 def _check_size(planner: Planner) -> None:
@@ -79,7 +96,7 @@ def _values(override: Any) -> Iterator[Any]:
 
 def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[list[str]]) -> int:
     if any(isinstance(config.compute, Slurm) for config in configs):
-        raise ConfigError("compute=slurm submits jobs itself; leave out hydra/launcher")
+        raise ConfigError(NO_SECOND_LAUNCHER)
     if planner.foreign_launcher == "submitit_slurm":
         slurm.call("sbatch", "--version")
     sound = (preflight := Preflight()).check(configs)

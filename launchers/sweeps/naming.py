@@ -1,6 +1,7 @@
 """Directory names for a sweep's runs."""
 
 import hashlib
+import os
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -12,9 +13,11 @@ import msgspec
 from rlhydra.config.changes import identity
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, DamagedRunError
+from rlhydra.redaction import masked_text
 from rlhydra.runs.sweep import runs_in
 
 _LONGEST_NAME = 150
+_TAKEN = ("code", "logs", "report")
 
 
 def directory_name(values: dict[str, str]) -> str:
@@ -25,6 +28,18 @@ def directory_name(values: dict[str, str]) -> str:
     if safe == exact and len(name) <= _LONGEST_NAME:
         return name
     return f"{name[:_LONGEST_NAME]}-{hashlib.sha256(repr(exact).encode()).hexdigest()[:8]}"
+
+
+def checked_name(name: str) -> str:
+    """One that the user's `hydra.sweep.subdir` gave."""
+    if masked_text(name) != name:
+        raise ConfigError("hydra.sweep.subdir: a folder's name would show a secret")
+    if "/" in name or name[:1] in ("", ".") or name in _TAKEN or len(os.fsencode(name)) > 255:
+        raise ConfigError(
+            f"hydra.sweep.subdir: {name!r} cannot be a run's folder. It must be one name of up to "
+            f"255 bytes, without / or a leading dot, and none of {', '.join(_TAKEN)}."
+        )
+    return name
 
 
 def place(configs: Sequence[Config], names: Sequence[str], sweep: Path) -> list[Config]:

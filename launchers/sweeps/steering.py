@@ -6,6 +6,7 @@ from typing import Any
 
 from omegaconf import OmegaConf
 
+from rlhydra.config.hydra_keys import names_subdirs, refuse_early_callbacks
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RunDirectoryError
@@ -43,6 +44,10 @@ def steer(
     path, first = planner.path, samples[0]
     if planner.foreign_launcher:
         raise ConfigError(f"hydra/launcher: a {kind} runs on SLURM with compute=slurm instead")
+    if names_subdirs(planner.master.hydra):
+        raise ConfigError(f"hydra.sweep.subdir: a {kind} names its runs itself")
+    if controller.job and not in_controller_job():
+        refuse_early_callbacks(planner.master.hydra, "hydra.sweeper.controller.job=false")
     if not controller.job and controller != ControllerSettings():
         raise ConfigError("hydra.sweeper.controller: its other keys need job=true")
     detaches = controller.job and not in_controller_job()

@@ -1,54 +1,39 @@
 """What the user sees of one run. Everything else goes to its log."""
 
-import io
+import functools
 import logging
 import os
 import shlex
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
+from rlhydra.redaction import masked_text
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system import streams
+from rlhydra.system.streams import guarded, to_nowhere
+
+ignore_closed_output = streams.guard_output
 
 
 def say(text: str) -> None:
     try:
-        print(text, flush=True)
+        print(masked_text(text), flush=True)
     except OSError:  # a closed pipe or terminal must not cost a run
-        _to_nowhere(sys.stdout.fileno())
+        to_nowhere(sys.stdout.fileno())
 
 
-class _Unfailing(io.FileIO):
-    def write(self, data: Any) -> int:
-        try:
-            return super().write(data) or len(data)
-        except OSError:
-            _to_nowhere(self.fileno())
-            return len(data)
+class _MaskingFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return masked_text(super().format(record))
 
 
-def ignore_closed_output() -> None:
-    """From now on nothing that is printed can raise, whoever prints it: rich, or an environment."""
-    for number, name in enumerate(("stdout", "stderr"), 1):
-        if (stream := getattr(sys, name)) is not getattr(sys, f"__{name}__"):
-            continue  # the caller's own
-        if stream is None:  # it was closed, so a file of the run's could get its number
-            _to_nowhere(number)
-        else:
-            stream.flush()
-        buffer = io.BufferedWriter(_Unfailing(number, "w", closefd=False))
-        encoding = stream.encoding if stream else None
-        text = io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
-        setattr(sys, name, text)
-
-
-def _to_nowhere(number: int) -> None:
-    if (opened := os.open(os.devnull, os.O_WRONLY)) != number:
-        os.dup2(opened, number)
-        os.close(opened)
+@functools.cache
+def say_once(text: str | None) -> None:
+    if text:
+        say(text)
 
 
 def duration(seconds: float) -> str:
@@ -80,7 +65,7 @@ def stderr_to(path: Path) -> Iterator[None]:
     original = os.dup(2)
     with path.open("a", buffering=1, encoding="utf-8") as file:
         handler = logging.StreamHandler(file)
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        handler.setFormatter(_MaskingFormatter("%(asctime)s %(levelname)s %(message)s"))
         logger = logging.getLogger("rlhydra")
         level, propagating = logger.level, logger.propagate
         logger.setLevel(logging.INFO)
@@ -88,7 +73,9 @@ def stderr_to(path: Path) -> Iterator[None]:
         logger.addHandler(handler)
         os.dup2(file.fileno(), 2)
         try:
-            yield
+            is_bare = sys.stderr is sys.__stderr__  # in a user's script
+            with redirect_stderr(guarded(2, "utf-8")) if is_bare else nullcontext():
+                yield
         finally:
             with suppress(OSError):  # on a full disk, the user must get standard error back
                 sys.stderr.flush()

@@ -1,8 +1,9 @@
-"""Three changes for which Hydra has no hook. They act only where our own configs are composed.
+"""Changes for which Hydra has no hook. They act only where our own configs are composed.
 
 They stay in place because a launcher of Hydra's composes again in its job, before any of our code.
 """
 
+import itertools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,16 @@ import yaml
 from hydra._internal import config_loader_impl
 from hydra._internal.config_repository import ConfigRepository, IConfigRepository
 from hydra._internal.defaults_list import DefaultsList
+from hydra._internal.grammar import grammar_functions
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
 from hydra.plugins.config_source import ConfigSource
 
 from rlhydra.errors import ConfigError
 
 Lister = Callable[..., DefaultsList]  # from any further overrides to the files that they compose
+_LONGEST_SORTED_RANGE = 100_000
 _INVISIBLE = {"\t": "a tab", "\xa0": "a non-breaking space"}
 
 
@@ -72,6 +76,25 @@ def let_our_files_give_way(module: str, gives_way: Callable[[str], bool]) -> Non
         return found
 
     ConfigRepository._find_object_source = find_source  # type: ignore[method-assign]
+
+
+def mend_sorted_ranges() -> None:
+    """Hydra turns a range round by its ends, so sort(range(0,10,3),reverse=true) gives 7, 4, 1.
+
+    This acts on the whole process, so only the training command calls it.
+    """
+    sort = grammar_functions._sort_sweep
+
+    def sort_sweep(sweep: Any, reverse: bool) -> Any:
+        if not isinstance(sweep, RangeSweep) or (sweep.step < 0) == reverse:
+            return sort(sweep, reverse)
+        values: list[Any] = list(itertools.islice(sweep.range(), _LONGEST_SORTED_RANGE + 1))
+        if len(values) > _LONGEST_SORTED_RANGE:
+            raise ValueError(f"a sorted range may have at most {_LONGEST_SORTED_RANGE:,} values")
+        values = [float(f"{v:.15g}") if isinstance(v, float) else v for v in reversed(values)]
+        return ChoiceSweep(list=values, tags=sweep.tags)
+
+    grammar_functions._sort_sweep = sort_sweep
 
 
 def add_config_dir(loader: Any, folder: Path) -> None:

@@ -10,7 +10,7 @@ import msgspec
 
 from rlhydra.errors import ConfigError, DamagedRunError
 from rlhydra.launchers.status import Status, any_under_way, controller_status, statuses
-from rlhydra.launchers.terminal.console import ignore_closed_output, say
+from rlhydra.launchers.terminal.console import say
 from rlhydra.launchers.terminal.status_table import live_table, print_table
 from rlhydra.runs.sweep import find_runs, runs_in, scope_of, sweep_description
 from rlhydra.system import slurm
@@ -43,7 +43,6 @@ def resume(directory: Path, wait: bool, allow: Sequence[str]) -> int:
     from rlhydra.launchers.preflight import Preflight
     from rlhydra.launchers.sweeps.command import sweep_command
 
-    ignore_closed_output()
     description = sweep_description(directory)
     if description.get("kind") in ("search", "population"):  # only its command knows what is left
         if Path(folder := description["working_directory"]).is_dir():

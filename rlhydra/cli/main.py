@@ -10,6 +10,7 @@ from pathlib import Path
 from rlhydra.datasets.recipes import RECIPES
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.policies import EXPORT_FORMATS
+from rlhydra.system.streams import guard_output
 
 # A command is the function of its name in the module of its name, unless it is listed here.
 _MODULES = dict.fromkeys(["status", "resume", "cancel"], "control")
@@ -167,6 +168,7 @@ def main() -> None:
         del sys.argv[1]  # the rest is Hydra's to parse
         train.main()
         return
+    guard_output()
     parser, commands = _parsers()
     if name not in commands:
         parser.parse_args()  # exits, with help or an error

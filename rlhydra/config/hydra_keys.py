@@ -9,6 +9,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from rlhydra.errors import ConfigError
 
 UNSET_RUN_DIR = "."
+_UNSET_SUBDIR = "${..job.num}"
 _OF_SWEEPS = ("hydra.sweep.", "hydra.sweeper.", "hydra.launcher.")
 _JOB_HOOKS = ("on_job_start", "on_job_end")
 _IN_HYDRAS_JOB = (
@@ -44,33 +45,39 @@ def refuse_keys_of_sweeps(hydra: DictConfig) -> None:
     for group, default in (("hydra/launcher", "basic"), ("hydra/sweeper", "grid")):
         if hydra.runtime.choices[group] != default:
             raise ConfigError(f"{group}: Hydra ignores it unless you add -m")
-    if typed := typed_keys(hydra, _OF_SWEEPS):
+    if typed := _typed_keys(hydra, _OF_SWEEPS):
         raise ConfigError(f"{typed[0]}: Hydra ignores it unless you add -m")
     if hydra.output_subdir is not None and hydra.run.dir == UNSET_RUN_DIR:
         raise ConfigError("hydra.output_subdir: lies in hydra.run.dir, so set that, not run_dir")
 
 
 def refuse_keys_of_one_run(hydra: DictConfig) -> None:
-    if typed_keys(hydra, ["hydra.run.dir"]):
+    if _typed_keys(hydra, ["hydra.run.dir"]):
         raise ConfigError("hydra.run.dir: a sweep's folder is hydra.sweep.dir")
 
 
 def refuse_keys_of_jobs(hydra: DictConfig, callbacks: Sequence[Any] = ()) -> None:
     """For runs in other processes than Hydra's. `callbacks` are Hydra's objects."""
-    if hydra.job_logging.get("root") is not None:
-        raise ConfigError(f"hydra/job_logging: {_IN_HYDRAS_JOB}")
-    if name := callback_with(hydra, callbacks, _JOB_HOOKS):
+    refuse_logging(hydra)
+    if hydra.output_subdir is not None:
+        raise ConfigError(f"hydra.output_subdir: {_IN_HYDRAS_JOB}")
+    if name := _callback_with(hydra, callbacks, _JOB_HOOKS):
         raise ConfigError(
             f"hydra.callbacks.{name}: it has on_job_start or on_job_end. {_IN_HYDRAS_JOB}"
         )
+
+
+def refuse_logging(hydra: DictConfig) -> None:
+    if hydra.job_logging.get("root") is not None:
+        raise ConfigError(f"hydra/job_logging: {_IN_HYDRAS_JOB}")
 
 
 def refuse_keys_of_the_command_line(hydra: DictConfig) -> None:
     """For a config that is only composed, as by rlhydra.run and rlhydra check."""
     refuse_keys_of_sweeps(hydra)
     refuse_keys_of_jobs(hydra)
-    for key in ("callbacks", "output_subdir", "mode"):
-        if hydra[key] and typed_keys(hydra, [f"hydra.{key}", f"hydra/{key}"]):
+    for key in ("callbacks", "mode"):
+        if _typed_keys(hydra, [f"hydra.{key}", f"hydra/{key}"]):
             raise ConfigError(f"hydra.{key}: only the training command runs Hydra's application")
 
 
@@ -83,7 +90,11 @@ def refuse_early_callbacks(hydra: DictConfig, key: str) -> None:
         )
 
 
-def callback_with(hydra: DictConfig, callbacks: Sequence[Any], hooks: Sequence[str]) -> str | None:
+def names_subdirs(hydra: DictConfig) -> bool:
+    return cast(dict[str, Any], OmegaConf.to_container(hydra.sweep))["subdir"] != _UNSET_SUBDIR
+
+
+def _callback_with(hydra: DictConfig, callbacks: Sequence[Any], hooks: Sequence[str]) -> str | None:
     from hydra.experimental.callback import Callback
 
     for name, callback in zip(hydra.callbacks, callbacks, strict=False):
@@ -93,7 +104,7 @@ def callback_with(hydra: DictConfig, callbacks: Sequence[Any], hooks: Sequence[s
     return None
 
 
-def typed_keys(hydra: DictConfig, beginnings: Sequence[str]) -> list[str]:
+def _typed_keys(hydra: DictConfig, beginnings: Sequence[str]) -> list[str]:
     texts = cast(list[str], OmegaConf.to_container(hydra.overrides.hydra))
     keys = (text.partition("=")[0].lstrip("+~") for text in texts)
     return [key for key in keys if key.startswith(tuple(beginnings))]

@@ -316,7 +316,7 @@ class Config(Section, frozen=True):
     callbacks: dict[str, dict[str, Any]]
     allow: list[Risk]
     redact: Redact
-    env_set: dict[Text, str]  # hydra.job.env_set
+    env_set: dict[Text, str] = {}  # hydra.job.env_set
     init: Init = Init()
 
     @property

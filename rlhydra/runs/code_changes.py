@@ -1,5 +1,6 @@
 """Which files of the working copy differ from those that runs were trained with."""
 
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ _MAX_NAMED = 8
 def take_working_copy(run: RunDirectory) -> "CodeChanges":
     """Lets this process import the run's modules as they are now, and names those that changed."""
     run.reach_users_modules()
+    os.environ.update(run.env_set())
     changes = CodeChanges()
     with suppress(ConfigError):  # code that is too large to keep was not recorded either
         changes.add(run, Sources(sys.path).add(run.stored_values()))
@@ -45,9 +47,11 @@ class CodeChanges:
                 self._seen.add((unit, digest, now))
                 self.versions[unit] = {"trained": digest, "now": now}
                 old: dict[str, bytes] = {}
-                with suppress(RunDirectoryError):
-                    old = snapshot.files_of(unit) if snapshot else {}
                 new = {name: sources.files[name] for name in sources.units.get(unit, ())}
+                with suppress(RunDirectoryError):
+                    if snapshot:  # a file that it left out cannot be compared
+                        known = snapshot.index.units.get(unit, ())
+                        old = {n: new[n] for n in known if n in new} | snapshot.files_of(unit)
                 names = {name for name in old | new if old.get(name) != new.get(name)}
                 self.files |= names if old and names else {unit}
         return self

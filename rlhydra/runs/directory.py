@@ -21,7 +21,9 @@ from rlhydra.config.compiler import keeping_compiler, with_compiler
 from rlhydra.config.migrations import migrated
 from rlhydra.config.parsing import convert, parse, to_plain
 from rlhydra.config.schema import Compute, Config
+from rlhydra.config.secret_references import revealed
 from rlhydra.errors import ConfigError, DamagedRunError, RunDirectoryError
+from rlhydra.redaction import remember
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.extension import (
     begin_extension,
@@ -81,13 +83,18 @@ class RunDirectory(LaunchRecord):
         except (OSError, yaml.YAMLError) as error:
             raise DamagedRunError(f"Cannot read {self.config_file}: {error}") from None
         try:
-            return migrated(values) | {"run_dir": str(self.path)}
+            remember(values := migrated(values))
+            return values | {"run_dir": str(self.path)}
         except (LookupError, TypeError, AttributeError):
             raise DamagedRunError(f"{self.config_file} holds no config") from None
 
     def compute(self) -> Compute:
         """Its placement, which can be read without the user's code."""
         return convert(self.stored_values()["compute"], Compute, "compute.")  # type: ignore[arg-type]
+
+    def env_set(self) -> dict[str, str]:
+        """The variables that each of its processes gets."""
+        return dict(revealed(self.stored_values()["env_set"]))
 
     def manifest(self) -> Manifest:
         return Manifest.read(self.manifest_file)
@@ -264,7 +271,9 @@ class RunDirectory(LaunchRecord):
 
     def _outputs(self) -> list[Path]:
         # With our lock file beside it, a lone config is what a kill inside `prepare` left.
-        return self._results() if self.lock.path.exists() else [self.config_file, *self._results()]
+        if self.lock.path.exists():
+            return self._results()
+        return [self.config_file, *([] if self.job() else [self.job_file]), *self._results()]
 
 
 @functools.lru_cache(maxsize=8)

@@ -21,6 +21,7 @@ from rlhydra.policies import EXPORT_FORMATS
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import Location
 from rlhydra.system.processes import python_command
+from rlhydra.system.streams import guard_output
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -138,6 +139,7 @@ def _text(location: Location) -> str:
 
 
 def _answer() -> None:
+    guard_output()
     name, file = sys.argv[1:]
     try:
         answer = [None, globals()[name](*json.load(sys.stdin))]
