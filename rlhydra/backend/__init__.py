@@ -1,8 +1,8 @@
 """Every setting of, and patch to, TensorFlow, Keras, Reverb and Hydra, with its reason.
 
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
-  of cores nor timing changes a result. It turns oneDNN off, sets XLA's flags, and imports
-  TensorFlow quietly, without pandas or dm_control.
+  of cores nor timing changes a result. It turns oneDNN and a GPU's TF32 off, sets XLA's flags, and
+  imports TensorFlow quietly, without pandas or dm_control.
 - `products`: chooses the kernels and the precision of matrix products and convolutions.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
 - `numpy_call`: runs the graph of a small policy in NumPy, which is quicker still.
@@ -13,6 +13,7 @@
 - `reverb_server`: binds Reverb to one address, and keeps proxies away from it.
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
+- `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.
 - `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry, and
   keeps a user's file in force when we add one of its name.
 """

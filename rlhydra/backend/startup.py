@@ -124,11 +124,13 @@ def borrowed_tensorflow() -> Iterator[None]:
     from tensorflow.python.ops import gen_math_ops
 
     add_n, options = gen_math_ops.add_n, tf.config.optimizer.get_experimental_options()
+    tf32 = tf.config.experimental.tensor_float_32_execution_enabled()
     try:
         yield
     finally:
         gen_math_ops.add_n = add_n
         tf.config.optimizer.set_experimental_options({_MERGING: options.get(_MERGING)})
+        tf.config.experimental.enable_tensor_float_32_execution(tf32)
 
 
 def start_tensorflow(threads: int, logged: bool = False) -> None:
@@ -158,6 +160,9 @@ def start_tensorflow(threads: int, logged: bool = False) -> None:
         tf.config.threading.set_inter_op_parallelism_threads(min(threads, _MAX_THREADS))
         for gpu in tf.config.list_physical_devices("GPU"):
             tf.config.experimental.set_memory_growth(gpu, True)
+
+    # Otherwise recent NVIDIA GPUs round the operands of float32 products to a 10-bit mantissa.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
 
     # AddN starts from whichever input no other operation still holds, which depends on thread
     # timing, and float addition is not associative. So gradients are summed pair by pair, and
