@@ -10,7 +10,18 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from hydra.utils import get_object
-from support import AGENTS, configure, fitted, make_agent, make_batch, result, rows, train, unbroken
+from support import (
+    AGENTS,
+    configure,
+    fitted,
+    make_agent,
+    make_batch,
+    result,
+    rows,
+    tiny,
+    train,
+    unbroken,
+)
 from test_offline_agents import BATCH
 
 from rlhydra.buffers.uniform import UniformBuffer
@@ -163,12 +174,15 @@ def test_a_change_that_the_traced_update_would_never_see_is_refused(settings, me
         train(*settings)
 
 
-def test_a_counter_in_a_loss_and_widths_that_a_torso_ignores_are_warned_of():
-    settings = (
+def test_an_allowed_counter_and_default_widths_that_a_torso_ignores_are_noted():
+    settings = tiny(
         "agent._target_=own_code.CountsInItsLoss",
+        "allow=[traced_constant]",
         "network.torso._target_=own_code.whole_torso",
+        "train.env_steps=120",
     )
-    counter, widths = train(*settings, "train.env_steps=120").manifest().warnings
+    settings.remove("agent.hidden=[16]")
+    counter, widths = train(base=settings).manifest().warnings
     assert counter.startswith("agent.calls changed while the update was traced")
     assert widths.startswith("agent.hidden has no effect")
     assert unbroken().manifest().warnings == []

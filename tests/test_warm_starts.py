@@ -150,6 +150,7 @@ def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_
         "buffer=prioritized",
         "agent.exploration_noise=0",
         "train.reward_shift=1",
+        "allow=[init_rewards]",
     )
     run = train(*settings, f"init.run={source.path}", "init.replay=true", "train.env_steps=102")
     old, new = replayed(source, "old-v0"), replayed(run, "new-v0")
@@ -159,7 +160,7 @@ def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_
     np.testing.assert_allclose(
         [policy.act(row[:2]) for row in new[600:]], new[600:, 2:4], atol=1e-4
     )
-    assert any("scaled otherwise" in text for text in run.manifest().warnings)
+    assert any("rewards in other units" in text for text in run.manifest().warnings)
 
 
 def test_runs_that_begin_from_their_own_seeds_are_one_group():

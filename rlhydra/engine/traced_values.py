@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
+from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
@@ -17,14 +18,14 @@ _READ_OUTSIDE = {"pretraining_updates"}  # by the engine, and again at each iter
 
 class TracedValues:
     def __init__(self, config: Config, agent: Agent) -> None:
-        self._agent = agent
+        self._config, self._agent = config, agent
         self._keys = set(config.agent.arguments)  # setting one that the agent lacks is a slip too
         self._values: dict[str, Any] = {}
         self.warnings: list[str] = []
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
-        """Notes which attributes are read meanwhile."""
+        """Notes which attributes are read meanwhile, and refuses counters and draws in Python."""
         agent, read = self._agent, set()
 
         def noting(owner: Any, name: str) -> Any:
@@ -33,17 +34,29 @@ class TracedValues:
             return object.__getattribute__(owner, name)
 
         before = {name: _plain(value) for name, value in vars(agent).items()}
+        drawn = _numpys_global_state()
         Agent.__getattribute__ = noting  # type: ignore[method-assign]
         try:
             yield
         finally:
             del Agent.__getattribute__
         self._values = self._current(read - _READ_OUTSIDE | (self._keys - vars(agent).keys()))
-        self.warnings = [
-            f"agent.{name} changed while the update was traced, which happens only once. "
-            "So the update sees a constant. Count in a tf.Variable, and draw from self.generator."
+        changed = [
+            f"agent.{name}"
             for name, value in before.items()
             if name in read and value is not None and value != _plain(vars(agent).get(name))
+        ]
+        if self._config.has_users_agent_code and _numpys_global_state() != drawn:
+            changed.append("The state of np.random")
+        self.warnings = [
+            refuse_unless_allowed(
+                self._config,
+                "traced_constant",
+                f"{name} changed while the update was traced, which happens only once. "
+                "So the update sees a constant.",
+                "Count in a tf.Variable, and draw from self.generator.",
+            )
+            for name in changed
         ]
 
     def require_unchanged(self) -> None:
@@ -67,6 +80,10 @@ class TracedValues:
             elif value is _ABSENT or isinstance(value, int | float):
                 values[name] = repr(value)
         return values
+
+
+def _numpys_global_state() -> list[Any]:
+    return [np.asarray(part).tolist() for part in np.random.get_state()]
 
 
 def _plain(value: Any) -> str | None:

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+import numpy as np
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.building import acting_variables, build_agent, sha256_of, weights_sha256
 from rlhydra.agents.inventory import Inventory, variables_of
 from rlhydra.buffers.base import Buffer
-from rlhydra.config.schema import Config
+from rlhydra.config.risks import refuse_unless_allowed
+from rlhydra.config.schema import Config, Risk
 from rlhydra.engine.checkpointing import AGENT_PREFIX, RunWriter
 from rlhydra.engine.running_statistics import RunningStatistics
 from rlhydra.engine.stored_replay import stored_episodes
+from rlhydra.envs.actions import ActionSpace, Continuous
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
@@ -28,6 +31,8 @@ from rlhydra.runs.manifest import Source
 from rlhydra.system.files import plain_name
 
 _STEPS_OF_A_DATASET = 1_000_000  # the weight of an offline run's statistics beside new steps
+_OF_RETURNS = {"critic", "value"}  # the parts whose outputs are in the rewards' units
+_OF_THE_TASK = ("id", "target", "kwargs", "wrappers", "train_wrappers", "action_repeat")
 log = logging.getLogger(__name__)
 
 
@@ -41,6 +46,7 @@ class SourceRun:
             self.config = run.config()
         except ConfigError as error:
             raise ConfigError(f"init.run: its agent cannot be built here: {error}") from None
+        self.manifest = run.manifest()  # before the weights, in case it finishes meanwhile
         self.checkpoint = Checkpoints(run.checkpoints).newest()
         with copy_of_policy(run.policy, policy) as saved:
             self.spaces, acting = spaces_of(saved), weights_of(saved)
@@ -77,16 +83,20 @@ class WarmStart:
     def carry_out(self, writer: RunWriter, buffer: Buffer) -> None:
         init = self._config.init
         source = SourceRun(str(init.run), str(init.policy))
-        for text in self._differences(source):
-            writer.warn(text)
+        self._require_spaces_that_fit(source)
         names, transfer = self._chosen(source), Transfer()
         for name in names:
             self._take(name, source, transfer)
+        takes_values = bool(_OF_RETURNS & set(names))
+        other_units = self._other_units(source, writer) if takes_values else None
+        risks = self._risks(source, names, transfer, other_units)
+        for text in [refuse_unless_allowed(self._config, *risk) for risk in risks]:
+            writer.warn(text)
         transfer.carry_out()
         self._inventory.renew_targets()
         for text in dict.fromkeys(transfer.notices):
             log.warning(text)
-        self._take_statistics(source, transfer, writer, "critic" in names)
+        self._take_statistics(source, transfer, writer, takes_values and not other_units)
         steps = self._take_replay(source, writer, buffer) if init.replay else 0
         taken = [*names, *([f"{steps:,} steps of replay"] if steps else [])]
         log.warning(
@@ -101,7 +111,7 @@ class WarmStart:
         path, policy = str(source.run.path), str(init.policy)
         writer.note_source(Source(path, policy, source.progress, source.sha256, names, steps))
 
-    def _differences(self, source: SourceRun) -> Iterator[str]:
+    def _require_spaces_that_fit(self, source: SourceRun) -> None:
         theirs, ours = source.spaces, self._spaces
         shapes = [{leaf.name: leaf.shape for leaf in s.leaves} for s in (theirs, ours)]
         if shapes[0] != shapes[1]:
@@ -109,10 +119,67 @@ class WarmStart:
                 f"init.run: its observations have the shapes {shapes[0]}, "
                 f"and this run's {shapes[1]}"
             )
-        if theirs.action != ours.action and self._config.init.parts != ["encoder"]:
-            yield f"The actions of init.run are {theirs.action}, and this run's {ours.action}."
-        if source.run.manifest().under_way:
-            yield "init.run had not ended, so the same command may begin from other weights."
+        if self._config.init.replay:
+            agents = source.agent, self._agent
+            states = [tf.nest.flatten(agent.collect_policy.policy_state_spec) for agent in agents]
+            if theirs != ours or (states[1] and states[0] != states[1]):
+                raise ConfigError(
+                    "init.replay: its steps have other spaces or memories than this run's"
+                )
+
+    def _risks(
+        self, source: SourceRun, names: list[str], transfer: Transfer, other_units: str | None
+    ) -> Iterator[tuple[Risk, str, str]]:
+        """What would mean something else here than it did there: a name, a problem and a cure."""
+        init, theirs, ours = self._config.init, source.spaces.action, self._spaces.action
+        if set(names) - {"encoder"} and not _same_actions(theirs, ours):
+            yield (
+                "init_actions",
+                f"The actions of init.run are {theirs}, and this run's {ours}, so its networks' "
+                "actions mean something else here.",
+                "Make the action spaces agree, or take only init.parts=[encoder].",
+            )
+        if transfer.other_actions:
+            yield (
+                "init_actions",
+                transfer.other_actions,
+                "Give the run of PPO agent.squash_mean=true, or leave the actor out of init.parts.",
+            )
+        if other_units:
+            yield (
+                "init_rewards",
+                f"The critics of init.run learned from rewards in other units: {other_units}.",
+                "Make these agree, or leave the critics out, as init.parts=[actor] does.",
+            )
+        if init.replay and (keys := _other_task(source.config, self._config)):
+            yield (
+                "init_rewards",
+                f"The replay of init.run has the rewards and steps of another task: {keys[0]} "
+                "differs.",
+                "Set init.replay=false.",
+            )
+        is_fixed = str(init.policy).lstrip("-").isdigit() and not init.replay
+        if not (source.manifest.finished or is_fixed):
+            yield (
+                "init_unfinished",
+                f"init.run is {source.manifest.status}, not finished, so the same command may "
+                "begin from other weights later.",
+                "Finish it, or name one of its policy snapshots in init.policy.",
+            )
+
+    def _other_units(self, source: SourceRun, writer: RunWriter) -> str | None:
+        """How the rewards that the two agents learn from differ, if they do."""
+        scale = source.manifest.reward_scale
+        theirs = _units(source.config, source.agent, source.normalization, scale)
+        ours = _units(self._config, self._agent, writer.normalization, writer.rewards.scale)
+        differences = [
+            f"{key} was {theirs[key]} and is {ours[key]}"
+            for key in ours
+            if key in theirs and theirs[key] != ours[key]
+        ]
+        if not differences and theirs["agent.normalize_rewards"] and not source.is_whole:
+            return "only init.policy=latest has the statistics of agent.normalize_rewards"
+        return "; ".join(differences) or None
 
     def _chosen(self, source: SourceRun) -> list[str]:
         theirs, ours, asked = source.parts, self._inventory.parts, self._config.init.parts
@@ -152,31 +219,17 @@ class WarmStart:
             transfer.encoder("encoder", first if shared else theirs.get(place, first), network)
 
     def _take_statistics(
-        self, source: SourceRun, transfer: Transfer, writer: RunWriter, with_critics: bool
+        self, source: SourceRun, transfer: Transfer, writer: RunWriter, of_returns: bool
     ) -> None:
         """So that running statistics go on from where the networks expect them."""
         observations, returns = _moments(self._agent, writer.normalization)
         if observations and transfer.normalizers:
             count = max(1, source.progress) if source.config.collects else _STEPS_OF_A_DATASET
             transfer.normalizers[0].hand_to(observations, count)
-        if not with_critics:
+        if not of_returns:
             return
         _, earlier = _moments(source.agent, source.normalization)
-        units = [
-            (
-                bool(moments),
-                scale,
-                config.train.reward_shift,
-                config.agent.arguments.get("reward_scale", 1),
-            )
-            for moments, scale, config in (
-                (source.is_whole and earlier, source.run.manifest().reward_scale, source.config),
-                (returns, writer.rewards.scale, self._config),
-            )
-        ]
-        if units[0] != units[1]:
-            writer.warn("The critics of init.run learned from rewards that were scaled otherwise.")
-        elif returns and earlier:
+        if returns and earlier:
             for ours, theirs in zip(returns.variables, earlier.variables, strict=True):
                 ours.assign(theirs)
             largest = [
@@ -186,22 +239,43 @@ class WarmStart:
                 largest[0].assign(largest[1])  # type: ignore[union-attr]
 
     def _take_replay(self, source: SourceRun, writer: RunWriter, buffer: Buffer) -> int:
-        agents = source.agent, self._agent
-        states = [tf.nest.flatten(agent.collect_policy.policy_state_spec) for agent in agents]
-        if source.spaces != self._spaces or (states[1] and states[0] != states[1]):
-            raise ConfigError(
-                "init.replay: its steps have other spaces or memories than this run's"
-            )
+        has_memory = bool(tf.nest.flatten(self._agent.collect_policy.policy_state_spec))
         assert source.checkpoint is not None
         most = max(1, self._config.train.steps_per_iteration // self._config.env.action_repeat)
         steps = 0
         for episode in stored_episodes(source.run, source.spaces, source.checkpoint, "init.replay"):
             episode.reward = writer.rewards.apply(episode.reward)
-            episode.policy_state = episode.policy_state if states[1] else []
+            episode.policy_state = episode.policy_state if has_memory else []
             for at in range(0, len(episode), most):  # a buffer expects no more at once
                 buffer.add([_piece(episode, slice(at, at + most))])
             steps += len(episode)
         return steps
+
+
+def _same_actions(theirs: ActionSpace, ours: ActionSpace) -> bool:
+    """Whatever the width of their floats."""
+    if isinstance(theirs, Continuous) and isinstance(ours, Continuous):
+        return theirs.shape == ours.shape and np.allclose(theirs.bounds, ours.bounds, 1e-6, 0)
+    return theirs == ours
+
+
+def _units(
+    config: Config, agent: Agent, normalization: RunningStatistics, scale: float
+) -> dict[str, Any]:
+    """The keys that decide what a critic's output stands for."""
+    arguments = config.agent.arguments
+    return {
+        "train.reward_scale": scale,
+        "train.reward_shift": config.train.reward_shift,
+        "agent.reward_scale": arguments.get("reward_scale", 1.0),
+        "agent.normalize_rewards": _moments(agent, normalization)[1] is not None,
+        **{f"agent.{k}": v for k, v in arguments.items() if k in ("fit_returns", "value_bound")},
+    }
+
+
+def _other_task(theirs: Config, ours: Config) -> list[str]:
+    keys = (key for key in _OF_THE_TASK if getattr(theirs.env, key) != getattr(ours.env, key))
+    return ["env._target_" if key == "target" else f"env.{key}" for key in keys]
 
 
 def _own_variables(holder: Any) -> list[tf.Variable]:

@@ -29,6 +29,7 @@ class Transfer:
 
     def __init__(self) -> None:
         self.notices: list[str] = []
+        self.other_actions: str | None = None  # why the actor will not act as the source's did
         self.normalizers: list[Normalizer] = []  # that have been given statistics
         self._values: dict[int, tuple[tf.Variable, np.ndarray]] = {}
 
@@ -115,9 +116,9 @@ class Transfer:
         spreads = [_spread(network) for network in (theirs, ours)]
         squashing = [getattr(network, "squash_mean", True) for network in (theirs, ours)]
         if squashing[0] != squashing[1]:
-            self.notices.append(
-                f"The actor's mean goes through tanh {'only' if squashing[0] else 'but not'} in "
-                "init.run, so large actions differ. PPO's agent.squash_mean can make them agree."
+            self.other_actions = (
+                f"The actor's mean goes through tanh only in "
+                f"{'init.run' if squashing[0] else 'this run'}, so large actions differ."
             )
         if spreads[0] == spreads[1]:
             return torso
