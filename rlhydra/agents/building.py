@@ -18,6 +18,7 @@ from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
 from rlhydra.config.schema import Config
+from rlhydra.config.secret_references import revealed
 from rlhydra.config.signatures import signature
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
@@ -39,7 +40,7 @@ def build_agent(
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
     networks = Networks(config.network, config.agent.normalize_observations)
     schedules = Schedules(config)
-    arguments = config.agent.arguments | schedules.variables
+    arguments = revealed(config.agent.arguments) | schedules.variables
     if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
         arguments["networks"] = networks
     with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):

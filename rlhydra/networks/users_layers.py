@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
 
+from rlhydra.config.secret_references import revealed
 from rlhydra.envs.specs import MASK_APART_NAME
 from rlhydra.errors import ConfigError
 from rlhydra.networks.encoders import is_numbers, numbers
@@ -93,7 +94,7 @@ class UsersTorso(tf.keras.layers.Layer):
 def _made(key: str, keys: Mapping[str, Any], spec: Any, rng: np.random.Generator) -> Any:
     arguments = dict(keys)
     target = arguments.pop("_target_")
-    layer = get_object(target)(spec, rng, **arguments)
+    layer = get_object(target)(spec, rng, **revealed(arguments))
     if not isinstance(layer, tf.keras.layers.Layer):
         raise ConfigError(f"{key}: {target} gave a {type(layer).__name__}, not a Keras layer")
     if layer.stateful:
