@@ -8,7 +8,7 @@ from omegaconf import DictConfig
 from rlhydra.config.composition import composing, from_hydra
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import tuned_by_name
-from rlhydra.runs.sweep import began_in_format_1
+from rlhydra.runs.sweep import began_in_format_1, has_former_defaults
 from rlhydra.system.files import Location
 
 
@@ -21,7 +21,8 @@ def with_original_defaults(
     composed: DictConfig, compose_again: Callable[[], DictConfig], overrides: Sequence[str]
 ) -> Config:
     """The command that started a stored run resumes it, with the values that it got then."""
-    if isinstance(composed.run_dir, str) and began_in_format_1(Path(composed.run_dir)):
+    path = Path(composed.run_dir) if isinstance(composed.run_dir, str) else None
+    if path and began_in_format_1(path):
         with tuned_by_name():
-            return from_hydra(compose_again(), overrides, format_1=True)
-    return from_hydra(composed, overrides)
+            return from_hydra(compose_again(), overrides, format_1=True, former=True)
+    return from_hydra(composed, overrides, former=bool(path and has_former_defaults(path)))

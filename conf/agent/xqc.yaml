@@ -11,6 +11,7 @@ normalize_observations: false  # by running mean and variance; its first batch n
 normalize_rewards: true  # by the running deviation of the discounted return; the atoms rely on it
 fit_returns: ${.normalize_rewards}  # divide by more, if the largest return so far would pass value_bound
 learning_rate: 6e-4  # Adam's, for actor, critics and temperature
+actor_learning_rate: null  # another one for the actor and the temperature
 hidden: [128, 128]  # layers of the actor
 critic_hidden: [256, 256]  # layers of each critic
 atoms: 101  # returns that a critic gives a probability to, evenly spaced

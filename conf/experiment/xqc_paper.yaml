@@ -10,9 +10,15 @@ agent:
   policy_delay: 3  # the paper's
   learning_rate: 3e-4  # at the start
   tau: 0.005  # the paper's
-  gamma: 0.995  # the paper's, for a time limit of 1,000 steps
+  gamma: ${rlhydra.discount:${oc.select:env.kwargs.max_episode_steps,1000},${env.action_repeat}}  # by the time limit
   fit_returns: false  # the paper divides by the deviation alone
 train:
-  updates_per_step: 2  # the paper's
+  warmup_steps: ${rlhydra.product:5000,${env.action_repeat}}  # 5,000 actions
+  updates_per_step: ${rlhydra.ratio:2,${env.action_repeat}}  # two for each action
   schedules:
-    learning_rate: {values: [3e-4, 3e-5], at: [0, "${train.env_steps}"]}  # falls to a tenth
+    learning_rate:  # the critics' falls to a tenth
+      values: ["${agent.learning_rate}", "${rlhydra.product:0.1,${agent.learning_rate}}"]  # linearly
+      at: ["${train.warmup_steps}", "${train.env_steps}"]  # from the first update to the last
+    actor_learning_rate:  # the authors' falls as far with each of its own updates, which are a third as many
+      values: ["${agent.learning_rate}", "${rlhydra.product:0.7,${agent.learning_rate}}"]  # linearly
+      at: ["${train.warmup_steps}", "${train.env_steps}"]  # likewise

@@ -11,7 +11,7 @@ agent:
   learning_rate: 1e-4  # Adam's
   target_period: 250  # a copy every 1,000 steps
   epsilon_end: 0.01  # at last
-  epsilon_steps: 1_000_000  # a tenth of the budget
+  epsilon_steps: 1_000_000  # whatever the budget
 eval:
   every: 250_000  # games are long
 logging:

@@ -4,7 +4,7 @@ train:
   env_steps: 10_000_000  # 40 million frames
   steps_per_iteration: 1024  # 128 in each of 8 environments
   schedules:
-    clip: {values: [0.1, 0.001], at: [0, 10_000_000]}  # falls with the learning rate
+    clip: {values: ["${agent.clip}", 0], at: [0, "${train.env_steps}"]}  # falls with the learning rate
 buffer:
   epochs: 4  # passes over each rollout
 network:

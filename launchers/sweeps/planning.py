@@ -23,11 +23,17 @@ from rlhydra.config.composition import (
     from_hydra,
     key_of,
 )
+from rlhydra.config.hydra_keys import take_keys
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.sweep import began_in_format_1, describe_sweep, sweep_description
+from rlhydra.runs.sweep import (
+    began_in_format_1,
+    describe_sweep,
+    has_former_defaults,
+    sweep_description,
+)
 
 _TASK = ("env", *TASK_KEYS)  # on which the tuned values depend
 
@@ -45,6 +51,7 @@ class Planner:
         self.foreign_launcher: str | None = None if launcher == "basic" else launcher
         self._groups = context.config_loader.get_group_options("", ObjectType.GROUP)
         self._format_1 = began_in_format_1(self.path)
+        self._former = has_former_defaults(self.path)
         self._parsed: dict[str, Override] = {}
         self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
 
@@ -58,13 +65,14 @@ class Planner:
                     whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
                 own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
                 OmegaConf.set_struct(own, True)
+                take_keys(own, whole.hydra)
                 self._bases[choices] = whole, own
             whole, own = self._bases[choices]
             HydraConfig.instance().cfg = cast(Any, whole)  # for ${hydra:...} in users' files
             composed = copy.deepcopy(own)
             values = [self.parse(text) for text in overrides if text not in choices]
             ConfigLoaderImpl._apply_overrides_to_config(values, composed)
-            config = from_hydra(composed, overrides, self._format_1)
+            config = from_hydra(composed, overrides, self._format_1, self._former)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         if config.run_dir is not None:

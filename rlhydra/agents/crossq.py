@@ -61,14 +61,16 @@ class JointBatchSac(Agent):
         policy_delay: int,
         initial_temperature: float,
         target_entropy: Any,
+        actor_learning_rate: float | None = None,
     ) -> None:
+        actor_rate = learning_rate if actor_learning_rate is None else actor_learning_rate
         self._actor, self._critics = actor, critics
         for network in (actor, *critics):
             network.create_variables()
         self._log_temperature = tf.Variable(math.log(initial_temperature))
-        self._actor_optimizer = adam(learning_rate, beta_1=adam_beta1)
+        self._actor_optimizer = adam(actor_rate, beta_1=adam_beta1)
         self._critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
-        self._temperature_optimizer = adam(learning_rate)
+        self._temperature_optimizer = adam(actor_rate)
         self.gamma, self._policy_delay = gamma, policy_delay
         self._target_entropy = entropy_goal(target_entropy, action_spec)
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))

@@ -55,6 +55,7 @@ class Xqc(JointBatchSac):
         policy_delay: PositiveInt,
         initial_temperature: Fixed[Positive],
         target_entropy: Finite | Literal["half"] | None,
+        actor_learning_rate: Positive | None = None,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, orthogonal=True)
         plan = dataclasses.replace(plan, renorm_warmup=ENDLESS_WARMUP, norm_place="before")
@@ -73,6 +74,7 @@ class Xqc(JointBatchSac):
             policy_delay,
             initial_temperature,
             target_entropy,
+            actor_learning_rate,
         )
         _scale_units([actor, *critics])
         self.target_critics, self.tau = [network.make_target() for network in critics], tau

@@ -1,6 +1,7 @@
 """Which changes to its config a run may be resumed with."""
 
 from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.schedule_checks import ending_at_the_budget
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked
@@ -36,6 +37,15 @@ def _follows_more_workers(stored: Config, requested: Config) -> bool:
     return stored.train.num_envs < requested.train.num_envs == requested.compute.workers
 
 
+def _moved_with_the_budget(stored: Config, requested: Config) -> list[str]:
+    """The keys of schedules that end at the budget in both, and agree on their other steps."""
+    return [
+        f"train.schedules.{name}.at"
+        for name in {*ending_at_the_budget(stored)} & {*ending_at_the_budget(requested)}
+        if stored.train.schedules[name].at[:-1] == requested.train.schedules[name].at[:-1]
+    ]
+
+
 def check_resumable(stored: Config, requested: Config) -> None:
     both = [to_plain(stored), to_plain(requested)]
     before, after = (flatten(masked(one | {"redact": both[1]["redact"]})) for one in both)
@@ -47,6 +57,7 @@ def check_resumable(stored: Config, requested: Config) -> None:
         if repr(before.get(key, ...)) != repr(after.get(key, ...))
         and not is_free(key)
         and key not in _PLACES_OF_DATA
+        and key not in _moved_with_the_budget(stored, requested)
         and not (key == "train.num_envs" and _follows_more_workers(stored, requested))
         and not (key == "train.compiler" and requested.train.compiler == "auto")
         and not (key == budget and stored.unit == requested.unit and after[key] > before[key])

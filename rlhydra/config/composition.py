@@ -27,12 +27,15 @@ from rlhydra.backend.hydra_patches import (
     let_our_files_give_way,
     mend_hydras_reader,
 )
+from rlhydra.config.as_written import check_typed_keys, with_inherited_schedules
 from rlhydra.config.fine_tuning import going_online
+from rlhydra.config.former_defaults import with_former_defaults
 from rlhydra.config.hydra_keys import refuse_keys_of_the_command_line, take_keys, take_run_dir
 from rlhydra.config.limits import check_limits
 from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
 from rlhydra.config.precedence import added_after_format_1
+from rlhydra.config.resolvers import register_resolvers
 from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import resolved
 from rlhydra.config.tuning import with_fitting_tuning
@@ -63,6 +66,7 @@ _OPEN_MAPPINGS = (
 )
 
 
+register_resolvers()
 mend_hydras_reader(CONFIG_MODULE)
 let_our_files_give_way(CONFIG_MODULE, added_after_format_1)
 choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
@@ -133,14 +137,21 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
     return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
 
 
-def from_hydra(composed: DictConfig, overrides: Sequence[str], format_1: bool = False) -> Config:
-    values = _resolved(composed)
+def from_hydra(
+    composed: DictConfig, overrides: Sequence[str], format_1: bool = False, former: bool = False
+) -> Config:
+    """The flags are for the command of a run that began in format 1, or under former defaults."""
+    typed = list(map(key_of, overrides))
+    values = _resolved(with_former_defaults(composed, typed) if former else composed)
     if isinstance(values.get("agent"), dict):
         add_later_agent_keys(values)  # to a user's copy of an agent's file, as to its stored runs
-    going_online(values, list(map(key_of, overrides)))
+    going_online(values, typed)
     try:
         config = parse(with_defaults_of_format_1(values) if format_1 else values)
         check_limits(config)
+        if not former:
+            config = with_inherited_schedules(config, composed)
+            check_typed_keys(config, overrides)
     except ConfigError as error:
         raise _naming_the_typed_key(error, composed) from None
     return config

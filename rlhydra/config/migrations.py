@@ -90,6 +90,7 @@ _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
         "policy_delay": (1, 1),
     },
     ("clip", "gae_lambda"): {"squash_mean": (False, False)},
+    ("atoms", "value_bound"): {"actor_learning_rate": (None, None)},
     ("alpha", "target_noise"): {"exploration_noise": (0.1, 0.0)},
     ("expectile", "inverse_temperature"): {
         "actor_learning_rate_decay": (True, False),

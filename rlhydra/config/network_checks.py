@@ -54,15 +54,23 @@ def _check_torsos_listen(config: Config) -> None:
             raise ConfigError(f"{key}: {torsos[0]['_target_']} takes no `{option}` from it")
 
 
-def unused_widths(config: Config) -> list[str]:
-    """A warning and no refusal, since `agent.hidden` has a value whether or not anyone chose it."""
-    torsos = [config.network.side(side).torso for side in config.agent.traits.networks]
-    if config.agent.arguments.get("hidden") and all(_ignores(torso, "hidden") for torso in torsos):
-        return [
-            f"agent.hidden has no effect, because {torsos[0]['_target_']} takes no `hidden`. "
-            "agent.hidden=[] says that you know."
-        ]
-    return []
+def unused_widths(config: Config) -> dict[str, str]:
+    """The keys whose widths a user's torso ignores, each with a message.
+
+    They have a value whether or not anyone chose it, so only one that was typed is refused.
+    """
+    arguments, unused = config.agent.arguments, {}
+    sides = {"hidden": config.agent.traits.networks}
+    if "critic_hidden" in arguments:
+        sides = {"hidden": ["actor"], "critic_hidden": ["critic"]}
+    for name, own in (sides | {"behaviour_hidden": ["actor"], "vae_hidden": ["actor"]}).items():
+        torsos = [config.network.side(side).torso for side in own]
+        if arguments.get(name) and torsos and all(_ignores(torso, "hidden") for torso in torsos):
+            unused[f"agent.{name}"] = (
+                f"agent.{name} has no effect, because {torsos[0]['_target_']} takes no `hidden`. "
+                f"Give it that argument, or set agent.{name}=[]."
+            )
+    return unused
 
 
 def _ignores(torso: dict[str, Any], option: str) -> bool:

@@ -24,7 +24,12 @@ def check_schedules(config: Config) -> None:
                 f"those of agent={config.agent.name} that can are {', '.join(types) or 'none'}"
             )
         _check_points(key, schedule)
-        for value in schedule.values or schedule.range or ():
+        values = schedule.values or schedule.range or ()
+        # A step size may rise from 0 or fall to it, though a constant 0 would learn nothing.
+        may_be_zero = (name.endswith("learning_rate") or name == "clip") and any(values)
+        for value in values:
+            if may_be_zero and value == 0 and value is not False:
+                continue
             try:
                 msgspec.convert(msgspec.convert(value, Finite), types[name])
             except msgspec.ValidationError as error:
@@ -47,6 +52,22 @@ def schedulable(config: Config) -> dict[str, Any]:
         for name, kind in sorted(types.items())
         if _is_float(kind) or (kind is Any and isinstance(values.get(name), float))
     }
+
+
+def decays(config: Config) -> list[str]:
+    """The agent's keys that make a value fall with the share of the budget that is used."""
+    arguments, schedules = config.agent.arguments, config.train.schedules
+    return [
+        f"agent.{name}"
+        for name in ("learning_rate_decay", "actor_learning_rate_decay", "epsilon_share")
+        if arguments.get(name) and name.removesuffix("_decay") not in schedules
+    ]
+
+
+def ending_at_the_budget(config: Config) -> list[str]:
+    """The names of the schedules that do."""
+    budget = getattr(config.train, config.unit)
+    return [name for name, schedule in config.train.schedules.items() if schedule.at[-1] == budget]
 
 
 def _is_float(kind: Any) -> bool:

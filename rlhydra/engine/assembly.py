@@ -69,7 +69,7 @@ def train(
         for text in (
             *inputs.warnings,
             *traced.warnings,
-            *unused_widths(config),
+            *unused_widths(config).values(),
             *_kernel_warnings(),
         ):
             writer.warn(text)

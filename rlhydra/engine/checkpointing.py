@@ -21,10 +21,11 @@ from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.policies.saving import PolicyWriter
+from rlhydra.redaction import masked_text
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Source
-from rlhydra.runs.metrics import MetricsFile, Row
+from rlhydra.runs.metrics import MetricsFile, Row, read_rows
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import plain_name
 
@@ -88,10 +89,13 @@ class RunWriter:
 
     def warn(self, text: str) -> None:
         """Says once what weakens the result, and keeps it in run.json for reports."""
-        if text not in self._directory.manifest().warnings:
+        if (text := masked_text(text)) not in self._directory.manifest().warnings:
             log.warning("Warning: %s", text)
             with self._directory.changing() as manifest:
                 manifest.warnings.append(text)
+
+    def rows(self) -> list[Row]:
+        return read_rows(self._directory.metrics_file)
 
     def write_row(self, row: Row) -> None:
         self._directory.lock.require_kept()

@@ -1,6 +1,7 @@
 """The training loop: iterate, evaluate, log and save."""
 
 import logging
+import math
 import time
 
 import numpy as np
@@ -11,6 +12,7 @@ from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget, crossed, share
+from rlhydra.config.schedule_checks import decays, ending_at_the_budget
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import RunWriter
@@ -89,6 +91,8 @@ class Learner:
         state = self._state
         self._agent.run_schedules.advance(state.progress)
         if state.budget != self._budget.total:
+            if state.budget and state.progress:
+                self._note_larger_budget()
             state.budget = self._budget.total
             self._agent.set_progress(state.progress, state.budget)
         if not self._writer.resumed:
@@ -101,6 +105,20 @@ class Learner:
             state.weights = [self._weights()] * len(state.weights)
         if warm_start:  # from now on, its source may go
             self._save()
+
+    def _note_larger_budget(self) -> None:
+        keys = decays(self._config)
+        for row in self._writer.rows()[-1:]:  # it shows what the schedules were until now
+            now = self._agent.run_schedules.values_at(int(row[self._config.unit]))
+            for name in ending_at_the_budget(self._config):
+                if not math.isclose(row[f"agent/{name}"], now[name], rel_tol=1e-6):
+                    keys.append(f"train.schedules.{name}")
+        if keys:
+            self._writer.warn(
+                f"At step {self._state.progress:,} the budget grew, and {', '.join(keys)} began to "
+                "follow the new one. So the result differs from that of a run which had it from "
+                "the start. train.stop_at pauses a run without that."
+            )
 
     def _iterate(self) -> None:
         state, steps, waited = self._state, 0, 0.0

@@ -8,7 +8,9 @@ from typing import Literal
 
 import msgspec
 
+from rlhydra.config.former_defaults import DEFAULTS_VERSION
 from rlhydra.errors import DamagedRunError, RunDirectoryError
+from rlhydra.redaction import masked_text
 from rlhydra.runs.provenance import provenance, versions
 from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.machine import cpu_model, cpu_type
@@ -71,6 +73,7 @@ class Manifest(msgspec.Struct, kw_only=True):
 
     format_version: int = FORMAT_VERSION
     first_format: int = 1  # in which the run began; format 1 did not say
+    defaults_version: int = 0  # of the files in conf/ when it began
     status: Literal["pending", "running", "interrupted", "failed", "finished"]
     budget: int
     progress: int  # in the budget's unit
@@ -106,9 +109,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     @classmethod
     def new(cls, budget: int) -> "Manifest":
         facts = provenance(Path.cwd())
-        return cls(
-            first_format=FORMAT_VERSION, status="pending", budget=budget, progress=0, **facts
-        )
+        facts |= {"first_format": FORMAT_VERSION, "defaults_version": DEFAULTS_VERSION}
+        return cls(status="pending", budget=budget, progress=0, **facts)
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -124,7 +126,12 @@ class Manifest(msgspec.Struct, kw_only=True):
             raise DamagedRunError(f"Cannot read {path}: {error}") from None
 
     def write(self, path: Path) -> None:
-        write_json(path, msgspec.to_builtins(self))
+        texts = {
+            "error": self.error and masked_text(self.error),
+            "stop_reason": self.stop_reason and masked_text(self.stop_reason),
+            "warnings": list(map(masked_text, self.warnings)),
+        }
+        write_json(path, msgspec.to_builtins(self) | texts)
 
     @property
     def finished(self) -> bool:

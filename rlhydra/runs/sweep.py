@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from rlhydra.config.former_defaults import DEFAULTS_VERSION
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import read_bytes, write_json
@@ -18,6 +19,7 @@ _DESCRIPTION = "sweep.json"
 def describe_sweep(path: Path, **facts: Any) -> None:
     first = 1 if began_in_format_1(path) else FORMAT_VERSION
     formats = {"format_version": FORMAT_VERSION, "first_format": first}
+    formats["defaults_version"] = 0 if has_former_defaults(path) else DEFAULTS_VERSION
     write_json(path / _DESCRIPTION, formats | facts)
 
 
@@ -27,6 +29,14 @@ def began_in_format_1(path: Path) -> bool:
         return True
     description = sweep_description(scope_of(run.path))
     return bool(description) and description.get("first_format", 1) == 1
+
+
+def has_former_defaults(path: Path) -> bool:
+    """Whether the run or sweep at `path` began under them, or the run's sweep did."""
+    if (run := RunDirectory(path)).exists() and not run.manifest().defaults_version:
+        return True
+    description = sweep_description(scope_of(run.path))
+    return bool(description) and not description.get("defaults_version")
 
 
 def sweep_description(path: Path) -> dict[str, Any]:

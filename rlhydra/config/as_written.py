@@ -1,0 +1,58 @@
+"""Rules that need a new config as it was written, with its interpolations and typed keys."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec.structs import replace
+from omegaconf import DictConfig, OmegaConf
+
+from rlhydra.config.network_checks import unused_widths
+from rlhydra.config.schedule_checks import check_schedules, schedulable
+from rlhydra.config.schema import Config
+from rlhydra.errors import ConfigError
+
+_AGENT_KEY = re.compile(r"\$\{\s*(?:\.|agent\.)(\w+)\s*\}")
+
+
+def with_inherited_schedules(config: Config, composed: DictConfig) -> Config:
+    """A key that defaults to a scheduled one, as `${.learning_rate}` does, gets its schedule.
+
+    A schedule of the key's own wins, even a null one.
+    """
+    schedules = dict(config.train.schedules)
+    if not schedules:
+        return config
+    own: Any = composed.train.schedules.keys()
+    agent: Any = OmegaConf.to_container(composed.agent)
+    heirs = {name: str(agent.get(name)) for name in schedulable(config) if name not in own}
+    for _ in heirs:  # a key may default to one that defaults to a third
+        for name, text in heirs.items():
+            sources = [source for source in _AGENT_KEY.findall(text) if source in schedules]
+            if sources and not _AGENT_KEY.fullmatch(text):
+                raise ConfigError(
+                    f"agent.{name}: is worked out once from agent.{sources[0]}, which has a "
+                    f"schedule. Give it one too, or keep it constant: train.schedules.{name}=null"
+                )
+            if sources:
+                schedules[name] = schedules[sources[0]]
+    config = replace(config, train=replace(config.train, schedules=schedules))
+    check_schedules(config)
+    return config
+
+
+def check_typed_keys(config: Config, overrides: Sequence[str]) -> None:
+    """Refuses a value that would have no effect, or a sweep over it would compare equal runs."""
+    # One plus adds a key that a constructor may require, whatever its value.
+    typed = {text.partition("=")[0].removeprefix("++") for text in overrides}
+    for key, problem in unused_widths(config).items():
+        if key in typed:
+            raise ConfigError(problem)
+    for name, schedule in config.train.schedules.items():
+        value = config.agent.arguments.get(name)
+        points = schedule.values or schedule.range or ()
+        if f"agent.{name}" in typed and schedule.at[0] == 0 and value not in points:
+            raise ConfigError(
+                f"agent.{name}={value}: has no effect, since train.schedules.{name} begins at "
+                f"step 0. Change the schedule, or remove it with train.schedules.{name}=null"
+            )
