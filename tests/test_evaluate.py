@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import toy_envs
 from PIL import Image
+from scipy import stats
 from support import cli, command, needs, succeeds, train, unbroken
 
 import rlhydra
@@ -42,7 +43,8 @@ def test_scores_are_those_of_the_policy_on_seeds_that_the_run_never_used(evaluat
         returns.append(total)
     assert [episode["return"] for episode in found["episodes"]] == returns
     assert found["mean"] == pytest.approx(np.mean(returns))
-    assert min(returns) < found["ci_low"] < found["mean"] < found["ci_high"] < max(returns)
+    interval = stats.ttest_1samp(returns, 0).confidence_interval()
+    assert (found["ci_low"], found["ci_high"]) == pytest.approx(interval)
     other = evaluate(run, "--episodes=1", "--seed=1")
     assert other["episodes"][0]["seed"] not in seeds and other["ci_low"] is None
 

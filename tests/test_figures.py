@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from scipy import stats
 from support import cli, needs
 from test_report import HOSTILE, column, make_run, open_in_browser, table
 
@@ -77,10 +78,9 @@ def test_one_file_gives_the_papers_figure_and_table():
         scores = np.array(finals[methods[row["method"]], row["task"]])[
             :, int("return" in row["metric"])
         ]
-        means = np.mean(list(itertools.product(scores, repeat=5)), 1)  # of every resample
         assert float(row["mean"]) == pytest.approx(scores.mean())
-        below = [np.mean(means < float(row[bound])) for bound in ("ci_low", "ci_high")]
-        assert below == pytest.approx([0.025, 0.975], abs=0.02)
+        bounds = [float(row[bound]) for bound in ("ci_low", "ci_high")]
+        assert bounds == pytest.approx(stats.ttest_1samp(scores, 0).confidence_interval())
         assert (row["seeds"], row["best"]) == ("5", str(int(row["method"] == "1e-3")))
 
     figure = made.figures["paper_figure"]
@@ -168,7 +168,7 @@ def test_the_suites_have_published_scales_and_the_users_own_win():
         (run / "config.yaml").write_text(yaml.safe_dump(values))
     for at, env in enumerate(["ALE/MsPacman-v5", "Hopper-v5", "Mine"]):
         make_run(str(at), [1, 2], env=env)
-    Path("mine.csv").write_text("task,low,high\nMine,-5,5\nUnused,0,1\n")
+    Path("mine.csv").write_text("task,low,high\nMine,-5,5\n")
     scales = study(references_file="mine.csv").first.scales
     assert {env: scale[:2] for env, scale in scales.items()} == {
         **{"Pong": (-20.7, 14.6), "ALE/MsPacman-v5": (307.3, 6951.6), "cheetah-run": (0, 1000)},

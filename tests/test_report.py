@@ -106,9 +106,16 @@ def test_the_tables_hold_final_scores_and_their_statistics():
             where = {"agent": agent, "env": env, "seed": seed, "agent__gamma": 1 / ord(env)}
             make_run(f"{agent}{env}{seed}", [1000, score], **where)
     assert cli("report", "sweep", "--reference", "A=0,10", "--reference=B=0,100") == 0
-    assert table("summary")[0] == {
-        **{"agent": "sac", "env": "A", "runs": "4", "mean": "4.0", "median": "3.0", "iqm": "3.0"},
-        **{"ci_low": "1.5", "ci_high": "7.25"},  # the percentiles of all 256 resamples
+    first = table("summary")[0]
+    bounds = [float(first.pop(name)) for name in ("ci_low", "ci_high")]
+    assert bounds == pytest.approx(4 + np.array([-1, 1]) * 3.182446 * np.sqrt(38 / 3 / 4))
+    assert first == {
+        "agent": "sac",
+        "env": "A",
+        "runs": "4",
+        "mean": "4.0",
+        "median": "3.0",
+        "iqm": "3.0",
     }
     assert column("aggregates", "agent") == ["td3", "sac"]
     assert list(map(float, column("aggregates", "iqm"))) == pytest.approx([0.475, 0.275])
@@ -184,7 +191,9 @@ def test_a_curve_covers_only_what_every_run_has_reached():
     assert (places.tolist(), found.value.tolist()) == ([100, 200, 300], [0, 55, 110])
     places, found = curve(runs, "seconds")
     assert (places.tolist(), found.value.tolist()) == ([2, 3, 4], [5, 35, 65])
-    assert (found.low.tolist(), found.high.tolist()) == ([0, 20, 30], [10, 50, 100])
+    margins = 12.706205 * np.array([5, 15, 35])  # Student's t for one degree of freedom
+    assert found.high - found.value == pytest.approx(margins)
+    assert found.value - found.low == pytest.approx(margins)
 
 
 @needs("chromium")

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from rlhydra.analysis.claims import OTHER_TASKS
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.grouping import Group, grouped_by, varies, varying_keys
-from rlhydra.analysis.results import Result
+from rlhydra.analysis.results import Result, end_apart
 from rlhydra.analysis.study import Study
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
-_FEW_SEEDS = 5
 _MAX_NAMED = 12
 
 
@@ -31,6 +31,8 @@ def caveats(comparison: Comparison) -> Iterator[str]:
     if states := Counter(result.status for result in comparison.results if not result.counts):
         counts = ", ".join(f"{count} {state}" for state, count in states.items())
         yield f"{states.total()} of {len(comparison.results)} runs are left out: {counts}."
+    if stops := {result.paused_at for result in comparison.results if result.counts} - {None}:
+        yield f"Every run is paused by train.stop_at={stops.pop()}, short of its budget."
     warned = ((text, result.env) for result in comparison.results for text in result.warnings)
     for alike in grouped_by(warned, lambda pair: pair[0]):
         envs = dict.fromkeys(env for _, env in alike)
@@ -52,8 +54,7 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"Seeds that other groups have are missing: {_listed(holes)}."
     if single := [name for name, size in sizes.items() if size == 1]:
         yield f"One seed gives no interval: {_listed(single)}."
-    if any(1 < size < _FEW_SEEDS for size in sizes.values()):
-        yield f"With fewer than {_FEW_SEEDS} seeds, bootstrap intervals tend to be too narrow."
+    yield from _withheld_claims(comparison)
     complete = set(comparison.complete)
     partial = [group.label for group in comparison.groups if group not in complete]
     if partial and comparison.scales:
@@ -66,12 +67,31 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"--group-by pools runs that differ in {_listed(pooled)}."
     if unequal := _unequal_conditions(comparison):
         yield f"On the same environment, groups also differ in {_listed(unequal)}."
-    if uneven := [name for name, (group, env) in cells.items() if _ends_unevenly(group, env)]:
+    if uneven := [name for name, (group, env) in cells.items() if end_apart(group.counted(env))]:
         yield f"Runs of different lengths, whose curves end with the shortest: {_listed(uneven)}."
     if len(comparison.drawn) < len(comparison.groups):
         yield (
             f"Figures compare {len(comparison.drawn)} of {len(comparison.groups)} groups: those "
             "that figure.yaml names, and the best by interquartile mean. The tables have them all."
+        )
+
+
+def _withheld_claims(comparison: Comparison) -> Iterator[str]:
+    verdicts, leads = comparison.verdicts.values(), comparison.leads
+    if needs := [verdict.seeds_needed for verdict in verdicts if verdict.seeds_needed]:
+        yield (
+            f"Too few seeds to show any difference in {len(needs)} of {len(verdicts)} pairs of "
+            f"groups. That takes at least {max(needs)} seeds for each group on each task."
+        )
+    if short := {env: lead.seeds_needed for env, lead in leads.items() if lead.seeds_needed}:
+        yield (
+            f"Too few seeds for a bold cell on {_listed(short)}. That takes at least "
+            f"{max(short.values())} seeds for each group."
+        )
+    if any(verdict.words == OTHER_TASKS for verdict in (*verdicts, *leads.values())):
+        yield (
+            "No winner is named among groups that were scored with different settings of the "
+            "environment. To compare them all the same, name those keys in --group-by."
         )
 
 
@@ -94,7 +114,7 @@ def _import_caveats(comparison: Comparison) -> Iterator[str]:
 
 
 def _end(runs: list[Result]) -> float:
-    return max(run.evaluations[-1][run.unit] for run in runs)
+    return max(run.end for run in runs)
 
 
 def _unequal_code(results: list[Result]) -> Iterator[str]:
@@ -135,11 +155,6 @@ def _missing_seeds(comparison: Comparison, cells: dict[str, tuple[Group, str]]) 
         for name, own in seeds.items():
             if own != every:
                 yield f"{name} lacks seed {', '.join(map(str, sorted(every - own)))}"
-
-
-def _ends_unevenly(group: Group, env: str) -> bool:
-    ends = [run.evaluations[-1][run.unit] for run in group.counted(env)]
-    return bool(ends) and min(ends) < 0.99 * max(ends)  # whole episodes overshoot a little
 
 
 def _listed(names: Iterable[str]) -> str:

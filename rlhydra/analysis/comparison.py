@@ -2,13 +2,13 @@
 
 import functools
 import itertools
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from rlhydra.analysis import statistics
+from rlhydra.analysis.claims import BEST, Judge, Pair, Verdict
 from rlhydra.analysis.grouping import (
     Group,
     agents,
@@ -20,10 +20,10 @@ from rlhydra.analysis.grouping import (
     varying_keys,
     with_looks,
 )
-from rlhydra.analysis.results import RETURN, Result
+from rlhydra.analysis.results import RETURN, Result, end_apart
 from rlhydra.analysis.scales import Scale
 from rlhydra.analysis.spec import GroupStyle, Metric
-from rlhydra.analysis.statistics import Estimate, estimate
+from rlhydra.analysis.statistics import Estimate
 
 AGGREGATES = {
     "iqm": statistics.interquartile_mean,
@@ -33,11 +33,13 @@ AGGREGATES = {
 MAX_DRAWN = 8  # groups that one figure can tell apart
 _MAX_FOR_ALL_PAIRS = 5
 _CURVE_POINTS = 200
-_EXCEPTIONAL = 0.05  # the chance with which luck may make a difference that we claim
 
 
 class Comparison:
-    """By one metric. Normalised scores rise as it gets better."""
+    """By one metric. Normalised scores rise as it gets better.
+
+    `metrics` is how many of these the report has.
+    """
 
     def __init__(
         self,
@@ -46,6 +48,7 @@ class Comparison:
         references: Mapping[str, Scale],
         metric: Metric | None = None,
         looks: Mapping[str, GroupStyle] | None = None,
+        metrics: int = 1,
     ) -> None:
         self.metric = metric or Metric(RETURN)
         measured = [result.measured_by(self.metric.name) for result in results]
@@ -72,21 +75,17 @@ class Comparison:
         self.complete = [g for g in self.groups if counted and all(map(g.counted, self.scales))]
         self.populations = {r.path.parent: r.population for r in results if r.population}
         self.final = functools.cache(self._final)
-        self.clear_best = functools.cache(self._clear_best)
-
-    def scores(self, group: Group, env: str) -> np.ndarray:
-        return np.array([run.score for run in group.counted(env)], float)
+        self._judge = Judge(self.metric.lower_is_better, self.keys, metrics)
 
     def normalized(self, group: Group) -> list[np.ndarray]:
         return [
-            (self.scores(group, env) - low) / (high - low)
-            for env, (low, high, _) in self.scales.items()
+            (group.scores(env) - low) / (high - low) for env, (low, high, _) in self.scales.items()
         ]
 
     @functools.cached_property
     def aggregates(self) -> dict[Group, dict[str, Estimate]]:
         return {
-            group: {name: estimate(f, self.normalized(group)) for name, f in AGGREGATES.items()}
+            group: {name: f(*self.normalized(group)) for name, f in AGGREGATES.items()}
             for group in self.complete
         }
 
@@ -102,50 +101,51 @@ class Comparison:
         return [group for group in self.groups if group in best]
 
     @functools.cached_property
-    def improvements(self) -> dict[tuple[Group, Group], Estimate]:
+    def improvements(self) -> dict[Pair, Estimate]:
         """Every pair, or among many groups the best against each of the others."""
         pairs = list(itertools.combinations(self.ranked, 2))
         if len(self.ranked) > _MAX_FOR_ALL_PAIRS:
             pairs = pairs[: len(self.ranked) - 1]
-        return {
-            (x, y): estimate(statistics.improvement, self.normalized(x) + self.normalized(y))
-            for x, y in pairs
-        }
+        return {pair: statistics.improvement(*map(self.normalized, pair)) for pair in pairs}
+
+    @functools.cached_property
+    def verdicts(self) -> dict[Pair, Verdict]:
+        chances = {pair: found.value for pair, found in self.improvements.items()}
+        return self._judge.pairs(chances, list(self.scales), len(self.complete))
 
     def verdict(self, x: Group, y: Group) -> str:
-        """What the interval of their probability of improvement shows."""
-        _, low, high = self.improvements[x, y]
-        if low is None or not self._can_tell(x, y, list(self.scales)):
-            return "too few seeds"
-        return (
-            "x is better" if low > 0.5 else "y is better" if high < 0.5 else "no clear difference"
-        )
+        return self.verdicts[x, y].words
+
+    @functools.cached_property
+    def leads(self) -> dict[str, Verdict]:
+        """Of the group with the best mean, on each task that has several."""
+        rankings = {env: self._ranking(env) for env in self.scales}
+        return self._judge.leaders({env: some for env, some in rankings.items() if len(some) > 1})
+
+    def clear_best(self, env: str) -> Group | None:
+        clear = env in self.leads and self.leads[env].words == BEST
+        return self._ranking(env)[0] if clear else None
+
+    @functools.cached_property
+    def steps_differ(self) -> bool:
+        """Whether some task has scores from different amounts of training."""
+        counted = (run for group in self.groups for run in group.runs if run.counts)
+        return any(map(end_apart, grouped_by(counted, lambda run: run.env)))
 
     def profile(self, group: Group) -> tuple[np.ndarray, Estimate]:
         scores = np.concatenate([s for other in self.complete for s in self.normalized(other)])
         low, high = scores.min(), scores.max()
         margin = 0.05 * (high - low or 1)
         thresholds = np.linspace(low - margin, high + margin, _CURVE_POINTS)
-        return thresholds, estimate(statistics.share_above(thresholds), self.normalized(group))
+        return thresholds, statistics.share_above(thresholds, *self.normalized(group))
 
     def _final(self, group: Group, env: str) -> Estimate:
-        return estimate(statistics.mean, [self.scores(group, env)])
+        return statistics.mean(group.scores(env))
 
-    def _clear_best(self, env: str) -> Group | None:
-        """The group whose interval lies wholly on the better side of every other's."""
-        sign = -1 if self.metric.lower_is_better else 1
+    def _ranking(self, env: str) -> list[Group]:
+        sign = 1 if self.metric.lower_is_better else -1
         groups = [group for group in self.groups if group.counted(env)]
-        best, *others = sorted(groups, key=lambda group: -sign * self.final(group, env).value)
-        bounds = [self.final(group, env)[1:] for group in (best, *others)]
-        if not others or any(low is None for low, _ in bounds):
-            return None
-        apart = np.min(sign * np.array(bounds[0])) > np.max(sign * np.array(bounds[1:]))
-        return best if apart and all(self._can_tell(best, o, [env]) for o in others) else None
-
-    def _can_tell(self, x: Group, y: Group, envs: Sequence[str]) -> bool:
-        """With few seeds, luck alone often puts all of one group's runs above the other's."""
-        sizes = ((len(x.counted(env)), len(y.counted(env))) for env in envs)
-        return math.prod(math.comb(n + m, n) for n, m in sizes) >= 2 / _EXCEPTIONAL
+        return sorted(groups, key=lambda group: sign * self.final(group, env).value)
 
 
 def curve(runs: Sequence[Result], against: str, smoothing: int = 1) -> tuple[np.ndarray, Estimate]:
@@ -160,12 +160,12 @@ def curve(runs: Sequence[Result], against: str, smoothing: int = 1) -> tuple[np.
     if start > end or all(len(track) == 1 for track in tracks):
         # They share no stretch, so the final scores stand at the mean place.
         places, scores = np.array([track[-1] for track in tracks]).T
-        return places.mean(keepdims=True), estimate(statistics.mean, [scores[None]])
+        return places.mean(keepdims=True), statistics.mean(scores[None])
     places = np.unique(np.concatenate([track[:, 0] for track in tracks]).clip(start, end))
     if len(places) > _CURVE_POINTS:
         places = np.linspace(start, end, _CURVE_POINTS)
     values = np.array([np.interp(places, *track.T) for track in tracks]).T
-    return places, estimate(statistics.mean, [values])
+    return places, statistics.mean(values)
 
 
 def _scale(runs: Sequence[Result], given: Scale | None, metric: Metric) -> Scale:

@@ -19,7 +19,7 @@ _UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
 _TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
 _AGGREGATE_TITLES = {"iqm": "Interquartile mean", "median": "Median", "mean": "Mean"}
 _MAX_TICKS = 8
-INTERVALS = "95% bootstrap intervals over seeds"
+INTERVALS = "95% confidence intervals over seeds"
 
 
 class Plot(NamedTuple):

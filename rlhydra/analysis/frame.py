@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from rlhydra.analysis.grouping import as_text, varying_keys
-from rlhydra.analysis.results import read_results
+from rlhydra.analysis.results import mark_paused, read_results
 from rlhydra.system.files import Location
 
 
@@ -16,6 +16,7 @@ def load_results(*directories: Location, final: bool = False) -> pd.DataFrame:
     metrics has such a row either way.
     """
     results = read_results([Path(directory).expanduser() for directory in directories])
+    mark_paused(results)
     varying = varying_keys([result for result in results if result.settings])
     keys = list(dict.fromkeys(["agent", *varying, "env", "seed"]))
     records = []

@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from rlhydra.analysis.results import GROUP_KEYS, Result
 from rlhydra.analysis.spec import GroupStyle
 from rlhydra.config.changes import is_free
@@ -35,6 +37,12 @@ class Group:
 
     def counted(self, env: str) -> list[Result]:
         return self._counted.get(env, [])
+
+    def scores(self, env: str) -> np.ndarray:
+        return np.array([run.score for run in self.counted(env)], float)
+
+    def failures(self, env: str) -> int:
+        return sum(run.status == "failed" and run.env == env for run in self.runs)
 
     @functools.cached_property
     def _counted(self) -> dict[str, list[Result]]:

@@ -20,7 +20,6 @@ class Imports(NamedTuple):
 
 def read_imports(spec: Spec, units: Mapping[str, str]) -> Imports:
     """`units` says for each task of our runs what its steps are."""
-    tasks = {label: env for env, label in spec.tasks.items()} | {env: env for env in units}
     curves: dict[tuple[str, str, str], dict[float, Row]] = {}
     other_tasks: dict[str, None] = {}
     for source in spec.imports:
@@ -32,7 +31,7 @@ def read_imports(spec: Spec, units: Mapping[str, str]) -> Imports:
             methods.add(method)
             if source.methods and method not in source.methods:
                 continue
-            if task not in tasks:
+            if (env := spec.task(task)) not in units:
                 other_tasks[task] = None
                 continue
             metric = record.text("metric") if "metric" in record.cells else source.metric
@@ -42,7 +41,7 @@ def read_imports(spec: Spec, units: Mapping[str, str]) -> Imports:
                     "metric, or import it as {file: ..., metric: ...}"
                 )
             metric, fits = metric or spec.all_metrics[0].name, True
-            row = curves.setdefault((method, tasks[task], seed), {}).setdefault(step, {})
+            row = curves.setdefault((method, env, seed), {}).setdefault(step, {})
             if metric in row:
                 raise ConfigError(
                     f"{record.place}: {method} on {task} has a second {metric} for seed {seed} at "

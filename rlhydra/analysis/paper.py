@@ -1,5 +1,6 @@
 """The figure and the table that go into a paper: every metric on every task."""
 
+import itertools
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +11,7 @@ from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.figures import INTERVALS, Plot, draw_curves, looks_of
 from rlhydra.analysis.study import Study
-from rlhydra.analysis.tables import Score, Table
+from rlhydra.analysis.tables import Score, Table, steps_behind
 
 _NARROWEST_PANEL = 1.6  # inches
 _LINE_DASHES = ((0, (6, 3)), (0, (1, 2)), (0, (6, 2, 1, 2)))
@@ -47,21 +48,28 @@ def paper_plot(study: Study) -> Plot:
 def paper_tables(study: Study) -> tuple[Table, Table]:
     """For people, and with every digit for programs."""
     shown, exact = [], []
-    for env in study.envs:
-        for name, label in ((group.name, group.label) for group in study.first.groups):
-            scores = list(_scores(study, name, env))
-            if any(score.seeds for score in scores):
-                seeds = " / ".join(dict.fromkeys(str(score.seeds) for score in scores))
-                cells = [score if score.seeds else None for score in scores]
-                shown.append([study.task_label(env), label, seeds, *cells])
-            for comparison, score in zip(study.comparisons, scores, strict=True):
-                if score.seeds:
-                    exact.append([env, label, comparison.metric.name, *score[:-1], int(score.best)])
+    with_steps = any(comparison.steps_differ for comparison in study.comparisons)
+    with_failures = any(result.status == "failed" for result in study.first.results)
+    for env, group in itertools.product(study.envs, study.first.groups):
+        scores, failed = list(_scores(study, group.name, env)), group.failures(env)
+        runs = [comparison.named[group.name].counted(env) for comparison in study.comparisons]
+        if any(runs) or failed:
+            seeds = " / ".join(dict.fromkeys(str(score.seeds) for score in scores))
+            seeds += f" ({failed} more failed)" * bool(failed)
+            steps = " / ".join(dict.fromkeys(map(steps_behind, filter(None, runs))))
+            cells = [score if score.seeds else None for score in scores]
+            shown.append([study.task_label(env), group.label, seeds, *[steps] * with_steps, *cells])
+        for comparison, score, own in zip(study.comparisons, scores, runs, strict=True):
+            if score.seeds:
+                row = [env, group.label, comparison.metric.name, *score[:-1], int(score.best)]
+                exact.append(row + [steps_behind(own)] * with_steps + [failed] * with_failures)
     titles = [
         c.metric.title + " (lower is better)" * c.metric.lower_is_better for c in study.comparisons
     ]
     columns = ["task", "method", "metric", "seeds", "mean", "ci_low", "ci_high", "best"]
-    return Table(["Task", "Method", "Seeds", *titles], shown), Table(columns, exact)
+    columns += ["steps"] * with_steps + ["failed"] * with_failures
+    heads = ["Task", "Method", "Seeds", *["Steps"] * with_steps, *titles]
+    return Table(heads, shown), Table(columns, exact)
 
 
 def _scores(study: Study, name: str, env: str) -> Iterator[Score]:
@@ -87,7 +95,8 @@ def _panel(
     against = spec.x if spec.x != "steps" else units.pop() if len(units) == 1 else "updates"
     divisor = draw_curves(axes, looks, env, against, metric.title, spec.smoothing)
     for line in spec.lines:
-        if line.task in ("", env) and (line.metric or study.first.metric.name) == metric.name:
+        here = not line.task or spec.task(line.task) == env
+        if here and (line.metric or study.first.metric.name) == metric.name:
             axes.axhline(line.value, **lines[line.label])
     axes.set_title(study.task_label(env))
     if metric.limits:

@@ -29,7 +29,7 @@ GROUP_KEYS = {
 @dataclass
 class Result:
     path: Path
-    status: str  # run.json's; or missing, unreadable, unscored or duplicate
+    status: str  # run.json's; or missing, unreadable, unscored, paused or duplicate
     detail: str = ""  # why it does not count
     settings: dict[str, Any] = field(default_factory=dict)  # flat; empty if they cannot be read
     rows: list[Row] = field(default_factory=list)
@@ -40,6 +40,7 @@ class Result:
     warnings: list[str] = field(default_factory=list)  # of what weakens it
     stretches: list[Stretch] = field(default_factory=list)
     population: Population | None = None  # that it is a member of
+    paused_at: int | None = None  # its train.stop_at, if that ended it short of its budget
 
     @property
     def counts(self) -> bool:
@@ -59,6 +60,11 @@ class Result:
         """The last value of its metric, never the best."""
         return self.evaluations[-1][self.metric] if self.counts else None
 
+    @property
+    def end(self) -> float:
+        """The steps, or for an offline run the updates, behind its score."""
+        return self.evaluations[-1][self.unit]
+
     def measured_by(self, metric: str) -> "Result":
         """A copy, which counts if the run has finished and has logged that metric."""
         copy = replace(self, metric=metric)
@@ -72,6 +78,23 @@ class Result:
         """A row's place on a curve. Updates before the first step count up to step 0."""
         ahead = self.settings.get("train.pretrain_updates", 0) - row.get("updates", 0)
         return -ahead if against == "env_steps" and ahead > 0 else row[against]
+
+
+def end_apart(runs: Sequence[Result]) -> bool:
+    """Whether their scores come from different amounts of training."""
+    ends = [run.end for run in runs]
+    # Whole episodes overshoot a little.
+    return len({run.unit for run in runs}) > 1 or (bool(ends) and min(ends) < 0.99 * max(ends))
+
+
+def mark_paused(results: Sequence[Result]) -> None:
+    """A run that train.stop_at has paused counts only if all were paused at the same point."""
+    finished = [result for result in results if result.counts]
+    if len({result.paused_at for result in finished}) > 1:
+        for result in (result for result in finished if result.paused_at):
+            budget = f"{result.settings[f'train.{result.unit}']:,} {result.unit}"
+            result.status = "paused"
+            result.detail = f"by train.stop_at, at {result.end:,.0f} of {budget}"
 
 
 def read_results(directories: Sequence[Path]) -> list[Result]:
@@ -120,6 +143,8 @@ def _read(run: RunDirectory) -> Result:
         result.status, result.detail = "unscored", "it finished without an evaluation"
     elif not result.evaluations or result.evaluations[-1][result.unit] != manifest.progress:
         result.status, result.detail = "unreadable", "metrics.jsonl lacks the final evaluation"
+    elif not manifest.covers(settings[f"train.{unit}"]):
+        result.paused_at = settings["train.stop_at"]
     return result
 
 

@@ -87,6 +87,10 @@ class Spec(Section, frozen=True):
     def inches(self) -> float:
         return _WIDTHS.get(self.width) or float(self.width)
 
+    def task(self, text: str) -> str:
+        """The name of the task that has this label or name."""
+        return next((env for env, label in self.tasks.items() if label == text), text)
+
     def with_paths(self, change: Any) -> "Spec":
         return msgspec.structs.replace(
             self,
@@ -168,6 +172,9 @@ def _check(spec: Spec) -> None:
     names = [metric.name for metric in spec.all_metrics]
     if len(set(names)) < len(names):
         raise ConfigError("metrics: names one of them twice")
+    labels = [label for label in spec.tasks.values() if label]
+    if twice := [label for label in labels if labels.count(label) > 1]:
+        raise ConfigError(f"tasks: two of them have the label {twice[0]}")
     ranges = {f"limits of {metric.name}": metric.limits for metric in spec.all_metrics}
     ranges |= {f"references.{env}": list(pair) for env, pair in spec.references.items()}
     for key, limits in (ranges | {"x_limits": spec.x_limits}).items():

@@ -1,17 +1,16 @@
-"""Estimates with bootstrap intervals, after Agarwal et al. (2021).
+"""The measures of Agarwal et al. (2021), with 95% intervals that hold for a few seeds.
 
-A statistic takes one array of scores for each stratum, with the runs along the last axis.
+Each takes one array of scores for each stratum, which is a task. Strata count the same, however
+many runs they have. The percentile bootstrap of that paper is far too narrow below ten seeds.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-CONFIDENCE = 0.95
-RESAMPLES = 2000
-_BATCH = 250  # resamples held in memory at once
+_TAIL = 0.025  # on each side of an interval
 
 
 class Estimate(NamedTuple):
@@ -22,62 +21,96 @@ class Estimate(NamedTuple):
     high: Any = None
 
 
-def estimate(statistic: Callable[..., Any], strata: Sequence[Any]) -> Estimate:
-    """A percentile interval, with runs resampled within each stratum."""
-    samples = [np.asarray(stratum, float) for stratum in strata]
-    value = statistic(*samples)
-    if min(sample.shape[-1] for sample in samples) < 2:
+def mean(*strata: np.ndarray) -> Estimate:
+    """With Student's t interval. The runs are along the last axis."""
+    value = np.mean([stratum.mean(-1) for stratum in strata], 0)
+    if _any_single(strata):
         return Estimate(value)
-    interval = stats.bootstrap(
-        samples,
-        lambda *resampled, axis: statistic(*resampled),
-        n_resamples=RESAMPLES,
-        batch=_BATCH,
-        axis=-1,
-        vectorized=True,
-        confidence_level=CONFIDENCE,
-        method="percentile",
-        rng=np.random.default_rng(0),  # the same runs give the same report
-    ).confidence_interval
-    return Estimate(value, interval.low, interval.high)
+    margin = _margin(strata, [stratum.shape[-1] - 1 for stratum in strata])
+    return Estimate(value, value - margin, value + margin)
 
 
-def mean(*strata: np.ndarray) -> Any:
-    return np.mean([stratum.mean(-1) for stratum in strata], 0)
+def median(*strata: np.ndarray) -> Estimate:
+    """Of the strata's means. It rises with each of them, so its bounds are the median of theirs."""
+    means = [mean(stratum) for stratum in strata]
+    if _any_single(strata):
+        return Estimate(np.median([found.value for found in means]))
+    return Estimate(*np.median(means, 0))
 
 
-def median(*strata: np.ndarray) -> Any:
-    """Of the strata's means."""
-    return np.median([stratum.mean(-1) for stratum in strata], 0)
+def interquartile_mean(*strata: np.ndarray) -> Estimate:
+    """SciPy's 25% trimmed mean of all runs, with Yuen's interval from the winsorised scores."""
+    runs = sum(map(len, strata))
+    cuts = (runs // 4) / runs, 0.25
+    # Cutting whole runs takes less than a quarter, so the interval covers the exact cut too.
+    (value, lowest, highest), (exact, _, _) = (_trimmed(strata, cut) for cut in cuts)
+    if _any_single(strata):
+        return Estimate(value)
+    kept = 1 - 2 * cuts[0]
+    winsorised = [stratum.clip(lowest, highest) for stratum in strata]
+    margin = _margin(winsorised, [max(1, kept * len(s) - 1) for s in strata]) / kept
+    return Estimate(value, min(value, exact) - margin, max(value, exact) + margin)
 
 
-def interquartile_mean(*strata: np.ndarray) -> Any:
-    """SciPy's 25% trimmed mean of all runs, weighted so that every stratum counts the same."""
-    scores = np.concatenate(strata, -1)
-    sizes = np.array([stratum.shape[-1] for stratum in strata])
-    order = scores.argsort(-1)
-    weights = np.repeat(1 / (sizes * len(sizes)), sizes)[order]
-    cut = (sizes.sum() // 4) / sizes.sum()
-    above = weights.cumsum(-1)
-    kept = np.clip(above, cut, 1 - cut) - np.clip(above - weights, cut, 1 - cut)
-    return np.average(np.take_along_axis(scores, order, -1), -1, kept)
+def share_above(thresholds: np.ndarray, *strata: np.ndarray) -> Estimate:
+    """A performance profile: the share of runs above each threshold, by Clopper and Pearson."""
+    value = np.mean([np.less.outer(thresholds, stratum).mean(-1) for stratum in strata], 0)
+    if _any_single(strata):
+        return Estimate(value)
+    runs = _effective_runs(list(map(len, strata)))
+    above, below = value * runs, (1 - value) * runs
+    low = np.where(above > 0, stats.beta.ppf(_TAIL, above, below + 1), 0)
+    high = np.where(below > 0, stats.beta.isf(_TAIL, above + 1, below), 1)
+    return Estimate(value, low, high)
 
 
-def share_above(thresholds: np.ndarray) -> Callable[..., Any]:
-    """A performance profile: the share of runs that score more than each threshold."""
-    return lambda *strata: mean(*(np.less.outer(thresholds, stratum) for stratum in strata))
+def improvement(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Estimate:
+    """The chance that a run of ours beats one of theirs; ties halve.
 
-
-def improvement(*strata: np.ndarray) -> Any:
-    """The chance that a run of the first half of the strata beats one of the second; ties halve."""
-    half = len(strata) // 2
-    chances = []
-    for ours, theirs in zip(strata[:half], strata[half:], strict=True):
+    It varies no more than a share of the smaller group's runs does (Birnbaum and Klose, 1957), so
+    it gets Jeffreys' interval for such a share.
+    """
+    chances, sizes = [], []
+    for x, y in zip(ours, theirs, strict=True):
         # By ranks, as in Mann and Whitney's U, since there are too many pairs to list.
-        n, m = ours.shape[-1], theirs.shape[-1]
-        ranks = stats.rankdata(np.concatenate([ours, theirs], -1), axis=-1)
-        chances.append((ranks[..., :n].sum(-1) - n * (n + 1) / 2) / (n * m))
-    return np.mean(chances, 0)
+        n, m = len(x), len(y)
+        ranks = stats.rankdata(np.concatenate([x, y]))
+        chances.append((ranks[:n].sum() - n * (n + 1) / 2) / (n * m))
+        sizes.append(min(n, m))
+    value, runs = np.mean(chances), _effective_runs(sizes)
+    if min(sizes) < 2:
+        return Estimate(value)
+    low, high = stats.beta.ppf([_TAIL, 1 - _TAIL], value * runs + 0.5, (1 - value) * runs + 0.5)
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _any_single(strata: Sequence[np.ndarray]) -> bool:
+    return min(stratum.shape[-1] for stratum in strata) < 2
+
+
+def _margin(strata: Sequence[np.ndarray], freedoms: Sequence[float]) -> Any:
+    """Half the t interval of the mean of their means, with Satterthwaite's degrees of freedom."""
+    variances = np.array([stratum.var(-1, ddof=1) / stratum.shape[-1] for stratum in strata])
+    total = variances.sum(0)
+    shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
+    freedom = 1 / sum(share**2 / own for share, own in zip(shares, freedoms, strict=True))
+    return stats.t.isf(_TAIL, freedom) * np.sqrt(total) / len(strata)
+
+
+def _trimmed(strata: Sequence[np.ndarray], cut: float) -> tuple[float, float, float]:
+    """The mean, lowest and highest of the scores, without that share at each end."""
+    scores, sizes = np.concatenate(strata), np.array(list(map(len, strata)))
+    order = scores.argsort()
+    weights = np.repeat(1 / (sizes * len(sizes)), sizes)[order]
+    above = weights.cumsum()
+    kept = np.clip(above, cut, 1 - cut) - np.clip(above - weights, cut, 1 - cut)
+    inside = scores[order][kept > 1e-12]
+    return np.average(scores[order], weights=kept), inside[0], inside[-1]
+
+
+def _effective_runs(sizes: Sequence[int]) -> float:
+    """How many runs in one stratum would say as much. With equal sizes, it is their sum."""
+    return len(sizes) ** 2 / sum(1 / size for size in sizes)
 
 
 def smoothed(values: np.ndarray, window: int) -> np.ndarray:

@@ -1,7 +1,7 @@
 """What a figure's file asks for: its runs and imports, compared by each of its metrics."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,7 @@ import msgspec
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.grouping import as_text
 from rlhydra.analysis.imported import read_imports
-from rlhydra.analysis.results import GROUP_KEYS, RETURN, Result, read_results
+from rlhydra.analysis.results import GROUP_KEYS, RETURN, Result, mark_paused, read_results
 from rlhydra.analysis.scales import Scale, read_scales
 from rlhydra.analysis.spec import GroupStyle, Spec
 from rlhydra.config.parsing import unknown_key
@@ -21,24 +21,29 @@ from rlhydra.runs.metrics import COUNTERS
 class Study:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        own = _chosen(read_results(list(map(Path, spec.runs))), spec)
+        found = read_results(list(map(Path, spec.runs)))
+        mark_paused(own := _chosen(found, spec))
         units = {result.env: result.unit for result in own if result.settings}
         _require_tasks("tasks", [*spec.tasks], units)
-        _require_tasks("lines", [line.task for line in spec.lines if line.task], units)
-        _require_tasks("--reference", [*spec.references], units)
+        _require_tasks("lines", [spec.task(line.task) for line in spec.lines if line.task], units)
+        if clash := [label for env, label in spec.tasks.items() if label in units.keys() - {env}]:
+            raise ConfigError(f"tasks: the label {clash[0]} is the name of another task")
         imported, self.other_tasks = read_imports(spec, units)
         if any(spec.x not in ("steps", result.unit) for result in imported):
             raise ConfigError(f"x={spec.x}: imported results have only steps")
         _require_metrics(spec, own, imported)
-        given = {env: Scale(*pair, "--reference") for env, pair in spec.references.items()}
-        if file := spec.references_file:
-            given = read_scales(Path(file), Path(file).name) | given
+        given = _references(spec, {result.env for result in found if result.settings})
         names = [metric.name for metric in spec.all_metrics]
         scaled = RETURN if RETURN in names else names[0]
         group_by = None if spec.group_by == "auto" else spec.group_by
         self.comparisons = [
             Comparison(
-                [*own, *imported], group_by, given if m.name == scaled else {}, m, spec.looks
+                [*own, *imported],
+                group_by,
+                given if m.name == scaled else {},
+                m,
+                spec.looks,
+                len(names),
             )
             for m in spec.all_metrics
         ]
@@ -86,7 +91,22 @@ def _is(value: Any, text: str) -> bool:
     return as_text(value).replace(" ", "") == text.replace(" ", "")
 
 
-def _require_tasks(key: str, named: Sequence[str], known: dict[str, str]) -> None:
+def _references(spec: Spec, known: Collection[str]) -> dict[str, Scale]:
+    """A row that was passed over would leave its task scaled in another way, so each must fit."""
+    typed = {task: Scale(*pair, "--reference") for task, pair in spec.references.items()}
+    file = Path(spec.references_file)
+    listed = read_scales(file, file.name) if spec.references_file else {}
+    scales: dict[str, Scale] = {}
+    for source, given in ((f"{file}: task", listed), ("--reference", typed)):
+        envs = list(map(spec.task, given))
+        _require_tasks(source, envs, known)
+        if twice := [env for env in envs if envs.count(env) > 1]:
+            raise ConfigError(f"{source} {twice[0]}: is given by its name and by its label")
+        scales |= dict(zip(envs, given.values(), strict=True))
+    return scales
+
+
+def _require_tasks(key: str, named: Iterable[str], known: Collection[str]) -> None:
     if unknown := [task for task in named if task not in known]:
         raise ConfigError(f"{key} {unknown[0]}: the runs are on {', '.join(sorted(known))}")
 

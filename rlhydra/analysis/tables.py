@@ -4,13 +4,14 @@ import csv
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlhydra.analysis.comparison import AGGREGATES, Comparison
-from rlhydra.analysis.grouping import as_text
+from rlhydra.analysis.grouping import Group, as_text
+from rlhydra.analysis.results import Result, end_apart
 from rlhydra.analysis.statistics import interquartile_mean
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -67,17 +68,35 @@ def make_tables(comparison: Comparison) -> dict[str, Table]:
     }
 
 
+def steps_behind(runs: Sequence[Result]) -> str:
+    """Of their scores: one number, or the range if they ended apart."""
+    parts = []
+    for unit in sorted({run.unit for run in runs}):
+        alike = [run for run in runs if run.unit == unit]
+        ends = sorted(run.end for run in alike)
+        shortest = f"{ends[0]:.0f} to " * end_apart(alike)
+        parts.append(f"{shortest}{ends[-1]:.0f}" + " updates" * (unit == "updates"))
+    return "; ".join(parts)
+
+
+def _steps(comparison: Comparison, group: Group, envs: Iterable[str]) -> list[str]:
+    """A cell, if the report's tables need that column."""
+    runs = [run for env in envs for run in group.counted(env)]
+    return [steps_behind(runs)] if comparison.steps_differ else []
+
+
 def _summary(comparison: Comparison) -> Table:
     rows = []
     for group in comparison.groups:
         for env in sorted({run.env for run in group.runs}):
-            scores, numbers = comparison.scores(group, env), [None] * 5
+            scores, numbers = group.scores(env), [None] * 5
             if len(scores):
                 mean, low, high = comparison.final(group, env)
-                numbers = [mean, np.median(scores), interquartile_mean(scores), low, high]
-            rows.append([*map(as_text, group.values.values()), env, len(scores), *numbers])
+                numbers = [mean, np.median(scores), interquartile_mean(scores).value, low, high]
+            names, steps = map(as_text, group.values.values()), _steps(comparison, group, [env])
+            rows.append([*names, env, len(scores), *numbers, *steps])
     measures = ["runs", "mean", "median", "iqm", "ci_low", "ci_high"]
-    return Table([*comparison.keys, "env", *measures], rows)
+    return Table([*comparison.keys, "env", *measures, *["steps"] * comparison.steps_differ], rows)
 
 
 def _aggregates(comparison: Comparison) -> Table:
@@ -87,10 +106,11 @@ def _aggregates(comparison: Comparison) -> Table:
             *map(as_text, group.values.values()),
             sum(run.counts for run in group.runs),
             *(number for found in comparison.aggregates[group].values() for number in found),
+            *_steps(comparison, group, comparison.scales),
         ]
         for group in comparison.ranked
     ]
-    return Table([*comparison.keys, "runs", *measures], rows)
+    return Table([*comparison.keys, "runs", *measures, *["steps"] * comparison.steps_differ], rows)
 
 
 def _improvements(comparison: Comparison) -> Table:
@@ -98,9 +118,12 @@ def _improvements(comparison: Comparison) -> Table:
     rows = []
     for pair, found in comparison.improvements.items():
         seeds = (min(len(group.counted(env)) for env in comparison.scales) for group in pair)
-        rows.append([*(group.label for group in pair), *found, *seeds, comparison.verdict(*pair)])
-    columns = ["x", "y", "probability", "ci_low", "ci_high", "seeds_x", "seeds_y", "verdict"]
-    return Table(columns, rows)
+        steps = (cell for group in pair for cell in _steps(comparison, group, comparison.scales))
+        labels = (group.label for group in pair)
+        rows.append([*labels, *found, *seeds, *comparison.verdicts[pair], *steps])
+    columns = ["x", "y", "probability", "ci_low", "ci_high", "seeds_x", "seeds_y"]
+    columns += ["verdict", "p_value", "seeds_needed"]
+    return Table(columns + ["steps_x", "steps_y"] * comparison.steps_differ, rows)
 
 
 def _left_out(comparison: Comparison) -> Table:

@@ -54,7 +54,7 @@ def evaluate(
             played = _episodes(config, folder, seeds)
     facts |= {key: description[key] for key in ("env_steps", "updates")}
     returns = [episode["return"] for episode in played]
-    mean, low, high = statistics.estimate(statistics.mean, [returns])
+    mean, low, high = statistics.mean(np.array(returns, float))
     scores = {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
     return facts | scores | {"video": video and str(video), "changed_code": changes.versions}
 
