@@ -98,10 +98,11 @@ def masked_text(text: str) -> str:
     return text
 
 
-def masked_override(text: str) -> str:
-    """A word of a command line, also one that could not be parsed."""
+def masked_override(text: str, settings: Mapping[str, Any] | None = None) -> str:
+    """A word of a command line, also one that could not be parsed. `settings` are its `redact`."""
     key, _, value = text.partition("=")
-    if value and _is_secret_part(key.rpartition(".")[2]) and not re.fullmatch(r"\d{,5}", value):
+    is_small_number = re.fullmatch(r"[\d.,]{,5}|null|true|false", value)
+    if not is_small_number and is_secret_key(key.lstrip("+~"), settings or {}):
         return f"{key}={MASK}"
     return masked_text(text)
 

@@ -22,7 +22,10 @@ _TAKEN = ("code", "logs", "report")
 
 def directory_name(values: dict[str, str]) -> str:
     """key=value,... Whatever a path could not hold is replaced, and made up for by a hash."""
-    exact = sorted(values.items(), key=lambda item: (item[0] == "seed", item[0]))
+    exact = sorted(
+        ((key, masked_text(value)) for key, value in values.items()),
+        key=lambda item: (item[0] == "seed", item[0]),
+    )
     safe = [(_safe(key), _safe(value)) for key, value in exact]
     name = ",".join(f"{key}={value}" for key, value in safe)
     if safe == exact and len(name) <= _LONGEST_NAME:

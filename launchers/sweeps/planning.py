@@ -3,6 +3,7 @@
 import copy
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,18 +24,22 @@ from rlhydra.config.composition import (
     from_hydra,
     key_of,
 )
-from rlhydra.config.hydra_keys import take_keys
+from rlhydra.config.hydra_keys import refuse_keys_of_jobs, refuse_keys_of_one_run, take_keys
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
 from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.redaction import is_secret_key, masked_override, secrets_in
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import (
     began_in_format_1,
     describe_sweep,
     has_former_defaults,
+    is_sweep,
     sweep_description,
 )
+from rlhydra.system.outputs import require_replaceable
 
+_OUR_FILES = ("job.json", "search.json", "study.log", "population.json")
 _TASK = ("env", *TASK_KEYS)  # on which the tuned values depend
 
 
@@ -49,6 +54,8 @@ class Planner:
         self.overrides = list({key_of(o.get_key_element()): o for o in parsed}.values())
         launcher = master.hydra.runtime.choices["hydra/launcher"]
         self.foreign_launcher: str | None = None if launcher == "basic" else launcher
+        self._redact: Any = OmegaConf.to_container(master.redact)
+        self._refuse_what_would_do_nothing()
         self._groups = context.config_loader.get_group_options("", ObjectType.GROUP)
         self._format_1 = began_in_format_1(self.path)
         self._former = has_former_defaults(self.path)
@@ -90,11 +97,12 @@ class Planner:
 
     def question(self, settings: Mapping[str, Any]) -> list[str]:
         """What a result depends on: the sweeper's `settings`, and the overrides that matter."""
-        texts = {str(o.input_line) for o in self.overrides if not is_free(o.key_or_group)}
+        matter = (o for o in self.overrides if not is_free(o.key_or_group))
+        texts = {self._masked(str(override.input_line)) for override in matter}
         return sorted(texts | {f"hydra.sweeper.{key}={value}" for key, value in settings.items()})
 
     def require_same(self, kind: str, earlier: Sequence[str], question: Sequence[str]) -> None:
-        if changed := set(earlier) ^ set(question):
+        if changed := set(map(self._masked, earlier)) ^ set(question):
             raise ConfigError(
                 f"{self.path} holds another {kind}; these differ: {' '.join(sorted(changed))}"
             )
@@ -109,6 +117,8 @@ class Planner:
             raise RunDirectoryError(f"hydra.sweep.dir: {self.path} is a run, not a sweep")
         if (before := sweep_description(self.path).get("kind", kind)) != kind:
             raise RunDirectoryError(f"hydra.sweep.dir: {self.path} holds a {before}, not a {kind}")
+        if not is_sweep(self.path):
+            require_replaceable([self.path / name for name in _OUR_FILES], "hydra.sweep.dir")
 
     def describe(self, kind: str, configs: Sequence[Config] = ()) -> None:
         """Stores the command, which resuming a search repeats. Hold the launch lock.
@@ -120,7 +130,29 @@ class Planner:
         describe_sweep(
             self.path,
             kind=kind,
-            arguments=sys.argv[1:],
+            # A grid's runs hold all that they need, so only the others must keep typed secrets.
+            arguments=list(map(self._masked, sys.argv[1:])) if kind == "grid" else sys.argv[1:],
             working_directory=str(Path.cwd()),
             runs=list(dict.fromkeys(names)),
         )
+
+    def _masked(self, text: str) -> str:
+        return masked_override(text, self._redact)
+
+    def _refuse_what_would_do_nothing(self) -> None:
+        refuse_keys_of_one_run(self.master.hydra)
+        if not self.foreign_launcher:
+            refuse_keys_of_jobs(self.master.hydra, self.context.callbacks.callbacks)
+        for override in self.overrides:
+            key = override.key_or_group
+            if override.is_sweep_override() and is_secret_key(key, self._redact):
+                values = (
+                    list(islice(override.sweep_iterator(), 100))
+                    if override.is_discrete_sweep()
+                    else []
+                )
+                if secrets_in({key: values, "redact": self._redact}):
+                    raise ConfigError(
+                        f"{key}: is taken for a secret, which cannot tell runs apart. If it is "
+                        f"none, set redact.never=[{key}]"
+                    )

@@ -14,6 +14,6 @@
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.
-- `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry, and
-  keeps a user's file in force when we add one of its name.
+- `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry,
+  keeps a user's file in force when we add one of its name, and sorts ranges correctly.
 """
