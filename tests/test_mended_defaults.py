@@ -186,6 +186,9 @@ def test_the_command_of_a_stored_run_keeps_the_values_that_it_had(command, then)
     as_of_the_last_release(run.manifest_file)
     values = flatten(to_plain(requested_config(command)))
     assert {key: values.get(key) for key in then} == then
+    with run.lock.held():
+        run.record_failure("Before its first step, so a new run takes its place")
+    assert requested_config(command) == new
 
 
 def test_a_stored_sweep_gives_its_further_runs_the_values_of_the_others():

@@ -33,8 +33,10 @@ def began_in_format_1(path: Path) -> bool:
 
 def has_former_defaults(path: Path) -> bool:
     """Whether the run or sweep at `path` began under them, or the run's sweep did."""
-    if (run := RunDirectory(path)).exists() and not run.manifest().defaults_version:
-        return True
+    if (run := RunDirectory(path)).exists():
+        manifest = run.manifest()
+        if not (manifest.defaults_version or manifest.failed_at_once):
+            return True
     description = sweep_description(scope_of(run.path))
     return bool(description) and not description.get("defaults_version")
 
@@ -42,11 +44,15 @@ def has_former_defaults(path: Path) -> bool:
 def sweep_description(path: Path) -> dict[str, Any]:
     """Empty unless `path` is a sweep."""
     try:
-        description = dict(json.loads(read_bytes(path / _DESCRIPTION)))
+        description = json.loads(read_bytes(path / _DESCRIPTION))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except ValueError as error:
         raise RunDirectoryError(f"Cannot read {path / _DESCRIPTION}: {error}") from None
+    if not (isinstance(description, dict) and isinstance(description.get("format_version"), int)):
+        raise RunDirectoryError(
+            f"{path / _DESCRIPTION} is not a file of rlhydra; choose another folder"
+        )
     if description["format_version"] > FORMAT_VERSION:
         raise RunDirectoryError(f"{path} was made by a later rlhydra. Upgrade rlhydra.")
     return description
