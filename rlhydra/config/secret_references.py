@@ -31,6 +31,7 @@ def resolved(composed: DictConfig) -> dict[str, Any]:
         composed = OmegaConf.create(_with_our_resolver(written))
     values = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
     values = cast(dict[str, Any], values)
+    values["env_set"] = {name: str(value) for name, value in values.get("env_set", {}).items()}
     remember(values)
     if isinstance(compute := values.get("compute"), dict) and "setup" in compute:
         compute["setup"] = _for_the_shell(compute["setup"])
