@@ -50,6 +50,7 @@ def slow_start(monkeypatch):
         "while not os.path.exists('go'): time.sleep(0.05)\n"
     )
     monkeypatch.setenv("PYTHONPATH", f"{Path('slow').absolute()}:{os.environ['PYTHONPATH']}")
+    monkeypatch.syspath_prepend(Path("slow").absolute())
 
 
 def prepared(*overrides):

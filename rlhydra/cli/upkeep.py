@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.filesize import decimal
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.terminal.console import ignore_closed_output, say
+from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.tools import cleaning
 from rlhydra.tools.differences import differences
@@ -22,7 +22,6 @@ def diff(first: Path, second: Path) -> int:
 def rerun(directory: Path, out: Path, here: bool) -> int:
     from rlhydra.tools import rerunning
 
-    ignore_closed_output()
     source, run = RunDirectory(directory), RunDirectory(out)
     if exit_code := rerunning.rerun(source, out, here):
         return exit_code
