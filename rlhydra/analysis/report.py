@@ -20,13 +20,15 @@ from rlhydra.analysis.heat_map import heat_maps
 from rlhydra.analysis.paper import paper_plot, paper_tables
 from rlhydra.analysis.study import Study
 from rlhydra.errors import ConfigError
-from rlhydra.system.files import Location, is_same_file, write_json
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.files import Location, is_same_file
+from rlhydra.system.outputs import require_replaceable, set_aside, write_files
 
 if TYPE_CHECKING:
     import pandas as pd
 
 PAGE = "report.html"
-_OUR_FILES = ".report-files.json"
+_EARLIER_LISTING = ".report-files.json"
 _TABLE_FORMATS = {"csv": tables.as_csv, "md": tables.as_markdown, "tex": tables.as_latex}
 
 
@@ -92,9 +94,9 @@ def report(
     )
     files[PAGE] = page.encode(errors="replace")
     try:
-        _replace_files(folder, files)
-        if not (file and is_same_file(file, folder / spec.FILE)):
-            _write_spec(study, folder)
+        _write(
+            study, folder, files, keep_spec=bool(file and is_same_file(file, folder / spec.FILE))
+        )
     except OSError as error:
         raise ConfigError(f"--out: cannot write the report to {folder}: {error}") from None
     return Report(folder, caveats, {plot.name: plot.figure for plot in plots}, numbers)
@@ -121,20 +123,33 @@ def _image(plot: Plot, kind: str) -> bytes:
     return content.getvalue()
 
 
-def _write_spec(study: Study, folder: Path) -> None:
+def _write(study: Study, folder: Path, files: dict[str, bytes], keep_spec: bool) -> None:
+    inputs = [*(one.file for one in study.spec.imports), study.spec.references_file]
+    sources = [RunDirectory(result.path).manifest_file for result in study.first.results]
+    sources += map(Path, filter(None, inputs))
     file = folder / spec.FILE
-    if file.exists() and spec.is_edited(file.read_text("utf-8", errors="replace")):
-        names = (file.with_stem(f"{file.stem}.edited{n or ''}") for n in itertools.count())
-        file.rename(next(name for name in names if not name.exists()))
-    file.write_text(spec.as_yaml(study.filled_in(), folder), "utf-8", errors="replace")
+    renew = not keep_spec and file.is_file() and file.read_bytes().startswith(spec.HEADER.encode())
+    earlier = _files_of_an_earlier_release(folder)
+    targets = [*(folder / name for name in files), *[file] * (not keep_spec and not renew)]
+    require_replaceable([path for path in targets if path not in earlier], "--out")
+    if earlier:
+        places = (folder / f"earlier{n or ''}" for n in itertools.count())
+        (place := next(place for place in places if not place.exists())).mkdir()
+        for path in (*[file] * renew, *earlier):
+            path.rename(place / path.name)
+    write_files(folder, files, "--out", sources, series="report")
+    if not keep_spec:
+        set_aside(file)
+        text = spec.as_yaml(study.filled_in(), folder)
+        # In no series, or a report that is made from it would remove it as stale.
+        write_files(folder, {spec.FILE: text.encode(errors="replace")}, "--out", sources)
 
 
-def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
-    """Removes an earlier report's files, which might pass for current ones, and no others."""
-    folder.mkdir(parents=True, exist_ok=True)
-    if (listing := folder / _OUR_FILES).exists():
-        for name in json.loads(listing.read_bytes()):
-            (folder / Path(name).name).unlink(missing_ok=True)
-    write_json(listing, list(files))
-    for name, content in files.items():
-        (folder / name).write_bytes(content)
+def _files_of_an_earlier_release(folder: Path) -> list[Path]:
+    """It listed only their names, so nobody can tell whether they have been edited."""
+    try:
+        names = [*map(str, json.loads((folder / _EARLIER_LISTING).read_bytes())), _EARLIER_LISTING]
+    except (OSError, ValueError, TypeError):
+        return []
+    paths = dict.fromkeys(folder / Path(name).name for name in names)
+    return [path for path in paths if path.is_file()]

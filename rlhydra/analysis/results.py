@@ -10,6 +10,7 @@ from typing import Any
 from rlhydra.analysis.scales import Scale, published_scale
 from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
+from rlhydra.redaction import masked, masked_text, remember
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Stretch
 from rlhydra.runs.metrics import Row, read_rows
@@ -126,7 +127,8 @@ def _read(run: RunDirectory) -> Result:
         return Result(run.path, "missing", "the sweep lists it, but its directory is gone")
     try:
         manifest, values = run.manifest(), run.stored_values()
-        settings, rows = _settings(values), read_rows(run.metrics_file)
+        remember(values)  # an earlier release's errors and warnings may quote a secret
+        settings, rows = _settings(masked(values)), read_rows(run.metrics_file)
         unit = "env_steps" if settings["train.updates"] is None else "updates"
         result = Result(run.path, manifest.status, "", settings, rows, unit)
         result.scale = published_scale(values["env"], manifest.reference_returns)
@@ -135,9 +137,10 @@ def _read(run: RunDirectory) -> Result:
         return Result(run.path, "unreadable", str(error))
     except KeyError as error:
         return Result(run.path, "unreadable", f"its config.yaml lacks {error}")
-    result.warnings, result.stretches = manifest.warnings, manifest.stretches
+    result.warnings = list(map(masked_text, manifest.warnings))
+    result.stretches = manifest.stretches
     if not result.counts:
-        cause = (manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
+        cause = masked_text(manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")
     elif manifest.eval_return is None:
         result.status, result.detail = "unscored", "it finished without an evaluation"

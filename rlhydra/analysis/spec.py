@@ -1,7 +1,6 @@
 """figure.yaml: all that a report is made from, so that it can be made again."""
 
 import os
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -19,6 +18,7 @@ from rlhydra.config.types import Finite, Text
 from rlhydra.errors import ConfigError
 
 FILE = "figure.yaml"
+HEADER = f"# Copy or edit this, and run: rlhydra report --figure {FILE}"
 _WIDTHS = {"one_column": 3.25, "two_columns": WIDTH}  # inches, in a two-column paper
 _LARGEST_BYTES = 1_000_000
 _Limits = Annotated[list[Finite], Meta(max_length=2)]
@@ -110,21 +110,11 @@ def make_spec(file: Path | None, keys: Mapping[str, Any]) -> Spec:
 
 
 def as_yaml(spec: Spec, folder: Path) -> str:
-    """For a file in that folder. Its first line tells whether the user has edited it since."""
+    """For a file in that folder."""
     relative = spec.with_paths(lambda path: os.path.relpath(path, folder.resolve()))
     values = msgspec.to_builtins(relative)
     body = yaml.safe_dump(values, sort_keys=False, allow_unicode=True, default_flow_style=None)
-    return _first_line(body) + body
-
-
-def is_edited(text: str) -> bool:
-    first, _, body = text.partition("\n")
-    return f"{first}\n" != _first_line(body)
-
-
-def _first_line(body: str) -> str:
-    checksum = zlib.crc32(body.encode(errors="replace"))
-    return f"# Copy or edit this, and run: rlhydra report --figure {FILE}  ({checksum:08x})\n"
+    return f"{HEADER}\n{body}"
 
 
 def _read(file: Path) -> Any:
