@@ -21,7 +21,7 @@ from rlhydra.launchers.sweeps.evolution import (
     ranked,
 )
 from rlhydra.launchers.sweeps.planning import Planner
-from rlhydra.launchers.sweeps.recipe import write_experiment
+from rlhydra.launchers.sweeps.recipe import how_to_use, write_experiment
 from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
@@ -124,9 +124,10 @@ class PopulationSetup:
                 raise ConfigError(f"{key}: is searched, so it cannot have a schedule of yours")
         space = SearchSpace(overrides)
         for corner in space.corners():
-            arguments = self.planner.compose(
-                [*self._fixed, *space.overrides(corner)]
-            ).agent.arguments
+            # A file's schedule of a searched key gives way to the population's.
+            unscheduled = [f"++train.schedules.{key.partition('.')[2]}=null" for key in corner]
+            texts = [*self._fixed, *space.overrides(corner), *unscheduled]
+            arguments = self.planner.compose(texts).agent.arguments
             for key in map(key_of, corner):
                 if not isinstance(value := arguments[key.partition(".")[2]], int | float):
                     raise ConfigError(f"{key}: a population needs numbers, not {value!r}")
@@ -223,8 +224,10 @@ class PopulationTraining:
         for run in self._runs:
             Checkpoints(run.checkpoints).prune(kept=1)
         score = population.generations[-1][winner].score
-        verdict = f"Member {winner} won, with {population.metric} {score:.6g}."
-        decisive = [f"seed={setup.sample.seed}", f"compute.workers={setup.sample.compute.workers}"]
-        overrides = [*setup.overrides(population, winner), *decisive]
-        path = write_experiment(setup.planner, overrides, verdict, list(map(key_of, decisive)))
-        say(f"{verdict}\nIts recipe is {path}: use --config-dir {self._path} experiment=best")
+        verdict = (
+            f"Member {winner} is chosen, with {population.metric} {score:.6g}. That score chose "
+            "it, so it is partly luck; for an estimate, run the recipe on other seeds."
+        )
+        overrides = [*setup.overrides(population, winner), f"seed={setup.sample.seed}"]
+        path = write_experiment(setup.planner, overrides, verdict, with_seed=True)
+        say(f"{verdict}\nIts recipe is {path}: use {how_to_use(setup.planner)}")

@@ -1,14 +1,18 @@
 """A hyperparameter search: trials over several seeds, pruning, and finals on fresh seeds."""
 
+import math
+import re
 import statistics
 import time
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import optuna
 from optuna.trial import FrozenTrial, TrialState
 
+from rlhydra import significance
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config, Slurm
@@ -18,7 +22,7 @@ from rlhydra.launchers.dispatch import Dispatcher
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.optuna_study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.sweeps.planning import Planner
-from rlhydra.launchers.sweeps.recipe import write_experiment
+from rlhydra.launchers.sweeps.recipe import how_to_use, write_experiment
 from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
@@ -29,6 +33,20 @@ from rlhydra.system.files import write_json
 
 Runs = list[RunDirectory]
 _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
+# Optuna's sampler ignores a failed trial, so one that its own values ruined gets this score.
+_WORST = -math.inf
+# In the error of a run that the machine ended, which says nothing about its values.
+_MISHAP = re.compile(
+    r"SIG(KILL|TERM|BUS)|OSError|No space left|disk is full|quota|The learner waited|"
+    r"jobs in a row|CUDA_ERROR"
+)
+
+
+class _Loss(NamedTuple):
+    """Why a run has no score."""
+
+    cause: str
+    own_fault: bool  # it diverged or raised, as it would again with these values
 
 
 def sweep(planner: Planner, values: dict[str, Any]) -> int:
@@ -95,7 +113,8 @@ class Search:
     def run_finals(self) -> bool:
         """The best trials' scores are lucky by selection, so fresh seeds decide between them."""
         complete = self._study.get_trials(states=[TrialState.COMPLETE])
-        best = sorted(complete, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
+        scored = [trial for trial in complete if trial.value != _WORST]
+        best = sorted(scored, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
         finals = {trial.number: self._start(trial, self._final_seeds) for trial in best}
         everyone = [run for runs in finals.values() for run in runs]
         while any_under_way((found := self._look(everyone)).values()):
@@ -106,7 +125,12 @@ class Search:
         scores = {}
         for number, runs in finals.items():
             if lost := _first_lost(runs, found):
-                say(f"Finalist {number} failed: {lost}")
+                if not lost.own_fault:  # to drop it would let a bad node choose the winner
+                    raise RlhydraError(
+                        f"Finalist {number} lacks a run: {lost.cause}\n"
+                        "Repeat the command, or use rlhydra resume, to try it again."
+                    )
+                say(f"Finalist {number} failed: {lost.cause}")
             else:
                 scores[number] = [self._curve(run)[-1] for run in runs]
                 say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
@@ -117,7 +141,7 @@ class Search:
         try:
             active[trial] = self._start(trial, self._seeds)
         except ConfigError as error:  # an impossible combination
-            self._end(trial.number, TrialState.FAIL, str(error))
+            self._end(trial.number, TrialState.COMPLETE, str(error), _WORST)
 
     def _start(self, trial: optuna.Trial | FrozenTrial, seeds: range) -> Runs:
         overrides = [text for text in self._space.overrides(trial.params) if key_of(text) != "seed"]
@@ -139,7 +163,10 @@ class Search:
     def _goes_on(self, trial: optuna.Trial, runs: Runs, found: Mapping[str, Status]) -> bool:
         if lost := _first_lost(runs, found):
             ask_to_stop(runs, "another seed of its trial failed")
-            self._end(trial.number, TrialState.FAIL, lost)
+            if lost.own_fault:
+                self._end(trial.number, TrialState.COMPLETE, lost.cause, _WORST)
+            else:
+                self._end(trial.number, TrialState.FAIL, lost.cause)
             return False
         curves = [self._curve(run) for run in runs]
         finished = all(found[str(run.path)].status == "finished" for run in runs)
@@ -165,9 +192,9 @@ class Search:
         return [row[metric] for row in evaluations]
 
     def _end(self, number: int, state: TrialState, remark: str, score: float | None = None) -> None:
-        params = self._study.tell(number, score, state).params
-        shown = " ".join(f"{key_of(key)}={value}" for key, value in params.items())
-        say(f"Trial {number} ({shown}): {_WORDS[state]}, {remark}")
+        trial = self._study.tell(number, score, state)
+        shown = " ".join(f"{key_of(key)}={value}" for key, value in trial.params.items())
+        say(f"Trial {number} ({shown}): {_state(trial)}, {remark}")
 
     def _conclude(self, finals: Mapping[int, list[float]]) -> None:
         means = {number: statistics.fmean(scores) for number, scores in finals.items()}
@@ -175,34 +202,63 @@ class Search:
         trials = [
             {
                 "trial": trial.number,
-                "state": _WORDS[trial.state],
+                "state": _state(trial),
                 "params": {key_of(key): value for key, value in trial.params.items()},
-                "score": trial.value if trial.state == TrialState.COMPLETE else None,
+                "score": trial.value if _state(trial) == "complete" else None,
                 "final_scores": finals.get(trial.number),
             }
             for trial in self._study.trials
         ]
-        write_json(self._planner.path / "search.json", {"winner": winner, "trials": trials})
+        clear, finding = (False, "") if winner is None else _judge(finals, winner)
+        outcome = {"winner": winner, "clear": clear, "trials": trials}
+        write_json(self._planner.path / "search.json", outcome)
         if winner is None:
             raise RlhydraError(
                 f"No trial completed its runs; see rlhydra status {self._planner.path}"
             )
         verdict = (
-            f"Trial {winner} won, with a mean {self._settings.metric} of {means[winner]:.6g} "
-            f"on {len(self._final_seeds)} fresh seeds."
-        )
+            f"Trial {winner} is chosen, with a mean {self._settings.metric} of "
+            f"{means[winner]:.6g} on {len(self._final_seeds)} fresh seeds. {finding}"
+        ).strip()
         overrides = self._space.overrides(self._study.trials[winner].params)
         path = write_experiment(self._planner, overrides, verdict)
-        say(f"{verdict}\nIt is in {path}: use --config-dir {self._planner.path} experiment=best")
+        say(f"{verdict}\nIt is in {path}: use {how_to_use(self._planner)}")
 
 
-def _first_lost(runs: Runs, found: Mapping[str, Status]) -> str | None:
-    for run in runs:
-        status = found[str(run.path)]
-        try:
-            read_rows(run.metrics_file)
-        except RunDirectoryError as error:
-            return str(error)
-        if status.status == "failed" or (status.status != "finished" and not status.under_way):
-            return f"{status.name}: {(status.error or 'its process is gone').splitlines()[-1]}"
-    return None
+def _state(trial: FrozenTrial) -> str:
+    return "failed" if trial.value == _WORST else _WORDS[trial.state]
+
+
+def _judge(finals: Mapping[int, list[float]], winner: int) -> tuple[bool, str]:
+    """Whether the seeds show that it beats every other finalist, and that in words."""
+    others = {number: [np.array(scores)] for number, scores in finals.items()}
+    ours = others.pop(winner)
+    level = significance.ERROR_RATE / len(finals)  # luck could have put any of them first
+    if not others:
+        return False, ""
+    if not all(significance.can_show(ours, theirs, level) for theirs in others.values()):
+        needed = significance.seeds_needed(1, level)
+        return False, (
+            "These are too few to tell the finalists apart, which takes at least "
+            f"hydra.sweeper.final_seeds={needed}."
+        )
+    if close := [n for n, s in others.items() if significance.p_value(ours, s, level) > level]:
+        return False, f"They do not show that it beats trial {' or '.join(map(str, close))}."
+    return True, "They show that it beats every other finalist."
+
+
+def _first_lost(runs: Runs, found: Mapping[str, Status]) -> _Loss | None:
+    """One that is the run's own fault comes first."""
+    losses = filter(None, (_loss(run, found[str(run.path)]) for run in runs))
+    return max(losses, key=lambda loss: loss.own_fault, default=None)
+
+
+def _loss(run: RunDirectory, status: Status) -> _Loss | None:
+    try:
+        read_rows(run.metrics_file)
+    except RunDirectoryError as error:
+        return _Loss(str(error), own_fault=False)
+    if status.status != "failed" and (status.status == "finished" or status.under_way):
+        return None
+    cause = (status.error or status.note or "its process is gone").splitlines()[-1]
+    return _Loss(f"{status.name}: {cause}", status.status == "failed" and not _MISHAP.search(cause))
