@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import yaml
-from harness import command_line
+from harness import HERE, command_line
 
 from rlhydra.config.composition import composed_values
 
@@ -38,18 +38,28 @@ def write_sweep(sweep: Path, seeds: int) -> None:
         (run / "metrics.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in rows))
 
 
+def measure(sweep: str, source: Path) -> str:
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "rlhydra", "report", sweep, "--out", out]
+        variables = os.environ | {"PYTHONPATH": str(source)}
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=source, env=variables)
+        _, status, used = os.wait4(process.pid, 0)
+    if status:
+        sys.exit("The report failed")
+    return f"{used.ru_utime + used.ru_stime:.1f} CPU seconds, {used.ru_maxrss / 1e3:,.0f} MB"
+
+
 def main() -> None:
     parser = command_line(__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[5, 50], help="for 30 settings")
-    for seeds in parser.parse_args().seeds:
+    parser.add_argument("--beside", type=Path, help="another checkout, to measure in turn")
+    options = parser.parse_args()
+    sources = [HERE.parent, *filter(None, [options.beside])]
+    for seeds in options.seeds:
         with tempfile.TemporaryDirectory() as sweep:
             write_sweep(Path(sweep), seeds)
-            command = [sys.executable, "-m", "rlhydra", "report", sweep]
-            _, status, used = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-            if status:
-                sys.exit("The report failed")
-            seconds = used.ru_utime + used.ru_stime
-            print(f"{30 * seeds:,} runs: {seconds:.1f} CPU seconds, {used.ru_maxrss / 1e3:,.0f} MB")
+            for source in sources:
+                print(f"{30 * seeds:,} runs, {source}: {measure(sweep, source.resolve())}")
 
 
 if __name__ == "__main__":
