@@ -6,13 +6,14 @@ import tempfile
 import time
 from pathlib import Path
 
-import gymnasium
 import h5py
 import numpy as np
 
 from rlhydra.config.composition import compose_config
-from rlhydra.datasets.minari import Episode, write_minari
+from rlhydra.datasets.minari import Episode, describe, write_minari
+from rlhydra.datasets.origin import origin_of
 from rlhydra.datasets.selection import select
+from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
 
 STEPS = 1000  # of an episode
@@ -34,7 +35,11 @@ def write(folder: Path, count: int) -> dict[Path, int]:
         )
         for at in range(0, count, STEPS)
     )
-    write_minari(folder / "minari", "speed-v0", gymnasium.make("HalfCheetah-v5"), episodes, "")
+    config = compose_config(["env=halfcheetah"])
+    env = make_env(config.env)
+    [recipe] = origin_of(env, config.env).recipes
+    (folder / "minari").mkdir()
+    write_minari(folder / "minari", "speed-v0", describe(env), recipe, episodes, "", config.redact)
     size = sum(array.nbytes for array in arrays.values())
     return {folder / "d4rl.hdf5": size, folder / "minari": size - states.nbytes}
 

@@ -48,9 +48,9 @@ class NeverEnds(Corridor):
 
 
 class OnTheEdge(Corridor):
-    """Stops exactly at its reach from the goal, where float32 and float64 judge differently."""
+    """Stops just within its reach of the goal, where float32 and float64 judge differently."""
 
-    stride = reach = 0.7
+    stride, reach = 0.1, 0.1 + 1e-9
 
 
 class MovesOn(Corridor):

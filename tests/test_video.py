@@ -104,7 +104,7 @@ def test_rendering_that_disturbs_the_environment_changes_no_score(with_a_screen,
 
 def test_a_video_replaces_only_an_earlier_one(with_a_screen, capsys):
     for _ in range(2):
-        assert cli(*task("Painter", "floats"), "--video=film.gif") == 0
+        assert cli(*task("Painter", "restless"), "--video=film.gif") == 0
     Path("film.gif").write_text("mine")
-    assert cli(*task("Painter", "floats"), "--video=film.gif") == 2
+    assert cli(*task("Painter", "restless"), "--video=film.gif") == 2
     assert "would overwrite" in capsys.readouterr().err and Path("film.gif").read_text() == "mine"
