@@ -1,36 +1,61 @@
 """A stored config with another environment, for judging a policy outside its training."""
 
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from omegaconf import OmegaConf
 
 from rlhydra.config.composition import composed_values
-from rlhydra.config.parsing import parse
+from rlhydra.config.parsing import merged, parse, read_env
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
+from rlhydra.redaction import is_secret_key, masked_override
 
 
 def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Config:
     """The result's `env.kwargs` are those to evaluate with, so that no override is shadowed."""
     parser, env = OverridesParser.create(), stored["env"]
-    changes = {}
-    for text in overrides:
-        override = parser.parse_override(text)
-        key = override.key_or_group
-        if key.partition(".")[0] != "env" or override.is_sweep_override() or override.is_delete():
+    changes: list[tuple[str, list[str], Any]] = []
+    for word in overrides:
+        override, text = parser.parse_override(word), masked_override(word)
+        group, *path = override.key_or_group.split(".")
+        if group != "env" or override.is_sweep_override() or override.is_delete():
             raise ConfigError(f"{text}: only env=NAME and env.KEY=VALUE can change an evaluation")
-        if key == "env":
+        if path[:1] == ["train_wrappers"]:
+            raise ConfigError(f"{text}: has no effect on an evaluation; use env.eval_wrappers")
+        if path:
+            changes.append((text, path, override.value()))
+        else:
             chosen = composed_values([text, "tuned=none"])["env"]
             env = chosen | {name: env[name] for name in ("plain_bytes", "action_masks")}
-        elif (name := key.removeprefix("env.")) in env["kwargs"] and env["_target_"]:
-            changes[f"env.kwargs.{name}"] = override.value()  # a key beside the _target_
-            changes["env.label"] = f"{env['label'] or env['_target_']} with {text}"
-        else:
-            changes[key.replace("env.eval_kwargs", "env.kwargs", 1)] = override.value()
-    env = env | {"kwargs": env["kwargs"] | env["eval_kwargs"], "eval_kwargs": {}}
-    changed = OmegaConf.create({"env": env})
-    for key, value in changes.items():
-        OmegaConf.update(changed, key, value)
-    return parse(stored | cast(dict[str, Any], OmegaConf.to_container(changed)))
+    # As a run stores it, with the keys beside a _target_ among the kwargs.
+    env = read_env(env)
+    env["kwargs"] = merged(env["kwargs"], env["eval_kwargs"])
+    typed = set(env["eval_kwargs"])
+    for text, path, value in changes:
+        if env["_target_"] and path[0] in env["kwargs"] and path[0] not in env:
+            path = ["kwargs", *path]
+            if not is_secret_key(".".join(["env", *path]), stored.get("redact") or {}):
+                env["label"] = f"{env['label'] or env['_target_']} with {text}"
+        elif path[0] == "eval_kwargs":
+            path = ["kwargs", *path[1:]]
+        env = _changed(env, path, value, text)
+        if path[0] == "kwargs":
+            if not isinstance(env["kwargs"], dict):
+                raise ConfigError(f"{text}: expected a mapping")
+            typed.update(path[1:2] or value)
+    # These stay among the eval_kwargs too, where they come before a curriculum's levels.
+    env["eval_kwargs"] = {name: env["kwargs"][name] for name in env["kwargs"] if name in typed}
+    return parse(stored | {"env": env})
+
+
+def _changed(tree: Any, path: Sequence[str], value: Any, text: str) -> Any:
+    if not path:
+        return merged(tree, value)
+    key, *rest = path
+    if not isinstance(tree, list):
+        tree = tree if isinstance(tree, dict) else {}
+        return tree | {key: _changed(tree.get(key), rest, value, text)}
+    if not (key.isdigit() and (at := int(key)) < len(tree)):
+        raise ConfigError(f"{text}: the list has {len(tree)} items, and none is {key}")
+    return [*tree[:at], _changed(tree[at], rest, value, text), *tree[at + 1 :]]

@@ -13,6 +13,7 @@ from rlhydra.config.network_checks import SIDES, TORSO_OPTIONS
 from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
+from rlhydra.redaction import remember
 
 T = TypeVar("T")
 NORMALIZING = ("normalize_observations", "normalize_rewards")
@@ -21,12 +22,13 @@ _COMPONENTS = {"agent": Agent, "buffer": Buffer}
 
 def parse(values: Mapping[str, Any]) -> Config:
     """Raises `ConfigError`, naming the key, unless `values` describe a possible run."""
+    remember(values)  # so that this process can mask the config's secrets in its messages
     nested = dict(values)
     for group, schema in _COMPONENTS.items():
         if isinstance(values.get(group), Mapping):
             nested[group] = _gather_arguments(values[group], schema, group)
     if isinstance(env := values.get("env"), Mapping):
-        nested["env"] = _read_env(env)
+        nested["env"] = read_env(env)
     if isinstance(train := values.get("train"), Mapping):
         nested["train"] = _read_schedules(train, "train", "schedules")
     if isinstance(network := values.get("network"), Mapping):
@@ -58,6 +60,15 @@ def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
         else:
             flat[f"{prefix}{name}"] = value
     return flat
+
+
+def merged(base: Any, over: Any) -> Any:
+    """`over` laid on `base`, at every depth. A mapping with another `_target_` replaces the old."""
+    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
+        return over
+    if "_target_" in base and over.get("_target_", base["_target_"]) != base["_target_"]:
+        return over
+    return {**base, **{name: merged(base.get(name), value) for name, value in over.items()}}
 
 
 def unknown_key(key: str, known_keys: Iterable[str]) -> ConfigError:
@@ -121,7 +132,7 @@ def _read_schedules(values: Mapping[str, Any], section: str, key: str) -> dict[s
     return {**values, key: schedules}
 
 
-def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
+def read_env(values: Mapping[str, Any]) -> dict[str, Any]:
     env = _read_schedules(values, "env", "curriculum")
     if isinstance(env.get("info_metrics"), Mapping):  # of an info that is nested
         env["info_metrics"] = flatten(env["info_metrics"])
@@ -129,7 +140,7 @@ def _read_env(values: Mapping[str, Any]) -> dict[str, Any]:
         # As everywhere in Hydra, keys beside a _target_ are its arguments.
         fixed = {field.encode_name for field in msgspec.structs.fields(Env)}
         beside = {name: env.pop(name) for name in values if name not in fixed}
-        env["kwargs"] = beside | env["kwargs"]
+        env["kwargs"] = merged(beside, env["kwargs"])
     for name in ("kwargs", "eval_kwargs"):  # the one count among them that is Gymnasium's own
         limit = env[name].get("max_episode_steps") if isinstance(env.get(name), Mapping) else None
         if isinstance(limit, float) and limit.is_integer():

@@ -1,7 +1,6 @@
 """Environments as rows of one batch: checked at every step, and summed up after each episode."""
 
 import math
-import statistics
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -11,18 +10,12 @@ import numpy as np
 from rlhydra.config.schema import Config
 from rlhydra.envs.actions import by_part
 from rlhydra.envs.episodes import Summary
+from rlhydra.envs.infos import REDUCTIONS, as_number, looked_up
 from rlhydra.envs.instance import Game
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError
 from rlhydra.system.arrays import all_finite
-
-_REDUCTIONS: dict[str, Callable[[list[float]], float]] = {
-    "last": lambda values: values[-1],
-    "mean": statistics.fmean,
-    "sum": math.fsum,
-    "max": max,
-}
 
 
 class EnvBatch(ABC):
@@ -84,23 +77,23 @@ class EnvBatch(ABC):
             self.reward[row] = reward = self._number(reward, "the reward", row)
             self._returns[row] += reward
             for name, values in self._reported[row].items():
-                if (value := _looked_up(info, name)) is not None:
+                if (value := looked_up(info, name)) is not None:
                     values.append(self._number(value, f"info[{name!r}]", row))
             self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
             self.playing[row] = not (terminated or truncated)
         self._check_observations()
 
     def summary(self, row: int) -> Summary:
-        length = float(self.steps[row] * self._config.env.action_repeat)
-        summary = {"return": self._returns[row], "episode_length": length}
         game, changed = self.game(row), self._evaluation or self._config.env.train_wrappers
+        length = float(self.steps[row] * self._config.env.action_repeat - game.repeats_left)
+        summary = {"return": self._returns[row], "episode_length": length}
         if changed and game.over and game.raw_return is not None:
             summary["raw_return"] = game.raw_return
         for name, values in self._reported[row].items():
             # Leaving such episodes out would bias a success rate.
             if not values and self._metrics[name] != "sum":
                 raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
-            summary[name] = _REDUCTIONS[self._metrics[name]](values)
+            summary[name] = float(REDUCTIONS[self._metrics[name]](values))
         return summary
 
     def game(self, row: int) -> Game:
@@ -142,11 +135,9 @@ class EnvBatch(ABC):
                 raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
 
     def _number(self, value: Any, what: str, row: int) -> float:
-        try:
-            number = float(value)
-        except (TypeError, ValueError):
-            number = math.nan
-        if not math.isfinite(number):
+        if not math.isfinite(number := as_number(value)):
+            if what == "the reward" and (problem := vector_reward(value)):
+                raise EnvError(problem)
             raise EnvError(f"{what} at step {self.steps[row]} of an episode is {value}")
         return number
 
@@ -196,9 +187,12 @@ class Instances(EnvBatch):
         return (self.instances[row].step(env_actions[row]) for row in rows)
 
 
-def _looked_up(info: Any, name: str) -> Any:
-    """`a.b` is a key of that name, or else the key b within a."""
-    if not isinstance(info, Mapping):
+def vector_reward(reward: Any) -> str | None:
+    """What to tell the user, if the reward is several numbers."""
+    if not (isinstance(reward, Mapping) or np.size(reward) > 1):
         return None
-    outer, dot, inner = name.partition(".")
-    return info[name] if name in info else _looked_up(info.get(outer), inner) if dot else None
+    return (
+        f"the reward is {reward}, and agents learn from one number. A wrapper can weigh the "
+        "objectives; this one adds up a vector: env.wrappers=[{_target_:gymnasium.wrappers."
+        "TransformReward,func:{_target_:numpy.sum,_partial_:true}}]"
+    )

@@ -2,12 +2,13 @@
 
 import bisect
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
 
 from rlhydra.config.schema import Schedule
+from rlhydra.envs.layers import layers_of
 from rlhydra.errors import ConfigError
 
 Curriculum = Mapping[str, Schedule]
@@ -66,15 +67,3 @@ def _values(schedule: Schedule) -> list[Any]:
     (low, high), gaps = schedule.range, len(schedule.at) - 1
     values = [*(low + (high - low) * stage / gaps for stage in range(gaps)), float(high)]
     return list(map(round, values)) if isinstance(low + high, int) else values
-
-
-def layers_of(env: Any) -> Iterator[Any]:
-    """From the outermost wrapper to the environment itself, Gymnasium's or TF-Agents'."""
-    while env is not None:
-        yield env
-        if isinstance(env, gymnasium.Wrapper):
-            env = env.env
-        elif hasattr(type(env), "wrapped_env"):
-            env = env.wrapped_env()
-        else:
-            env = None

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import inspect
 import logging
 import re
 import sys
@@ -14,8 +13,11 @@ from typing import Any
 import gymnasium
 
 from rlhydra.backend.startup import quiet_imports
+from rlhydra.config.parsing import merged
 from rlhydra.config.schema import Env
+from rlhydra.config.secret_references import revealed
 from rlhydra.envs.actions import has_usable_bounds
+from rlhydra.envs.arguments import with_tuples
 from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.py_environment import PyEnvironmentAdapter
 from rlhydra.envs.suites import suite_of
@@ -36,7 +38,7 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
     with OwnRandomness(1).in_place():
         env = _make_base(make, settings, evaluation)
         if settings.action_repeat > 1:
-            env = ActionRepeat(env, settings.action_repeat)
+            env = ActionRepeat(env, settings.action_repeat, settings.info_metrics)
         if wrappers:
             env = GameMonitor(env)
         for key, wrapper in wrappers.items():
@@ -45,7 +47,7 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
 
 
 def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gymnasium.Env:
-    kwargs = settings.kwargs | (settings.eval_kwargs if evaluation else {})
+    kwargs = merged(settings.kwargs, settings.eval_kwargs if evaluation else {})
     if "mujoco" in sys.modules:
         # Otherwise MuJoCo drops MUJOCO_LOG.TXT into the working directory.
         sys.modules["mujoco"].set_mju_user_warning(logging.getLogger(__name__).info)
@@ -97,13 +99,7 @@ def old_api(settings: Env, sign: str) -> ConfigError:
 
 def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> gymnasium.Env:
     arguments = _built({name: value for name, value in keys.items() if name != "_target_"}, key)
-    parameters = inspect.signature(kind).parameters
-    for name in arguments.keys() & parameters.keys():  # YAML has no tuples
-        if (
-            isinstance(arguments[name], list)
-            and "tuple" in str(parameters[name].annotation).lower()
-        ):
-            arguments[name] = tuple(arguments[name])
+    arguments = with_tuples(kind, arguments)
     try:
         wrapped = kind(env, **arguments)
     except (AssertionError, TypeError, ValueError) as error:
@@ -119,23 +115,30 @@ def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> g
 
 
 def _built(value: Any, key: str) -> Any:
-    """With an object in place of each mapping that has a `_target_`."""
+    """With objects in place of mappings that have a `_target_`, and secrets of references."""
     if isinstance(value, list):
         return [_built(item, key) for item in value]
     if not isinstance(value, dict):
-        return value
+        return revealed(value)
     arguments = {name: _built(item, f"{key}.{name}") for name, item in value.items()}
     if "_target_" not in arguments:
         return arguments
     function = _find(arguments.pop("_target_"), key)
     partial = arguments.pop("_partial_", False)
-    call = functools.partial(function, *arguments.pop("_args_", ()), **arguments)
+    positional = arguments.pop("_args_", ())
+    call = functools.partial(function, *positional, **with_tuples(function, arguments))
     return call if partial else call()
 
 
 def _maker(settings: Env) -> Callable[..., Any]:
+    make, constructor = _maker_and_constructor(settings)
+    return lambda **arguments: make(**with_tuples(constructor, arguments))
+
+
+def _maker_and_constructor(settings: Env) -> tuple[Callable[..., Any], Any]:
+    """What to call, and the class or function that gets the arguments in the end."""
     if settings.target is not None:
-        return _find(settings.target, "env._target_")
+        return (found := _find(settings.target, "env._target_")), found
     module, _, name = str(settings.id).rpartition(":")
     if suite := suite_of(name):
         _import(suite.module, f"env.id={settings.id}")
@@ -145,10 +148,12 @@ def _maker(settings: Env) -> Callable[..., Any]:
         spec = gymnasium.spec(name)
     except gymnasium.error.Error as error:
         raise ConfigError(f"env.id={settings.id}: {error}") from None
-    if isinstance(spec.entry_point, str):
+    constructor: Any = spec.entry_point
+    if isinstance(constructor, str):
+        module, _, attribute = constructor.partition(":")
         with contextlib.suppress(ImportError):  # quietly now; making it will name what is missing
-            _import(spec.entry_point.partition(":")[0], f"env.id={settings.id}")
-    return functools.partial(gymnasium.make, name, disable_env_checker=True)
+            constructor = getattr(_import(module, f"env.id={settings.id}"), attribute, None)
+    return functools.partial(gymnasium.make, name, disable_env_checker=True), constructor
 
 
 def _find(target: str, key: str) -> Callable[..., Any]:

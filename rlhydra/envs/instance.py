@@ -6,12 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rlhydra.config.parsing import merged
 from rlhydra.config.schema import Env
-from rlhydra.envs.curriculum import apply_levels, layers_of
+from rlhydra.envs.curriculum import apply_levels
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.global_random import OwnRandomness
+from rlhydra.envs.layers import layers_of
+from rlhydra.envs.space_random import OwnSpaces
 from rlhydra.envs.spaces import MASK, Spaces, flat_mask
-from rlhydra.envs.wrappers import GameMonitor
+from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
 from rlhydra.errors import EnvError
 
 
@@ -22,6 +25,7 @@ class Game(NamedTuple):
     episodes: int
     raw_return: float | None  # None without wrappers
     over: bool  # so the next episode owes nothing to this one
+    repeats_left: int = 0  # of env.action_repeat, when the last step ended the episode
 
 
 class Instance:
@@ -36,6 +40,9 @@ class Instance:
         self._evaluation, self._spaces = evaluation, spaces
         self._adds_mask = bool(spaces and spaces.mask_is_apart)
         self._monitor = next((x for x in layers_of(self.env) if isinstance(x, GameMonitor)), None)
+        self._repeat = next((x for x in layers_of(self.env) if isinstance(x, ActionRepeat)), None)
+        self._own_spaces = OwnSpaces(self.env)
+        self._eval_kwargs = settings.eval_kwargs if evaluation else {}
         self._randomness: OwnRandomness | None = None
         self._steps = self._episodes = self._seed = 0
         self._paid = self._over = True
@@ -53,7 +60,8 @@ class Instance:
 
     def game(self) -> Game:
         raw = self._monitor.game_return if self._monitor else math.nan
-        return Game(self._steps, self._episodes, None if math.isnan(raw) else raw, self._over)
+        left = self._repeat.repeats_left if self._repeat else 0
+        return Game(self._steps, self._episodes, None if math.isnan(raw) else raw, self._over, left)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(env, *arguments)`, wherever the environment is."""
@@ -69,7 +77,9 @@ class Instance:
             return function(argument)
 
     def _reset(self, levels: Mapping[str, Any]) -> tuple[Any, Any]:
-        apply_levels(self.env, levels)
+        fixed = {name: value for name, value in self._eval_kwargs.items() if name in levels}
+        apply_levels(self.env, merged(levels, fixed))
+        self._own_spaces.seed(self._seed)
         observation, info, goes_on = self._next_episode()
         self._steps, self._episodes = (self._steps, self._episodes + 1) if goes_on else (0, 1)
         return self._with_mask(observation, info, ended=False), info

@@ -1,10 +1,15 @@
 """Gymnasium wrappers that rlhydra puts on an environment itself."""
 
+import copy
 import math
 import numbers
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium
+import numpy as np
+
+from rlhydra.envs.infos import REDUCTIONS, as_number, looked_up, with_value
 
 
 class ForwardingWrapper(gymnasium.Wrapper):
@@ -27,18 +32,47 @@ class ForwardingWrapper(gymnasium.Wrapper):
 
 
 class ActionRepeat(ForwardingWrapper):
-    def __init__(self, env: gymnasium.Env, repeats: int) -> None:
+    """Sums the rewards. In the last info, each of the `metrics` stands for all of the repeats."""
+
+    def __init__(self, env: gymnasium.Env, repeats: int, metrics: Mapping[str, str]) -> None:
         super().__init__(env)
-        self._repeats, self._made = repeats, True
+        self.repeats, self._metrics = repeats, metrics
+        self.repeats_left = 0  # of the last action, when the episode ended
+        self._made = True
 
     def step(self, action: Any) -> tuple[Any, ...]:
-        total = 0.0
-        for _ in range(self._repeats):
-            observation, reward, terminated, truncated, info = self.env.step(action)
-            total += float(reward)
-            if terminated or truncated:
+        total: Any = 0.0
+        reported: dict[str, list[Any]] = {name: [] for name in self._metrics}
+        for left in reversed(range(self.repeats)):
+            # A copy, since a step may change its action in place.
+            observation, reward, terminated, truncated, info = self.env.step(copy.deepcopy(action))
+            total = _added(total, reward)
+            for name, values in reported.items():
+                if (value := looked_up(info, name)) is not None:
+                    values.append(number if math.isfinite(number := as_number(value)) else value)
+            if terminated or truncated or not left:
+                vars(self)["repeats_left"] = left
                 break
+        for name, values in reported.items():
+            if values:
+                info = with_value(info or {}, name, _reduced(values, self._metrics[name]))
         return observation, total, terminated, truncated, info
+
+
+def _added(total: Any, reward: Any) -> Any:
+    """A reward may have several objectives, of which a wrapper further out makes one number."""
+    if isinstance(reward, numbers.Real):
+        return total + float(reward)
+    if isinstance(reward, Mapping):
+        before = total or {}
+        return before | {key: _added(before.get(key, 0.0), part) for key, part in reward.items()}
+    return total + np.asarray(reward, float)
+
+
+def _reduced(values: list[Any], how: str) -> Any:
+    """What is no finite number is passed on, for a wrapper to convert or the batch to refuse."""
+    faulty = [value for value in values if not math.isfinite(as_number(value))]
+    return faulty[-1] if faulty else REDUCTIONS[how](values)
 
 
 class GameMonitor(ForwardingWrapper):
@@ -58,7 +92,6 @@ class GameMonitor(ForwardingWrapper):
 
     def step(self, action: Any) -> tuple[Any, ...]:
         _, reward, terminated, truncated, _ = outcome = self.env.step(action)
-        # A wrapper may be what makes one number of several objectives.
-        total = self.game_return + (float(reward) if isinstance(reward, numbers.Real) else math.nan)
+        total = self.game_return + as_number(reward)  # NaN if it has several objectives
         vars(self).update(game_return=total, game_is_over=bool(terminated or truncated))
         return outcome

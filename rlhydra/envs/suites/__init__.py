@@ -21,7 +21,7 @@ SUITES = {
         Suite("atari", r"ALE/|\w+NoFrameskip-v", ("ale_py", "cv2"), f"{_HERE}.atari"),
         Suite("dmc", "dm_control/", ("dm_control", "shimmy"), f"{_HERE}.dmc"),
         Suite("minigrid", "MiniGrid-|BabyAI-", ("minigrid",), f"{_HERE}.minigrid"),
-        Suite("box2d", "LunarLander|BipedalWalker|CarRacing", ("Box2D",), "gymnasium"),
+        Suite("box2d", "LunarLander|BipedalWalker|CarRacing", ("Box2D",), f"{_HERE}.box2d"),
         Suite(
             "fetch",
             "Fetch[A-Z]|Hand[A-Z]|AdroitHand|(Point|Ant)Maze_|FrankaKitchen",

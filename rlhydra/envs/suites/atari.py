@@ -1,4 +1,4 @@
-"""Atari games through ale-py, preprocessed as Machado et al. (2018) recommend."""
+"""Atari games through ale-py. docs/suites/atari.md compares the settings with published ones."""
 
 import difflib
 from typing import Any
