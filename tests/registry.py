@@ -36,7 +36,8 @@ def ids():
     return [
         name
         for name, entry in entries
-        if not re.search("(toy|careless)_envs", entry) and ("ale_py" not in entry or "Pong" in name)
+        if not re.search("(toy|careless|faulty)_envs", entry)
+        and ("ale_py" not in entry or "Pong" in name)
     ]
 
 

@@ -83,13 +83,6 @@ def test_a_step_with_nothing_allowed_is_named():
         train(*fitted("ppo"), *env("Masked", parts=[4, 3], stuck_at=3), "env.replayable=false")
 
 
-def test_an_agent_that_cannot_obey_a_mask_is_warned_of():
-    [warning] = warnings_of(
-        *fitted("dqn"), *env("Masked"), "agent.traits.masks=false", "env.replayable=false"
-    )[:1]
-    assert "has an action mask, which agent=dqn ignores" in warning
-
-
 def test_the_density_and_entropy_of_a_mixed_action_are_those_of_its_parts():
     agent = make_agent(*fitted("ppo"), *env("Mixed"), "agent.initial_log_std=-1")
     outputs = np.random.default_rng(0).normal(size=13)  # choice, dials, flags and number: 3+5+4+1

@@ -65,11 +65,6 @@ def test_values_that_bytes_cannot_hold_are_refused(mark):
         warnings_of(*fitted("dqn"), *env("Board", mark=mark))
 
 
-def test_bytes_beyond_their_bound_are_warned_of():
-    [warning] = warnings_of(*fitted("dqn"), *env("Board", mark=255))
-    assert "reaches 255, but is scaled by its bound of 1" in warning
-
-
 @pytest.mark.parametrize(
     ("shape", "key", "expected"),
     [
@@ -96,11 +91,11 @@ def test_training_wrappers_leave_the_score_alone():
     assert "eval/raw_return" not in last and not run.manifest().warnings
 
 
-def test_wrappers_that_change_the_score_are_warned_of_down_to_the_report(capsys):
-    run = train(*env("Lives"), f"env.wrappers={OUR_LIVES}", SHORT)
+def test_wrappers_that_may_change_the_score_are_warned_of_down_to_the_report(capsys):
+    run = train(*env("Lives"), f"env.wrappers={OUR_LIVES}", SHORT, "allow=[wrapped_score]")
     assert (rows(run)[-1]["eval/return"], rows(run)[-1]["eval/raw_return"]) == (10, 210)
     [warning] = run.manifest().warnings
-    assert "env.train_wrappers" in warning and warning in capsys.readouterr().out
+    assert "not the environment's own score" in warning and warning in capsys.readouterr().out
     assert cli("report", "run") == 0
     assert "eval/raw_return is" in Path("run/report/report.html").read_text()
     capsys.readouterr()
@@ -129,10 +124,8 @@ def test_a_wrapper_reaches_the_attributes_of_the_environment_beneath_it():
     assert made.unwrapped.bonus == 37
 
 
-@pytest.mark.parametrize(("what", "key"), [("Observation", "observations"), ("Reward", "rewards")])
-def test_a_normalising_wrapper_is_warned_of_with_the_key_that_every_agent_has(what, key):
-    [warning] = warnings_of(f"env.wrappers=[{{_target_:gymnasium.wrappers.Normalize{what}}}]")
-    assert f"agent.normalize_{key}=true" in warning
+@pytest.mark.parametrize("key", ["observations", "rewards"])
+def test_every_agent_has_the_keys_that_take_the_place_of_normalising_wrappers(key):
     for name in set(AGENTS) - ({"bc"} if key == "rewards" else set()):
         configure(*fitted(name), f"agent.normalize_{key}=true")
 
@@ -152,11 +145,13 @@ def test_only_an_environment_that_uses_the_global_generators_pays_for_its_own():
         assert worker._training.own_randomness == pays
 
 
-def test_every_instance_draws_the_same_maze_or_is_warned_of():
+def test_every_instance_draws_the_same_maze_or_is_refused():
     before = np.random.get_state()[1].tolist()
     assert len({make_env(configure(*env("Maze")).env).unwrapped.centre for _ in range(3)}) == 1
     assert np.random.get_state()[1].tolist() == before and not warnings_of(*env("Maze"))
-    [warning] = warnings_of(*env("Maze", own=True))
+    with pytest.raises(ConfigError, match="generator in its constructor a fixed seed"):
+        warnings_of(*env("Maze", own=True))
+    [warning] = warnings_of(*env("Maze", own=True), "allow=[unlike_instances]")
     assert warning.startswith("Instances of careless_envs:Maze-v0 differ")
 
 
@@ -181,7 +176,9 @@ def test_an_instance_that_fails_in_its_own_process_is_named(fault, message, monk
 
 
 def test_an_environment_that_cannot_be_replayed_is_noticed_by_stepping():
-    [warning] = train(*env("Wearing"), SHORT).manifest().warnings
+    with pytest.raises(ConfigError, match="cannot be replayed"):
+        train(*env("Wearing"), SHORT)
+    [warning] = train(*env("Wearing"), SHORT, "allow=[unreplayable_env]").manifest().warnings
     assert "cannot be replayed" in warning and "from step 1 on" in warning
 
 
@@ -227,9 +224,8 @@ def test_a_wrappers_arguments_may_be_tuples_and_objects():
 
 def test_nested_and_rare_infos_are_logged_and_one_that_never_comes_is_warned_of():
     metrics = ("cost.holding=mean", "crash=sum", "crsh=sum")
-    run = train(
-        *env("Costs"), *(f"env.info_metrics.{m}" for m in metrics), SHORT, "eval.episodes=9"
-    )
+    settings = (SHORT, "eval.episodes=9", "allow=[absent_metric]")
+    run = train(*env("Costs"), *(f"env.info_metrics.{m}" for m in metrics), *settings)
     last = rows(run)[-1]
     assert last["eval/cost.holding"] == 2 and 0 < last["eval/crash"] < 1 and last["eval/crsh"] == 0
     [warning] = run.manifest().warnings
@@ -245,6 +241,7 @@ def test_instances_that_are_slow_to_make_are_no_hang():
 
 def test_repeated_actions_count_as_steps():
     settings = ("env.id=toy_envs:Counter-v0", "env.kwargs.length=12", "env.action_repeat=4")
+    settings += ("allow=[unreplayable_env]",)  # it counts its episodes
     run = train(*settings, "train.env_steps=400", "train.warmup_steps=200", "logging.every=200")
     last = rows(run)[-1]
     assert (last["env_steps"], last["updates"]) == (400, 200)

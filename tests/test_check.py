@@ -60,7 +60,7 @@ def own(name):
 )
 def test_a_planted_fault_fails_its_check_with_its_cause(fault, check, words):
     with pytest.raises(rlhydra.CheckError) as raised:
-        rlhydra.check(tiny(fault))
+        rlhydra.check(tiny(fault, "allow=[unreplayable_env]"))  # or it would not get as far
     failed = {found.check: found for found in raised.value.findings if found.outcome == "failed"}
     assert re.search(words, str(failed[check]), re.DOTALL), raised.value
     assert len(failed) == 1 or check == PLACES, raised.value

@@ -88,6 +88,7 @@ def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
         *LOCAL[:1],
         "env.id=toy_envs:Counter-v0",
         "env.kwargs.length=1000",
+        "allow=[unreplayable_env]",
         "buffer=reverb",
         "buffer.capacity=20",
         "buffer.n_step=3",

@@ -110,9 +110,10 @@ def test_a_later_format_is_refused(copy):
 
 @pytest.mark.parametrize("setting", ["env.kwargs.seeded=false", thorough("env.replayable=false")])
 def test_an_episode_that_cannot_be_replayed_starts_anew_and_is_logged_once(setting, monkeypatch):
-    interrupt(monkeypatch, "105:{}", setting)
-    interrupt(monkeypatch, "105:{}", setting)
-    run = train(MARKED, setting)
+    settings = (setting, "allow=[unreplayable_env]")
+    interrupt(monkeypatch, "105:{}", *settings)
+    interrupt(monkeypatch, "105:{}", *settings)
+    run = train(MARKED, *settings)
     assert run.learner_log.read_text().count("could not be replayed") == 1
     assert run.manifest().env_steps == 600
 

@@ -170,15 +170,15 @@ def test_no_two_environments_share_a_stream_with_each_other_or_with_evaluation()
 
 
 def test_evaluation_does_not_favour_short_episodes():
-    run = train(
-        "env.id=toy_envs:ShortOrLong-v0", "eval.episodes=10", "eval.num_envs=2", "eval.every=0"
-    )
+    settings = ("eval.episodes=10", "eval.num_envs=2", "eval.every=0", "allow=[unreplayable_env]")
+    run = train("env.id=toy_envs:ShortOrLong-v0", *settings)
     assert [row["eval/return"] for row in rows(run) if "eval/return" in row] == [50.5]
 
 
 def test_an_evaluation_episode_without_an_end_fails_instead_of_hanging():
+    endless = ("env.id=toy_envs:Counter-v0", "env.kwargs.length=0", "allow=[unreplayable_env]")
     with pytest.raises(WorkerError, match=r"outlasted eval\.max_episode_steps=50"):
-        train("env.id=toy_envs:Counter-v0", "env.kwargs.length=0", "eval.max_episode_steps=50")
+        train(*endless, "eval.max_episode_steps=50")
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,17 @@ def train(
         outputs = [*_mirrors(config), display]
         callbacks = stack.enter_context(closing(Callbacks(run, writer.state, outputs)))
         learner = Learner(
-            config, agent, buffer, updaters, writer, callbacks, transport, host, references, traced
+            config,
+            spaces,
+            agent,
+            buffer,
+            updaters,
+            writer,
+            callbacks,
+            transport,
+            host,
+            references,
+            traced,
         )
         learner.run(
             WarmStart(config, spaces, agent) if config.init.run and not writer.resumed else None

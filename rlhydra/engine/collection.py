@@ -9,16 +9,25 @@ from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.coordinator import Coordinator
+from rlhydra.envs.episodes import Segment
+from rlhydra.envs.hazards import images_beyond_bounds
+from rlhydra.envs.spaces import Spaces
 from rlhydra.workers.messages import Block, Collect
 
 
 class Collection:
     def __init__(
-        self, config: Config, writer: RunWriter, buffer: Buffer, coordinator: Coordinator
+        self,
+        config: Config,
+        spaces: Spaces,
+        writer: RunWriter,
+        buffer: Buffer,
+        coordinator: Coordinator,
     ) -> None:
         self._config, self._budget = config, Budget(config.train, config.env.action_repeat)
         self._writer, self._state = writer, writer.state
-        self._buffer, self._coordinator = buffer, coordinator
+        self._spaces, self._buffer, self._coordinator = spaces, buffer, coordinator
+        self._warned_of: set[str] = set()
 
     def order(self, age: int) -> None:
         """Has the workers collect the next block, with `state.weights[age]`."""
@@ -46,6 +55,7 @@ class Collection:
     def _take_in(self, blocks: list[Block]) -> int:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
+        self._check_images(segments)
         learned = [replace(s, reward=self._writer.rewards.apply(s.reward)) for s in segments]
         self._writer.normalization.observe(learned)
         self._buffer.add(learned)
@@ -64,3 +74,11 @@ class Collection:
         state.env_steps += steps
         state.iteration += 1
         return steps
+
+    def _check_images(self, segments: list[Segment]) -> None:
+        """Before the state changes, since a refusal saves it."""
+        seen = [arrays for s in segments for arrays in (s.observation, s.next_observation)]
+        for hazard in images_beyond_bounds(self._config.env, self._spaces, seen):
+            if hazard.problem not in self._warned_of:
+                self._writer.warn(hazard.refuse_mid_run(self._config))
+                self._warned_of.add(hazard.problem)

@@ -76,6 +76,8 @@ class InputChecks:
         self._found: dict[str, Inputs | None] = {}
 
     def check(self, config: Config) -> None:
+        if config.run_dir and RunDirectory(config.run_dir).is_finished(config):
+            return  # it trains no more, and may have begun under other rules
         _require_extras(config)
         _require_source(config)
         if (key := self._key(config)) not in self._found:
@@ -90,7 +92,8 @@ class InputChecks:
         return inputs.memory_bytes(config) if inputs else None
 
     def _key(self, config: Config) -> str:
-        return repr((config.env, config.dataset, config.agent.traits, config.buffer.target))
+        parts = (config.env, config.dataset, config.agent.traits, config.buffer.target)
+        return repr((*parts, config.allow, config.env_set))
 
 
 def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:

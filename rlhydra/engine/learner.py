@@ -25,6 +25,8 @@ from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.hazards import WRAPPED_SCORE
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
@@ -44,6 +46,7 @@ class Learner:
     def __init__(
         self,
         config: Config,
+        spaces: Spaces,
         agent: Agent,
         buffer: Buffer,
         updaters: Updaters,
@@ -65,7 +68,7 @@ class Learner:
         self._coordinator = Coordinator(transport, host, self._states_of)
         self._collection = None
         if config.collects:
-            self._collection = Collection(config, writer, buffer, self._coordinator)
+            self._collection = Collection(config, spaces, writer, buffer, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
     def run(self, warm_start: WarmStart | None = None) -> None:
@@ -204,12 +207,8 @@ class Learner:
         row: Row = {}
         for name in names:
             scores = evaluate(config, state, self._coordinator, name, self._references)
-            if "raw_return" in scores:
-                self._writer.warn(
-                    "A wrapper changes the reward or ends episodes early in evaluation, so "
-                    "eval/return is not the environment's own score; eval/raw_return is. "
-                    "env.train_wrappers apply in training only."
-                )
+            if "raw_return" in scores and "raw_return" not in config.env.info_metrics:
+                self._writer.warn(WRAPPED_SCORE.refuse_mid_run(config))
             steps = scores["episode_length"] * config.eval.episodes
             state.means.add("speed/eval_steps_per_second", steps, self._tick())
             if name == MAIN:

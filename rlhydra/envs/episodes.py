@@ -17,8 +17,11 @@ def without_equal_raw_returns(summaries: list[Summary], logged: Collection[str])
 
 
 def _has_changed_return(summary: Summary) -> bool:
-    raw = summary.get("raw_return", summary["return"])
-    return not math.isclose(raw, summary["return"], rel_tol=1e-5, abs_tol=1e-6)
+    return not same_return(summary.get("raw_return", summary["return"]), summary["return"])
+
+
+def same_return(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-5, abs_tol=1e-6)
 
 
 class Segment(msgspec.Struct):

@@ -1,8 +1,9 @@
 """Tries the environment before any process starts: its spaces, and how it behaves when stepped."""
 
+import functools
 import inspect
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
 import gymnasium
@@ -10,24 +11,22 @@ import numpy as np
 
 from rlhydra.config.catalogue import agents_for
 from rlhydra.config.schema import Config, Env
-from rlhydra.envs.curriculum import apply_levels, final_levels, layers_of
+from rlhydra.envs.curriculum import apply_levels, final_levels
 from rlhydra.envs.factory import old_api
+from rlhydra.envs.global_random import OwnRandomness
+from rlhydra.envs.hazards import Hazard, in_wrappers
 from rlhydra.envs.instance import mask_of
+from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import MASK, Spaces, image_axes
+from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes
 from rlhydra.errors import ConfigError, EnvError
 
-_STEPS = 20
-_NORMALIZERS = {
-    "NormalizeObservation": "agent.normalize_observations",
-    "NormalizeReward": "agent.normalize_rewards",
-}
 _SIGNS_OF_THE_OLD_API = {
     "(expected 5, got 4)": "its step returns four values",
     "reset() must return": "its reset returns no info",
     "reset() got an unexpected keyword argument": "its reset takes no seed or options",
 }
-_OWN_PROCESS = "env.own_process=true gives each instance a process of its own"
 
 
 class EnvReport(NamedTuple):
@@ -38,7 +37,7 @@ class EnvReport(NamedTuple):
 
 def time_limit(settings: Env) -> int | None:
     with closing(open_instance(settings, evaluation=False)) as instance:
-        limit = instance.call(_time_limit)
+        limit = min(instance.call(time_limits), default=None) or instance.call(_declared_limit)
     return limit and -(-limit // settings.action_repeat)
 
 
@@ -63,27 +62,50 @@ def read_spaces(config: Config, instance: Any) -> Spaces:
 
 
 def inspect_env(config: Config) -> EnvReport:
+    """Refuses what can give a wrong number, unless `allow` names it. Then it is a warning."""
     settings = config.env
-    with ExitStack() as stack:
-        with closing(open_instance(settings, evaluation=False)) as first:
-            spaces, plain = read_spaces(config, first), first.call(Spaces.of)
-            warnings = list(_unobeyed_mask(config, first, spaces))
-        one = stack.enter_context(closing(_further_instance(settings, False, spaces)))
+    warnings: list[str] = []
+
+    def judge(hazards: Iterable[Hazard]) -> None:
+        warnings.extend(hazard.refuse(config) for hazard in hazards)
+
+    with closing(open_instance(settings, evaluation=False)) as first:
+        spaces, plain = read_spaces(config, first), first.call(Spaces.of)
+        judge(_unobeyed_mask(config, first, spaces))
+    with (
+        closing(_further_instance(settings, False, spaces)) as one,
         # Beside it, as in a worker that trains and evaluates.
-        with closing(_further_instance(settings, True, spaces)) as evaluation:
-            if evaluation.call(Spaces.of) != plain:
-                keys = ("eval_kwargs", "train_wrappers", "eval_wrappers")
-                given = " and ".join(f"env.{key}" for key in keys if getattr(settings, key))
-                raise ConfigError(f"{given or 'env'}: evaluation has other spaces than training")
-            layers = one.call(_layers) | evaluation.call(_layers)
-        warnings += [_normalizer_warning(name) for name in _NORMALIZERS if name in layers]
-        if settings.replayable and not layers.keys() & _NORMALIZERS:
-            other = stack.enter_context(closing(_further_instance(settings, False, spaces)))
-            warnings += _replay_warnings(config, spaces, one, other)
-        elif not settings.replayable:
+        closing(_further_instance(settings, True, spaces)) as evaluation,
+    ):
+        if evaluation.call(Spaces.of) != plain:
+            keys = ("eval_kwargs", "train_wrappers", "eval_wrappers")
+            given = " and ".join(f"env.{key}" for key in keys if getattr(settings, key))
+            raise ConfigError(f"{given or 'env'}: evaluation has other spaces than training")
+        judge(wrapped := one.call(in_wrappers, False) + evaluation.call(in_wrappers, True))
+        if settings.replayable:
+            normalized = any(hazard.risk == "normalizing_wrapper" for hazard in wrapped)
+            with _naming_the_old_api(settings), OwnRandomness(0).in_place():
+                judge(_in_play(config, spaces, one, evaluation, replays=not normalized))
+        else:
             warnings.append("env.replayable=false, so the result cannot be reproduced.")
-    notices = [*filter(None, layers.values()), *_layouts(config, spaces)]
-    return EnvReport(spaces, warnings, notices)
+        notices = [*one.call(_notices), *evaluation.call(_notices), *_layouts(config, spaces)]
+    return EnvReport(spaces, list(dict.fromkeys(warnings)), list(dict.fromkeys(notices)))
+
+
+def _in_play(
+    config: Config, spaces: Spaces, one: Any, evaluation: Any, replays: bool
+) -> Iterator[Hazard]:
+    trials = TrialEpisodes(config, spaces)
+    make = functools.partial(_further_instance, config.env, False, spaces)
+    yield from trials.in_steps(steps := trials.first_steps(one))
+    if replays:
+        with closing(make()) as other:
+            yield from trials.in_replays(steps, one, other, make)
+    # If these are allowed, the run itself shows whether there is anything to warn of.
+    if config.env.wrappers_for(evaluation=True) and "wrapped_score" not in config.allow:
+        yield from trials.in_score(evaluation)
+    if "absent_metric" not in config.allow:
+        yield from trials.in_infos(one, evaluation)
 
 
 def _further_instance(settings: Env, evaluation: bool, spaces: Spaces) -> Any:
@@ -98,7 +120,7 @@ def _further_instance(settings: Env, evaluation: bool, spaces: Spaces) -> Any:
             raise
         raise ConfigError(
             f"env: a second instance of {settings.name} cannot be made ({error!r}), and "
-            f"evaluation needs its own. {_OWN_PROCESS}."
+            f"evaluation needs its own. {OWN_PROCESS}."
         ) from None
 
 
@@ -122,87 +144,18 @@ def _mask_source(config: Config, instance: Any, spaces: Spaces) -> Any:
     return source
 
 
-def _unobeyed_mask(config: Config, instance: Any, spaces: Spaces) -> Iterator[str]:
+def _unobeyed_mask(config: Config, instance: Any, spaces: Spaces) -> Iterator[Hazard]:
     agent = config.agent
     if (
         config.env.action_masks
         and not agent.traits.masks
         and _mask_source(config, instance, spaces)
     ):
-        yield f"{config.env.name} has an action mask, which agent={agent.name} ignores."
-
-
-def _replay_warnings(config: Config, spaces: Spaces, one: Any, other: Any) -> Iterator[str]:
-    """Plays the start of an episode alone, again, in another instance, and beside that one."""
-    name, levels = config.env.name, final_levels(config.env.curriculum)
-
-    def steps(instance: Any, seed: int) -> Iterator[list[Any]]:
-        rng = np.random.default_rng(seed)
-        leaves = spaces.split(instance.reset(seed, levels, True)[0])
-        yield leaves
-        for _ in range(_STEPS):
-            action = spaces.action.sample(rng, 1, spaces.allowed([x[None] for x in leaves]))
-            observation, *outcome, _ = instance.step(spaces.action.to_env(action)[0])
-            leaves = spaces.split(observation)
-            yield [*leaves, *outcome]
-            if any(outcome[1:]):
-                return
-
-    def played(instance: Any, beside: Iterator[Any] | None = None) -> list[list[Any]] | None:
-        """None if a wrapper went on with the last game instead of starting afresh."""
-        record = []
-        for values in steps(instance, 0):
-            record.append(values)
-            next(beside or iter(()), None)
-        return record if instance.game().episodes == 1 else None
-
-    with _naming_the_old_api(config.env):
-        once, elsewhere, again = played(one), played(other), played(one)
-    yield from _beyond_bounds(spaces, once or [])
-    step, alike = _first_difference(once, again), _first_difference(once, elsewhere) is None
-    if step is None and again:
-        step = _first_difference(once, played(one, beside=steps(other, 2)))
-        if step is not None:  # which may also be the wear of three episodes, so a new one decides
-            with closing(_further_instance(config.env, False, spaces)) as new:
-                if _first_difference(once, played(new, beside=steps(other, 2))) is not None:
-                    raise _shared_state(config.env)
-    if step is not None:
-        yield (
-            f"{name} cannot be replayed: the same seed and actions gave another episode, from step "
-            f"{step} on. So the result may not be reproducible. Draw from self.np_random, and keep "
-            "nothing from one episode to the next."
+        yield Hazard(
+            "ignored_mask",
+            f"{config.env.name} has an action mask, which agent={agent.name} ignores.",
+            "Choose an agent that obeys masks, such as ppo, or set env.action_masks=false.",
         )
-    elif not alike:
-        yield (
-            f"Instances of {name} differ, so evaluation has another task than training. Give any "
-            "generator in its constructor a fixed seed."
-        )
-
-
-def _shared_state(settings: Env) -> ConfigError:
-    where = "a file or a server" if settings.own_process else f"a module. {_OWN_PROCESS}"
-    return ConfigError(
-        f"env: stepping one instance of {settings.name} changes another, through {where}."
-    )
-
-
-def _first_difference(ours: list[list[Any]] | None, theirs: list[list[Any]] | None) -> int | None:
-    if ours is None or theirs is None:
-        return None
-    pairs = enumerate(zip(ours, theirs, strict=False))
-    # By their bytes, so that a NaN equals itself; it is reported once the run meets it.
-    return next((at for at, (a, b) in pairs if list(map(_bytes, a)) != list(map(_bytes, b))), None)
-
-
-def _bytes(value: Any) -> bytes:
-    return value.tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
-
-
-def _beyond_bounds(spaces: Spaces, record: list[list[Any]]) -> Iterator[str]:
-    for at, leaf in enumerate(spaces.leaves):
-        most = max((values[at].max(initial=0) for values in record), default=0)
-        if leaf.is_image and leaf.bounds and most > leaf.bounds[1]:
-            yield f"{leaf.name} reaches {most}, but is scaled by its bound of {leaf.bounds[1]}."
 
 
 @contextmanager
@@ -214,13 +167,6 @@ def _naming_the_old_api(settings: Env) -> Iterator[None]:
             if words in str(error):
                 raise old_api(settings, sign) from None
         raise
-
-
-def _normalizer_warning(name: str) -> str:
-    return (
-        f"{name} keeps statistics that are neither saved, exported nor shared with evaluation. "
-        f"Leave it out, and set {_NORMALIZERS[name]}=true."
-    )
 
 
 def _layouts(config: Config, spaces: Spaces) -> Iterator[str]:
@@ -238,7 +184,7 @@ def _layouts(config: Config, spaces: Spaces) -> Iterator[str]:
         )
 
 
-def _time_limit(env: gymnasium.Env) -> int | None:
+def _declared_limit(env: gymnasium.Env) -> int | None:
     return env.spec.max_episode_steps if env.spec else None
 
 
@@ -246,7 +192,7 @@ def _has_mask_method(env: gymnasium.Env) -> bool:
     return env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks"))
 
 
-def _layers(env: gymnasium.Env) -> dict[str, str | None]:
-    """The names of its layers' classes and their bases, with any notice of our own wrappers."""
+def _notices(env: gymnasium.Env) -> list[str]:
+    """What our own wrappers have to say."""
     kinds = (kind for layer in layers_of(env) for kind in inspect.getmro(type(layer)))
-    return {k.__name__: vars(k).get("notice") if "rlhydra" in k.__module__ else None for k in kinds}
+    return [vars(k)["notice"] for k in kinds if "rlhydra" in k.__module__ and "notice" in vars(k)]
