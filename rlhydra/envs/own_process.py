@@ -11,16 +11,20 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+import msgspec
+
 from rlhydra.config.schema import Env
 from rlhydra.envs.instance import Game, Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
+from rlhydra.redaction import remember
 from rlhydra.system.processes import (
     describe_exit,
     ignore_stop_signals,
     python_command,
     stop_signals_blocked,
 )
+from rlhydra.system.streams import guard_output
 
 _CLOSING_SECONDS = 10
 
@@ -87,11 +91,14 @@ def open_instance(
 
 
 def _serve(link: Connection) -> None:
+    guard_output()
     ignore_stop_signals()
     instance = Instance.__new__(Instance)
     with contextlib.suppress(EOFError, ConnectionError):
         while True:
             method, arguments = link.recv()
+            if method == "__init__":  # this process reads no config, but prints may show secrets
+                remember({"env": msgspec.to_builtins(arguments[0])})
             try:
                 link.send((getattr(instance, method)(*arguments), None))
             except RlhydraError as error:
