@@ -117,6 +117,7 @@ def test_stray_files_damage_no_checkpoint_but_a_changed_or_missing_file_does(run
     checkpoints = Checkpoints(run.checkpoints)
     [folder] = checkpoints.folders()
     (folder / "notes.txt").write_text("the good one")
+    assert checkpoints.newest() == folder
     (run.checkpoints / "2024").write_text("a file")
     assert checkpoints.newest() == folder
     for damage in (lambda path: path.write_bytes(b"other"), Path.unlink):

@@ -49,7 +49,7 @@ def run_checks(config: Config) -> Iterator[Finding]:
     ):
         repeating = threads.submit(trials.run, "repeat", kill=True)
         reference = trials.run("reference")
-        yield _finding(TRAINS, failure_of(reference) or findings.frozen_values(reference))
+        yield _finding(TRAINS, failure_of(reference))
         if reference.error:
             for name in (MOVES, REPEATS, RESUMES, PLACES, EXPORTS):
                 yield Finding(name, "skipped")

@@ -49,13 +49,6 @@ def failure_of(trial: Trial, cause: str = "the error above.") -> Problem:
     return trial.error.strip(), next(known, cause)
 
 
-def frozen_values(trial: Trial) -> Problem:
-    found = [
-        text for text in trial.run.manifest().warnings if "while the update was traced" in text
-    ]
-    return (found[0], "Python code in an update runs once, when it is traced.") if found else None
-
-
 def unmoved_weights(trial: Trial) -> Problem:
     notes, still = trial.notes, []
     for part, names in notes.names.items():
