@@ -12,10 +12,7 @@ from pathlib import Path
 
 from rlhydra.redaction import masked_text
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system import streams
 from rlhydra.system.streams import guarded, to_nowhere
-
-ignore_closed_output = streams.guard_output
 
 
 def say(text: str) -> None:

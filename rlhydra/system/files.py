@@ -135,11 +135,6 @@ def is_same_file(one: Path, other: Path) -> bool:
         return False
 
 
-def is_taken(path: Path) -> bool:
-    """Whether `replacing_folder` would destroy anything there."""
-    return path.exists() and (not path.is_dir() or any(path.iterdir()))
-
-
 def current_folder(path: Path) -> Path:
     """`path`, or its last content if `replacing_folder` died between its two renames."""
     return _set_aside(path) if not path.exists() and _set_aside(path).exists() else path
