@@ -1,11 +1,12 @@
 """Plays random actions before a run, to find what an environment's spaces do not show."""
 
 import functools
+import io
 import itertools
 import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, redirect_stdout
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -80,8 +81,9 @@ class TrialEpisodes:
                 with closing(make()) as new:
                     if _first_difference(once, self._played(new, beside=other)) is not None:
                         raise self._shared_state()
-        if step is None and self._quick._difference_after_other_episodes(one) is not None:
-            step = self._difference_after_other_episodes(one)
+        with redirect_stdout(io.StringIO()):  # some environments print at every reset
+            if step is None and self._quick._difference_after_other_episodes(one) is not None:
+                step = self._difference_after_other_episodes(one)
         if step is not None:
             yield Hazard(
                 "unreplayable_env",
