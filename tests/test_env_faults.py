@@ -1,11 +1,12 @@
 """An environment's settings reach it whole, and what would falsify a score is refused."""
 
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import collect, configure, fitted, make_worker, result, rows, train
+from support import cli, collect, configure, fitted, make_worker, result, rows, train
 
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.parsing import to_plain
@@ -298,3 +299,9 @@ def test_a_secret_reaches_the_environment_but_not_the_name_of_its_task(monkeypat
     assert make_env(config.env).config["token"] == "first-value"
     changed = with_env_overrides(to_plain(config), ["env.config.token=second-value"])
     assert make_env(changed.env).config["token"] == "second-value" and changed.env.name == "Tally"
+
+
+def test_evaluate_refuses_a_time_limit_that_cannot_take_effect(capsys):
+    shutil.copytree(Path(__file__).parent / "stored/c98741b/n_step", "run")
+    assert cli("evaluate", "run", "env.kwargs.max_episode_steps=5", limit(9, "eval_wrappers")) == 2
+    assert "env.kwargs.max_episode_steps=9" in capsys.readouterr().err

@@ -14,7 +14,7 @@ from rlhydra.config.schema import Config, Env
 from rlhydra.envs.curriculum import apply_levels, final_levels
 from rlhydra.envs.factory import old_api
 from rlhydra.envs.global_random import OwnRandomness
-from rlhydra.envs.hazards import Hazard, in_wrappers
+from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
 from rlhydra.envs.instance import mask_of
 from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
@@ -39,6 +39,13 @@ def time_limit(settings: Env) -> int | None:
     with closing(open_instance(settings, evaluation=False)) as instance:
         limit = min(instance.call(time_limits), default=None) or instance.call(_declared_limit)
     return limit and -(-limit // settings.action_repeat)
+
+
+def require_effective_time_limits(settings: Env) -> None:
+    """For wrappers that are typed for one evaluation, which no `allow` covers."""
+    with closing(open_instance(settings, evaluation=True)) as instance:
+        for hazard in instance.call(idle_time_limits):
+            raise ConfigError(f"{hazard.problem} {hazard.cure}")
 
 
 def probe(config: Config) -> Spaces:

@@ -17,6 +17,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import without_equal_raw_returns
+from rlhydra.envs.probe import require_effective_time_limits
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.video import Video, naming_render_modes, prepare_video, recording
 from rlhydra.errors import ConfigError
@@ -45,6 +46,8 @@ def evaluate(
     config = with_env_overrides(run.stored_values(), overrides)
     if config.env.absent:
         raise ConfigError(f"{run.path} has env=none; name an environment with env.id=ID")
+    if any("wrappers" in text.partition("=")[0] for text in overrides):
+        require_effective_time_limits(config.env)
     seeds = _fresh_seeds(config, seed, episodes or config.eval.episodes)
     facts = {"run": str(run.path), "policy": policy, "env": config.env.name}
     with copy_of_policy(run.policy, policy) as folder:
