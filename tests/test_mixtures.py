@@ -29,6 +29,7 @@ from warm_start import exit_code
 from rlhydra.analysis.comparison import curve
 from rlhydra.analysis.results import read_results
 from rlhydra.config.composition import compose_config
+from rlhydra.datasets.reading import read_table
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
@@ -158,7 +159,7 @@ def test_a_shift_and_a_scale_reach_the_update_and_no_report_or_dataset():
     for name in ("run", "wrapped"):
         assert cli("collect", name, "--replay", f"--out={name}-v0") == 0
         rewards.append(
-            read_inputs(configure(*fitted("bc"), f"dataset.path={name}-v0")).dataset.table
+            read_table(configure(*fitted("bc"), f"dataset.path={name}-v0").dataset, None)
         )
     raw, changed = (table.reward[table.usable] for table in rewards)
     np.testing.assert_allclose(2 * raw - 3, changed, rtol=1e-5)
