@@ -220,7 +220,7 @@ def test_an_agents_normalisation_comes_before_the_users_encoder():
             "a shared encoder is network.encoder",
         ),
         (
-            "network.torso._target_=own_code.whole_torso network.torso.surplus=1",
+            "network.torso._target_=own_code.whole_torso network.torso.surplus=1 agent.hidden=[]",
             "gives 2 outputs, not 1",
         ),
         *(
