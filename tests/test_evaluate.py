@@ -101,8 +101,8 @@ def test_bad_requests_name_their_cause(arguments, message, capsys, monkeypatch):
 @pytest.mark.parametrize("name", ["-é '%d.gif", pytest.param("-é '%d.mp4", marks=needs("ffmpeg"))])
 def test_memory_is_flat_over_fifty_episodes_of_video(name, evaluate, monkeypatch):
     monkeypatch.setenv("DISPLAY", ":9")
-    memory = "env.info_metrics.memory=last"
-    found = evaluate(unbroken(), *FILMED, memory, "--episodes=50", f"--video={name}")
+    memory = ["env.info_metrics.memory=last", "env.replayable=false"]  # so that it plays only once
+    found = evaluate(unbroken(), *FILMED, *memory, "--episodes=50", f"--video={name}")
     used = [episode["memory"] for episode in found["episodes"]]
     assert max(used[5:]) - used[4] < 15e6  # the frames of those episodes are 147 MB
     if name.endswith("gif"):
