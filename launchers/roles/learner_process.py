@@ -21,8 +21,8 @@ from rlhydra.engine.inputs import (
     Inputs,
     check_accepts,
     read_inputs,
-    require_same_dataset,
     try_inputs,
+    with_checked_dataset,
 )
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool
@@ -112,7 +112,7 @@ def _run(
     ):
         if directory.is_finished(config):  # by the process that we have waited for
             return 0
-        dataset_hash = require_same_dataset(directory, inputs)
+        inputs = inputs and with_checked_dataset(directory, config, inputs)
         directory.prepare(config)
         if asked_at is not None:
             directory.forget_launch(asked_at)
@@ -122,7 +122,9 @@ def _run(
                 with directory.changing() as manifest:
                     if not (queued and manifest.snapshot):
                         manifest.snapshot = _store_code(directory, sources)
-                    manifest.start(dataset_hash, sources.digests if sources else {})
+                    manifest.start(
+                        inputs and inputs.dataset_sha256, sources.digests if sources else {}
+                    )
                     manifest.memory_bytes = inputs and inputs.memory_bytes(config)
                 say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
                 outcome = _train(config, _Host(stop, directory), inputs, cores)

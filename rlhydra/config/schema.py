@@ -41,6 +41,7 @@ Risk = Literal[
     "absent_metric",
     "goal_functions",
     "dataset_mismatch",
+    "changed_data",
     "traced_constant",
     "init_actions",
     "init_rewards",

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlhydra.buffers.memory import check_replay_fits, replay_size
+from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
@@ -29,6 +30,7 @@ class Inputs(NamedTuple):
     notices: Sequence[str] = ()
     rewards: RewardMap = RAW
     dataset_bytes: int = 0
+    dataset_sha256: str | None = None
 
     def memory_bytes(self, config: Config) -> int:
         """What the run's data will come to."""
@@ -96,19 +98,18 @@ class InputChecks:
         return repr((*parts, config.allow, config.env_set))
 
 
-def require_same_dataset(directory: RunDirectory, inputs: Inputs | None) -> str | None:
-    """The dataset's hash. Raises if the manifest remembers another."""
-    if inputs is None or inputs.dataset is None:
-        return None
+def with_checked_dataset(directory: RunDirectory, config: Config, inputs: Inputs) -> Inputs:
+    """With the dataset's hash. Raises if the manifest remembers another."""
+    if inputs.dataset is None:
+        return inputs
     table = inputs.dataset.table
-    digest = table.sha256()
+    digest, warnings = table.sha256(), list(inputs.warnings)
     manifest = directory.manifest() if directory.exists() else None
     if manifest and not manifest.failed_at_once and manifest.dataset_sha256 not in (None, digest):
-        raise ConfigError(
-            f"Dataset {table.path}: has changed since {directory.path} began, or is another; "
-            "restore it, or choose a new run_dir"
-        )
-    return digest
+        problem = f"Dataset {table.path}: has changed since {directory.path} began, or is another."
+        cure = "Restore it, or choose a new run_dir."
+        warnings.append(refuse_unless_allowed(config, "changed_data", problem, cure))
+    return inputs._replace(dataset_sha256=digest, warnings=warnings)
 
 
 def check_accepts(directory: RunDirectory, config: Config) -> None:
@@ -116,7 +117,7 @@ def check_accepts(directory: RunDirectory, config: Config) -> None:
     directory.check_accepts(config)
     has_begun = directory.exists() and not directory.manifest().failed_at_once
     if has_begun and directory.config().dataset != config.dataset:
-        require_same_dataset(directory, read_inputs(config))
+        with_checked_dataset(directory, config, read_inputs(config))
 
 
 def _require_source(config: Config) -> None:
