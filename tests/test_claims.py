@@ -197,7 +197,18 @@ def test_no_method_wins_by_having_an_easier_task():
     two_agents(5, env__kwargs__gravity=1)
     comparison = study().first
     assert (comparison.verdict(*comparison.groups), bold(comparison)) == ("tasks differ", set())
-    assert winners(study(group_by=["agent", "env.kwargs.gravity"]).first) == {"sac"}
+    assert winners(study(group_by=["agent", "env.kwargs.gravity"]).first) == {"sac, gravity=1"}
+
+
+def test_a_key_gets_no_credit_for_an_easier_task_that_came_with_it():
+    for tau, gravity in ((0.1, 1), (0.2, 1), (0.2, 2)):
+        for seed in range(5):
+            score, name = 100 * tau * gravity + seed, f"{tau}-{gravity}-{seed}"
+            make_run(name, [0, score], seed=seed, agent__tau=tau, env__kwargs__gravity=gravity)
+    comparison = study().first
+    best, second, last = comparison.ranked
+    assert "gravity=2" in best.name and comparison.verdict(best, last) == "tasks differ"
+    assert comparison.verdict(best, second) == comparison.verdict(second, last) == "x is better"
 
 
 def test_imported_results_are_judged_like_our_own():

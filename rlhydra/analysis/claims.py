@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from rlhydra import significance
-from rlhydra.analysis.grouping import Group
+from rlhydra.analysis.grouping import TASK_KEYS, Group
 
 TOO_FEW_SEEDS = "too few seeds"
 OTHER_TASKS = "tasks differ"
 BEST = "best"
 _UNCLEAR = "no clear difference"
-_TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.eval_wrappers")
 
 Pair = tuple[Group, Group]
 
@@ -26,7 +25,7 @@ class Verdict(NamedTuple):
 
 class Judge:
     def __init__(self, lower_is_better: bool, keys: Sequence[str], metrics: int) -> None:
-        """The groups were made by `keys`. The report's metrics divide the error rate evenly."""
+        """`keys` are those that the user has grouped by. Metrics share the error rate evenly."""
         self._sign = -1 if lower_is_better else 1
         self._keys, self._metrics = keys, metrics
 
@@ -86,13 +85,15 @@ class Judge:
         return [self._sign * group.scores(env) for env in envs]
 
     def _tasks_differ(self, x: Group, y: Group, env: str) -> bool:
-        """In a setting that their names do not show. An import's settings are unknown."""
+        """Unless that is all that they differ in, or was asked for. An import's task is unknown."""
+        apart = [key for key in x.values if x.values[key] != y.values[key]]
+        asked = apart if all(key.startswith(TASK_KEYS) for key in apart) else self._keys
         ours, theirs = (
             {
                 (key, repr(value))
                 for run in group.counted(env)
                 for key, value in run.settings.items()
-                if key.startswith(_TASK_KEYS) and key not in self._keys
+                if key.startswith(TASK_KEYS) and key not in asked
             }
             for group in (x, y)
         )

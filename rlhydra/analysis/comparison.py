@@ -75,7 +75,9 @@ class Comparison:
         self.complete = [g for g in self.groups if counted and all(map(g.counted, self.scales))]
         self.populations = {r.path.parent: r.population for r in results if r.population}
         self.final = functools.cache(self._final)
-        self._judge = Judge(self.metric.lower_is_better, self.keys, metrics)
+        self._judge = Judge(
+            self.metric.lower_is_better, () if group_by is None else self.keys, metrics
+        )
 
     def normalized(self, group: Group) -> list[np.ndarray]:
         return [

@@ -16,6 +16,7 @@ from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
+TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.eval_wrappers")  # they change the score itself
 _PER_ENVIRONMENT = "per environment"
 
 
@@ -157,11 +158,14 @@ def sort_key(value: Any) -> tuple[int, Any]:
 
 
 def _distinguishing_keys(values: Sequence[dict[str, Any]], keys: Sequence[str]) -> list[str]:
-    """The first keys that are enough to tell all groups apart."""
+    """The first keys that are enough to tell all groups apart, and any that changes the task."""
     telling: list[str] = []
     kinds = 1
     for key in keys:
-        if (more := len({as_text([v[k] for k in (*telling, key)]) for v in values})) > kinds:
+        more = len({as_text([v[k] for k in (*telling, key)]) for v in values})
+        if more > kinds or (
+            key.startswith(TASK_KEYS) and len({as_text(v[key]) for v in values}) > 1
+        ):
             telling, kinds = [*telling, key], more
     return telling
 
