@@ -13,6 +13,7 @@ from typing import Any
 from urllib.parse import quote
 
 MASK = "***"
+_MISSING = "???"  # Hydra asks for such a value
 REFERENCE = re.compile(r"\$\{oc\.env:\s*([\w.-]+)\s*\}")
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET = re.compile(
@@ -22,9 +23,11 @@ _SECRET = re.compile(
 _SECRET_VARIABLE = re.compile(r" (key|pass|pat)$")  # as config keys, these mostly mean other things
 _OF_A_LANGUAGE = re.compile(r"\b(pad|eos|bos|unk|sep|cls|mask|start|end|stop|next|last) token$")
 _INSIDE_TEXT = re.compile(
-    r"://[^/\s:@]*:(?P<password>[^/\s@]+)@"
-    r"""|(?<![\w.-])(?P<name>[\w.-]+)=(?=(?P<value>"[^"]*"|'[^']*'|[^\s&;,"']+))"""
+    r"://[^/\s:@]*:(?P<password>[^/\s]+)@"
+    r"|(?<![\w.-])(?P<name>--[\w-]+(?= )|[\w.-]+(?==))[= ]"
+    r"""(?=(?P<value>"[^"]*"|'[^']*'|[^\s&;,"']+))"""
 )
+_NOTHING = ("none", "null", "false", "true")
 _SHORTEST, _UNMISTAKABLE = 3, 8  # characters; between these, only a whole word is masked in text
 _known: dict[str, str] = {}  # each spelling of a secret, and a pattern for it
 
@@ -60,7 +63,9 @@ def masked(values: Mapping[str, Any]) -> dict[str, Any]:
 
 def shareable(values: Mapping[str, Any]) -> dict[str, Any]:
     """For a config file that we hand out: references stay, and Hydra will ask for the rest."""
-    return _replaced(values, lambda key, secret: secret if REFERENCE.fullmatch(secret) else "???")
+    return _replaced(
+        values, lambda key, secret: secret if REFERENCE.fullmatch(secret) else _MISSING
+    )
 
 
 def secrets_in(values: Mapping[str, Any]) -> list[tuple[str, str]]:
@@ -85,9 +90,7 @@ def remember_secret(secret: str) -> None:
     lines = [line for line in secret.splitlines() if len(line) >= _UNMISTAKABLE]
     escaped = [repr(secret)[1:-1], json.dumps(secret)[1:-1], quote(secret, "", errors="replace")]
     for spelling in (secret, *lines, *escaped) if len(secret.strip("*?")) >= _SHORTEST else ():
-        pattern = re.escape(spelling)
-        is_short = len(spelling) < _UNMISTAKABLE
-        _known[spelling] = rf"(?<![A-Za-z0-9]){pattern}(?![A-Za-z0-9])" if is_short else pattern
+        _known[spelling] = _pattern(spelling)
 
 
 def masked_text(text: str) -> str:
@@ -129,25 +132,58 @@ def _is_secret_part(name: str) -> bool:
 
 def _replaced(values: Mapping[str, Any], replace: Callable[[str, str], str]) -> dict[str, Any]:
     settings = values["redact"] if isinstance(values.get("redact"), Mapping) else {}
+    typed: set[str] = set()
 
-    def visit(key: str, value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {name: visit(f"{key}.{name}", item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(visit(key, item) for item in value)
-        is_long_number = type(value) is int and value >= 100_000
-        if not (value and isinstance(value, str)) and not is_long_number:
-            return value
-        if is_secret_key(key, settings):
+    def by_name(key: str, value: Any, before: Any) -> Any:
+        is_argument = isinstance(before, str) and before[:2] == "--" and is_secret_name(before)
+        if is_argument or is_secret_key(key, settings):
             parts = [found[0] for found in REFERENCE.finditer(str(value))]
+            typed.update([] if parts else [str(value)])
             replaced = [replace(key, secret) for secret in parts or [str(value)]]
             return value if replaced == parts else replaced[0]
-        if is_long_number:
+        if not isinstance(value, str):
             return value
         if key not in (settings.get("never") or ()):
             for start, end in reversed(list(_secrets_inside(value, settings))):
-                value = value[:start] + replace(key, value[start:end]) + value[end:]
+                if (new := replace(key, value[start:end])) == _MISSING:
+                    return _MISSING
+                value = value[:start] + new + value[end:]
         return REFERENCE.sub(lambda found: replace(key, found[0]), value)
+
+    def copies(key: str, value: Any, before: Any) -> Any:
+        """As an interpolation makes them. A short secret may also be one of our own words."""
+        least = _SHORTEST if "kwargs." in key else _UNMISTAKABLE
+        for secret in sorted(typed, key=len, reverse=True) if isinstance(value, str) else ():
+            if (
+                len(secret) >= least
+                and "_target_" not in key
+                and re.search(_pattern(secret), value)
+            ):
+                if (new := replace(key, secret)) == _MISSING:
+                    return _MISSING
+                value = new.join(re.split(_pattern(secret), value))
+        return value
+
+    named = _visited(values, by_name)
+    return _visited(named, copies) if typed else named
+
+
+def _visited(values: Mapping[str, Any], change: Callable[[str, Any, Any], Any]) -> dict[str, Any]:
+    """`change` gets each value that could be a secret, with its key and the item before it."""
+
+    def visit(key: str, value: Any, before: Any = None) -> Any:
+        if isinstance(value, Mapping):
+            return {name: visit(f"{key}.{name}", item) for name, item in value.items()}
+        if isinstance(value, list | tuple):
+            return type(value)(
+                visit(key, *pair) for pair in zip(value, [None, *value], strict=False)
+            )
+        is_text = isinstance(value, str) and value and value.lower() not in _NOTHING
+        return (
+            change(key, value, before)
+            if is_text or (type(value) is int and value >= 100_000)
+            else value
+        )
 
     return {
         name: value if name in ("redact", "run_dir") else visit(str(name), value)
@@ -155,10 +191,15 @@ def _replaced(values: Mapping[str, Any], replace: Callable[[str, str], str]) -> 
     }
 
 
+def _pattern(secret: str) -> str:
+    is_short = len(secret) < _UNMISTAKABLE
+    return rf"(?<![A-Za-z0-9]){re.escape(secret)}(?![A-Za-z0-9])" if is_short else re.escape(secret)
+
+
 def _secrets_inside(text: str, settings: Mapping[str, Any]) -> Iterator[tuple[int, int]]:
     """Where a URL has a password, or NAME=VALUE stands, as in a query or a line for the shell."""
     reached = 0
-    for found in _INSIDE_TEXT.finditer(text) if "=" in text or "@" in text else ():
+    for found in _INSIDE_TEXT.finditer(text) if "=" in text or "@" in text or "--" in text else ():
         name, part = found["name"], "value" if found["name"] else "password"
         if name and not (
             is_secret_variable(name, settings) if name.isupper() else is_secret_name(name)
@@ -167,5 +208,5 @@ def _secrets_inside(text: str, settings: Mapping[str, Any]) -> Iterator[tuple[in
         start, end = found.span(part)
         if text[start] in "'\"":
             start, end = start + 1, end - 1
-        if reached <= start < end and text[start] not in "$`":
+        if reached <= start < end and text[start] not in "$`-":
             yield start, (reached := end)

@@ -15,6 +15,7 @@ from rlhydra import redaction
 from rlhydra.config.changes import check_resumable, identity
 from rlhydra.config.parsing import to_plain
 from rlhydra.errors import ConfigError
+from rlhydra.runs.private_files import without_secrets
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
 from rlhydra.runs.sweep import runs_in
@@ -139,6 +140,10 @@ def test_seeds_with_different_tokens_are_one_group(monkeypatch):
         ("env.kwargs.x='a?v=1&token=t&w=2'", "a?v=1&token=t&w=2", "a?v=1&token=***&w=2"),
         *((f"env.kwargs.{key}=a", "a", "a") for key in ("obs_key", "eos_token", "token_file")),
         ("env.kwargs.secret=7", 7, 7),
+        ("env.kwargs.auth=none", "none", "none"),
+        ("env.kwargs.x='db://me:a@b@host'", "db://me:a@b@host", "db://me:***@host"),
+        ("env.kwargs.x='sim --token t --n 2'", "sim --token t --n 2", "sim --token *** --n 2"),
+        ("env.kwargs.x=['--password',p,q]", ["--password", "p", "q"], ["--password", "***", "q"]),
     ],
 )
 def test_what_counts_as_a_secret(override, stored, shown, monkeypatch):
@@ -146,6 +151,46 @@ def test_what_counts_as_a_secret(override, stored, shown, monkeypatch):
     values = to_plain(configure(override))
     assert list(values["env"]["kwargs"].values()) == [stored]
     assert list(redaction.masked(values)["env"]["kwargs"].values()) == [shown]
+
+
+def test_a_copy_of_a_typed_secret_is_one_too():
+    def config(key):
+        return configure(f"env.kwargs.api_key={key}", "env.kwargs.url=https://h/${.api_key}")
+
+    values = to_plain(config(TYPED))
+    assert redaction.masked(values)["env"]["kwargs"]["url"] == "https://h/***"
+    assert redaction.shareable(values)["env"]["kwargs"] == {"api_key": "???", "url": "???"}
+    assert identity(config(TYPED)) == identity(config("abc"))
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("env.kwargs.x=${oc.env:NO_TOKEN}", "^env.kwargs.x: the environment variable NO_TOKEN is"),
+        (f"env.kwargs.x=${{oc.env:NO_TOKEN,{TYPED}}}", "its default would be stored"),
+        ("redact.also=[env.kwargs.logn]", "redact.also: env.kwargs.logn: no such key"),
+        (f"env.kwargs.token=a,{TYPED}", "Ambiguous"),
+    ],
+)
+def test_what_would_leak_is_refused(override, message):
+    with pytest.raises(ConfigError, match=message) as refusal:
+        configure(override)
+    assert TYPED not in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.py", 'token = os.environ.get("SIM_TOKEN", "{}")'),
+        ("a.py", 'API_KEY = (\n    "{}"\n)'),
+        ("a.py", 'connect(password="{}")'),
+        ("a.py", 'URL = "db://me:{}@host"'),
+        ("a.xml", "<password>{}</password>"),
+        ("a.toml", 'client_secret = "{}"'),
+    ],
+)
+def test_a_secret_in_a_file_is_found(name, text):
+    assert without_secrets(name, text.format(IN_FILE).encode()) == text.format("***").encode()
 
 
 def test_the_user_can_say_what_is_one():

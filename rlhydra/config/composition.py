@@ -186,7 +186,8 @@ def explain(error: Exception) -> ConfigError:
     if isinstance(error, MissingMandatoryValue):
         return ConfigError(f"{error.full_key}: needs a value")
     if isinstance(error, OmegaConfBaseException):
-        return ConfigError(f"{error.full_key}: {first_line}")
+        is_named = not error.full_key or first_line.startswith(f"{error.full_key}: ")
+        return ConfigError(first_line if is_named else f"{error.full_key}: {first_line}")
     if isinstance(error, yaml.MarkedYAMLError):
         return ConfigError(text + invisible_cause(error))
     if "@experiment." in first_line:
@@ -196,6 +197,7 @@ def explain(error: Exception) -> ConfigError:
         prefix = "".join(misspelt[1].rpartition(".")[:2])
         siblings = flatten(dict.fromkeys(parent or ()), prefix)
         return unknown_key(misspelt[1], siblings)
+    text = re.sub(r"[\w.]+=\S+", lambda word: masked_override(word[0]), text)
     return ConfigError(text.partition("\n\nConfig search path")[0])
 
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from typing import Any, cast
 
 from omegaconf import DictConfig, Node, OmegaConf
+from omegaconf.errors import InterpolationResolutionError
 from omegaconf.resolvers import oc
 
+from rlhydra.config.parsing import flatten, unknown_key
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import (
     REFERENCE,
@@ -35,6 +37,7 @@ def resolved(composed: DictConfig) -> dict[str, Any]:
     remember(values)
     if isinstance(compute := values.get("compute"), dict) and "setup" in compute:
         compute["setup"] = _for_the_shell(compute["setup"])
+    _require_known_keys(values)
     for key, secret in secrets_in(values):
         reference = REFERENCE.fullmatch(secret)
         if reference and (not key.startswith(_MAY_HOLD_REFERENCES) or key in _READ_BY_US):
@@ -76,13 +79,29 @@ def _read_variable(reference: re.Match[str]) -> str:
     return secret
 
 
+def _require_known_keys(values: Mapping[str, Any]) -> None:
+    """A misspelt key in `redact.also` would leave its secret in the open."""
+    also = values["redact"].get("also") if isinstance(values.get("redact"), Mapping) else None
+    keys = [key for key, _ in secrets_in(values)] + list(flatten(values))
+    for name in also if isinstance(also, list) else ():
+        if "." in str(name) and not any(f"{key}.".startswith(f"{name}.") for key in keys):
+            raise ConfigError(f"redact.also: {unknown_key(name, keys)}")
+
+
 def _variable(name: str, *default: Any, _node_: Node, _root_: DictConfig) -> str | None:
-    value, settings = oc.env(name, *default), _root_.get("redact") or {}
     key = _node_._get_full_key("").replace("[", ".").replace("]", "")
+    settings, is_set = _root_.get("redact") or {}, name in os.environ
+    if not (is_set or default):
+        raise InterpolationResolutionError(f"{key}: the environment variable {name} is not set")
     is_plain = any(word in (settings.get("never") or ()) for word in (key, name))
     if is_plain or not (is_secret_variable(name, settings) or is_secret_key(key, settings)):
-        return value
-    return value if oc.env(name, None) is None else f"${{oc.env:{name}}}"
+        return oc.env(name, *default)
+    if not is_set and default[0] and not is_secret_key(key, settings):
+        raise InterpolationResolutionError(
+            f"{key}: {name} is not set, and its default would be stored and shown. Set the "
+            f"variable; or add {key} to redact.also, or if it is no secret to redact.never."
+        )
+    return f"${{oc.env:{name}}}" if is_set else oc.env(name, *default)
 
 
 def _with_our_resolver(value: Any) -> Any:

@@ -14,8 +14,12 @@ _SECRET_FILE = re.compile(
 )
 _SECRET_SETTINGS = re.compile(r"secret|service.?account")
 _NAME = r"""(?<![\w-])(?P<name>[A-Za-z][\w-]{,60})["']?\]?(?:\s*:\s*str)?[ \t]*[=:][ \t]*"""
-_IN_CODE = re.compile(_NAME + r"""[bru]?["']{1,3}(?P<value>[^"'\n]{6,})""")
+_IN_CODE = re.compile(_NAME + r"""(?:\(\s*)?[bru]?["']{1,3}(?P<value>[^"'\n]{6,})""")
 _IN_SETTINGS = re.compile(_NAME + r"""["']?(?P<value>[^"'\s,#}][^"'\n,#}]{5,})""")
+_AS_DEFAULT = re.compile(
+    r"""\(\s*["'](?P<name>[A-Z][A-Z\d_]{,60})["'],\s*["'](?P<value>[^"'\n]{6,})"""
+)
+_IN_XML = re.compile(r"<(?P<name>[\w-]{,60})>\s*(?P<value>[^<\n]{6,})")
 _IN_URL = re.compile(r"://[^/\s:@]*:(?P<value>[^/\s@${}]+)@")
 # The name of a variable, a placeholder, a reference, a file or a phrase.
 _NO_SECRET = re.compile(
@@ -36,7 +40,8 @@ def without_secrets(name: str, content: bytes) -> bytes:
             return found[0]
         return found[0].replace(value, MASK)
 
-    for pattern in (_IN_CODE if name.endswith(".py") else _IN_SETTINGS, _IN_URL):
+    forms = (_IN_CODE, _AS_DEFAULT) if name.endswith(".py") else (_IN_SETTINGS, _IN_XML)
+    for pattern in (*forms, _IN_URL):
         text = pattern.sub(hide, text)
     return text.encode("latin-1")
 
