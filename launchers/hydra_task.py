@@ -9,7 +9,6 @@ from collections.abc import Callable
 import msgspec
 from omegaconf import DictConfig
 
-from rlhydra.config.hydra_keys import refuse_keys_of_one_run
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.roles.learner_process import run_here
@@ -26,7 +25,6 @@ def run_as_hydra_task(requested: Callable[[], Config], hydra: DictConfig) -> flo
     if _in_submitit():
         guard_output()
     try:
-        refuse_keys_of_one_run(hydra)
         return _run(_placed(requested(), hydra), hydra)
     except Exception:
         if _in_submitit():  # which stores the exception and exits with 0, so SLURM says COMPLETED

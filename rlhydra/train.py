@@ -17,7 +17,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from hydra_plugins.rlhydra_sweepers import GridSweeper, PbtSweeper, TuneSweeper
-from rlhydra.backend.hydra_patches import mend_sorted_ranges
+from rlhydra.backend.hydra_patches import check_before_hydra_writes, mend_sorted_ranges
 from rlhydra.config import hydra_keys
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
 from rlhydra.config.schema import Config, Slurm
@@ -44,7 +44,6 @@ def _train(composed: DictConfig) -> float | None:
     # Hydra calls back only if the task returns or raises, and then adds a line to the error.
     with nullcontext() if settings.callbacks else _short_endings():
         check_choices(GlobalHydra.instance().config_loader(), settings.overrides.task)
-        hydra_keys.refuse_keys_of_sweeps(settings)
         config = _requested(composed, settings)
         if isinstance(config.compute, Slurm):
             hydra_keys.refuse_logging(settings)
@@ -96,6 +95,7 @@ def main() -> None:
     for sweeper in (GridSweeper, TuneSweeper, PbtSweeper):  # Hydra misses an editable install
         Plugins.instance().register(sweeper)
     mend_sorted_ranges()
+    check_before_hydra_writes(hydra_keys.check_command)
     with _short_endings():
         if script := completion_script(sys.argv[1:]):
             print(script)

@@ -102,6 +102,15 @@ def test_a_submitit_job_whose_run_fails_exits_with_an_error():
         (tiny("hydra.run.dir=mine"), "hydra.run.dir=.* and run_dir=run differ"),
         (tiny("hydra.sweep.dir=mine"), "hydra.sweep.dir: .* unless you add -m"),
         (tiny("compute=slurm", ENDS), "hydra.callbacks.mine: .*compute.wait=true"),
+        (tiny("hydra.output_subdir=conf"), "hydra.output_subdir: "),
+        (
+            tiny_sweep("hydra/sweeper=basic", "env.kwargs.token=abc"),
+            "env.kwargs.token: Hydra's own",
+        ),
+        (
+            tiny_sweep("hydra/sweeper=basic", "hydra.sweep.dir=."),
+            "hydra.sweep.dir: .*multirun.yaml",
+        ),
         (tiny_sweep(JOBS), "hydra.callbacks.mine: .*hydra/sweeper=basic"),
         (tiny_sweep("hydra.run.dir=mine"), "hydra.run.dir: .*hydra.sweep.dir"),
         (tiny_sweep("hydra.sweep.subdir=a/b"), "hydra.sweep.subdir: 'a/b'"),
@@ -112,8 +121,10 @@ def test_a_submitit_job_whose_run_fails_exits_with_an_error():
     ],
 )
 def test_a_key_that_would_do_nothing_is_refused(words, key):
+    Path("multirun.yaml").write_text("mine")
     done = command(*words)
     assert done.returncode == 2 and re.search(f"Error: {key}", done.stderr), done.stderr
+    assert set(os.listdir()) - {"__pycache__", "heard"} == {*FILES, "multirun.yaml"}  # noqa: PTH208
 
 
 @pytest.mark.parametrize(

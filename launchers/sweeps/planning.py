@@ -24,7 +24,7 @@ from rlhydra.config.composition import (
     from_hydra,
     key_of,
 )
-from rlhydra.config.hydra_keys import refuse_keys_of_jobs, refuse_keys_of_one_run, take_keys
+from rlhydra.config.hydra_keys import refuse_keys_of_jobs, take_keys
 from rlhydra.config.schema import Config
 from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
 from rlhydra.errors import ConfigError, RunDirectoryError
@@ -140,7 +140,6 @@ class Planner:
         return masked_override(text, self._redact)
 
     def _refuse_what_would_do_nothing(self) -> None:
-        refuse_keys_of_one_run(self.master.hydra)
         if not self.foreign_launcher:
             refuse_keys_of_jobs(self.master.hydra, self.context.callbacks.callbacks)
         for override in self.overrides:

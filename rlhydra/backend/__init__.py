@@ -15,5 +15,6 @@
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.
 - `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry,
-  keeps a user's file in force when we add one of its name, and sorts ranges correctly.
+  keeps a user's file in force when we add one of its name, sorts ranges correctly, and lets us
+  refuse a command before Hydra has written anything.
 """

@@ -10,6 +10,7 @@ from typing import Any
 
 import yaml
 from hydra._internal import config_loader_impl
+from hydra._internal.callbacks import Callbacks
 from hydra._internal.config_repository import ConfigRepository, IConfigRepository
 from hydra._internal.defaults_list import DefaultsList
 from hydra._internal.grammar import grammar_functions
@@ -17,6 +18,7 @@ from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import ChoiceSweep, RangeSweep
 from hydra.plugins.config_source import ConfigSource
+from omegaconf import DictConfig
 
 from rlhydra.errors import ConfigError
 
@@ -95,6 +97,21 @@ def mend_sorted_ranges() -> None:
         return ChoiceSweep(list=values, tags=sweep.tags)
 
     grammar_functions._sort_sweep = sort_sweep
+
+
+def check_before_hydra_writes(check: Callable[[DictConfig], None]) -> None:
+    """Hydra writes its files before it calls the task, and only warns of a callback's errors.
+
+    This acts on the whole process, so only the training command calls it.
+    """
+    make = Callbacks.__init__
+
+    def checked(self: Callbacks, config: DictConfig | None = None) -> None:
+        if config is not None:
+            check(config)
+        make(self, config)
+
+    Callbacks.__init__ = checked  # type: ignore[method-assign]
 
 
 def add_config_dir(loader: Any, folder: Path) -> None:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
+from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from rlhydra.errors import ConfigError
+from rlhydra.redaction import secrets_in
 
 UNSET_RUN_DIR = "."
 _UNSET_SUBDIR = "${..job.num}"
@@ -18,15 +20,35 @@ _IN_HYDRAS_JOB = (
 )
 
 
+def check_command(whole: DictConfig) -> None:
+    """Of the training command, before Hydra makes a folder or writes a file."""
+    hydra = whole.hydra
+    _refuse_anywhere(hydra)
+    if hydra.mode != RunMode.MULTIRUN:
+        _refuse_keys_of_sweeps(hydra)
+        _require_one_folder(whole, hydra.run.dir)
+        return
+    if _typed_keys(hydra, ["hydra.run.dir"]):
+        raise ConfigError("hydra.run.dir: a sweep's folder is hydra.sweep.dir")
+    is_ours = hydra.sweeper._target_.startswith("hydra_plugins.rlhydra_sweepers.")
+    if is_ours and hydra.runtime.choices["hydra/launcher"] == "basic":
+        return
+    written = cast(dict[str, Any], OmegaConf.to_container(whole))
+    values = {key: value for key, value in written.items() if key != "hydra"}
+    if typed := [key for key, secret in secrets_in(values) if "${" not in secret]:
+        raise ConfigError(
+            f"{typed[0]}: Hydra's own sweepers and launchers would store this secret for anyone to "
+            f"read. Give it as ${{oc.env:NAME}}; or if it is none, set redact.never=[{typed[0]}]"
+        )
+    record = Path(hydra.sweep.dir, "multirun.yaml")
+    if not is_ours and record.exists() and not record.read_bytes().startswith(b"hydra:"):
+        raise ConfigError(
+            f"hydra.sweep.dir: Hydra would overwrite {record}, which it did not write"
+        )
+
+
 def take_keys(own: DictConfig, hydra: DictConfig) -> None:
     """Copies `hydra.job.env_set` into a config, which is stored and reaches every process."""
-    if hydra.job.chdir:
-        raise ConfigError(
-            "hydra.job.chdir: a run stays in the folder that it was started in, so that your "
-            "relative paths hold when it is resumed. Its own folder is run_dir."
-        )
-    if hydra.verbose and hydra.job_logging.get("root") is None:
-        raise ConfigError("hydra.verbose: shows nothing unless you add hydra/job_logging=default")
     written = cast(dict[str, Any], OmegaConf.to_container(hydra.job.env_set))
     with open_dict(own):
         own.env_set = {k: v for k, v in written.items() if k not in hydra.job.env_copy}
@@ -34,33 +56,14 @@ def take_keys(own: DictConfig, hydra: DictConfig) -> None:
 
 def take_run_dir(own: DictConfig, folder: str) -> None:
     """`folder` is `hydra.run.dir`, which is another name for `run_dir`."""
-    if folder == UNSET_RUN_DIR:
-        return
-    if own.run_dir is not None and Path(str(own.run_dir)).resolve() != Path(folder).resolve():
-        raise ConfigError(f"hydra.run.dir={folder} and run_dir={own.run_dir} differ; set one")
-    own.run_dir = folder.replace("${", "\\${")
-
-
-def refuse_keys_of_sweeps(hydra: DictConfig) -> None:
-    for group, default in (("hydra/launcher", "basic"), ("hydra/sweeper", "grid")):
-        if hydra.runtime.choices[group] != default:
-            raise ConfigError(f"{group}: Hydra ignores it unless you add -m")
-    if typed := _typed_keys(hydra, _OF_SWEEPS):
-        raise ConfigError(f"{typed[0]}: Hydra ignores it unless you add -m")
-    if hydra.output_subdir is not None and hydra.run.dir == UNSET_RUN_DIR:
-        raise ConfigError("hydra.output_subdir: lies in hydra.run.dir, so set that, not run_dir")
-
-
-def refuse_keys_of_one_run(hydra: DictConfig) -> None:
-    if _typed_keys(hydra, ["hydra.run.dir"]):
-        raise ConfigError("hydra.run.dir: a sweep's folder is hydra.sweep.dir")
+    _require_one_folder(own, folder)
+    if folder != UNSET_RUN_DIR:
+        own.run_dir = folder.replace("${", "\\${")
 
 
 def refuse_keys_of_jobs(hydra: DictConfig, callbacks: Sequence[Any] = ()) -> None:
     """For runs in other processes than Hydra's. `callbacks` are Hydra's objects."""
     refuse_logging(hydra)
-    if hydra.output_subdir is not None:
-        raise ConfigError(f"hydra.output_subdir: {_IN_HYDRAS_JOB}")
     if name := _callback_with(hydra, callbacks, _JOB_HOOKS):
         raise ConfigError(
             f"hydra.callbacks.{name}: it has on_job_start or on_job_end. {_IN_HYDRAS_JOB}"
@@ -74,7 +77,8 @@ def refuse_logging(hydra: DictConfig) -> None:
 
 def refuse_keys_of_the_command_line(hydra: DictConfig) -> None:
     """For a config that is only composed, as by rlhydra.run and rlhydra check."""
-    refuse_keys_of_sweeps(hydra)
+    _refuse_anywhere(hydra)
+    _refuse_keys_of_sweeps(hydra)
     refuse_keys_of_jobs(hydra)
     for key in ("callbacks", "mode"):
         if _typed_keys(hydra, [f"hydra.{key}", f"hydra/{key}"]):
@@ -92,6 +96,36 @@ def refuse_early_callbacks(hydra: DictConfig, key: str) -> None:
 
 def names_subdirs(hydra: DictConfig) -> bool:
     return cast(dict[str, Any], OmegaConf.to_container(hydra.sweep))["subdir"] != _UNSET_SUBDIR
+
+
+def _refuse_anywhere(hydra: DictConfig) -> None:
+    if hydra.job.chdir:
+        raise ConfigError(
+            "hydra.job.chdir: a run stays in the folder that it was started in, so that your "
+            "relative paths hold when it is resumed. Its own folder is run_dir."
+        )
+    if hydra.output_subdir is not None:
+        raise ConfigError(
+            "hydra.output_subdir: Hydra would store secrets there for anyone to read. A run keeps "
+            "its whole config in config.yaml instead."
+        )
+    if hydra.verbose and hydra.job_logging.get("root") is None:
+        raise ConfigError("hydra.verbose: shows nothing unless you add hydra/job_logging=default")
+
+
+def _refuse_keys_of_sweeps(hydra: DictConfig) -> None:
+    for group, default in (("hydra/launcher", "basic"), ("hydra/sweeper", "grid")):
+        if hydra.runtime.choices[group] != default:
+            raise ConfigError(f"{group}: Hydra ignores it unless you add -m")
+    if typed := _typed_keys(hydra, _OF_SWEEPS):
+        raise ConfigError(f"{typed[0]}: Hydra ignores it unless you add -m")
+
+
+def _require_one_folder(own: DictConfig, folder: str) -> None:
+    if folder == UNSET_RUN_DIR or OmegaConf.is_interpolation(own, "run_dir"):
+        return  # which may refer to Hydra's folder before there is one; the run then takes that
+    if own.run_dir is not None and Path(str(own.run_dir)).resolve() != Path(folder).resolve():
+        raise ConfigError(f"hydra.run.dir={folder} and run_dir={own.run_dir} differ; set one")
 
 
 def _callback_with(hydra: DictConfig, callbacks: Sequence[Any], hooks: Sequence[str]) -> str | None:
