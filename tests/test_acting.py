@@ -13,7 +13,7 @@ from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.system.arrays import from_bytes, to_bytes
-from rlhydra.workers.actor import Actor
+from rlhydra.workers.agent_actor import AgentActor
 from rlhydra.workers.messages import Block
 from rlhydra.workers.packing import packed, unpack
 
@@ -24,7 +24,7 @@ ROWS = 4000
 def acting(name, *overrides):
     config = configure(*fitted(name), *overrides)
     agent = build_agent(config, spaces := probe(config))
-    return agent, spaces, Actor(agent, spaces, config.agent.traits.on_policy, numpy=True)
+    return agent, spaces, AgentActor(agent, spaces, config.agent.traits.on_policy, numpy=True)
 
 
 @pytest.mark.parametrize(

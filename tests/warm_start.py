@@ -15,7 +15,7 @@ from rlhydra.train import main
 import_tensorflow()
 gc.freeze()  # or each child's collector would copy every page that it visits
 _context = multiprocessing.get_context("forkserver")
-_context.set_forkserver_preload([__name__, "rlhydra.engine.assembly"])
+_context.set_forkserver_preload([__name__, "rlhydra.engine.agent_model"])
 
 
 def exit_code(*arguments, **variables):

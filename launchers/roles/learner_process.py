@@ -180,7 +180,8 @@ def _train(config: Config, host: _Host, inputs: Inputs | None, cores: int) -> Ou
             if isinstance(settings, Local) and config.has_worker_processes:
                 pool = stack.enter_context(closing(_start_workers(settings, directory)))
                 host.supervisor = Supervisor(pool, settings, directory)
-            start_tensorflow(threads=cores, logged=True)
+            if config.agent.traits.tensorflow:
+                start_tensorflow(threads=cores, logged=True)
             if isinstance(settings, Slurm) and settings.gpus and device_name() == "CPU":
                 raise RlhydraError(_NO_GPU.format(settings.gpus, directory.learner_log))
             from rlhydra.engine.assembly import train

@@ -18,7 +18,8 @@ def work(directory: RunDirectory, index: int) -> None:
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     os.environ.update(directory.env_set())
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-    start_tensorflow(threads=1)
+    if directory.stored_values()["agent"]["traits"].get("tensorflow", True):
+        start_tensorflow(threads=1)
     from rlhydra.workers.remote import serve
 
     with directory.following():

@@ -10,6 +10,7 @@ from hydra.utils import get_object
 from msgspec.structs import replace
 from tf_agents.policies import TFPolicy
 
+from rlhydra.agents import MAIN
 from rlhydra.agents.adapter import as_agent
 from rlhydra.agents.base import Agent
 from rlhydra.agents.schedules import Schedules
@@ -24,8 +25,6 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
 from rlhydra.networks.architecture import Networks
 from rlhydra.seeding import draw_seed, stream
-
-MAIN = "main"
 
 
 def build_agent(

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
 import tensorflow as tf
 
-from rlhydra.config.schema import Config, Schedule
+from rlhydra.config.schedules import scheduled_values
+from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 
@@ -18,20 +18,14 @@ class Schedules:
     """
 
     def __init__(self, config: Config | None = None) -> None:
-        self._schedules = config.train.schedules if config else {}
-        arguments = config.agent.arguments if config else {}
-        self._constants = {k: v for k, v in arguments.items() if isinstance(v, int | float)}
+        self._config = config
         self.variables = {
             name: tf.Variable(value, dtype=tf.float32, trainable=False)
             for name, value in self.values_at(0).items()
         }
 
     def values_at(self, progress: int) -> dict[str, float]:
-        """Before its first step count, a key has the config's value, if that is a number."""
-        return {
-            name: float(np.interp(progress, s.at, _values(s), left=self._constants.get(name)))
-            for name, s in self._schedules.items()
-        }
+        return scheduled_values(self._config, progress) if self._config else {}
 
     def advance(self, progress: int) -> None:
         for name, value in self.values_at(progress).items():
@@ -55,10 +49,6 @@ def may_be_nonzero(weight: float | tf.Variable | None) -> bool:
 
 def is_always_one(share: float | tf.Variable) -> bool:
     return not tf.is_tensor(share) and share == 1
-
-
-def _values(schedule: Schedule) -> Any:
-    return np.linspace(*schedule.range, len(schedule.at)) if schedule.range else schedule.values
 
 
 def _guarded(read: Any, name: str) -> Any:

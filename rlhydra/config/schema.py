@@ -261,6 +261,9 @@ class AgentTraits(BufferTraits, frozen=True):
     actions: list[Literal["continuous", "discrete", "composite"]]
     masks: bool = False
     fine_tunes: bool = False
+    tensorflow: bool = (
+        True  # or it is a `Model` and an `Actor` itself, as the tests' NumPy agent is
+    )
     networks: list[Literal["actor", "critic"]] = msgspec.field(
         default_factory=lambda: ["actor", "critic"]
     )

@@ -4,11 +4,11 @@ import time
 
 from msgspec.structs import replace
 
-from rlhydra.buffers.base import Buffer
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.coordinator import Coordinator
+from rlhydra.engine.model import Model
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.hazards import images_beyond_bounds
 from rlhydra.envs.spaces import Spaces
@@ -21,12 +21,12 @@ class Collection:
         config: Config,
         spaces: Spaces,
         writer: RunWriter,
-        buffer: Buffer,
+        model: Model,
         coordinator: Coordinator,
     ) -> None:
         self._config, self._budget = config, Budget(config.train, config.env.action_repeat)
         self._writer, self._state = writer, writer.state
-        self._spaces, self._buffer, self._coordinator = spaces, buffer, coordinator
+        self._spaces, self._model, self._coordinator = spaces, model, coordinator
         self._warned_of: set[str] = set()
 
     def order(self, age: int) -> None:
@@ -56,9 +56,7 @@ class Collection:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
         self._check_images(segments)
-        learned = [replace(s, reward=self._writer.rewards.apply(s.reward)) for s in segments]
-        self._writer.normalization.observe(learned)
-        self._buffer.add(learned)
+        self._model.add([replace(s, reward=self._writer.rewards.apply(s.reward)) for s in segments])
         for env, segment in zip(state.envs, segments, strict=True):
             env.advance(segment)
         for summary in (summary for block in blocks for summary in block.summaries):

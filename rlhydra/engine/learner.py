@@ -4,25 +4,18 @@ import logging
 import math
 import time
 
-import numpy as np
-import tensorflow as tf
-
-from rlhydra.agents.base import Agent
-from rlhydra.agents.building import MAIN, acting_variables, greedy_policies
-from rlhydra.backend.direct_call import DirectCall
-from rlhydra.buffers.base import Buffer
+from rlhydra.agents import MAIN
 from rlhydra.config.budget import Budget, crossed, share
 from rlhydra.config.schedule_checks import decays, ending_at_the_budget
+from rlhydra.config.schedules import scheduled_values
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.collection import Collection
-from rlhydra.engine.compiling import Updaters
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.evaluation import evaluate
 from rlhydra.engine.host import Host, Stopped
-from rlhydra.engine.traced_values import TracedValues
-from rlhydra.engine.warm_start import WarmStart
+from rlhydra.engine.model import Model
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.hazards import WRAPPED_SCORE
@@ -47,33 +40,27 @@ class Learner:
         self,
         config: Config,
         spaces: Spaces,
-        agent: Agent,
-        buffer: Buffer,
-        updaters: Updaters,
+        model: Model,
         writer: RunWriter,
         callbacks: Callbacks,
         transport: Transport,
         host: Host,
         references: tuple[float, float] | None,
-        traced: TracedValues,
     ) -> None:
-        self._traced = traced if config.has_users_agent_code or callbacks else None
         self._config, self._references = config, references
         self._budget = Budget(config.train, config.env.action_repeat)
-        self._agent, variables = agent, acting_variables(agent)
-        self._read_weights = DirectCall(lambda: list(map(tf.convert_to_tensor, variables)), [])
-        self._buffer, self._updaters = buffer, updaters
+        self._model = model
         self._writer, self._state = writer, writer.state
         self._callbacks, self._host = callbacks, host
         self._coordinator = Coordinator(transport, host, self._states_of)
         self._collection = None
         if config.collects:
-            self._collection = Collection(config, spaces, writer, buffer, self._coordinator)
+            self._collection = Collection(config, spaces, writer, model, self._coordinator)
         self._clock = self._saved_at = time.monotonic()
 
-    def run(self, warm_start: WarmStart | None = None) -> None:
+    def run(self) -> None:
         """Trains to the end, or saves and raises `Stopped`."""
-        self._start(warm_start)
+        self._start()
         self._clock = self._saved_at = time.monotonic()
         try:
             self._report()
@@ -90,29 +77,26 @@ class Learner:
     def reached_target(self) -> bool:
         return self._state.evaluations_on_target >= self._config.train.target_evaluations
 
-    def _start(self, warm_start: WarmStart | None) -> None:
+    def _start(self) -> None:
         state = self._state
-        self._agent.run_schedules.advance(state.progress)
+        self._model.follow_schedules(state.progress)
         if state.budget != self._budget.total:
             if state.budget and state.progress:
                 self._note_larger_budget()
             state.budget = self._budget.total
-            self._agent.set_progress(state.progress, state.budget)
+            self._model.set_progress(state.progress, state.budget)
         if not self._writer.resumed:
-            self._writer.normalization.begin(self._buffer)
-            self._agent.begin_run(self._buffer.observations())
-        if warm_start:
-            warm_start.carry_out(self._writer, self._buffer)
+            self._model.begin(self._writer)
         self._callbacks.start()
         if not self._writer.resumed:
-            state.weights = [self._weights()] * len(state.weights)
-        if warm_start:  # from now on, its source may go
-            self._save()
+            state.weights = [self._model.weights()] * len(state.weights)
+            if self._config.init.run:  # from now on, its source may go
+                self._save()
 
     def _note_larger_budget(self) -> None:
         keys = decays(self._config)
         for row in self._writer.rows()[-1:]:  # it shows what the schedules were until now
-            now = self._agent.run_schedules.values_at(int(row[self._config.unit]))
+            now = scheduled_values(self._config, int(row[self._config.unit]))
             for name in ending_at_the_budget(self._config):
                 if not math.isclose(row[f"agent/{name}"], now[name], rel_tol=1e-6):
                     keys.append(f"train.schedules.{name}")
@@ -141,13 +125,13 @@ class Learner:
 
     def _pretrain(self) -> bool:
         """Makes some of the updates that the agent needs before any other, if any are left."""
-        state, budget = self._state, self._agent.pretraining_updates
+        state, budget = self._state, self._model.pretraining_updates
         before = state.pretraining_updates
-        if self._updaters.pretraining is None or before >= budget:
+        if before >= budget:
             return False
         updates = min(self._config.train.steps_per_iteration, budget - before)
         rng = stream(self._config.seed, "pretraining batches", before)
-        _, sums = self._updaters.pretraining.run(updates, rng)
+        sums = self._model.pretrain(updates, rng)
         done = state.pretraining_updates = before + updates
         if not before or crossed(before, done, max(1, budget // 4)):
             log.warning("Pre-training: %s/%s updates", f"{done:,}", f"{budget:,}")
@@ -157,11 +141,11 @@ class Learner:
 
     def _learn(self) -> None:
         state = self._state
-        if len(self._buffer):  # or the updates stay due
+        if self._model.has_data:  # or the updates stay due
             started = time.monotonic()
             due = self._budget.updates_due(state.env_steps, state.updates)
             rng = stream(self._config.seed, "batches", state.updates)
-            made, sums = self._updaters.training.run(due, rng)
+            made, sums = self._model.train(due, rng)
             if made:
                 state.means.add("speed/updates_per_second", made, time.monotonic() - started)
             for name, (total, count) in sums.items():
@@ -170,11 +154,9 @@ class Learner:
             state.updates_ahead = max(0, state.updates_ahead - made)
         elif state.progress >= self._budget.total:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
-        self._writer.normalization.adopt()
-        self._agent.run_schedules.advance(state.progress)
-        self._agent.end_iteration(state.progress, self._budget.total)
+        self._model.end_iteration(state.progress, self._budget.total)
         self._callbacks.end_iteration()
-        state.weights = [*state.weights[1:], self._weights()]
+        state.weights = [*state.weights[1:], self._model.weights()]
 
     def _report(self) -> None:
         state, every = self._state, self._config.logging.every
@@ -186,11 +168,11 @@ class Learner:
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
             row |= state.means.take() | (scores or {})
             row |= as_metrics(self._config.env.curriculum, state.env_steps)
-            scheduled = self._agent.run_schedules.values_at(state.progress)
+            scheduled = scheduled_values(self._config, state.progress)
             row |= {f"agent/{name}": value for name, value in scheduled.items()}
             state.unwritten_row = self._callbacks.complete(row)
             if self._callbacks:
-                state.weights[-1] = self._weights()
+                state.weights[-1] = self._model.weights()
         if self._evaluation_due():  # a callback has just stopped the run
             state.unwritten_row |= self._evaluate()
         row, state.unwritten_row = state.unwritten_row, None
@@ -203,7 +185,7 @@ class Learner:
 
     def _evaluate(self) -> Row:
         config, state = self._config, self._state
-        names = [] if config.env.absent else list(greedy_policies(self._agent))
+        names = [] if config.env.absent else self._model.policy_names
         row: Row = {}
         for name in names:
             scores = evaluate(config, state, self._coordinator, name, self._references)
@@ -220,11 +202,9 @@ class Learner:
             self._note_return(row["eval/return"])
         if config.checkpoint.policy_snapshots:
             self._writer.save_policy(str(state.position))
-        if self._updaters.validation:  # the same batches each time, so that only learning shows
-            rng = stream(config.seed, "validation batches")
-            _, sums = self._updaters.validation.run(_VALIDATION_BATCHES, rng)
-            row |= {f"validation/{name}": total / count for name, (total, count) in sums.items()}
-        return row
+        # The same batches each time, so that only learning shows.
+        sums = self._model.validate(_VALIDATION_BATCHES, stream(config.seed, "validation batches"))
+        return row | {f"validation/{name}": total / count for name, (total, count) in sums.items()}
 
     def _note_return(self, value: float) -> None:
         state, target = self._state, self._config.train.target_return
@@ -237,12 +217,6 @@ class Learner:
 
     def _ending(self) -> bool:
         return self._state.progress >= self._config.budget or self._state.stop_reason is not None
-
-    def _weights(self) -> list[np.ndarray]:
-        """Taken whenever the user's code may have changed the agent."""
-        if self._traced:
-            self._traced.require_unchanged()
-        return self._read_weights([])
 
     def _states_of(self, worker: int) -> list[EnvState]:
         envs = self._state.envs

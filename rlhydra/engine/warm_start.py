@@ -76,7 +76,10 @@ class SourceRun:
 class WarmStart:
     """Make it while the agent is as it was built."""
 
-    def __init__(self, config: Config, spaces: Spaces, agent: Agent) -> None:
+    def __init__(
+        self, config: Config, spaces: Spaces, agent: Agent, normalization: RunningStatistics
+    ) -> None:
+        self._normalization = normalization
         self._config, self._spaces, self._agent = config, spaces, agent
         self._inventory = Inventory(agent)
 
@@ -96,7 +99,7 @@ class WarmStart:
         self._inventory.renew_targets()
         for text in dict.fromkeys(transfer.notices):
             log.warning(text)
-        self._take_statistics(source, transfer, writer, takes_values and not other_units)
+        self._take_statistics(source, transfer, takes_values and not other_units)
         steps = self._take_replay(source, writer, buffer) if init.replay else 0
         taken = [*names, *([f"{steps:,} steps of replay"] if steps else [])]
         log.warning(
@@ -171,7 +174,7 @@ class WarmStart:
         """How the rewards that the two agents learn from differ, if they do."""
         scale = source.manifest.reward_scale
         theirs = _units(source.config, source.agent, source.normalization, scale)
-        ours = _units(self._config, self._agent, writer.normalization, writer.rewards.scale)
+        ours = _units(self._config, self._agent, self._normalization, writer.rewards.scale)
         differences = [
             f"{key} was {theirs[key]} and is {ours[key]}"
             for key in ours
@@ -218,11 +221,9 @@ class WarmStart:
             shared = self._config.network.share_encoder
             transfer.encoder("encoder", first if shared else theirs.get(place, first), network)
 
-    def _take_statistics(
-        self, source: SourceRun, transfer: Transfer, writer: RunWriter, of_returns: bool
-    ) -> None:
+    def _take_statistics(self, source: SourceRun, transfer: Transfer, of_returns: bool) -> None:
         """So that running statistics go on from where the networks expect them."""
-        observations, returns = _moments(self._agent, writer.normalization)
+        observations, returns = _moments(self._agent, self._normalization)
         if observations and transfer.normalizers:
             count = max(1, source.progress) if source.config.collects else _STEPS_OF_A_DATASET
             transfer.normalizers[0].hand_to(observations, count)
@@ -233,7 +234,7 @@ class WarmStart:
             for ours, theirs in zip(returns.variables, earlier.variables, strict=True):
                 ours.assign(theirs)
             largest = [
-                n.saved.get("largest_return") for n in (writer.normalization, source.normalization)
+                n.saved.get("largest_return") for n in (self._normalization, source.normalization)
             ]
             if all(variable is not None for variable in largest):
                 largest[0].assign(largest[1])  # type: ignore[union-attr]

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from rlhydra.agents.building import MAIN, build_agent
+from rlhydra.agents import MAIN
+from rlhydra.agents.building import build_agent
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import MixturePart
@@ -23,18 +24,18 @@ from rlhydra.envs.spaces import MASK, Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed, stream
-from rlhydra.workers.actor import Actor
+from rlhydra.workers.agent_actor import AgentActor
 from rlhydra.workers.play import Decision, State, Trace, play
 
 
-def trained_actor(config: Config, spaces: Spaces, weights: list[np.ndarray]) -> Actor:
-    actor = Actor(build_agent(config, spaces), spaces, on_policy=False)
+def trained_actor(config: Config, spaces: Spaces, weights: list[np.ndarray]) -> AgentActor:
+    actor = AgentActor(build_agent(config, spaces), spaces, on_policy=False)
     actor.load(weights)
     return actor
 
 
 class Script:
-    """A function from an observation to an action, in the place of an `Actor` for one row.
+    """A function from an observation to an action, in the place of an `AgentActor` for one row.
 
     A class is built anew for each episode, and its instance is the function.
     """
@@ -87,7 +88,11 @@ class Script:
 
 
 def played_episodes(
-    config: Config, spaces: Spaces, actor: Actor | Script, mixture: Sequence[MixturePart], seed: int
+    config: Config,
+    spaces: Spaces,
+    actor: AgentActor | Script,
+    mixture: Sequence[MixturePart],
+    seed: int,
 ) -> Iterator[Episode]:
     """Each component begins a new episode, and its last one is cut to fit."""
     for part in mixture:  # so that a space refuses noise before any playing
@@ -95,7 +100,7 @@ def played_episodes(
             spaces.action.with_noise(np.empty(0), part.noise, np.random.default_rng(0))
     levels = final_levels(config.env.curriculum)
     with closing(Instances(config, spaces, evaluation=False)) as envs:
-        envs.open(config.eval.num_envs if isinstance(actor, Actor) else 1)
+        envs.open(config.eval.num_envs if isinstance(actor, AgentActor) else 1)
         for index, part in enumerate(mixture):
             rng, left = stream(seed, "collection", index), part.steps
             while left:
@@ -109,7 +114,11 @@ def played_episodes(
 
 
 def _play(
-    actor: Actor | Script, envs: EnvBatch, part: MixturePart, rng: np.random.Generator, most: int
+    actor: AgentActor | Script,
+    envs: EnvBatch,
+    part: MixturePart,
+    rng: np.random.Generator,
+    most: int,
 ) -> Trace:
     policy, space = MAIN if part.greedy else None, envs.spaces.action
 

@@ -34,7 +34,7 @@ from rlhydra.system.outputs import output_folder, require_empty
 from rlhydra.workers.play import Trace
 
 if TYPE_CHECKING:
-    from rlhydra.workers.actor import Actor
+    from rlhydra.workers.agent_actor import AgentActor
 
 CHECKED_STEPS = 300
 TOLERANCE = 1e-5  # times half an action's range, if that is more than 1
@@ -79,7 +79,7 @@ def _numbers(action: Any) -> np.ndarray:
 
 
 def live_steps(
-    config: Config, spaces: Spaces, actor: "Actor", count: int = CHECKED_STEPS
+    config: Config, spaces: Spaces, actor: "AgentActor", count: int = CHECKED_STEPS
 ) -> tuple[dict[str, Any], Segment]:
     """Real observations where they are to be had, as normalisation would clip made-up ones."""
     source = {"observations": "random"}
@@ -102,11 +102,11 @@ def _export(
     start_tensorflow(threads=1)
     from rlhydra.agents.building import build_agent
     from rlhydra.policies.standalone import WRITERS
-    from rlhydra.workers.actor import Actor
+    from rlhydra.workers.agent_actor import AgentActor
 
     spaces = spaces_of(saved)
     agent = build_agent(config, spaces)
-    actor = Actor(agent, spaces, on_policy=False)
+    actor = AgentActor(agent, spaces, on_policy=False)
     actor.load(weights_of(saved))
     source, steps = live_steps(config, spaces, actor)
     description = describe_policy(saved) | {"export": kind} | _interface(config, spaces)
@@ -129,7 +129,7 @@ def _interface(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
 
 
-def _steps(config: Config, envs: EnvBatch, actor: "Actor", count: int) -> Segment:
+def _steps(config: Config, envs: EnvBatch, actor: "AgentActor", count: int) -> Segment:
     def begin(row: int, step: int) -> None:
         envs.begin(row, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
 

@@ -4,7 +4,8 @@ import contextlib
 import traceback
 from collections.abc import Callable
 
-from rlhydra.agents.building import build_agent
+from hydra.utils import get_object
+
 from rlhydra.config.budget import share
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
@@ -24,20 +25,18 @@ class Worker:
     def __init__(
         self, config: Config, spaces: Spaces, index: int, on_step: Callable[[], None]
     ) -> None:
-        on_policy, numpy = config.agent.traits.on_policy, config.train.collect_in_numpy
-        actor = Actor(build_agent(config, spaces), spaces, on_policy, numpy)
-        self._config, self._actor = config, actor
+        self._config, self._actor = config, _actor(config, spaces)
         self._training = Instances(config, spaces, False, on_step, own_randomness=False)
         self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
         streams = share(config.train.num_envs, config.compute.workers, index)
-        self._collector = Collector(config, actor, self._training, streams)
+        self._collector = Collector(config, self._actor, self._training, streams)
         self._rows = len(streams)
 
     def get_ready(self) -> None:
         """While the learner traces its update. An error will recur in the first order."""
         if self._config.collects:
             with contextlib.suppress(Exception):
-                self._actor.call_for(self._rows, greedy=None)
+                self._actor.get_ready(self._rows)
                 self._training.open(self._rows)
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
@@ -79,3 +78,13 @@ class Worker:
             self._actor.play_greedily(envs, order.policy)
             summaries += map(envs.summary, range(len(envs)))
         return Scores(summaries)
+
+
+def _actor(config: Config, spaces: Spaces) -> Actor:
+    if not config.agent.traits.tensorflow:
+        return get_object(config.agent.target)(config, spaces, **config.agent.arguments)
+    from rlhydra.agents.building import build_agent
+    from rlhydra.workers.agent_actor import AgentActor
+
+    on_policy, numpy = config.agent.traits.on_policy, config.train.collect_in_numpy
+    return AgentActor(build_agent(config, spaces), spaces, on_policy, numpy)

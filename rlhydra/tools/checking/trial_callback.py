@@ -55,9 +55,9 @@ class Probe(Callback):
 
     @functools.cached_property
     def _actor(self) -> Any:
-        from rlhydra.workers.actor import Actor
+        from rlhydra.workers.agent_actor import AgentActor
 
-        return Actor(self._run.agent, self._run.spaces, on_policy=False)
+        return AgentActor(self._run.agent, self._run.spaces, on_policy=False)
 
     def _steps(self) -> Segment:
         return live_steps(self._run.config, self._run.spaces, self._actor, _STEPS)[1]

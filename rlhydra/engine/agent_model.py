@@ -1,0 +1,197 @@
+"""A TensorFlow agent with its buffer and its traced updates, as the loop's `Model`."""
+
+import tempfile
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from rlhydra.agents.base import Agent
+from rlhydra.agents.building import acting_variables, build_agent, greedy_policies, weights_sha256
+from rlhydra.backend.direct_call import DirectCall
+from rlhydra.backend.products import kernels_in_use
+from rlhydra.backend.startup import device_name, onednn_is_on
+from rlhydra.backend.tracing import splitting_batches
+from rlhydra.config.network_checks import unused_widths
+from rlhydra.config.schema import Config
+from rlhydra.engine.checkpointing import AGENT_PREFIX, RunWriter
+from rlhydra.engine.compiling import Updaters, UpdateTask, build_updaters
+from rlhydra.engine.components import build_buffer, build_strategy
+from rlhydra.engine.inputs import Inputs
+from rlhydra.engine.model import Model, Sums
+from rlhydra.engine.running_statistics import RunningStatistics
+from rlhydra.engine.traced_values import TracedValues
+from rlhydra.engine.warm_start import WarmStart
+from rlhydra.envs.episodes import Segment
+from rlhydra.errors import ConfigError, DivergedError
+from rlhydra.policies.saving import PolicyWriter
+from rlhydra.system.files import plain_name
+from rlhydra.system.machine import has_bfloat16
+
+
+class AgentModel(Model):
+    """Make it before TensorFlow's first operation."""
+
+    agent: Agent
+
+    def __init__(self, config: Config, inputs: Inputs) -> None:
+        self._config, self._spaces = config, inputs.spaces
+        strategy = build_strategy(config.compute)
+        self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
+        self._normalization = normalization = RunningStatistics(config, agent)
+        self._traced = TracedValues(config, agent)
+        data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
+        with ExitStack() as stack:
+            with self._traced.tracing(), splitting_batches():
+                self._buffer = build_buffer(
+                    config,
+                    inputs.spaces,
+                    agent,
+                    *data,
+                    scaling=normalization.scaling,
+                    rewards=inputs.rewards,
+                )
+                stack.enter_context(closing(self._buffer))
+                self._updaters = self._build_updaters(inputs, strategy)
+            # On several devices, two calls at once could take each other's tensors.
+            if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
+                self._updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
+            # Only now that tracing has made the optimisers' variables.
+            self._checkpoint = tf.train.Checkpoint(
+                agent=agent, noise=list(agent.run_generators), **normalization.saved
+            )
+            self._policies = PolicyWriter(agent.policy, inputs.spaces)
+            if config.has_users_agent_code:
+                self._try_saving()
+            variables = acting_variables(agent)
+            self._read_weights = DirectCall(lambda: list(map(tf.convert_to_tensor, variables)), [])
+            self._closing = stack.pop_all()
+        self.compiler, self.kernels = self._updaters.compiler, kernels_in_use()
+        self.device, self.policy_names = device_name(), list(greedy_policies(agent))
+        self.notices = list(_precision_notices(config, self.compiler))
+        self.warnings = [
+            *self._traced.warnings,
+            *unused_widths(config).values(),
+            *_kernel_warnings(),
+        ]
+
+    @property
+    def pretraining_updates(self) -> int:
+        return self.agent.pretraining_updates if self._updaters.pretraining else 0
+
+    @property
+    def has_data(self) -> bool:
+        return len(self._buffer) > 0
+
+    def begin(self, writer: RunWriter) -> None:
+        config, agent = self._config, self.agent
+        warm_start = (
+            WarmStart(config, self._spaces, agent, self._normalization) if config.init.run else None
+        )
+        self._normalization.begin(self._buffer)
+        agent.begin_run(self._buffer.observations())
+        if warm_start:
+            warm_start.carry_out(writer, self._buffer)
+
+    def follow_schedules(self, progress: int) -> None:
+        self.agent.run_schedules.advance(progress)
+
+    def set_progress(self, progress: int, budget: int) -> None:
+        self.agent.set_progress(progress, budget)
+
+    def add(self, segments: Sequence[Segment]) -> None:
+        self._normalization.observe(segments)
+        self._buffer.add(segments)
+
+    def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
+        return self._updaters.training.run(due, rng)
+
+    def pretrain(self, count: int, rng: np.random.Generator) -> Sums:
+        assert self._updaters.pretraining is not None
+        return self._updaters.pretraining.run(count, rng)[1]
+
+    def validate(self, count: int, rng: np.random.Generator) -> Sums:
+        return self._updaters.validation.run(count, rng)[1] if self._updaters.validation else {}
+
+    def end_iteration(self, progress: int, budget: int) -> None:
+        self._normalization.adopt()
+        self.follow_schedules(progress)
+        self.agent.end_iteration(progress, budget)
+
+    def weights(self) -> list[np.ndarray]:
+        # They are taken whenever the user's code may have changed the agent.
+        if self._config.has_users_agent_code or self._config.callbacks:
+            self._traced.require_unchanged()
+        return self._read_weights([])
+
+    def weights_sha256(self) -> str:
+        return weights_sha256(self.agent)
+
+    def fresh_agent(self, rng: np.random.Generator) -> Agent:
+        return build_agent(self._config, self._spaces, rng)
+
+    def save(self, folder: Path) -> None:
+        if not all(np.isfinite(v.numpy()).all() for v in self.agent.trainable_variables):
+            raise DivergedError("the weights turned NaN or infinite")
+        self._checkpoint.write(str(folder / AGENT_PREFIX))
+        self._buffer.save(folder)
+
+    def saved_in(self, folder: Path) -> None:
+        self._buffer.saved_in(folder)
+
+    def restore(self, folder: Path) -> None:
+        self._buffer.load(folder)
+        with plain_name(folder) as plain:
+            prefix, checkpoint = str(plain / AGENT_PREFIX), self._checkpoint
+            if not any(key.startswith("noise/") for key, _ in tf.train.list_variables(prefix)):
+                checkpoint = tf.train.Checkpoint(agent=self.agent)  # of format 1
+            checkpoint.read(prefix).assert_consumed()
+
+    def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
+        self._policies.write(path, facts, weights)
+
+    def close(self) -> None:
+        self._closing.close()
+
+    def _build_updaters(self, inputs: Inputs, strategy: tf.distribute.Strategy) -> Updaters:
+        config, agent, scaling = self._config, self.agent, self._normalization.scaling
+        tasks = {"training": UpdateTask(scaling(agent.train), self._buffer)}
+        if (dataset := inputs.dataset) and agent.pretraining_updates:
+            tasks["pretraining"] = UpdateTask(scaling(agent.pretrain), self._buffer)
+        if dataset and len(dataset.validation):
+            data = dataset.table, dataset.validation
+            held_out = build_buffer(
+                config, inputs.spaces, agent, *data, rewards=inputs.rewards, held_out=True
+            )
+            tasks["validation"] = UpdateTask(scaling(agent.loss), held_out)
+        return build_updaters(config, agent, strategy, **tasks)
+
+    def _try_saving(self) -> None:
+        """Finds out now, and not at the end of the budget, if the agent cannot be saved."""
+        with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
+            try:
+                self._checkpoint.write(f"{folder}/{AGENT_PREFIX}")
+                self._policies.write(Path(folder, "policy"), {}, [])
+            except (AssertionError, NotImplementedError, TypeError, ValueError) as error:
+                raise ConfigError(f"The agent cannot be checkpointed: {error}") from error
+
+
+def _kernel_warnings() -> Iterator[str]:
+    if onednn_is_on():
+        yield (
+            "TensorFlow was imported before the run, and chose its kernels by this CPU. So the "
+            "weights differ from the command line's. Set TF_ENABLE_ONEDNN_OPTS=0 before the import."
+        )
+
+
+def _precision_notices(config: Config, compiler: str) -> Iterator[str]:
+    if config.train.precision == "float32" or tf.config.get_visible_devices("GPU"):
+        return
+    if not has_bfloat16():
+        yield "This CPU has no instructions for bfloat16, so it is slower here than float32."
+    elif compiler == "xla":
+        yield "XLA rounds to bfloat16 but gains no speed by it; train.compiler=graph may."

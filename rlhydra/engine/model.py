@@ -1,0 +1,103 @@
+"""What the training loop needs of the thing that learns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rlhydra.agents import MAIN
+from rlhydra.envs.episodes import Segment
+
+if TYPE_CHECKING:
+    from rlhydra.engine.checkpointing import RunWriter
+
+Sums = dict[str, tuple[float, float]]  # the sum and the count of each measure
+
+
+class Model(ABC):
+    """An agent with its buffer and its compiled updates. The loop knows no more of them than this.
+
+    A run that resumes calls `restore`, and any other `begin`. Then each iteration is
+
+        add(segments)                        unless the run is offline
+        pretrain(count, rng)                 until `pretraining_updates` have been made; or else
+        train(due, rng)                      once `has_data`
+        end_iteration(progress, budget)
+        weights()                            for the next order
+
+    Between iterations it may be saved. `AgentModel` is the one for TensorFlow agents.
+    """
+
+    agent: Any  # what callbacks are shown
+    compiler: str  # what `train.compiler` came to
+    kernels: str
+    device: str
+    policy_names: Sequence[str] = (MAIN,)  # of the greedy policies, which are evaluated
+    notices: Sequence[str] = ()
+    warnings: Sequence[str] = ()  # of what weakens the result
+
+    @property
+    def pretraining_updates(self) -> int:
+        return 0
+
+    @property
+    @abstractmethod
+    def has_data(self) -> bool: ...
+
+    @abstractmethod
+    def begin(self, writer: "RunWriter") -> None:
+        """Before a run's first step."""
+
+    @abstractmethod
+    def follow_schedules(self, progress: int) -> None: ...
+
+    @abstractmethod
+    def set_progress(self, progress: int, budget: int) -> None:
+        """When the budget is new. Otherwise `end_iteration` tells it."""
+
+    @abstractmethod
+    def add(self, segments: Sequence[Segment]) -> None:
+        """One from every environment, with the rewards that are to be learned from."""
+
+    @abstractmethod
+    def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
+        """Returns how many updates it made. A rollout settles that itself."""
+
+    def pretrain(self, count: int, rng: np.random.Generator) -> Sums:
+        raise NotImplementedError
+
+    def validate(self, count: int, rng: np.random.Generator) -> Sums:
+        """On that many batches of held-out data, if there is any."""
+        return {}
+
+    @abstractmethod
+    def end_iteration(self, progress: int, budget: int) -> None: ...
+
+    @abstractmethod
+    def weights(self) -> list[np.ndarray]:
+        """Copies of those that actors need."""
+
+    @abstractmethod
+    def weights_sha256(self) -> str: ...
+
+    def fresh_agent(self, rng: np.random.Generator) -> Any:
+        """Another like `agent`, with newly drawn weights."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def save(self, folder: Path) -> None:
+        """Raises `DivergedError` rather than save weights that are not finite."""
+
+    def saved_in(self, folder: Path) -> None:  # noqa: B027 - for those that save only changes
+        """Says where the last save has come to lie."""
+
+    @abstractmethod
+    def restore(self, folder: Path) -> None: ...
+
+    @abstractmethod
+    def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None: ...
+
+    def close(self) -> None:  # noqa: B027 - for those that hold more than memory
+        pass
