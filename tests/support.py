@@ -62,6 +62,15 @@ TINY = [
     "run_dir=run",
 ]
 
+# For tests of all that lies around the agent. Its runs start in a second, without TensorFlow.
+NUMPY = (
+    "agent._target_=numpy_agent.NumpyAgent",
+    "+agent.traits.tensorflow=false",
+    "agent=td3",
+    "agent.name=numpy",
+    "logging.tensorboard=false",
+)
+
 
 def tiny(*overrides):
     """TINY, with later overrides replacing earlier ones of the same key."""
