@@ -1,7 +1,7 @@
 PYTHON ?= python3.11
 ARGS ?=
 
-.PHONY: setup train test test-all lint format docs benchmark race faults lock
+.PHONY: setup train test lint format docs benchmark race faults lock
 
 setup: .venv/.ready
 
@@ -9,9 +9,8 @@ train: .venv/.ready
 	.venv/bin/python -m rlhydra.train $(ARGS)
 
 # One process more than CI has cores, because the SLURM tests spend much of their time waiting.
-test: CHOICE = -m "not thorough"
-test test-all: .venv/.ready
-	.venv/bin/python -m pytest -n 3 --maxschedchunk 1 $(CHOICE) $(ARGS)
+test: .venv/.ready
+	.venv/bin/python -m pytest -n 3 --maxschedchunk 1 $(ARGS)
 
 lint: .venv/.ready .venv-lint/.ready
 	.venv-lint/bin/ruff check .

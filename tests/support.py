@@ -38,12 +38,11 @@ from rlhydra.system.locks import Lock
 from rlhydra.workers.messages import Block, Collect
 from rlhydra.workers.worker import Worker
 
-REPOSITORY = Path(__file__).parent.parent
+TESTS = Path(__file__).parent
+REPOSITORY = TESTS.parent
 AGENT_FILES = {path.stem: path.read_text() for path in sorted(REPOSITORY.glob("conf/agent/*.yaml"))}
 AGENTS = [name for name, text in AGENT_FILES.items() if "_target_" in text]  # with code of its own
 OFFLINE = [name for name in AGENTS if "regime/offline" in AGENT_FILES[name]]
-# In costly tests, SAC, DQN and BRAC stand for these.
-STOOD_FOR = ("td3", "crossq", "xqc", "pqn", "bc", "bcq", "cql", "iql", "td3_bc", "rebrac")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",
@@ -167,11 +166,6 @@ def isolated(kind):
     if not shutil.which("ip") or subprocess.run([*words, "true"]).returncode:
         pytest.skip("needs iproute2 and user namespaces")
     return words
-
-
-def thorough(*values):
-    """A case that only `make test-all` runs, to keep `make test` short."""
-    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def needs(program):

@@ -1,0 +1,128 @@
+"""train.schedules: every float of every agent, and what is refused."""
+
+import re
+import signal
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from known_values import BATCH
+from support import (
+    AGENTS,
+    collect,
+    configure,
+    fitted,
+    make_agent,
+    make_batch,
+    make_worker,
+    result,
+    rows,
+    tiny,
+    train,
+    unbroken,
+)
+from warm_start import exit_code
+
+from rlhydra.agents.building import acting_variables
+from rlhydra.config.schedule_checks import schedulable
+from rlhydra.engine.components import build_buffer
+from rlhydra.envs.probe import probe
+from rlhydra.errors import ConfigError
+
+OWN = ("agent._target_=own_code.Weighted", "+agent.weight=1.0", "+agent.doubled=1.0")
+
+
+def schedule(name, values, at):
+    return f"train.schedules.{name}={{values:{values},at:{at}}}".replace(" ", "")
+
+
+def after_updates(name, agent):
+    batch = make_batch(0, discrete=name in ("dqn", "pqn")) if "brac" not in name else BATCH
+    if name in ("ppo", "pqn"):
+        batch = batch._replace(action_step=batch.action_step._replace(info={
+            "log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward
+        }))  # fmt: skip
+        batch = agent.preprocess_sequence(batch)
+    agent.set_progress(10, 10**9)
+    losses = [float(agent.train(batch).loss) for _ in range(3)]
+    return losses, [v.numpy() for v in agent.trainable_variables if v.shape.rank]
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_them(name):
+    config = configure(*fitted(name))
+    eager = {"policy_delay": 1, "target_period": 1, "actor_warmup": 0, "learn_alpha": False}
+    eager |= {"learn_entropy_weight": False, "learning_rate_decay": False}
+    common = [f"agent.{k}={v}" for k, v in eager.items() if k in config.agent.arguments]
+    common = [*fitted(name), *common]
+    ends = {key: 0.01 if "rate" in key else 0.3 for key in schedulable(config)}
+    moving = make_agent(*common, *(schedule(k, [0.9, v], [0, 10]) for k, v in ends.items()))
+    moving.run_schedules.advance(10)
+    built = make_agent(*common, *(f"agent.{key}={value}" for key, value in ends.items()))
+    (losses, weights), (expected, wanted) = (after_updates(name, a) for a in (moving, built))
+    np.testing.assert_allclose(losses, expected, rtol=1e-4)
+    for found, target in zip(weights, wanted, strict=True):
+        np.testing.assert_allclose(found, target, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("td3", "exploration_noise"), ("ppo", "learning_rate"), ("iql", "expectile")],
+)
+def test_a_schedule_is_logged_and_exact_across_a_kill_and_placements(name, key):
+    settings = (*fitted(name), schedule(key, [0.004, 0.001, 0.002], [0, 300, 500]))
+    killer = ("callbacks.own._target_=own_code.Counting", "checkpoint.every_seconds=0")
+    assert exit_code(*tiny(*settings, *killer), KILL_AT="400") == -signal.SIGKILL
+    run = train(*settings, *killer, *(["compute=local"] if name == "td3" else []))
+    assert result(run) == result(unbroken(*settings, killer[0]))
+    logged = [row[f"agent/{key}"] for row in rows(run)]
+    assert logged == pytest.approx([0.003, 0.002, 0.001, 0.0015, 0.002, 0.002])
+
+
+def test_workers_explore_with_the_scheduled_noise():
+    settings = ("agent=td3", schedule("exploration_noise", [0, 0.1], [0, 10]), "train.num_envs=1")
+    agent, actions = make_agent(*settings), []
+    for progress in (0, 10):
+        agent.run_schedules.advance(progress)
+        weights = [variable.numpy() for variable in acting_variables(agent)]
+        [segment] = collect(make_worker(*settings), 200, weights=weights)
+        actions.append(segment.action - agent.actor.at(segment.observation[0]).numpy())
+    assert [noise.std() for noise in actions] == pytest.approx([0, 0.1], abs=0.015)
+
+
+def test_n_step_returns_follow_a_scheduled_gamma():
+    settings = ("buffer.n_step=2", schedule("gamma", [0.9, 0.5], [0, 10]), "train.num_envs=1")
+    config, agent = configure(*settings), make_agent(*settings)
+    buffer = build_buffer(config, probe(config), agent)
+    buffer.add(segments := collect(make_worker(*settings), 2))
+    agent.run_schedules.advance(10)
+    [batch] = buffer.sample(1, np.random.default_rng(0))
+    np.testing.assert_allclose(batch["reward"], segments[0].reward @ [1, 0.5], rtol=1e-6)
+
+
+def test_a_subclasses_own_float_has_the_configs_value_until_its_schedule_begins():
+    run = train(*OWN, "train.schedules.weight={range:[3,1],at:[300,500]}", "train.env_steps=500")
+    assert [row["agent/weight"] for row in rows(run)] == [1, 1, 3, 2, 1]
+    assert rows(run)[3]["agent/weight_seen"] == pytest.approx(2.6)  # from steps 300, 320, ... 380
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        (
+            [schedule("initial_temperature", [1], [0])],
+            "can are gamma, gradient_clipping, learning_rate, reward_scale, target_entropy, tau",
+        ),
+        ([schedule("target_period", [1], [0])], "agent.target_period cannot be scheduled"),
+        ([schedule("gama", [1], [0])], "agent.gama cannot be scheduled"),
+        ([schedule("gamma", [0.5, 2], [0, 1])], "gamma: 2 is no value for it"),
+        ([schedule("target_entropy", "[null]", [0])], "None is no value for it"),
+        ([schedule("tau", [1, 1], [5, 5])], "train.schedules.tau.at: needs step counts that rise"),
+        (["train.schedules.tau.values=[1]"], "train.schedules.tau.at: needs a value"),
+        ([schedule("gamma", [1], [0]), "buffer=reverb", "buffer.n_step=3"], "buffer=uniform"),
+        ([*OWN, schedule("doubled", [1], [0])], "reads agent.doubled only as it is built"),
+    ],
+)
+def test_a_schedule_that_could_not_be_followed_is_refused(overrides, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        make_agent(*overrides)

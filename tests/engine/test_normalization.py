@@ -1,0 +1,80 @@
+"""agent.normalize_observations and agent.normalize_rewards, for agents without their own."""
+
+import signal
+
+import numpy as np
+import pytest
+from logged_data import d4rl_arrays, write_npz
+from support import (
+    OFFLINE,
+    cli,
+    collect,
+    configure,
+    fitted,
+    make_agent,
+    make_batch,
+    make_worker,
+    replayed_return,
+    result,
+    rows,
+    tiny,
+    train,
+    unbroken,
+)
+from warm_start import exit_code
+
+from rlhydra.engine.running_statistics import RunningStatistics
+
+BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
+
+
+@pytest.mark.parametrize(("bound", "divisor"), [(0.5, 3.5), (50, np.std([1, 1.5, 1.75]))])
+def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bound, divisor):
+    settings = ("agent=xqc", "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
+    settings += (f"agent.value_bound={bound}",)
+    normalization = RunningStatistics(configure(*settings), make_agent(*settings))
+    normalization.observe(collect(make_worker(*settings), 3))
+    scaled = normalization.scaling(lambda batch: batch.next_time_step.reward)(make_batch(0))
+    np.testing.assert_allclose(scaled, make_batch(0).next_time_step.reward / divisor, rtol=1e-5)
+
+
+def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
+    settings = (*BOTH, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
+    agent, worker = make_agent(*settings), make_worker(*settings)
+    normalization = RunningStatistics(configure(*settings), agent)
+    for iteration in range(3):
+        normalization.observe(collect(worker, 2, iteration))
+    normalization.adopt()
+    seen = np.float32([(episode, step) for episode in (0, 1) for step in (0, 1, 2)])
+    for network in (agent.actor, *agent.critics, *agent.target_critics):
+        expected = (seen - seen.mean(0)) / seen.std(0)
+        np.testing.assert_allclose(network.features_at(seen), expected, atol=1e-6)
+    batch = make_batch(0)
+    scaled = normalization.scaling(lambda experience: experience.next_time_step.reward)(batch)
+    expected = batch.next_time_step.reward / np.std([1, 1.5, 1.75])
+    np.testing.assert_allclose(scaled, np.clip(expected, -10, 10), rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["sac", "td3", "dqn", "crossq"])
+def test_they_are_the_same_after_a_kill_and_in_a_worker_and_are_exported(name):
+    settings = (*fitted(name), *BOTH, "env.kwargs.centre=1000", "env.eval_kwargs.evaluation=true")
+    killed = exit_code(*tiny(*settings, "checkpoint.every_seconds=0"), FAULT="170:self-SIGKILL")
+    assert killed == -signal.SIGKILL
+    run = train(*settings, "compute=local")
+    assert result(run) == result(unbroken(*settings))
+    assert rows(run)[-1]["loss/critic"] < 5  # and far more on values near 1,000
+    assert cli("export", "run", "--out=out") == 0
+    assert replayed_return(run, "out") == pytest.approx(run.manifest().eval_return, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", OFFLINE)
+def test_an_offline_agent_ignores_the_units_of_its_dataset(name):
+    losses = []
+    for size in (1, 64):
+        arrays = d4rl_arrays()
+        arrays |= {k: size * arrays[k] for k in ("observations", "next_observations", "rewards")}
+        keys = BOTH[: 1 if name == "bc" else 2]
+        data = ("env=none", "env.id=none", f"dataset.path={write_npz(arrays, f'{size}.npz')}")
+        run = train(*fitted(name), *keys, *data, "train.updates=100", f"run_dir=by{size}")
+        losses.append(rows(run)[-1]["loss/total"])
+    assert losses[0] == pytest.approx(losses[1], rel=1e-3)

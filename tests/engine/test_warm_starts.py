@@ -1,0 +1,223 @@
+"""init: runs that begin from other runs."""
+
+import re
+import shutil
+import signal
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from support import (
+    RECURRENT,
+    TESTS,
+    cli,
+    configure,
+    fitted,
+    result,
+    rows,
+    tiny,
+    train,
+    unbroken,
+)
+from warm_start import exit_code
+
+import rlhydra
+from rlhydra.agents.building import build_agent
+from rlhydra.agents.inventory import Inventory
+from rlhydra.datasets.reading import read_table
+from rlhydra.engine.warm_start import SourceRun
+from rlhydra.envs.probe import probe
+from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
+
+BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
+AS_BC = ("agent.activation=relu", "agent.normalize_observations=false", "agent.squash_mean=true")
+PIXELS = ("env.id=careless_envs:Bytes-v0", "env.kwargs.shape=[16,16]", "train.env_steps=102")
+STOPS = "callbacks.stop._target_=own_code.StopsAtOnce"
+
+
+def begun(source, *settings):
+    """A run that has taken what it takes, and been evaluated, and nothing else."""
+    return train(*settings, f"init.run={source.path}", STOPS)
+
+
+def stored(run):
+    return SourceRun(str(run.path), "latest")
+
+
+def weights(networks):
+    return [network.get_weights() for network in networks]
+
+
+def fresh(*settings):
+    return build_agent(configure(*settings), probe(configure(*settings)))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        BOTH,
+        fitted("ppo"),
+        ((*fitted("sac"), *RECURRENT)),
+        *((fitted(name)) for name in ("xqc", "dqn", "pqn", "iql", "bcq", "brac")),
+    ],
+    ids=lambda settings: settings[0],
+)
+def test_the_same_agent_takes_every_network_and_statistic_but_no_optimiser(settings):
+    source = unbroken(*settings)
+    run = begun(source, *settings, "seed=7")
+    before, after = stored(source), stored(run)
+    for name, part in before.parts.items():
+        for old, new in zip(part, after.parts[name], strict=True):
+            pairs = zip(getattr(old, "weights", [old]), getattr(new, "weights", [new]), strict=True)
+            assert all(np.array_equal(*pair) for pair in pairs), name
+    if hasattr(after.agent, "target_critics"):
+        np.testing.assert_equal(weights(after.agent.target_critics), weights(after.agent.critics))
+    for key in before.normalization.saved.keys() & {"observations", "returns"}:
+        found, expected = (s.normalization.saved[key].variables for s in (after, before))
+        for pair in zip(found, expected, strict=True):
+            np.testing.assert_allclose(*pair, rtol=1e-5)
+    assert int(after.agent.train_step_counter) == 0 == run.manifest().updates
+    noted = run.manifest().source
+    assert (noted.run, noted.progress) == (str(source.path), 600)
+    assert noted.weights_sha256 == source.manifest().weights_sha256
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "more"),
+    [
+        ("bc", "sac", ()),
+        ("bc", "ppo", AS_BC),
+        ("td3_bc", "td3", ()),
+        ("td3_bc", "td3", BOTH[:1]),
+        ("iql", "sac", ("init.parts=[actor]",)),
+        ("sac", "td3", ()),
+    ],
+)
+def test_another_agent_begins_with_the_same_greedy_policy(first, then, more):
+    source = unbroken(*fitted(first))
+    run = begun(source, *fitted(then), *more)
+    [row] = rows(run)
+    assert row["env_steps"] == 0
+    assert row["eval/return"] == pytest.approx(source.manifest().eval_return, rel=1e-4)
+    if (first, then) == ("td3_bc", "td3"):
+        inputs = tf.random.stateless_normal((2, 9, 2), [0, 0])
+        np.testing.assert_allclose(
+            *(stored(r).agent.critics[1].at(*inputs) for r in (run, source)), atol=1e-4
+        )
+    if (first, then) == ("bc", "sac"):
+        spreads = (stored(r).agent.actor.at(np.zeros((1, 2))).log_scale for r in (run, source))
+        assert np.abs(np.subtract(*spreads)).max() < 1
+        assert "Only what both have is taken" in run.learner_log.read_text()
+
+
+def test_a_snapshot_and_some_parts_can_be_chosen():
+    source = unbroken("checkpoint.policy_snapshots=true")
+    run = begun(source, "init.policy=300")
+    assert rows(run)[0]["eval/return"] == rows(source)[2]["eval/return"]
+    assert run.manifest().source.parts == ["actor"]
+    critics = stored(begun(source, "init.parts=[critic]", "run_dir=critics")).agent
+    np.testing.assert_equal(weights(critics.critics), weights(stored(source).agent.critics))
+    np.testing.assert_equal(weights([critics.actor]), weights([fresh().actor]))
+
+
+def test_an_encoder_alone_reaches_every_network_and_its_targets():
+    source = unbroken(*PIXELS, "network.share_encoder=true")
+    settings = ("agent=td3", *PIXELS, "agent.hidden=[7]", "seed=3")
+    agent = stored(begun(source, *settings, "init.parts=[encoder]")).agent
+    expected = stored(source).agent.actor.sections()["encoder"].get_weights()
+    for network in (agent.actor, agent.target_actor, *agent.critics, *agent.target_critics):
+        np.testing.assert_equal(network.sections()["encoder"].get_weights(), expected)
+    np.testing.assert_equal(
+        *weights(a.actor.sections()["torso"] for a in (agent, fresh(*settings)))
+    )
+
+
+def test_it_is_exact_across_a_kill_and_placements_after_its_source_is_gone():
+    source = shutil.copytree(unbroken(*BOTH).path, "source")
+    settings = (*BOTH, f"init.run={source}", "init.replay=true", "env.eval_kwargs.evaluation=true")
+    expected = result(train(*settings, "run_dir=whole"))
+    assert exit_code(*tiny(*settings), FAULT="20:self-SIGKILL") == -signal.SIGKILL
+    shutil.rmtree(source)
+    assert result(train(*settings, "compute=local")) == expected
+    assert cli("export", "run", "--out=out") == 0
+
+
+def replayed(run, out):
+    assert cli("collect", run.path, "--replay", f"--out={out}") == 0
+    table = read_table(configure(*fitted("bc"), f"dataset.path={out}").dataset, None)
+    return np.column_stack([table.observation[0], table.action, table.reward, table.last])[
+        table.usable
+    ]
+
+
+def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_policy():
+    source = unbroken("agent=td3", "buffer.n_step=3", "train.reward_scale=4")
+    settings = (
+        "agent=td3",
+        "buffer=prioritized",
+        "agent.exploration_noise=0",
+        "train.reward_shift=1",
+        "allow=[init_rewards]",
+    )
+    run = train(*settings, f"init.run={source.path}", "init.replay=true", "train.env_steps=102")
+    old, new = replayed(source, "old-v0"), replayed(run, "new-v0")
+    assert len(old) == run.manifest().source.replay_steps == 600 and len(new) == 702
+    np.testing.assert_allclose(new[:600], old, rtol=1e-5, atol=1e-6)
+    policy = rlhydra.load_policy(source.path)
+    np.testing.assert_allclose(
+        [policy.act(row[:2]) for row in new[600:]], new[600:, 2:4], atol=1e-4
+    )
+    assert any("rewards in other units" in text for text in run.manifest().warnings)
+
+
+def test_runs_that_begin_from_their_own_seeds_are_one_group():
+    for seed in (0, 1):
+        source = RunDirectory(shutil.copytree(unbroken().path, f"first/seed_{seed}"))
+        begun(source, f"seed={seed}", f"run_dir=second/{seed}")
+    assert "init.run" not in rlhydra.load_results("second")
+
+
+def test_targets_are_known_whatever_their_names_and_a_frozen_network_is_a_part():
+    agent = fresh()
+    agent.slow = agent.actor.make_target()
+    agent.slow.trainable = False
+    agent.random_target = fresh("seed=1").actor
+    inventory = Inventory(agent)
+    assert list(inventory.parts) == ["actor", "critic", "log_alpha", "random_target"]
+    agent.actor.variables[1].assign_add(np.ones(16))
+    inventory.renew_targets()
+    np.testing.assert_equal(*weights([agent.slow, agent.actor]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        (("agent.hidden=[8]",), "shapes [2x16 16 16x4 4], and this run's [2x8 8 8x4 4]"),
+        (("network.activation=gelu",), "computes [relu, linear], and this run's [gelu, linear]"),
+        (
+            ("agent.critics=3",),
+            "its critic is 2 of [(4, 16), (16,), (16, 1), (1,)], and this run's 3",
+        ),
+        (BOTH, "set agent.normalize_observations=false"),
+        (("init.parts=[critics]",), "critics is not a part of both. init.run has actor, critic,"),
+        (("init.parts=[critic]", "init.policy=best"), "has actor in that policy"),
+        (("init.parts=[encoder]",), "the encoder has no weights"),
+        (("init.policy=7",), "has no policy 7; it has best, latest"),
+        (("env.id=Pendulum-v1",), "observations have the shapes {'observation': (2,)}, and"),
+        ((*fitted("ppo"), "init.replay=true"), "has no replay"),
+        (("init.run=nowhere",), "nowhere is not a run"),
+        (("init.run=null", "init.parts=[actor]"), "init.run: needs a value"),
+    ],
+)
+def test_what_does_not_fit_is_refused(settings, message):
+    with pytest.raises(ConfigError, match=re.escape(message)):
+        train(f"init.run={unbroken().path}", *settings)
+
+
+def test_a_run_of_the_first_release_is_a_source():
+    stored_run = TESTS / "stored" / "format1" / "sac_n_step"
+    source = RunDirectory(shutil.copytree(stored_run, "source"))
+    hidden = str(source.config().agent.arguments["hidden"]).replace(" ", "")
+    run = begun(source, f"agent.hidden={hidden}")
+    np.testing.assert_equal(*(weights(stored(r).agent.critics) for r in (run, source)))

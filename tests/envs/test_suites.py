@@ -1,0 +1,136 @@
+"""The field's suites, really run, and every id that Gymnasium's registry has with them."""
+
+import re
+import signal
+import sys
+
+import gymnasium
+import numpy as np
+import pytest
+import registry
+from support import cli, result, rows, succeeds, train
+from warm_start import exit_code
+
+from rlhydra.config.composition import compose_config
+from rlhydra.engine.inputs import read_inputs
+from rlhydra.envs.factory import make_env
+from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
+
+SMALL = "compute=inprocess eval.episodes=1 agent.batch_size=8 logging.tensorboard=false"
+ATARI = (
+    "env=atari env.game=Breakout env.episodic_life=true env.kwargs.max_num_frames_per_episode=900"
+)
+
+
+def words(text):
+    return f"{SMALL} run_dir=run {text}".split()
+
+
+@pytest.mark.parametrize(
+    ("text", "length"),
+    [
+        (f"agent=dqn {ATARI} train.warmup_steps=80 train.env_steps=120 buffer.capacity=100", None),
+        ("env=dmc env.task=cheetah-run train.warmup_steps=100 train.env_steps=200", 1000),
+        ("agent=ppo env=minigrid env.id=MiniGrid-DoorKey-5x5-v0 train.env_steps=64", None),
+        ("agent=ppo env=lunarlander train.env_steps=64", None),
+        ("env=fetch env.id=FetchReach-v4 buffer=her train.warmup_steps=60 train.env_steps=70", 50),
+    ],
+    ids=["atari", "dmc", "minigrid", "lunarlander", "fetch"],
+)
+def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
+    run = train(base=words(text))
+    last = rows(run)[-1]
+    assert np.isfinite(last["loss/total"]) and not run.manifest().warnings
+    assert length in (None, last["eval/episode_length"])
+    assert ("mission" in run.learner_log.read_text()) == ("minigrid" in text)
+    if "cheetah" not in text:  # whose 500 pictures take long
+        assert cli("evaluate", "run", "--video=a.gif") == 0
+
+
+def test_dm_control_trains_from_pixels_in_a_worker_and_is_evaluated(monkeypatch):
+    for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    text = "env=dmc_pixels env.action_repeat=50 train.warmup_steps=100 train.env_steps=200"
+    succeeds(*words(f"{text} train.updates_per_step=0.02 compute=local"))
+    run = RunDirectory("run")
+    assert rows(run)[-1]["eval/episode_length"] == 1000 and not run.manifest().warnings
+    succeeds("evaluate", "run", module="rlhydra")
+
+
+def test_tf_agents_own_dm_control_suite_is_still_there():
+    from tf_agents.environments import suite_dm_control
+
+    import rlhydra.envs.suites.dmc  # noqa: F401 - for the renderer of this process' other tests
+
+    assert suite_dm_control.load("cartpole", "swingup").reset().is_first()
+
+
+def test_atari_is_clipped_and_cut_into_lives_in_training_only():
+    settings = compose_config(
+        ["agent=dqn", "env=atari", "env.game=SpaceInvaders", "env.episodic_life=true"]
+    ).env
+    seen = []
+    for evaluation in (False, True):
+        game, rewards, over = make_env(settings, evaluation), [], False
+        observation, _ = game.reset(seed=0)
+        while not over:
+            _, reward, over, _, info = game.step(1)
+            rewards.append(reward)
+        seen.append((max(rewards) == 1, info["lives"]))
+    assert observation.shape == (4, 84, 84) and seen == [(True, 2), (False, 0)]
+    assert game.unwrapped.ale.getFloat("repeat_action_probability") == 0.25
+
+
+def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights():
+    text = f"agent=ppo {ATARI} train.num_envs=2 train.steps_per_iteration=80 buffer.epochs=1"
+    text += " train.env_steps=480 logging.every=80 callbacks.a._target_=own_code.Killer"
+    for at in ("160", "400"):
+        assert (
+            exit_code(*words(f"{text} checkpoint.every_seconds=0"), KILL_AT=at) == -signal.SIGKILL
+        )
+    run = train(base=words(text))
+    assert run.learner_log.read_text().count("Resuming at step") == 2
+    assert result(run) == result(train(base=words(f"{text} run_dir=unbroken")))
+    assert not run.manifest().warnings
+
+
+@pytest.mark.parametrize(
+    ("text", "package", "extra"),
+    [
+        ("env=atari", "ale_py", "atari"),
+        ("env=dmc", "dm_control", "dmc"),
+        ("env=minigrid env.id=MiniGrid-Empty-5x5-v0", "minigrid", "minigrid"),
+        ("env=lunarlander", "Box2D", "box2d"),
+        ("env=fetch env.id=FetchReach-v4", "gymnasium_robotics", "fetch"),
+    ],
+)
+def test_without_its_extra_a_preset_says_what_to_install(text, package, extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, package, None)
+    monkeypatch.delitem(sys.modules, f"rlhydra.envs.suites.{extra}", raising=False)
+    with pytest.raises(ConfigError, match=re.escape(f'pip install "rlhydra[{extra}]"')):
+        read_inputs(compose_config(["agent=ppo", *text.split()]))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("env=atari env.game=pong", "the nearest are Pong"),
+        ("env=dmc env.task=cheetah_run", "the nearest are cheetah-run"),
+        ("env=gym env.id=MiniGrid-Empty-5x5-v0", "env=minigrid leaves the mission out"),
+    ],
+)
+def test_a_slip_is_answered_with_what_would_work(text, message):
+    with pytest.raises(ConfigError, match=message):
+        read_inputs(compose_config(["agent=ppo", *text.split()]))
+
+
+def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cause():
+    entries = {name: str(gymnasium.spec(name).entry_point) for name in registry.ids()}
+    families = {
+        tuple(re.findall(r"[a-z_]+", entry)[:3]): name
+        for name, entry in entries.items()
+        if "minigrid" not in entry
+    }
+    verdicts = {name: registry.outcome(name)[0] for name in families.values()}
+    assert list(verdicts.values()).count("trains") >= 10, verdicts
