@@ -1,4 +1,7 @@
-"""A run whose worker is on a second host, with the link cut twice. Run in a network namespace."""
+"""A run whose worker is on a second host, with the link cut twice. Run in a network namespace.
+
+Its arguments are the learner's address, and then the overrides of a run with the NumPy agent.
+"""
 
 import subprocess
 import sys
@@ -7,11 +10,11 @@ import time
 from pathlib import Path
 from types import SimpleNamespace
 
-from two_hosts import HERE, second_host
+from two_hosts import HERE_IPV6, second_host
 
 from rlhydra import Callback
-from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.composition import compose_config
+from rlhydra.engine.assembly import train
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.runs.directory import RunDirectory
 
@@ -21,6 +24,8 @@ times = {}
 
 def link(state):
     subprocess.run(["ip", "link", "set", "here", state], check=True)
+    if state == "up":  # a link that goes down loses its IPv6 address
+        subprocess.run(f"ip addr replace {HERE_IPV6}/64 dev here nodad".split(), check=True)
 
 
 def show(run):
@@ -34,7 +39,7 @@ def show(run):
         threading.Timer(CUT_SECONDS, link, ["up"]).start()
 
 
-config = compose_config(sys.argv[1:])
+config = compose_config(sys.argv[2:])
 run = RunDirectory(config.run_dir)
 with second_host() as there, run.lock.held():
     run.prepare(config)
@@ -42,11 +47,8 @@ with second_host() as there, run.lock.held():
         [*there, sys.executable, "-m", "rlhydra.launchers.roles.worker_process", "run", "0"]
     )
     try:
-        start_tensorflow(threads=1)
-        from rlhydra.engine.assembly import train
-
         host = SimpleNamespace(
-            public_address=HERE, stop_requested=False, supervise=lambda heard: None
+            public_address=sys.argv[1], stop_requested=False, supervise=lambda heard: None
         )
         display = Callback()
         display.on_iteration = show

@@ -4,6 +4,7 @@ import contextlib
 import subprocess
 
 HERE, THERE = "192.0.2.1", "192.0.2.2"
+HERE_IPV6, THERE_IPV6 = "2001:db8::1", "2001:db8::2"
 
 
 @contextlib.contextmanager
@@ -19,6 +20,8 @@ def second_host():
             ([], "link set here up"),
             (there, f"addr add {THERE}/24 dev there"),
             (there, "link set there up"),
+            ([], f"addr add {HERE_IPV6}/64 dev here nodad"),
+            (there, f"addr add {THERE_IPV6}/64 dev there nodad"),
         ]:
             subprocess.run([*prefix, "ip", *words.split()], check=True)
         yield there

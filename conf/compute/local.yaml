@@ -1,4 +1,4 @@
-# The learner in this process and each worker in its own, joined by Reverb on loopback.
+# The learner in this process and each worker in its own, joined by a socket that only your user can reach.
 defaults:
   - inprocess
   - _self_

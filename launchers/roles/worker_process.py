@@ -35,7 +35,7 @@ def main() -> None:
     except SystemExit as leaving:
         if leaving.code:
             raise
-    os._exit(0)  # threads are still blocked inside Reverb
+    os._exit(0)  # without waiting for threads that an environment has left running
 
 
 if __name__ == "__main__":

@@ -164,13 +164,16 @@ def learner_address(setting: str | None) -> str:
             node = ""
         found = re.search(r"NodeAddr=(\S+)", node)
         return found[1] if found else socket.gethostname()
-    for address in psutil.net_if_addrs().get(setting, []):
-        if address.family == socket.AF_INET:
-            return str(address.address)
-    try:
-        return socket.gethostbyname(setting)
-    except OSError:
-        raise SlurmError(
-            f"compute.address={setting} is neither an IPv4 interface of "
-            f"{socket.gethostname()} nor a host that it can resolve"
-        ) from None
+    addresses = [(each.family, each.address) for each in psutil.net_if_addrs().get(setting, [])]
+    if not addresses:
+        with contextlib.suppress(OSError):
+            addresses = [(info[0], str(info[4][0])) for info in socket.getaddrinfo(setting, None)]
+    for wanted in (socket.AF_INET, socket.AF_INET6):
+        for family, address in addresses:
+            # A link-local IPv6 address needs the name of the caller's own interface.
+            if family == wanted and not address.startswith("fe80:"):
+                return str(address)
+    raise SlurmError(
+        f"compute.address={setting} is neither an interface of {socket.gethostname()} with an "
+        "address that other nodes can use, nor a host that it can resolve"
+    )

@@ -20,6 +20,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Outcome
 from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
+from rlhydra.workers.zmq_transport import ZmqTransport
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +33,8 @@ def train(
     with ExitStack() as stack:
         transport: Transport | None = None
         if config.has_worker_processes:  # early, so that they get ready while the update is traced
-            transport = stack.enter_context(closing(_to_processes(config, directory, spaces, host)))
+            transport = ZmqTransport(spaces, directory.address_file, host.public_address)
+            stack.callback(transport.close)
         model = stack.enter_context(closing(_model(config, inputs)))
         transport = transport or stack.enter_context(closing(_to_own_workers(config, spaces)))
         directory.store_compiler(model.compiler)
@@ -77,13 +79,6 @@ def _mirrors(config: Config) -> Iterator[Callback]:
         yield TensorBoardMirror()
     if config.logging.wandb.project:
         yield WandbMirror()
-
-
-def _to_processes(config: Config, directory: RunDirectory, spaces: Spaces, host: Host) -> Transport:
-    from rlhydra.workers.reverb_transport import ReverbTransport
-
-    workers = config.compute.workers
-    return ReverbTransport(workers, spaces, directory.address_file, host.public_address)
 
 
 def _to_own_workers(config: Config, spaces: Spaces) -> Transport:

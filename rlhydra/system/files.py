@@ -50,11 +50,11 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    """A file that must hold a secret, such as the config that it was typed into, is private."""
+def write_bytes(path: Path, content: bytes, private: bool = False) -> None:
+    """A file that holds a user's secret, such as the config it was typed into, is private too."""
     partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
-        partial.touch(0o600 if holds_secret(content) else 0o666)
+        partial.touch(0o600 if private or holds_secret(content) else 0o666)
         partial.write_bytes(content)
         _sync(partial)
         partial.replace(path)

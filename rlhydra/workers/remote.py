@@ -1,12 +1,12 @@
-"""A worker in a process of its own: finds its learner, and serves it over Reverb."""
+"""A worker in a process of its own: finds its learner, and serves it over ZeroMQ."""
 
 import time
 from contextlib import closing
 
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.workers.messages import Heartbeat, NeedsStates, Reply
-from rlhydra.workers.reverb_transport import Address, LearnerLink
 from rlhydra.workers.worker import Worker
+from rlhydra.workers.zmq_transport import Address, LearnerLink
 
 _HEARTBEAT_SECONDS = 1.0
 
@@ -17,7 +17,7 @@ class RemoteWorker:
         self._index = index
         self._address = address
         self._worker = Worker(directory.config(), address.spaces, index, self._while_busy)
-        self._link = LearnerLink(address, index)
+        self._link = LearnerLink(address)
         self._next_heartbeat = 0.0
 
     def serve(self) -> None:
@@ -46,8 +46,7 @@ class RemoteWorker:
 
     def _beat(self, idle: bool) -> None:
         self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
-        if not self._link.backed_up:
-            self._link.send(Reply(self._index, 0, Heartbeat(idle)))
+        self._link.send(Reply(self._index, 0, Heartbeat(idle)))
 
 
 def serve(directory: RunDirectory, index: int) -> None:

@@ -109,7 +109,9 @@ def _try_flock(path: Path) -> str:
 
 
 def _listen(folder: Path, setting: str | None = None) -> str:
-    with socket.create_server(("", 0)) as server:
+    both = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if both else socket.AF_INET
+    with socket.create_server(("", 0), family=family, dualstack_ipv6=both) as server:
         address = f"{learner_address(setting)}:{server.getsockname()[1]}"
         write_text(folder / "address", address)
         server.settimeout(_MEET_SECONDS)
