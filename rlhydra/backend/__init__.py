@@ -10,7 +10,7 @@
 - `xla`: what keeps a compiled loop of updates vectorised, and what XLA would change in one.
 - `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
-- `reverb_server`: binds Reverb to one address, and keeps proxies away from it.
+- `reverb_server`: closes Reverb's port once the learner has connected, and keeps proxies away.
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.

@@ -9,7 +9,7 @@ import numpy as np
 import reverb
 import tensorflow as tf
 
-from rlhydra.backend.reverb_server import LOOPBACK, connect, start_server
+from rlhydra.backend.reverb_server import start_server
 from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, pieces
 from rlhydra.buffers.memory import REVERB_ITEM_BYTES, require_memory
 from rlhydra.buffers.packed import Packer
@@ -95,12 +95,11 @@ class ReverbBuffer(Buffer):
         return reverb.selectors.Uniform()
 
     def _start(self) -> None:
-        limiter = reverb.rate_limiters.MinSize(1)
-        table = reverb.Table(
-            TABLE, self._sampler(), reverb.selectors.Fifo(), self._capacity, limiter
-        )
-        self._server = start_server([table], str(self._link))
-        self._client = connect(LOOPBACK, self._server.port)
+        self._server, self._client = start_server(self._table, str(self._link))
+
+    def _table(self) -> reverb.Table:
+        remover, limiter = reverb.selectors.Fifo(), reverb.rate_limiters.MinSize(1)
+        return reverb.Table(TABLE, self._sampler(), remover, self._capacity, limiter)
 
     def _turn_link(self, folder: Path) -> None:
         self._link.unlink(missing_ok=True)
