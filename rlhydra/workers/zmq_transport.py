@@ -85,14 +85,15 @@ class ZmqTransport:
 
     def receive(self, timeout: float) -> Reply | None:
         deadline = time.monotonic() + timeout
-        while ready := dict(self._poller.poll(1000 * max(0, deadline - time.monotonic()))):
+        while True:
+            left = max(0.0, deadline - time.monotonic())
+            ready = dict(self._poller.poll(round(1000 * left)))
             if self._authentication in ready:
                 self._authenticate()
             if self._socket in ready:
                 return self._read_reply()
-            if time.monotonic() > deadline:
-                break
-        return None
+            if not (ready and left):
+                return None
 
     def close(self) -> None:
         self._context.destroy()
