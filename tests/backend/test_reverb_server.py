@@ -22,7 +22,7 @@ import os, socket, sys
 import numpy as np, reverb
 
 def read(port):
-    reverb.Client(f"127.0.0.1:{port}").server_info(timeout=1)
+    reverb.Client(f"127.0.0.1:{port}").server_info(timeout=seconds)
 
 def write(port):
     writers.append(writer := reverb.Client(f"127.0.0.1:{port}").trajectory_writer(
@@ -30,13 +30,13 @@ def write(port):
     ))
     writer.append([np.zeros(5, np.uint8)])
     writer.create_item("replay", 1.0, writer.history[0][-1])
-    writer.flush(timeout_ms=1000)
+    writer.flush(timeout_ms=1000 * seconds)
 
 def connect(port):
-    socket.create_connection(("127.0.0.1", port), 2).close()
+    socket.create_connection(("127.0.0.1", port), seconds).close()
 
 writers = []  # closing one would wait for the server
-for port in sys.argv[1:]:
+for port, seconds in zip(sys.argv[1:], (30, 1, 1)):  # only the first should answer
     for attempt in (read, write, connect):
         try:
             attempt(int(port))

@@ -4,6 +4,7 @@ import socket
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import psutil
@@ -15,6 +16,7 @@ from rlhydra.engine.coordinator import Coordinator
 from rlhydra.errors import SlurmError
 from rlhydra.launchers.slurm.pool import learner_address
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.tools.checking import site_probe
 
 INTERFACES = {
     "both": ["fe80::1%both", "2001:db8::1", "198.51.100.1"],
@@ -49,6 +51,14 @@ def test_an_address_may_be_ipv4_or_ipv6(setting, address, interfaces):
 def test_an_interface_with_only_a_link_local_address_is_refused(interfaces):
     with pytest.raises(SlurmError, match="unset is neither an interface"):
         learner_address("unset")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "::1"])
+def test_the_site_checks_nodes_meet_at_either_kind_of_address(host, tmp_path):
+    with ThreadPoolExecutor(1) as other_node:
+        reached = other_node.submit(site_probe._connect, tmp_path)
+        assert site_probe._listen(tmp_path, host) == reached.result()
+    assert reached.result().rpartition(":")[0] == host
 
 
 def test_a_run_on_one_machine_has_no_port_and_its_address_is_private(monkeypatch):
