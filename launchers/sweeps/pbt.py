@@ -126,7 +126,7 @@ class PopulationSetup:
         for corner in space.corners():
             # A file's schedule of a searched key gives way to the population's.
             unscheduled = [f"++train.schedules.{key.partition('.')[2]}=null" for key in corner]
-            texts = [*self._fixed, *space.overrides(corner), *unscheduled]
+            texts = [*space.overrides(corner), *unscheduled]
             arguments = self.planner.compose(texts).agent.arguments
             for key in map(key_of, corner):
                 if not isinstance(value := arguments[key.partition(".")[2]], int | float):
