@@ -6,16 +6,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forked import forked, forked_succeeds
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from support import (
+    NUMPY,
     TESTS,
     cli,
-    command,
     in_background,
     result,
     shared_folder,
     strays,
-    succeeds,
     tiny_sweep,
     wait_until,
 )
@@ -39,13 +39,14 @@ RANGES = {
     "clip": IntDistribution(2, 10, step=2),
 }
 PBT = tiny_sweep(
+    *NUMPY,
     "hydra/sweeper=pbt",
-    "agent=td3",
     "hydra.sweeper.population=2",
     "hydra.sweeper.interval=200",
     "agent.learning_rate=tag(log,interval(1e-5,1e-1))",
     "agent.exploration_noise=choice(0.05,0.1,0.3)",
     "eval.every=0",
+    "env.eval_kwargs.evaluation=true",
 )
 # The first rates are too small to learn, and each copy takes ten times its parent's, so copies win.
 CLIMBING = [
@@ -122,7 +123,7 @@ def weights_of_recipe(folder):
 def unbroken_population():
     with Lock(shared_folder() / "population.lock").held(patience=400):
         if not (folder := shared_folder() / "population").exists():
-            succeeds(*CLIMBING, f"hydra.sweep.dir={folder}")
+            forked_succeeds(*CLIMBING, f"hydra.sweep.dir={folder}")
     return folder
 
 
@@ -134,20 +135,21 @@ def test_the_winners_recipe_gives_its_weights_and_a_kill_changes_nothing():
     assert weights_of_recipe(folder) == weights
     assert len(list(folder.glob("*/checkpoints/*"))) == 2
 
-    with in_background(*CLIMBING, "checkpoint.every_seconds=0"):
+    # A generation has 100 steps in each instance. Only the second replays some before them.
+    with in_background(*CLIMBING, "checkpoint.every_seconds=0", FAULT="101:hang"):
         wait_until(lambda: (found := Population.read(Path("sweep"))) and found.copied == 2)
         wait_until(lambda: RunDirectory("sweep/member=0").manifest().progress > 200)
     wait_until(lambda: not strays(), seconds=10)
     assert Population.read(Path("sweep")).winner is None
-    succeeds("resume", "sweep", module="rlhydra")
+    forked_succeeds("resume", "sweep", module="rlhydra")
     assert outcome("sweep") == expected
 
 
 def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is_resumed():
     arguments = [*PBT, "train.env_steps=300", "agent.learning_rate=choice(1e-3,1e29)", "seed=2"]
-    done = command(*arguments, FAULT="20:nan-reward", FAULT_IN="member=0")
+    done = forked(*arguments, FAULT="20:nan-reward", FAULT_IN="member=0")
     assert done.returncode == 1 and "member=0 is failed" in done.stderr
-    assert "1 diverged" in succeeds(*arguments)
+    assert "1 diverged" in forked_succeeds(*arguments)
     first, second = outcome("sweep")[0]
     assert [member.score is None for member in first] == [
         m.values["agent.learning_rate"] > 1 for m in first
@@ -158,14 +160,14 @@ def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is
 def test_a_stored_population_that_was_killed_before_a_copy_goes_on_and_is_drawn():
     shutil.copytree(STORED, "sweep")
     assert cli("report", "sweep", "--out=before") == 0 and Path("before/family_tree.pdf").exists()
-    succeeds(*json.loads(Path("sweep/sweep.json").read_text())["arguments"])
+    forked_succeeds(*json.loads(Path("sweep/sweep.json").read_text())["arguments"])
     generations, _ = outcome("sweep")
     assert generations[0] == Population.read(STORED).generations[0]
     assert [member.progress for member in generations[1]] == [300, 300]
     assert cli("report", "sweep") == 0
     page = Path("sweep/report/report.html").read_text()
     assert "The family tree of sweep" in page and "member=1" in page and "fresh seeds" in page
-    other = command(*json.loads(Path("sweep/sweep.json").read_text())["arguments"], "seed=5")
+    other = forked(*json.loads(Path("sweep/sweep.json").read_text())["arguments"], "seed=5")
     assert (
         other.returncode == 2 and "holds another population; these differ: seed=5" in other.stderr
     )
@@ -183,5 +185,6 @@ def test_a_stored_population_that_was_killed_before_a_copy_goes_on_and_is_drawn(
     ],
 )
 def test_what_cannot_work_is_refused_before_anything_is_written(override, message):
-    done = command(*PBT, override)
+    td3 = [text for text in PBT if "NumpyAgent" not in text]  # whose keys have bounds
+    done = forked(*td3, override)
     assert done.returncode == 2 and message in done.stderr and not Path("sweep").exists()
