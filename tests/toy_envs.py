@@ -295,6 +295,10 @@ def strike(what, outcome):
             subprocess.run("cat /dev/zero >disk/filler 2>/dev/null", shell=True)
         case ["hang"]:
             time.sleep(600)
+        case ["wait"]:  # until the test lets it go on
+            Path(f"waiting{os.getpid()}").touch()
+            while not Path("go").exists():
+                time.sleep(0.05)
         case ["nan", "observation"]:
             outcome[0] = np.array([np.nan, 0])
         case ["nan", "reward"]:
