@@ -1,36 +1,41 @@
-"""A real two-node SLURM. The cluster and every command are in a private network."""
+"""A real two-node SLURM in a private network, which its commands on the test's PATH enter."""
 
 import contextlib
+import io
 import os
 import shutil
 import signal
 import subprocess
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
-from support import status, succeeds, wait_until
+from support import NUMPY, cli, tiny, tiny_sweep, wait_until
+
+from rlhydra.launchers.requested_config import requested_config
+from rlhydra.launchers.single import launch_one
 
 PROGRAMS = ["slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd", "ip", "nsenter"]
+CLIENTS = ["sacct", "sacctmgr", "sbatch", "scancel", "scontrol", "sinfo", "squeue"]
 SCRIPT = Path(__file__).with_name("cluster.sh")
+HASTY = "MessageTimeout=2"
+STRICT = ("AccountingStorageEnforce=limits", "MaxArraySize=2", HASTY)
 
 
 class Cluster:
     def __init__(self, network_pid, folder):
         self.folder = Path(folder)
         self.prefix = ["nsenter", "--target", str(network_pid), "--net"]
+        self.programs = {name: shutil.which(name) for name in CLIENTS}
+        enter = " ".join([shutil.which("nsenter"), *self.prefix[1:]])
+        for name, program in self.programs.items():
+            write_program(self.folder / "bin" / name, f'exec {enter} {program} "$@"')
 
     def __call__(self, *words):
-        return subprocess.check_output([*self.prefix, *map(str, words)], text=True).strip()
-
-    def train(self, *arguments, **variables):
-        return succeeds(*arguments, prefix=self.prefix, **variables)
-
-    def rlhydra(self, *arguments, **variables):
-        return succeeds(*arguments, module="rlhydra", prefix=self.prefix, **variables)
-
-    def status(self, directory, **variables):
-        return status(directory, prefix=self.prefix, **variables)
+        variables = os.environ | {"SLURM_CONF": str(self.folder / "slurm.conf")}
+        line = [*self.prefix, *map(str, words)]
+        return subprocess.check_output(line, env=variables, text=True).strip()
 
     def jobs(self, fields="%i", *options):
         return self("squeue", "--noheader", "--array", f"--format={fields}", *options).splitlines()
@@ -75,9 +80,16 @@ class Cluster:
 
         return wait_until(ended)
 
+    def reset(self):
+        self("scancel", "--user=root")
+        self.drain(60)
+        if drained := self("sinfo", "-hN", "-p", "main", "-t", "drain", "-o", "%N").split():
+            self.set_nodes("resume", ",".join(drained))
+        self.limit_submissions(1000)
 
-@pytest.fixture
-def cluster(request, monkeypatch):
+
+@contextlib.contextmanager
+def running_cluster(lines):
     path = f"{os.environ['PATH']}:/usr/sbin"
     if os.geteuid() or not all(shutil.which(name, path=path) for name in PROGRAMS):
         pytest.skip("needs root, and the SLURM packages that .ci/run installs")
@@ -92,21 +104,79 @@ def cluster(request, monkeypatch):
     ):
         holder.stdout.readline()
         Path(folder).chmod(0o755)  # MUNGE insists
-        monkeypatch.setenv("SLURM_CONF", f"{folder}/slurm.conf")
         run = Cluster(holder.pid, folder)
-        lines = getattr(request, "param", ())
-        accounting = f"ACCT={int(any('Accounting' in line for line in lines))}"
+        accounting = f"ACCT={int(lines == STRICT)}"
         run("env", "-C", "/", accounting, "MORE=" + "\n".join(lines), SCRIPT, "up", folder)
         try:
             yield run
         finally:
             run(SCRIPT, "down", folder)
+            holder.kill()  # a process forked since may hold its input open
+
+
+@pytest.fixture(scope="session")
+def strict_cluster():
+    """Its database takes seconds to start and stop, so tests share it. Any other takes half one."""
+    with running_cluster(STRICT) as shared:
+        yield shared
+
+
+@pytest.fixture
+def cluster(request, monkeypatch):
+    with contextlib.ExitStack() as stack:
+        if (lines := getattr(request, "param", ())) == STRICT:
+            run = request.getfixturevalue("strict_cluster")
+            stack.callback(run.reset)
+        else:
+            run = stack.enter_context(running_cluster(lines))
+        monkeypatch.setenv("SLURM_CONF", str(run.folder / "slurm.conf"))
+        monkeypatch.setenv("PATH", f"{run.folder}/bin:{os.environ['PATH']}")
+        yield run
 
 
 def site(*lines):
-    """Adds them to slurm.conf. One that speaks of accounting brings slurmdbd along."""
+    """Adds them to slurm.conf."""
     return pytest.mark.parametrize("cluster", [lines], indirect=True, ids=[lines[0]])
 
 
-LIMITS = "AccountingStorageEnforce=limits"
-with_accounting = site(LIMITS)
+at_a_strict_site = site(*STRICT)  # the only one with accounting
+
+
+def write_program(path, script):
+    Path(path).parent.mkdir(exist_ok=True)
+    Path(path).write_text(f"#!/bin/bash\n{script}\n")
+    Path(path).chmod(0o755)
+
+
+def on_slurm(*overrides):
+    return tiny(*NUMPY, "compute=slurm", *overrides)
+
+
+def sweep_on_slurm(*overrides):
+    return tiny_sweep(*NUMPY, "compute=slurm", *overrides)
+
+
+def submit(*overrides, exit_code=0, **variables):
+    """One run, from this process. Returns what was printed."""
+    return _printed(
+        lambda: launch_one(requested_config(on_slurm(*overrides))), exit_code, variables
+    )
+
+
+def control(*arguments, **variables):
+    """The `rlhydra` command in this process. Returns what was printed."""
+    return _printed(lambda: cli(*arguments), 0, variables)
+
+
+def _printed(function, exit_code, variables):
+    with (
+        mock.patch.dict(os.environ, variables),
+        contextlib.redirect_stdout(io.StringIO()) as printed,
+    ):
+        assert function() == exit_code, printed.getvalue()
+    return printed.getvalue()
+
+
+def waiting():
+    """How many processes FAULT=STEP:wait has held so far."""
+    return len(list(Path().glob("waiting*")))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from slurm_cluster import with_accounting
-from support import cli, configure, status, tiny, wait_until
+from slurm_cluster import at_a_strict_site, control, submit, write_program
+from support import cli, configure, status, wait_until
 
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.preflight import Preflight
@@ -25,12 +25,10 @@ ON_SLURM = ("compute=slurm", "checkpoint.code=false")
 @pytest.fixture
 def stand_in(monkeypatch):
     """Makes a shell script take the place of a program."""
-    Path("bin").mkdir()
     monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
 
     def write(program, script):
-        Path("bin", program).write_text(f"#!/bin/bash\n{script}\n")
-        Path("bin", program).chmod(0o755)
+        write_program(f"bin/{program}", script)
 
     for program in ("sbatch", "squeue", "scancel", "scontrol", "srun"):
         write(program, "exit 1")
@@ -142,27 +140,25 @@ def test_a_job_that_gets_usr2_before_it_has_handlers_requeues(two_clusters, stan
     assert (run.manifest().status, run.job().idle_requeues) == ("interrupted", 1)
 
 
-@with_accounting
-def test_a_job_on_another_cluster_is_requeued_at_its_start_and_cancelled(cluster):
+@at_a_strict_site
+def test_a_job_on_another_cluster_is_requeued_at_its_start_and_cancelled(cluster, monkeypatch):
     # This machine's own controller does not exist, so a call that lacks --clusters cannot pass.
     ours = Path(os.environ["SLURM_CONF"]).read_text().replace("ClusterName=test", "ClusterName=own")
     Path("own.conf").write_text(re.sub(r"SlurmctldPort=\d+", "SlurmctldPort=16899", ours))
-    login = {"SLURM_CONF": str(Path("own.conf").absolute())}
+    monkeypatch.setenv("SLURM_CONF", str(Path("own.conf").absolute()))
     Path("slow").mkdir()
     Path("slow/sitecustomize.py").write_text(
         "import os, time\nif not os.path.exists('starting'): os.mkdir('starting'); time.sleep(99)"
     )
     setup = "compute.setup=['export PYTHONPATH=slow:$PYTHONPATH']"
-    cluster.train(*tiny("compute=slurm", "compute.cluster=test", setup), **login)
+    submit("compute.cluster=test", setup)
     job = RunDirectory("run").job()
     wait_until(Path("starting").exists)
     cluster.set_nodes("drain")
     cluster("scancel", "--signal=USR2", job.id)
     wait_until(lambda: cluster.jobs("%T") in ([], ["PENDING"]))
-    assert [(run["status"], run["alive"]) for run in cluster.status("run", **login)] == [
-        ("pending", True)
-    ]
-    cluster.rlhydra("cancel", "run", **login)
+    assert [(run["status"], run["alive"]) for run in status("run")] == [("pending", True)]
+    control("cancel", "run")
     assert cluster.jobs() == []
 
 

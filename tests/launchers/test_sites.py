@@ -1,206 +1,209 @@
 """A real SLURM with strict settings and a controller that comes and goes."""
 
+import itertools
 import json
 import os
 import re
 import shutil
-import signal
-import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import psutil
 import pytest
-from slurm_cluster import LIMITS, site
+from forked import forked_succeeds
+from slurm_cluster import (
+    HASTY,
+    at_a_strict_site,
+    control,
+    site,
+    submit,
+    sweep_on_slurm,
+    waiting,
+    write_program,
+)
 from support import (
+    NUMPY,
     OWN_ENV,
     command,
+    configure,
     result,
+    states,
+    status,
     strays,
+    succeeds,
     tiny,
-    tiny_sweep,
     unbroken,
     wait_until,
     write_own_env,
 )
 from test_population import CLIMBING
 
+from rlhydra.errors import SlurmError
+from rlhydra.launchers.single import launch_one
+from rlhydra.launchers.slurm.pool import learner_address
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import runs_in
+from rlhydra.system import locks, slurm
+from rlhydra.tools.checking.site import check_site
 
-HELD = ("compute=slurm", "compute.sbatch.hold=true")
-HASTY = "MessageTimeout=2"
-SHORT = ("train.env_steps=200", "eval.episodes=1")
+HELD = "compute.sbatch.hold=true"
 
 
 def weights(run):
     return result(run)[0]
 
 
-def log_calls(*programs):
-    """Returns a PATH on which these note their arguments in calls.txt."""
-    Path("bin").mkdir()
-    for name in programs:
-        note = f'echo {name} "$@" >>{Path.cwd()}/calls.txt'
-        Path("bin", name).write_text(f'#!/bin/sh\n{note}\nexec {shutil.which(name)} "$@"\n')
-        Path("bin", name).chmod(0o755)
-    return f"{Path.cwd()}/bin:{os.environ['PATH']}"
+def local_weights(seed):
+    return weights(unbroken(*NUMPY, f"seed={seed}") if seed else unbroken(*NUMPY))
 
 
-@site("MaxArraySize=5", LIMITS, HASTY)
+@pytest.fixture
+def calls(cluster, monkeypatch):
+    """Returns a function that lists the questions put to SLURM so far."""
+    (log := Path("calls.txt").absolute()).touch()
+    for name in ("squeue", "scontrol", "sacct", "sinfo"):
+        write_program(f"bin/{name}", f'echo {name} "$@" >>{log}\nexec {shutil.which(name)} "$@"')
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    return lambda: log.read_text().splitlines()
+
+
+@at_a_strict_site
 def test_a_sweep_finishes_at_a_strict_site_whatever_happens_meanwhile(cluster):
-    cluster.limit_submissions(4)
+    cluster.limit_submissions(2)
     write_own_env()
-    # The key has no effect on the weights, so three local runs serve all 24.
-    swept = ["seed=0,1,2", "checkpoint.every_seconds=range(300,308)"]
-    setup = "compute.setup=['export FROM_SETUP=1']"
-    arguments = tiny_sweep(*OWN_ENV, *SHORT, *swept, "compute=slurm", setup)
-    cluster.train(*arguments, SBATCH_EXPORT="NONE")
+    setup = "compute.setup=['export FAULT=105:wait']"
+    succeeds(*sweep_on_slurm(*OWN_ENV, "seed=range(4)", setup), SBATCH_EXPORT="NONE")
     write_own_env(bonus=100)
     runs = runs_in(Path("sweep"))
-    assert len(cluster.jobs()) == 4
-    assert [run["status"] for run in cluster.status("sweep")].count("pending") >= 20
+    assert len(cluster.jobs()) == 2 and states("sweep")[2:] == ["pending"] * 2
     assert not any("rlhydra.train" in process.info["cmdline"] for process in strays())
 
-    learner = psutil.Process(wait_until(lambda: (found := runs[0].lock.holder()) and found.pid))
-    assert learner.environ()["FROM_SETUP"] == "1" and "HOME" in learner.environ()
+    wait_until(lambda: waiting() == 2)
+    assert "HOME" in psutil.Process(runs[0].lock.holder().pid).environ()
     cluster.set_nodes("drain", "n1")
     with cluster.away():
-        time.sleep(60)
-        unfinished = [run for run in cluster.status("sweep") if run["status"] != "finished"]
-        assert {run["status"] for run in unfinished} <= {"unknown", "running"}
-    cluster.drain(900)
-    expected = [weights(unbroken(*SHORT, f"seed={seed}")) for seed in range(3)]
-    assert [weights(run) for run in runs] == expected * 8
+        assert states("sweep") == ["running", "running", "unknown", "unknown"]
+        Path("go").touch()
+        wait_until(lambda: runs[2].lock.is_held() or runs[2].manifest().finished)
+    cluster.drain()
+    assert [weights(run) for run in runs] == [local_weights(seed) for seed in range(4)]
     assert len(list(Path("sweep/code").iterdir())) == 1
 
 
-@site(HASTY)
 def test_runs_that_share_a_job_fail_and_meet_its_time_limit_by_themselves(cluster):
-    swept = ["checkpoint.every_seconds=range(300,306)", "seed=0,1"]
-    jobs = ["compute=slurm", "compute.runs_per_job=4", "compute.time_minutes=30"]
+    jobs = ["compute.runs_per_job=2", "compute.time_minutes=30"]
     # One run raises. In the second job a run hangs, once, until that job's time is up.
-    faults = "0) export FAULT=55:raise FAULT_IN=300.*seed=1;; 1) export FAULT=75:hang-once;;"
+    faults = "0) export FAULT=55:raise FAULT_IN=seed=1;; 1) export FAULT=75:hang-once;;"
     setup = f"compute.setup=['case $SLURM_ARRAY_TASK_ID in {faults} esac']"
-    cluster.train(*tiny_sweep(*SHORT, *swept, *jobs, setup))
-    first, failed, *others = runs = runs_in(Path("sweep"))
+    forked_succeeds(*sweep_on_slurm("seed=range(4)", *jobs, setup))
+    runs = runs_in(Path("sweep"))
     ids = [run.job().id for run in runs]
-    assert [job[-1] for job in ids] == list("000011112222")
-    wait_until(Path("struck1").exists, 400)
-    minutes = int(cluster.jobs("%M", "-j", ids[4])[0].partition(":")[0])
-    cluster("scontrol", "update", f"job={ids[4]}", f"TimeLimit={minutes + 2}")  # so USR2 is due
-    wait_until(lambda: "Requeueing" in Path(runs[4].job().log).read_text(), 200)
-    cluster("scontrol", "update", f"job={ids[4]}", "TimeLimit=30")  # or it is due at every start
-    cluster.drain(600)
-    expected = [weights(unbroken(*SHORT, f"seed={seed}")) for seed in range(2)] * 6
-    assert [weights(run) for run in (first, *others)] == [expected[0], *expected[2:]]
-    assert re.search(r"(?s)Traceback.*the simulator broke", failed.manifest().error)
-    assert any("Resuming at step" in run.console_log.read_text() for run in runs[4:8])
+    assert [job[-1] for job in ids] == list("0011")
+    wait_until(Path("struck1").exists)
+    cluster("scontrol", "update", f"job={ids[2]}", "TimeLimit=2")  # SLURM looks every 30 s
+    wait_until(lambda: "Requeueing" in Path(runs[2].job().log).read_text())
+    cluster("scontrol", "update", f"job={ids[2]}", "TimeLimit=30")  # or USR2 is due at every start
+    cluster.drain()
+    assert all(weights(runs[seed]) == local_weights(seed) for seed in (0, 2, 3))
+    assert re.search(r"(?s)Traceback.*the simulator broke", runs[1].manifest().error)
+    assert any("Resuming at step" in run.console_log.read_text() for run in runs[2:])
 
 
 def test_one_run_of_a_shared_job_is_cancelled_and_the_other_goes_on(cluster):
-    arguments = tiny_sweep("seed=0,1", "compute=slurm", "compute.runs_per_job=2", "compute.cores=1")
-    cluster.train(*arguments, FAULT="105:hang", FAULT_IN="seed=1")
+    arguments = sweep_on_slurm("seed=0,1", "compute.runs_per_job=2", "compute.cores=1")
+    forked_succeeds(*arguments, FAULT="105:wait")
     first, second = runs_in(Path("sweep"))
-    wait_until(lambda: second.manifest().progress >= 200)
-    cluster.rlhydra("cancel", second.path)
+    wait_until(lambda: waiting() == 2)
+    control("cancel", second.path)
+    Path("go").touch()
     cluster.drain()
-    assert result(first) == result(unbroken()) and second.manifest().status == "interrupted"
+    assert result(first) == result(unbroken(*NUMPY)) and second.manifest().status == "interrupted"
+    assert "Resuming" not in first.console_log.read_text()
 
 
-@site("MaxArraySize=5", LIMITS)
+@at_a_strict_site
 def test_arrays_are_split_and_limits_kept(cluster):
-    cluster.train(*tiny_sweep(*HELD, "seed=range(8)", "hydra.sweep.dir=split"))
-    assert sorted(cluster.jobs("%K")) == list("00112234")
-    cluster.train(*tiny_sweep(*HELD, "seed=range(8)", "compute.max_queued=11"))
-    assert len(cluster.jobs()) == 11
-    cluster.limit_submissions(13)
-    cluster.train(*tiny_sweep(*HELD, "seed=range(10)"))
-    found = cluster.status("sweep")
-    assert len(cluster.jobs()) == 13 and {run["status"] for run in found} == {"pending"}
-    assert [run["note"] for run in found].count("JobHeldUser") == 5
+    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(5)", "hydra.sweep.dir=split"))
+    assert sorted(cluster.jobs("%K")) == [*"0011", "N/A"]
+    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(3)", "compute.max_queued=6"))
+    assert len(cluster.jobs()) == 6
+    cluster.limit_submissions(9)
+    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(7)"))
+    found = status("sweep")
+    assert len(cluster.jobs()) == 9 and {run["status"] for run in found} == {"pending"}
+    assert [run["note"] for run in found].count("JobHeldUser") == 4
 
-    cluster.rlhydra("cancel", "sweep")
-    assert len(cluster.jobs()) == 8
-    assert {run["status"] for run in cluster.status("sweep")} == {"interrupted"}
+    control("cancel", "sweep")
+    assert len(cluster.jobs()) == 5 and set(states("sweep")) == {"interrupted"}
 
 
-@site(LIMITS)
+@at_a_strict_site
 def test_a_second_array_that_is_refused_is_submitted_by_the_first(cluster):
     cluster.limit_submissions(2)
-    cluster.train(*tiny_sweep(*SHORT, "compute=slurm", "compute.cpus=1,2", "seed=0,1"))
-    assert cluster.jobs("%C") == ["1", "1"]
+    forked_succeeds(*sweep_on_slurm("compute.cpus=1,2", "seed=0,1"), FAULT="5:wait")
+    assert cluster.jobs("%c") == ["1", "1"]
+    Path("go").touch()
     cluster.drain()
-    assert [run["status"] for run in cluster.status("sweep")] == ["finished"] * 4
+    assert states("sweep") == ["finished"] * 4
 
 
 @site(HASTY)
 def test_a_submission_that_times_out_after_it_was_taken_makes_one_job(cluster):
-    Path("bin").mkdir()
     pid = (cluster.folder / "pids/slurmctld").read_text().strip()
-    Path("bin/sbatch").write_text(
-        f"""#!/bin/sh
-        case "$*" in *--parsable*) [ -e froze ] || {{ touch froze; kill -STOP {pid}; }};; esac
-        {shutil.which("sbatch")} "$@"; code=$?; kill -CONT {pid}; exit $code"""
+    write_program(
+        "bin/sbatch",
+        f"""case "$*" in *--parsable*) [ -e froze ] || {{ touch froze; kill -STOP {pid}; }};; esac
+        {shutil.which("sbatch")} "$@"; code=$?; kill -CONT {pid}; exit $code""",
     )
-    Path("bin/sbatch").chmod(0o755)
-    cluster.train(*tiny(*HELD), PATH=f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    submit(HELD, PATH=f"{Path.cwd()}/bin:{os.environ['PATH']}")
     assert Path("froze").exists() and cluster.jobs() == [RunDirectory("run").job().id]
     with cluster.frozen():
-        assert [(r["status"], r["alive"]) for r in cluster.status("run")] == [("unknown", True)]
-    assert "Started 0 of 1" in cluster.rlhydra("resume", "run")
-
-
-@site(HASTY)
-def test_a_job_requeues_itself_once_the_controller_is_back(cluster):
-    run = RunDirectory("run")
-    cluster.train(*tiny("compute=slurm"), FAULT="105:hang-once")
-    wait_until(Path("struck1").exists)
-    with cluster.away():
-        psutil.Process(run.lock.holder().pid).parent().send_signal(signal.SIGUSR2)
-        wait_until(lambda: Path(run.job().log).read_text().count("SLURM does not answer") > 1)
-    cluster.drain()
-    assert result(run) == result(unbroken())
+        assert [(run["status"], run["alive"]) for run in status("run")] == [("unknown", True)]
+    assert "Started 0 of 1" in control("resume", "run")
 
 
 def test_the_config_wins_over_variables_and_a_copy_has_no_job(cluster):
     variables = {"SBATCH_PARTITION": "urgent", "SQUEUE_PARTITION": "urgent", "SBATCH_WAIT": "1"}
     variables |= {"SCANCEL_PARTITION": "urgent", "SLURM_CLUSTERS": "other", "SBATCH_JOB_NAME": "x"}
-    cluster.train(*tiny(*HELD, "compute.partition=main"), **variables)
-    cluster.train(*tiny(*HELD, "run_dir=default"), **variables)
+    submit(HELD, "compute.partition=main", **variables)
+    submit(HELD, "run_dir=default", **variables)
     assert sorted(cluster.jobs("%P")) == ["main", "urgent"]
-    assert [run["note"] for run in cluster.status(".", **variables)] == ["JobHeldUser"] * 2
+    with mock.patch.dict(os.environ, variables):
+        assert [run["note"] for run in status(".")] == ["JobHeldUser"] * 2
 
     shutil.copytree("run", "copy")
-    cluster.rlhydra("cancel", "copy", **variables)
-    assert len(cluster.jobs()) == 2 and cluster.status("run")[0]["status"] == "pending"
-    cluster.rlhydra("cancel", "run", **variables)
+    control("cancel", "copy", **variables)
+    assert len(cluster.jobs()) == 2 and states("run") == ["pending"]
+    control("cancel", "run", **variables)
     assert cluster.jobs("%P") == ["urgent"]
 
 
 def test_drained_nodes_are_waited_for_but_an_impossible_request_is_refused(cluster):
     cluster.set_nodes("drain")
     for excess in ("compute.memory_gb=900", "compute.cpus=99"):
-        done = command(*tiny("compute=slurm", excess), prefix=cluster.prefix)
-        assert done.returncode == 1 and "node configuration is not available" in done.stderr
+        with pytest.raises(SlurmError, match="node configuration is not available"):
+            submit(excess)
     assert not Path("run").exists()
-    assert "No node that fits is in service" in cluster.train(*tiny("compute=slurm"))
+    assert "No node that fits is in service" in submit()
     assert len(cluster.jobs()) == 1
-    wait_until(lambda: re.search("NotAvail|DRAINED", cluster.status("run")[0]["note"] or ""))
+    wait_until(lambda: re.search("NotAvail|DRAINED", status("run")[0]["note"] or ""))
 
 
-def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(cluster):
-    cluster.train(*tiny_sweep(*HELD, "seed=range(50)"))
-    found = cluster.status("sweep", PATH=log_calls("squeue", "scontrol", "sacct", "sinfo"))
-    assert [run["note"] for run in found] == ["JobHeldUser"] * 50
-    [call] = Path("calls.txt").read_text().splitlines()
+def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(calls, monkeypatch):
+    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(5)"))
+    Path("calls.txt").write_text("")
+    assert [run["note"] for run in status("sweep")] == ["JobHeldUser"] * 5
+    [call] = calls()
     assert call.startswith("squeue --user=0 ")
 
-    watch = ["timeout", 8, "env", f"PATH={Path.cwd()}/bin", sys.executable, "-m", "rlhydra"]
-    with pytest.raises(subprocess.CalledProcessError):
-        cluster(*watch, "status", "sweep", "--watch")
-    assert len(Path("calls.txt").read_text().splitlines()) <= 1 + 3  # at 0, 2 and 5 s
+    sleep = mock.Mock(side_effect=[None, None, TimeoutError])
+    monkeypatch.setattr("rlhydra.cli.control.time", SimpleNamespace(sleep=sleep))
+    with pytest.raises(TimeoutError):
+        control("status", "sweep", "--watch")
+    assert [call.args[0] for call in sleep.mock_calls] == [2, 3, 4.5] and len(calls()) == 1 + 3
 
 
 @site(
@@ -210,21 +213,19 @@ def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(cluster):
     "MinJobAge=2",
 )
 def test_status_says_why_a_job_died(cluster):
-    cluster.train(*tiny("compute=slurm", "compute.memory_gb=0.1", "run_dir=hungry"))
-    cluster.train(*tiny("compute=slurm", "compute.setup=['module load mesa || exit']"))
+    submit("compute.memory_gb=0.1", "run_dir=hungry", FAULT="5:hang")
+    submit("compute.setup=['module load mesa || exit']")
     cluster.drain()
-    hungry, unloaded = found = cluster.status(".")
+    hungry, unloaded = found = status(".")
     assert [run["status"] for run in found] == ["dead"] * 2
     assert "for its memory; raise compute.memory_gb" in hungry["note"]
     assert "module: command not found" in unloaded["note"]
 
 
-def test_a_job_whose_gpu_tensorflow_cannot_see_fails_at_once_with_the_cure(cluster):
-    done = command(
-        *tiny("compute=slurm", "compute.gpus=1", "compute.wait=true"), prefix=cluster.prefix
-    )
+def test_a_job_whose_gpu_tensorflow_cannot_see_fails_at_once_with_the_cure(cluster, capsys):
+    assert launch_one(configure("compute=slurm", "compute.gpus=1", "compute.wait=true")) == 1
     run = RunDirectory("run")
-    assert done.returncode == 1 and "TensorFlow sees no GPU. Install rlhydra[gpu]" in done.stdout
+    assert "TensorFlow sees no GPU. Install rlhydra[gpu]" in capsys.readouterr().out
     assert run.manifest().progress == 0 and "cuda" in run.learner_log.read_text().lower()
     assert unbroken().manifest().device == "CPU"
 
@@ -232,107 +233,110 @@ def test_a_job_whose_gpu_tensorflow_cannot_see_fails_at_once_with_the_cure(clust
 @site("MaxArraySize=2", HASTY)
 def test_only_crashes_count_as_restarts_of_workers(cluster):
     run, settings = RunDirectory("run"), ("compute.workers=3", "train.num_envs=3")
-    patience = ["compute.worker_restarts=0", "compute.learner_timeout=6"]
-    arguments = tiny("compute=slurm_distributed", *settings, *patience, "env.kwargs.sleep=0.1")
-    cluster.train(*arguments)
+    patience = ["compute.worker_restarts=0", "compute.learner_timeout=3"]
+    submit("compute=slurm_distributed", *settings, *patience, FAULT="55:wait")
 
     def workers():
         return [line.split()[0] for line in cluster.jobs("%i %j") if "workers" in line]
 
-    wait_until(lambda: run.manifest().progress >= 100)
+    wait_until(lambda: waiting() == 3)
     taken = workers()
     cluster("scancel", *taken)  # as a site whose pre-emption cancels does
-    wait_until(lambda: run.manifest().progress >= 300)
+    wait_until(lambda: waiting() > 3)
     assert len(taken) == 3 and not set(taken) & set(workers())
     learner = psutil.Process(run.lock.holder().pid)
     learner.suspend()
     wait_until(lambda: not workers())
+    Path("go").touch()
     with cluster.frozen():
         learner.resume()
-        time.sleep(8)
+        wait_until(lambda: "SLURM does not answer" in run.learner_log.read_text())
     cluster.drain()
-    assert result(run) == result(unbroken(*settings))
+    assert result(run) == result(unbroken(*NUMPY, *settings))
 
 
-def test_a_run_in_the_users_own_script_is_alive_for_as_long_as_slurm_says(cluster):
+def test_a_run_in_the_users_own_script_is_alive_for_as_long_as_slurm_says(cluster, monkeypatch):
     run = RunDirectory("run")
     own_node = f"unshare --pid --fork --mount-proc {sys.executable} -m rlhydra.train"
-    cluster("env", "FAULT=5:hang", "sbatch", "--wrap", f"exec {own_node} {' '.join(tiny())}")
-    wait_until(lambda: run.exists() and run.manifest().stretches)
+    cluster("env", "FAULT=5:wait", "sbatch", "--wrap", f"exec {own_node} {' '.join(tiny(*NUMPY))}")
+    wait_until(waiting)
     run.lock.path.unlink()  # so that flock knows nothing
-    silent = "from rlhydra.system import locks; locks.SILENT_SECONDS = 0; import rlhydra.__main__"
-    look = [sys.executable, "-c", silent, "status", "run", "--json"]
-    assert json.loads(cluster(*look))[0]["status"] == "running"
+    monkeypatch.setattr(locks, "SILENT_SECONDS", 0)
+    assert states("run") == ["running"]
     for process in strays():
         if "rlhydra.train" in process.info["cmdline"]:
             process.kill()
     cluster.drain()
-    assert json.loads(cluster(*look))[0]["status"] == "dead"
+    assert states("run") == ["dead"]
 
 
 @site(HASTY)
-def test_a_search_in_a_job_of_its_own_outlasts_a_requeue_an_outage_and_an_edit(cluster):
+def test_a_search_in_a_job_of_its_own_outlasts_a_requeue_an_outage_and_an_edit(cluster, calls):
     write_own_env()
     Path("conf/experiment").mkdir(parents=True)
     Path("conf/experiment/mine.yaml").write_text("# @package _global_\nagent: {gamma: 0.9}")
     search = [f"hydra.sweeper.{key}=1" for key in ("trials", "seeds", "final_seeds")]
     search += ["hydra/sweeper=tune", "hydra.sweeper.controller.job=true", "agent.tau=0.1,0.2"]
-    arguments = tiny_sweep(*OWN_ENV, *SHORT, *search, "compute=slurm", "experiment=mine")
+    arguments = ["--config-dir", "conf", *sweep_on_slurm(*OWN_ENV, *search, "experiment=mine")]
     cluster.set_nodes("drain")
-    job = re.search(r"Job (\d+) runs", cluster.train("--config-dir", "conf", *arguments))[1]
+    job = re.search(r"Job (\d+) runs", forked_succeeds(*arguments, FAULT="5:wait"))[1]
     write_own_env(bonus=100)
     Path("conf/experiment/mine.yaml").write_text("broken: [")
-    assert f"job {job}: pending" in cluster.rlhydra("status", "sweep")
-    done = command("resume", "sweep", module="rlhydra", prefix=cluster.prefix)
-    assert done.returncode and len(cluster.jobs()) == 1
+    assert f"job {job}: pending" in control("status", "sweep")
+    assert command("resume", "sweep", module="rlhydra").returncode and len(cluster.jobs()) == 1
 
     cluster.set_nodes("resume")
-    wait_until(lambda: (runs := runs_in(Path("sweep"))) and (own := runs[0].job()) and own.id)
+    wait_until(waiting)
     with cluster.away():
-        time.sleep(8)
+        asked = len(calls())
+        wait_until(lambda: len(calls()) >= asked + 2)  # so the first has had no answer
     cluster("scancel", "--signal=USR2", job)
-    cluster.drain(400)
-    assert "Requeueing" in Path(f"sweep/logs/slurm/{job}.log").read_text()
-    [trial] = json.loads(Path("sweep/search.json").read_text())["trials"]
-    assert trial["state"] == "complete" and trial["final_scores"][0] < 0
-    assert {run.stored_values()["agent"]["gamma"] for run in runs_in(Path("sweep"))} == {0.9}
+    wait_until(lambda: "Requeueing" in Path(f"sweep/logs/slurm/{job}.log").read_text())
+    Path("go").touch()
+    cluster.drain()
+    found, runs = json.loads(Path("sweep/search.json").read_text()), runs_in(Path("sweep"))
+    [trial] = found["trials"]
+    assert found["winner"] == 0 and trial["state"] == "complete" and trial["final_scores"][0] < 0
+    assert len({run.job().id for run in runs}) == 2
+    assert {run.stored_values()["agent"]["gamma"] for run in runs} == {0.9}
 
 
 def test_cancel_stops_a_controller_that_has_not_started(cluster):
     controller = ["hydra.sweeper.controller.job=true", "hydra.sweeper.controller.sbatch.hold=true"]
-    cluster.train(*CLIMBING, "compute=slurm", *controller)
+    forked_succeeds(*CLIMBING, "compute=slurm", *controller)
     assert cluster.jobs("%C %m") == ["1 2G"]
-    assert "Its job was cancelled" in cluster.rlhydra("cancel", "sweep")
+    assert "Its job was cancelled" in control("cancel", "sweep")
     assert cluster.jobs() == []
 
 
 @site("PrivateData=nodes")
-def test_a_user_who_may_not_see_nodes_gets_the_host_name(cluster):
-    nobody = [
-        "setpriv",
-        "--reuid=65534",
-        "--clear-groups",
-        "--regid=65534",
-        shutil.which("scontrol"),
-    ]
-    Path("bin").mkdir()
-    Path("bin/scontrol").write_text(f'#!/bin/sh\nexec {" ".join(nobody)} "$@"\n')
-    Path("bin/scontrol").chmod(0o755)
-    script = "from rlhydra.launchers.slurm.pool import *; print(learner_address(None))"
-    words = ["SLURMD_NODENAME=n1", sys.executable, "-c", script]
-    assert cluster("env", *words) == "127.0.0.1"
-    assert cluster("env", f"PATH={Path.cwd()}/bin", *words) == os.uname().nodename
+def test_a_user_who_may_not_see_nodes_gets_the_host_name(cluster, monkeypatch):
+    monkeypatch.setenv("SLURMD_NODENAME", "n1")
+    assert learner_address(None) == "127.0.0.1"
+    nobody = [*cluster.prefix, "setpriv", "--reuid=65534", "--clear-groups", "--regid=65534"]
+    write_program("bin/scontrol", f'exec {" ".join(nobody)} {cluster.programs["scontrol"]} "$@"')
+    monkeypatch.setenv("PATH", f"{Path.cwd()}/bin:{os.environ['PATH']}")
+    assert "ClusterName" in slurm.call("scontrol", "show", "config")
+    assert learner_address(None) == os.uname().nodename
 
 
-def test_the_site_check_reports_what_the_nodes_saw(cluster):
-    script = """
-from rlhydra.config.composition import compose_config
-from rlhydra.tools.checking.site import check_site
-import sys
-for finding in check_site(compose_config(sys.argv[1:]).compute, print): print(finding)"""
-    broken = cluster(sys.executable, "-c", script, "compute=slurm", "compute.setup=['exit 1']")
-    assert "FAILED   Python starts on the node" in broken
-    printed = cluster.rlhydra("check", *tiny("compute=slurm_distributed"))
+def test_the_site_check_reports_what_the_nodes_saw(cluster, monkeypatch):
+    monkeypatch.setattr(slurm, "pauses", lambda *_: itertools.repeat(0.5))
+    monkeypatch.setattr("rlhydra.cli.check.run_checks", lambda config: ())  # these need no SLURM
+    *_, last = check_site(configure("compute=slurm", "compute.setup=['exit 1']").compute, print)
+    assert "FAILED   Python starts on the node" in str(last)
+
+    def signal_early():
+        """SLURM would take up to a minute. The test of a shared job's time limit waits for it."""
+        wait_until(lambda: len(list(Path().glob("*/[01].json"))) == 2, 60)
+        script = cluster("scontrol", "write", "batch_script", *cluster.jobs(), "-")
+        cluster("scancel", "--signal=USR2", *cluster.jobs())
+        return script.splitlines()
+
+    with ThreadPoolExecutor() as threads:
+        script = threads.submit(signal_early)
+        printed = control("check", *tiny("compute=slurm_distributed"))
+    assert {"#SBATCH --signal=USR2@120", "#SBATCH --time=3"} <= set(script.result())
     for words in ("tensorflow 2.15.1", "flock holds\n", "USR2 came about", "n2 reached n1 at"):
         assert words in printed
     assert "FAILED" not in printed and list(Path().iterdir()) == []
