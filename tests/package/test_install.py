@@ -10,7 +10,6 @@ import zipfile
 from importlib import metadata
 from pathlib import Path
 
-import pytest
 from packaging.requirements import Requirement
 from support import REPOSITORY, tiny
 
@@ -21,12 +20,13 @@ def run(*arguments, cwd=None):
     return done.stdout
 
 
-def lend_dependencies(extras):
+def lend_dependencies(installed, extras):
     """A folder of links to what pip would install, so without the other extras' packages."""
     wanted, seen = [("rlhydra", extra) for extra in ("", *extras)], set()
     while wanted:
         seen.add(entry := wanted.pop())
-        for need in map(Requirement, metadata.requires(entry[0]) or ()):
+        package = installed if entry[0] == "rlhydra" else metadata.distribution(entry[0])
+        for need in map(Requirement, package.requires or ()):
             if need.marker is None or need.marker.evaluate({"extra": entry[1]}):
                 wanted += {(need.name, extra) for extra in ("", *need.extras)} - seen
     packages = {name for name, _ in seen} - {"rlhydra"}
@@ -62,22 +62,20 @@ def install(source, *extras):
     run(uv, "pip", "install", "--python", "venv", "--no-deps", package)
     shutil.rmtree(clone)
     [packages] = Path("venv/lib").glob("*/site-packages")
-    (packages / "dependencies.pth").write_text(str(lend_dependencies(extras)))
-    return Path("venv/bin").absolute()
-
-
-@pytest.mark.parametrize("source", ["wheel", ("git")])
-def test_an_installed_package_trains_in_an_empty_folder(source, tmp_path):
-    empty, scripts = tmp_path / "empty", install(source)
-    empty.mkdir()
-    assert str(scripts.parent) in run(
-        scripts / "python", "-c", "import rlhydra.conf as c; print(c)", cwd=empty
+    [installed] = metadata.distributions(name="rlhydra", path=[str(packages)])
+    (packages / "dependencies.pth").write_text(str(lend_dependencies(installed, extras)))
+    programs = Path("venv/bin").absolute()
+    assert str(programs.parent) in run(
+        programs / "python", "-c", "import rlhydra.conf as c; print(c)"
     )
-    entry = {
-        "wheel": [scripts / "rlhydra", "train"],
-        "git": [scripts / "python", "-m", "rlhydra.train"],
-    }
-    run(*entry[source], *tiny("compute=local", "run_dir=null"), cwd=empty)
+    return programs
+
+
+def test_a_package_without_extras_trains_in_an_empty_folder(tmp_path):
+    """The tutorial's test has the wheel, `python -m` and worker processes."""
+    empty, programs = tmp_path / "empty", install("git")
+    empty.mkdir()
+    run(programs / "rlhydra", "train", *tiny("run_dir=null"), cwd=empty)
     [manifest] = empty.glob("outputs/*/*/run.json")
     assert json.loads(manifest.read_text())["status"] == "finished"
 

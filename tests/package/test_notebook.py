@@ -1,6 +1,7 @@
 """What the command line does, from Python: with objects, and in a real Jupyter kernel."""
 
 import functools
+import shutil
 import sys
 from pathlib import Path
 
@@ -8,13 +9,14 @@ import nbclient
 import nbformat
 import pytest
 import toy_envs
-from support import REPOSITORY, TINY, result, unbroken
+from support import NUMPY, REPOSITORY, result, tiny, unbroken
 
 import rlhydra
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.launchers.objects import path_of
+from rlhydra.runs.directory import RunDirectory
 
-WITHOUT_ENV = [text for text in TINY if not text.startswith(("env", "compute", "run_dir"))]
+WITHOUT_ENV = [text for text in tiny(*NUMPY) if not text.startswith(("env", "compute", "run_dir"))]
 
 
 def test_the_manuals_notebook_trains_plots_and_exports(monkeypatch):
@@ -33,7 +35,7 @@ def test_a_lambda_runs_here_with_the_usual_result_and_a_changed_one_is_another_r
         return rlhydra.run([*WITHOUT_ENV, "run_dir=run"], env=lambda: toy_envs.Drift(bonus=bonus))
 
     run = train(0.0)
-    assert run.weights_sha256 == result(unbroken())[0] and train(0.0) == run
+    assert run.weights_sha256 == result(unbroken(*NUMPY))[0] and train(0.0) == run
     with pytest.raises(ConfigError, match=r"another config:\n  env._target_"):
         train(1.0)
     scripted = rlhydra.collect(run, episodes=1, function=lambda observation: [0.0, 5.0])
@@ -65,9 +67,14 @@ def test_what_another_process_cannot_reach_is_refused_with_the_cure():
     assert list(Path().iterdir()) == []
 
 
-def test_a_sweep_of_a_modules_class_is_evaluated_in_a_child_process():
+def test_a_sweep_takes_a_modules_class():
     sweep = rlhydra.sweep([*WITHOUT_ENV, "compute=inprocess"], "my sweep", env=toy_envs.Drift)
     [run] = rlhydra.load_results(sweep, final=True)["run"]
+    assert result(RunDirectory(run)) == result(unbroken(*NUMPY))
+
+
+def test_a_run_is_evaluated_in_a_child_process():
+    run = shutil.copytree(unbroken().path, "my run")
     episodes = rlhydra.evaluate(run, ["env.kwargs.length=5"], episodes=2)
     assert episodes["episode_length"].tolist() == [5, 5]
     assert episodes.attrs["mean"] == pytest.approx(episodes["return"].mean())
