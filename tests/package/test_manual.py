@@ -51,7 +51,7 @@ def test_the_tutorial_leads_from_a_wheel_to_a_figure(cluster, tmp_path):
             line = ["bash", "-ec", body]
             done = subprocess.run(line, cwd=folder, env=variables, capture_output=True, text=True)
             assert done.returncode == 0, body + done.stdout + done.stderr
-    on_slurm = RunDirectory(folder / "outputs/compare/agent=sac,seed=0")
+    [on_slurm] = map(RunDirectory, folder.glob("outputs/compare/agent=sac,*seed=0"))
     assert on_slurm.job() and result(on_slurm) == result(RunDirectory(folder / "outputs/first"))
     rows = csv.DictReader((folder / "paper/paper_table.csv").read_text().splitlines())
     assert [(row["method"], row["seeds"]) for row in rows][::2] == [("Ours", "2"), ("SAC", "2")]
