@@ -61,7 +61,7 @@ def output_file(path: Path, option: str, sources: Iterable[Path] = ()) -> Iterat
         partial.touch()
     try:
         yield partial
-        with _naming(option):
+        with _naming(option), no_more_readable_than([partial], path.parent):
             require_replaceable([path], option)
             with _recording(path.parent, {path.name: _hash(partial)}, None):
                 partial.replace(path)
