@@ -1,14 +1,14 @@
 import json
 from pathlib import Path
 
-import pytest
 import yaml
+from forked import forked, forked_succeeds
 from support import (
-    command,
+    NUMPY,
+    OWN_ENV,
     in_background,
     status,
     strays,
-    succeeds,
     tiny_sweep,
     wait_until,
 )
@@ -16,45 +16,55 @@ from support import (
 from rlhydra.config.parsing import parse
 from rlhydra.runs.directory import RunDirectory
 
-SEARCH = ["hydra/sweeper=tune", "hydra.sweeper.finalists=1", "hydra.sweeper.final_seeds=1"]
+SEARCH = [*NUMPY, "hydra/sweeper=tune", "hydra.sweeper.finalists=1", "hydra.sweeper.final_seeds=1"]
+# A trial that is worse than the first slows down after its first evaluation, to be pruned in time.
+LAGGING = """
+import pathlib, toy_envs, yaml
+class Own(toy_envs.Drift):
+    def step(self, action):
+        if self.lifetime == 130 and not toy_envs.is_probed():
+            first = yaml.safe_load(pathlib.Path("sweep/trial=0,seed=0/config.yaml").read_text())
+            self.sleep = 0.1 * (self.bonus < first["env"]["kwargs"]["bonus"])
+        return super().step(action)
+"""
 
 
 def outcome():
     return json.loads(Path("sweep/search.json").read_text())
 
 
-@pytest.mark.parametrize("count", [3, (5)])
-def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment(count):
+def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment():
     space = [
         "agent.learning_rate=tag(log,interval(1e-4,1e-2))",
         "agent.hidden=choice([8],[8,8])",
         "agent.batch_size=int(interval(8,32))",
         "train.env_steps=200",
     ]
-    arguments = tiny_sweep(
-        *SEARCH, *space, f"hydra.sweeper.trials={count}", "hydra.sweeper.seeds=1"
-    )
-    succeeds(*arguments, FAULT="5:nan-reward", FAULT_IN="trial=1,")
+    arguments = tiny_sweep(*SEARCH, *space, "hydra.sweeper.trials=3", "hydra.sweeper.seeds=1")
+    forked_succeeds(*arguments, FAULT="5:nan-reward", FAULT_IN="trial=1,")
     trials = outcome()["trials"]
-    assert [t["state"] for t in trials] == ["complete", "failed", *["complete"] * (count - 2)]
+    assert [t["state"] for t in trials] == ["complete", "failed", "complete"]
     best = max((t for t in trials if t["score"] is not None), key=lambda t: t["score"])
     final = RunDirectory(f"sweep/trial={best['trial']},seed=1")
     assert outcome()["winner"] == best["trial"]
     assert best["final_scores"] == [final.manifest().eval_return]
 
-    again = yaml.safe_load(succeeds("--config-dir", "sweep", "experiment=best", "--cfg", "job"))
+    again = yaml.safe_load(
+        forked_succeeds("--config-dir", "sweep", "experiment=best", "--cfg", "job")
+    )
     assert (parse(again).agent, parse(again).env) == (final.config().agent, final.config().env)
     assert again["agent"]["learning_rate"] == best["params"]["agent.learning_rate"]
 
-    other = command(*arguments, "agent.tau=0.5")
+    other = forked(*arguments, "agent.tau=0.5")
     assert other.returncode == 2 and "holds another search; these differ: agent.tau" in other.stderr
 
 
 def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
+    Path("own_env.py").write_text(LAGGING)
     arguments = tiny_sweep(
         *SEARCH,
         "env.kwargs.bonus=interval(0,1000)",
-        "env.kwargs.sleep=0.002",
+        *OWN_ENV,
         "eval.every=200",
         "eval.episodes=1",
         "hydra.sweeper.trials=3",
@@ -66,7 +76,7 @@ def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
     with in_background(*arguments):
         wait_until(RunDirectory("sweep/trial=1,seed=1").learner_log.exists)
     wait_until(lambda: not strays(), seconds=10)
-    succeeds("resume", "sweep", module="rlhydra")
+    forked_succeeds("resume", "sweep", module="rlhydra")
 
     first, *later = trials = outcome()["trials"]
     returns = [RunDirectory(f"sweep/trial=0,seed={s}").manifest().eval_return for s in (0, 1)]

@@ -9,17 +9,19 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from forked import forked_succeeds
 from support import (
+    NUMPY,
     OWN_ENV,
     cli,
     in_background,
-    succeeds,
     tiny,
     tiny_sweep,
     train,
     wait_until,
     write_own_env,
 )
+from undrawn import undrawn
 
 from rlhydra.errors import ConfigError
 from rlhydra.runs import sources
@@ -121,25 +123,28 @@ def test_too_much_code_is_refused_before_anything_is_written(own_env):
     with pytest.raises(
         ConfigError, match=r"own_env.py, the run's code has over .* checkpoint.code"
     ):
-        train(*OWN_ENV)
+        train(*NUMPY, *OWN_ENV)
     assert not Path("run").exists()
 
 
+@undrawn
 def test_a_waiting_seed_runs_the_code_as_submitted_and_a_typed_command_names_the_change(
     own_env, capsys
 ):
     def sweep(seeds):
-        return tiny_sweep(*OWN_ENV, f"seed={seeds}", "train.env_steps=200", "compute.cores=64")
+        return tiny_sweep(
+            *NUMPY, *OWN_ENV, f"seed={seeds}", "train.env_steps=200", "compute.cores=64"
+        )
 
     with in_background(*sweep("0,1")) as command:
-        wait_until(RunDirectory("sweep/env=gym,seed=1").exists)
+        wait_until(RunDirectory("sweep/agent=td3,env=gym,seed=1").exists)
         write_own_env(bonus=100)
         assert command.wait(200) == 0
     assert len(list(Path("sweep/code").iterdir())) == 1
     assert cli("report", "sweep") == 0
     assert "different code" not in Path("sweep/report/report.html").read_text()
 
-    assert "was trained: own_env.py." in succeeds(*sweep("0,1,2"))
+    assert "was trained: own_env.py." in forked_succeeds(*sweep("0,1,2"))
     first, _, last = runs = runs_in(Path("sweep"))
     assert [run.manifest().eval_return > 0 for run in runs] == [False, False, True]
     assert cli("report", "sweep") == 0
@@ -151,15 +156,21 @@ def test_a_waiting_seed_runs_the_code_as_submitted_and_a_typed_command_names_the
     assert "Config:\n  seed: 0 -> 2\n" in printed and "Packages: the same" in printed
     assert "  -BONUS = 0\n  +BONUS = 100\n" in printed
 
-    assert cli("evaluate", first.path, "--json", "--episodes=1") == 0
+
+def test_evaluate_names_the_code_that_has_changed(own_env, capsys):
+    run = train(*OWN_ENV, "train.env_steps=120")
+    write_own_env(bonus=100)
+    now = train(*NUMPY, *OWN_ENV, "train.env_steps=120", "run_dir=now")
+    capsys.readouterr()
+    assert cli("evaluate", run.path, "--json", "--episodes=1") == 0
     printed = capsys.readouterr()
     assert "was trained: own_env.py." in printed.err
-    versions = [run.manifest().code["own_env.py"] for run in (first, last)]
+    versions = [one.manifest().code["own_env.py"] for one in (run, now)]
     assert list(json.loads(printed.out)["changed_code"]["own_env.py"].values()) == versions
 
 
 def test_rerun_gives_the_weights_after_the_source_has_changed(own_env, monkeypatch, capsys):
-    run = train(*OWN_ENV, "train.env_steps=200")
+    run = train(*NUMPY, *OWN_ENV, "train.env_steps=200")
     write_own_env(bonus=100)
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
@@ -169,9 +180,11 @@ def test_rerun_gives_the_weights_after_the_source_has_changed(own_env, monkeypat
 
 
 def test_a_resume_with_other_code_records_both_and_rerun_says_why_it_differs(own_env, capsys):
-    run = train(*OWN_ENV, "train.env_steps=200")
+    run = train(*NUMPY, *OWN_ENV, "train.env_steps=200")
     write_own_env(bonus=100)
-    assert "was trained: own_env.py." in succeeds(*tiny(*OWN_ENV, "train.env_steps=400"))
+    assert "was trained: own_env.py." in forked_succeeds(
+        *tiny(*NUMPY, *OWN_ENV, "train.env_steps=400")
+    )
     first, second = run.manifest().stretches
     assert (first.progress, second.progress) == (0, 200) and first.snapshot != second.snapshot
     assert run.manifest().warnings == ["At step 200 the run went on with changed code: own_env.py."]

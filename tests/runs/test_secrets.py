@@ -4,17 +4,21 @@ import io
 import json
 import stat
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
-from support import OWN_ENV, cli, command, configure, tiny, tiny_sweep, train
+from forked import forked, forked_succeeds
+from support import NUMPY, OWN_ENV, cli, command, configure, tiny, tiny_sweep, train
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra import redaction
 from rlhydra.config.changes import check_resumable, identity
 from rlhydra.config.parsing import to_plain
 from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.private_files import without_secrets
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
@@ -43,11 +47,14 @@ class Own(toy_envs.Drift):
 
 
 @pytest.fixture(autouse=True)
-def simulator(monkeypatch):
+def simulator(monkeypatch, tmp_path):
     monkeypatch.setenv("SIM_TOKEN", TOKEN)
-    monkeypatch.syspath_prepend(".")
+    monkeypatch.syspath_prepend(tmp_path)
     write({"own_env.py": SIMULATOR, "credentials.json": json.dumps({"login": IN_FILE})})
     Path("credentials.json").chmod(0o600)
+    sys.modules.pop("own_env", None)
+    yield
+    sys.modules.pop("own_env", None)
 
 
 def write(files):
@@ -76,33 +83,35 @@ def is_private(path):
 
 def test_no_byte_of_a_sweep_its_report_an_export_or_wandb_has_a_secret(capfd):
     words = [*OWN_ENV, REFERENCE, f"env.kwargs.api_key={TYPED}", "train.env_steps=200"]
-    words += ["logging.wandb.project=p", "logging.wandb.mode=offline", "compute=local"]
-    done = command(*tiny_sweep(*words, "seed=0,1"))
+    logged = ["logging.wandb.project=p", "logging.wandb.mode=offline", "compute=local"]
+    done = command(*tiny_sweep(*NUMPY, *words, *logged, "seed=0,1"))
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("credentials.json") == done.stdout.count("env.kwargs.api_key.") == 1
     first, second = runs_in(Path("sweep"))
     assert list(first.path.glob("wandb/offline-run-*/*.wandb"))
     assert "Connecting with *** ***" in first.worker_log(0).read_text()
-    printed = done.stdout + done.stderr
+    real = RunDirectory("real")  # with TensorBoard's files, and a policy to export
+    printed = done.stdout + done.stderr + forked_succeeds(*tiny(*words, "run_dir=real"))
     for words in (
-        ["report", "sweep", "--out", "made/report"],
-        ["export", first.path, "--out", "made/export"],
-        ["collect", first.path, "--steps", "50", "--out", "made/data-v0"],
-        ["evaluate", first.path, "--json", f"env.kwargs.api_key={TYPED}"],
-        ["diff", first.path, second.path],
+        ["report", "sweep", "real", "--out", "made/report"],
+        ["export", real.path, "--out", "made/export"],
+        ["collect", real.path, "--steps", "50", "--out", "made/data-v0"],
+        ["evaluate", real.path, "--json", f"env.kwargs.api_key={TYPED}"],
+        ["diff", first.path, real.path],
     ):
         assert cli(*words) == 0
         printed += "".join(
             line for line in "".join(capfd.readouterr()).splitlines() if "Connect" not in line
         )
-    assert not holders(TOKEN, "sweep", "made") and not holders(IN_FILE, "sweep", "made")
-    assert holders(TYPED, "sweep", "made") == {first.config_file, second.config_file}
+    everything = ("sweep", "real", "made")
+    assert not holders(TOKEN, *everything) and not holders(IN_FILE, *everything)
+    assert holders(TYPED, *everything) == {run.config_file for run in (first, second, real)}
     assert is_private(first.config_file)
     assert not any(secret in printed for secret in (TOKEN, IN_FILE, TYPED))
 
 
 def test_a_failure_shows_no_secret_and_a_new_token_resumes_the_run():
-    words = tiny(*OWN_ENV, REFERENCE, "env.kwargs.api_key=abc", "env.kwargs.fails=true")
+    words = tiny(*NUMPY, *OWN_ENV, REFERENCE, "env.kwargs.api_key=abc", "env.kwargs.fails=true")
     done = command(*words)
     assert done.returncode == 1 and "401 for *** and ***" in done.stderr
     assert TOKEN not in done.stdout + done.stderr and not holders(TOKEN, "run")
@@ -112,11 +121,12 @@ def test_a_failure_shows_no_secret_and_a_new_token_resumes_the_run():
     assert again.returncode == 0, again.stderr
 
 
+@undrawn
 def test_seeds_with_different_tokens_are_one_group(monkeypatch):
     for seed in (0, 1):
         monkeypatch.setenv("SIM_TOKEN", f"{TOKEN}{seed}")
         words = [f"env.kwargs.api_key={TYPED}{seed}", f"seed={seed}", f"run_dir=runs/{seed}"]
-        train(*OWN_ENV, REFERENCE, *words, "train.env_steps=120")
+        train(*NUMPY, *OWN_ENV, REFERENCE, *words, "train.env_steps=120")
     assert len(rlhydra.report("runs").tables["summary"]) == 1
     assert not holders(TYPED, "runs/report")
     monkeypatch.delenv("SIM_TOKEN")
@@ -216,7 +226,7 @@ def test_refusals_show_no_secret():
     assert TYPED not in str(refusal.value)
     with pytest.raises(ConfigError, match=r"api_key: unset -> \*\*\*"):
         check_resumable(configure(), configure(f"env.kwargs.api_key={TYPED}"))
-    done = command(*tiny_sweep(*OWN_ENV, f"env.kwargs.token={TYPED},{TOKEN}"))
+    done = forked(*tiny_sweep(*OWN_ENV, f"env.kwargs.token={TYPED},{TOKEN}"))
     assert done.returncode == 2 and "redact.never=[env.kwargs.token]" in done.stderr
     assert TYPED not in done.stderr and not Path("sweep").exists()
 

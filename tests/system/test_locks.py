@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support import cli, isolated, result, states, tiny, train, unbroken, wait_until
+from support import NUMPY, cli, isolated, result, states, tiny, train, unbroken, wait_until
 
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
@@ -47,7 +47,10 @@ def far_claim(job=None, age=0):
 
 
 def test_a_run_on_another_node_is_alive_refuses_a_second_writer_and_can_be_cancelled():
-    run, arguments = RunDirectory("run"), tiny("env.kwargs.sleep=0.01", "train.env_steps=1e6")
+    run, arguments = (
+        RunDirectory("run"),
+        tiny(*NUMPY, "env.kwargs.sleep=0.001", "train.env_steps=1e6"),
+    )
     with on_another_node("run/.lock", "-m", "rlhydra.train", *arguments) as node:
         try:
             wait_until(lambda: run.exists() and run.manifest().stretches)
@@ -66,7 +69,7 @@ def test_a_run_on_another_node_is_alive_refuses_a_second_writer_and_can_be_cance
 def test_a_learner_that_was_taken_for_dead_writes_nothing_when_it_wakes():
     run = RunDirectory("run")
     with on_another_node(
-        "run/.lock", "-m", "rlhydra.train", *tiny(), FAULT="205:self-SIGSTOP-once"
+        "run/.lock", "-m", "rlhydra.train", *tiny(*NUMPY), FAULT="205:self-SIGSTOP-once"
     ) as node:
         try:
             [learner] = wait_until(
@@ -78,14 +81,14 @@ def test_a_learner_that_was_taken_for_dead_writes_nothing_when_it_wakes():
             )
             age_claim("run", 100)
             assert states("run") == ["dead"]
-            train()
+            train(*NUMPY)
             before = {path: path.read_bytes() for path in (run.manifest_file, run.metrics_file)}
             learner.resume()
             assert node.wait(60) == 1
         finally:
             node.kill()
     assert {path: path.read_bytes() for path in before} == before
-    assert result(run) == result(unbroken())
+    assert result(run) == result(unbroken(*NUMPY))
 
 
 def _count_up(times):

@@ -2,18 +2,26 @@
 
 import json
 import os
+import re
 import shutil
 import stat
 from pathlib import Path
 from unittest import mock
 
 import pytest
-from support import cli, succeeds, tiny_sweep, unbroken
+from forked import forked
+from support import NUMPY, cli, tiny_sweep, unbroken
+from undrawn import undrawn
 
 from rlhydra.errors import ConfigError
 from rlhydra.system import outputs
 
-FILMED = ("env.id=toy_envs:Filmed-v0", "train.env_steps=120", "eval.episodes=1")
+FILMED = (
+    "env.id=toy_envs:Filmed-v0",
+    "env.kwargs.length=5",
+    "train.env_steps=120",
+    "eval.episodes=1",
+)
 
 
 @pytest.fixture(autouse=True)
@@ -96,20 +104,22 @@ def test_an_output_is_no_more_readable_than_its_source(file, folder, expected):
     assert mode("out/a") == expected
 
 
+@undrawn
 def test_a_report_leaves_the_users_paper_alone(capsys):
     Path("paper").mkdir()
     for name in ("summary.tex", "figure.yaml"):
         Path("paper", name).write_text("mine")
     before = contents("paper")
-    assert cli("report", unbroken().path, "--out", "paper") == 2
+    assert cli("report", unbroken(*NUMPY).path, "--out", "paper") == 2
     assert "summary.tex" in capsys.readouterr().err and contents("paper") == before
 
 
+@undrawn
 def test_a_report_of_the_last_release_is_kept_beside_the_new_one():
     Path("paper").mkdir()
     Path("paper/summary.tex").write_text("perhaps edited")
     Path("paper/.report-files.json").write_text(json.dumps(["summary.tex", "gone.png"]))
-    assert cli("report", unbroken().path, "--out", "paper") == 0
+    assert cli("report", unbroken(*NUMPY).path, "--out", "paper") == 0
     assert Path("paper/earlier/summary.tex").read_text() == "perhaps edited"
     assert "tabular" in Path("paper/summary.tex").read_text()
 
@@ -121,6 +131,7 @@ def test_a_video_replaces_only_our_own():
     assert cli(*film) == 2 and Path("a.gif").read_text() == "mine"
 
 
+@undrawn
 def test_all_that_is_made_of_a_private_run_is_private():
     shutil.copytree(unbroken(*FILMED).path, "private/run")
     Path("private").chmod(0o700)
@@ -135,6 +146,6 @@ def test_all_that_is_made_of_a_private_run_is_private():
 def test_a_sweep_does_not_take_over_a_folder_with_files_of_its_names(name):
     Path("sweep").mkdir()
     Path("sweep", name).write_text('{"mine": 1}')
-    with pytest.raises(AssertionError, match=f"Error: .*{name}"):
-        succeeds(*tiny_sweep("seed=0,1"))
+    done = forked(*tiny_sweep("seed=0,1"))
+    assert done.returncode and re.search(f"Error: .*{name}", done.stderr)
     assert contents("sweep") == {Path("sweep", name): b'{"mine": 1}'}
