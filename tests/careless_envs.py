@@ -275,13 +275,3 @@ class Goal(gymnasium.Env):
 
     def show(self):
         return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
-
-
-@register
-class OddKeys(Drift):
-    observation_space = Dict(
-        {"left hand": Drift.observation_space, "größe": Drift.observation_space}
-    )
-
-    def observe(self):
-        return dict.fromkeys(self.observation_space, self.point.copy())

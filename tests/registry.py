@@ -25,6 +25,7 @@ from rlhydra.runs.directory import RunDirectory
 TINY = (
     "agent=ppo agent.hidden=[] agent.batch_size=8 buffer.epochs=1 train.num_envs=1"
     " train.env_steps=8 eval.episodes=1 compute=inprocess logging.tensorboard=false tuned=none"
+    " train.compiler=graph"
     " env.eval_wrappers=[{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:3}]"
 )
 
@@ -41,14 +42,17 @@ def ids():
     ]
 
 
+def config_for(name, folder):
+    group = "minigrid" if re.match(SUITES["minigrid"].ids, name) else "gym"
+    return compose_config([*TINY.split(), f"env={group}", f"env.id={name}", f"run_dir={folder}"])
+
+
 def outcome(name):
     """`trains`, with any warning, or `refused` with the cause."""
     ids()  # which registers them
-    group = "minigrid" if re.match(SUITES["minigrid"].ids, name) else "gym"
     with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()):
-        words = [*TINY.split(), f"env={group}", f"env.id={name}", f"run_dir={folder}"]
         try:
-            run_here(compose_config(words))
+            run_here(config_for(name, folder))
         except ConfigError as error:
             return "refused", str(error)
         return "trains", " ".join(RunDirectory(folder).manifest().warnings)

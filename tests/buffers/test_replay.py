@@ -159,18 +159,21 @@ def test_without_hard_links_everything_is_written(saved, monkeypatch):
     loaded(film, checkpoints)
 
 
+PAGES = (*env("Bytes", shape=[2, 64, 64]), "buffer.capacity=150", "train.updates_per_step=0.04")
+
+
 @pytest.mark.parametrize(
-    "settings",
+    ("settings", "then"),
     [
-        ("buffer=prioritized", "buffer.n_step=2", "buffer.capacity=200"),
-        ((*fitted("dqn"), "buffer=prioritized")),
-        (("buffer=prioritized", *RECURRENT)),
-        ((*env("Bytes", shape=[2, 64, 64]), "buffer.capacity=150", "train.updates_per_step=0.1")),
+        (("agent=td3", *PAGES, "buffer.n_step=2", "train.env_steps=400"), "local"),
+        (fitted("dqn"), "inprocess"),
+        (RECURRENT, "inprocess"),
     ],
-    ids=["priorities", "dqn", "sequences", "pages"],
+    ids=["pages", "dqn", "sequences"],
 )
-def test_it_gives_one_result_across_a_kill_and_placements(settings):
-    run = killed_and_resumed(*settings, at=170, then=["compute=local"])
+def test_priorities_give_one_result_across_a_kill_and_placements(settings, then):
+    settings += ("buffer=prioritized",)
+    run = killed_and_resumed(*settings, at=170, then=[f"compute={then}"])
     assert result(run) == result(unbroken(*settings))
 
 
@@ -210,7 +213,7 @@ def test_hindsight_takes_goals_evenly_from_the_rest_of_the_episode(ends):
         assert goals.tolist() == sorted(futures[place]) and counts.min() > counts.max() / 3
 
 
-@pytest.mark.parametrize("name", ["dqn", ("sac"), ("td3")])
+@pytest.mark.parametrize("name", ["dqn", "sac"])  # for discrete and for continuous actions
 def test_hindsight_learns_and_resumes_exactly(name):
     settings = (*fitted(name), *env("Goal", discrete=name == "dqn"), "buffer=her")
     settings += (
@@ -221,10 +224,11 @@ def test_hindsight_learns_and_resumes_exactly(name):
     )
     settings += ("agent.batch_size=64", "env.info_metrics.there=last", "buffer.capacity=700")
     settings += ("agent.target_period=1",) * (name == "dqn")
-    train(*settings, "train.env_steps=910", "train.steps_per_iteration=30", "eval.every=0")
-    later = ("train.env_steps=2100", "train.steps_per_iteration=30", "eval.every=0")
-    run = train(*settings, *later)
-    assert result(run)[0] == result(unbroken(*settings, *later))[0]
+    settings += ("train.env_steps=2100", "train.steps_per_iteration=30", "eval.every=0")
+    run = train(*settings)
+    if name == "dqn":  # what is saved of the buffer does not depend on the agent
+        train(*settings, "train.env_steps=910", "run_dir=resumed")
+        assert result(train(*settings, "run_dir=resumed"))[0] == result(run)[0]
     assert rows(run)[-1]["eval/there"] == 1
 
 

@@ -25,24 +25,42 @@ def selected(path, *settings):
     return read_inputs(configure(*fitted("bc"), f"dataset.path={path}", *settings)).dataset
 
 
+def stays(observation):
+    return [0, 5]
+
+
+def is_not_asked(observation):
+    pytest.fail("it played")
+
+
+def collect_with(function, task):
+    script = f"--function={__name__}.{function.__name__}"
+    return cli("collect", "env=gym", *task, script, "--steps=12", "--out=data-v0")
+
+
 @pytest.mark.parametrize("shape", [[3], [84, 84, 4], [7, 7, 3], [10, 10, 1], [32, 40], [4, 36, 36]])
 def test_collected_bytes_come_back_exactly_here_and_in_minari(shape):
     task = env("Bytes", shape=shape)
-    run = train(*task, "train.env_steps=102", "eval.episodes=1")
-    assert cli("collect", "run", "--steps=12", "--out=data-v0") == 0
-    game, theirs = make_env(run.config().env), minari.MinariDataset("data-v0/data")
+    assert collect_with(stays, task) == 0
+    game, theirs = make_env(configure(*task).env), minari.MinariDataset("data-v0/data")
     expected = [game.reset(seed=draw_seed(stream(0, "collection", 0)) & ~1)[0]]
     expected += [game.step(action)[0] for action in theirs[0].actions]
     assert theirs.total_steps == 12
     np.testing.assert_array_equal(theirs[0].observations, expected)
     ours = selected("data-v0", *task).table.observation[0]
     np.testing.assert_array_equal(ours[: len(expected)], expected)
-    train(*fitted("bc"), *task, "dataset.path=data-v0", "train.updates=2", "run_dir=bc")
+
+
+def test_bytes_that_a_policy_has_collected_are_trained_on():
+    task = (*env("Bytes", shape=[7, 7, 3]), "eval.episodes=1")
+    train("agent=td3", *task, "train.env_steps=102")
+    assert cli("collect", "run", "--steps=12", "--out=data-v0") == 0
+    cloned = train(*fitted("bc"), *task, "dataset.path=data-v0", "train.updates=2", "run_dir=bc")
+    assert cloned.manifest().updates == 2
 
 
 def test_bytes_that_minari_could_not_read_are_refused_before_playing(capsys):
-    train(*env("Bytes", shape=[32, 32, 1]), "train.env_steps=102", "eval.episodes=1")
-    assert cli("collect", "run", "--out=data-v0") == 2
+    assert collect_with(is_not_asked, env("Bytes", shape=[32, 32, 1])) == 2
     assert "Minari reads bytes of the shape (32, 32, 1) as pictures" in capsys.readouterr().err
     assert not Path("data-v0").exists()
 

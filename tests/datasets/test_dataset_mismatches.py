@@ -11,7 +11,7 @@ import pytest
 from gymnasium.wrappers import RecordEpisodeStatistics, RescaleAction
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
 from minari.serialization import serialize_space
-from support import cli, configure, fitted, train
+from support import NUMPY, cli, configure, fitted, train
 from toy_envs import Drift
 
 from rlhydra.engine.inputs import read_inputs
@@ -25,6 +25,10 @@ RESCALED = (
 
 def licensed(login, api_key):
     return Drift()
+
+
+def stays(observation):
+    return [0, 5]
 
 
 gymnasium.register("Licensed-v0", f"{__name__}:licensed")
@@ -90,8 +94,8 @@ def test_another_version_or_the_limit_of_the_reference_returns_is_a_mismatch(cha
 def test_a_collected_dataset_knows_its_arguments_and_action_repeat_without_a_spec():
     task = ("env.id=null", "env._target_=toy_envs.Drift")
     made = (*task, "env.action_repeat=2", "env.kwargs.bonus=3")
-    train(*made, "train.env_steps=104", "eval.episodes=1")
-    assert cli("collect", "run", "--steps=12", "--out=data-v0") == 0
+    train(*NUMPY, *made, "train.env_steps=104", "eval.episodes=1")
+    assert cli("collect", "run", f"--function={__name__}.stays", "--steps=12", "--out=data-v0") == 0
     assert not load("data-v0", *made).warnings
     with pytest.raises(ConfigError, match=r"bonus is 3 in .*action_repeat is 2 in the data"):
         load("data-v0", *task)

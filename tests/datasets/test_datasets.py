@@ -1,5 +1,6 @@
 """Reading and checking datasets."""
 
+import functools
 import re
 from pathlib import Path
 from types import SimpleNamespace
@@ -20,8 +21,11 @@ needs_real_data = pytest.mark.skipif(
 )
 
 
+composed = functools.cache(configure)
+
+
 def load(path, *overrides):
-    return read_inputs(configure(*fitted("bc"), f"dataset.path={path}", *overrides)).dataset
+    return read_inputs(composed(*fitted("bc"), f"dataset.path={path}", *overrides)).dataset
 
 
 def transitions(selection):
@@ -56,9 +60,9 @@ def expected_transitions(logged):
     )
 
 
-def test_the_same_transitions_in_all_four_formats_give_the_same_weights():
-    arrays = d4rl_arrays()
-    paths = [write_npz(arrays), write_hdf5(arrays), write_brac(arrays), write_minari(episodes())]
+def test_the_same_transitions_in_arrays_and_in_episodes_give_the_same_weights():
+    # The next test has the other formats, which become the same table as arrays do.
+    paths = [write_npz(d4rl_arrays()), write_minari(episodes())]
     settings = [*fitted("brac"), "agent.divergence=wasserstein", "train.updates=20"]
     runs = [train(*settings, f"dataset.path={p}", f"run_dir=run{i}") for i, p in enumerate(paths)]
     assert len({run.manifest().weights_sha256 for run in runs}) == 1
@@ -118,7 +122,6 @@ def with_row_40(value):
     return lambda array: np.concatenate([array[:40], array[40:41] * 0 + value, array[41:]])
 
 
-@pytest.mark.parametrize("write", [write_npz, write_hdf5])
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
@@ -142,9 +145,10 @@ def with_row_40(value):
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
-def test_bad_content_names_the_file_and_the_cause(write, arrays, cause):
-    with pytest.raises(ConfigError, match=rf"Dataset data\.\w+: .*{re.escape(cause)}"):
-        load(write(arrays))
+def test_bad_content_names_the_file_and_the_cause(arrays, cause):
+    for write in (write_npz, write_hdf5):
+        with pytest.raises(ConfigError, match=rf"Dataset data\.\w+: .*{re.escape(cause)}"):
+            load(write(arrays))
 
 
 def test_d4rls_ant_is_told_apart_from_todays_and_the_cure_fits():

@@ -35,24 +35,23 @@ def exported_return(run, kind):
     return total / 5
 
 
+PARTS = {"parts": [4, 3], "tupled": True}
+OTHER_PATHS = ("buffer=prioritized", "buffer.n_step=2", "network.encoder._target_=own_code.flat")
+
+
+# Each agent, form of mask, buffer and placement once, and each export with a mask in either place.
 @pytest.mark.parametrize(
-    ("name", "options", "more"),
+    ("name", "options", "more", "kind"),
     [
-        ("ppo", {"form": "method", "parts": [4, 3], "tupled": True}, ()),
-        ("dqn", {"form": "info"}, ("buffer.n_step=2",)),
-        ("ppo", {"form": "observation", "parts": [4, 3], "tupled": True}, ()),
-        ("ppo", {"form": "info", "parts": [4, 3]}, ("compute=local",)),
-        ("ppo", {"form": "observation"}, RECURRENT),
-        ("pqn", {"form": "method"}, ()),
-        ("dqn", {"form": "observation"}, ("buffer=prioritized",)),
-        ("dqn", {"form": "method"}, ("network.encoder._target_=own_code.flat",)),
+        ("ppo", {"form": "method", "parts": [4, 3]}, ("compute=local",), "tflite"),
+        ("ppo", {"form": "observation", **PARTS}, RECURRENT, "saved_model"),
+        ("dqn", {"form": "info"}, OTHER_PATHS, "saved_model"),
+        ("pqn", {"form": "observation"}, (), "tflite"),
     ],
 )
-def test_a_task_that_asserts_its_mask_is_solved_and_the_exports_obey_it(name, options, more):
-    run = train(*QUICK[name], *env("Masked", **options), *more)
-    assert run.manifest().eval_return == 10
-    for kind in ("saved_model", "tflite")[: 1 if more == RECURRENT else 2]:
-        assert exported_return(run, kind) == 10
+def test_a_task_that_asserts_its_mask_is_solved_and_the_exports_obey_it(name, options, more, kind):
+    run = train(*QUICK[name], *env("Masked", **options), *more, "eval.every=0")
+    assert run.manifest().eval_return == exported_return(run, kind) == 10
     assert cli("evaluate", "run") == cli("collect", "run", "--steps=30", "--recipe=eps3") == 0
 
 
@@ -79,8 +78,9 @@ def test_warm_up_draws_evenly_among_what_is_allowed():
 
 
 def test_a_step_with_nothing_allowed_is_named():
+    task = env("Masked", **PARTS, stuck_at=3)
     with pytest.raises(WorkerError, match="at step 3 of an episode allows nothing in part 1"):
-        train(*fitted("ppo"), *env("Masked", parts=[4, 3], stuck_at=3), "env.replayable=false")
+        train(*fitted("ppo"), *task, "env.replayable=false")
 
 
 def test_the_density_and_entropy_of_a_mixed_action_are_those_of_its_parts():
@@ -101,13 +101,19 @@ def test_the_density_and_entropy_of_a_mixed_action_are_those_of_its_parts():
     np.testing.assert_allclose(np.bincount(drawn[:, 3].astype(int)) / 4000, chances[2], atol=0.03)
 
 
-@pytest.mark.parametrize("parts", [(["number", "choice", "flags", "dials"]), (["flags"])])
-def test_ppo_learns_an_action_of_several_parts_and_exports_it(parts):
-    settings = ("train.env_steps=5000", "agent.hidden=[32]", "agent.batch_size=50")
-    quick = (*QUICK["ppo"], "agent.initial_log_std=-1")
-    run = train(*quick, *env("Mixed", parts=str(parts).replace("'", "")), *settings)
+@pytest.mark.parametrize(
+    ("parts", "steps", "kinds"),
+    [
+        ("[number,choice,flags,dials]", 5000, ["saved_model", "tflite"]),
+        ("[flags]", 1000, ["tflite"]),
+    ],
+)
+def test_ppo_learns_an_action_of_several_parts_and_exports_it(parts, steps, kinds):
+    settings = (f"train.env_steps={steps}", "agent.hidden=[32]", "agent.batch_size=50")
+    quick = (*QUICK["ppo"], "agent.initial_log_std=-1", "eval.every=0", "logging.every=1000")
+    run = train(*quick, *env("Mixed", parts=parts), *settings)
     assert run.manifest().eval_return > 9.5
-    assert min(exported_return(run, kind) for kind in ("saved_model", "tflite")) > 9.5
+    assert min(exported_return(run, kind) for kind in kinds) > 9.5
 
 
 def test_a_dict_of_boxes_is_continuous_and_other_parts_name_the_agents_that_take_them():

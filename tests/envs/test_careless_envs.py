@@ -9,13 +9,13 @@ import pytest
 from careless_runs import env, killed_and_resumed, warnings_of
 from support import (
     AGENTS,
+    NUMPY,
     cli,
     collect,
     configure,
     fitted,
     make_agent,
     make_worker,
-    replayed_return,
     result,
     rows,
     strays,
@@ -67,7 +67,7 @@ def test_planes_are_convolved_over_the_board_and_the_layout_is_said(shape, key, 
 
 
 def test_training_wrappers_leave_the_score_alone():
-    run = train(*env("Lives"), f"env.train_wrappers={OUR_LIVES}", "train.env_steps=200")
+    run = train(*NUMPY, *env("Lives"), f"env.train_wrappers={OUR_LIVES}", "train.env_steps=200")
     last = rows(run)[-1]
     assert (last["eval/return"], last["train/return"], last["train/raw_return"]) == (210, 10, 210)
     assert "eval/raw_return" not in last and not run.manifest().warnings
@@ -88,8 +88,8 @@ def test_wrappers_that_may_change_the_score_are_warned_of_down_to_the_report(cap
 @pytest.mark.parametrize(("wrappers", "at"), [(LIVES, 175), (LIVES, 117), (OUR_LIVES, 165)])
 def test_a_game_of_several_episodes_is_rebuilt_after_a_kill(wrappers, at):
     settings = (*env("Lives"), f"env.train_wrappers={wrappers}")
-    run = killed_and_resumed(*settings, at=at)
-    assert result(run) == result(unbroken(*settings)) and not run.manifest().warnings
+    run = killed_and_resumed(*NUMPY, *settings, at=at)
+    assert result(run) == result(unbroken(*NUMPY, *settings)) and not run.manifest().warnings
 
 
 def test_a_wrapper_for_one_use_may_not_change_the_spaces():
@@ -104,17 +104,17 @@ def test_a_wrapper_reaches_the_attributes_of_the_environment_beneath_it():
     assert made.unwrapped.bonus == 37
 
 
-@pytest.mark.parametrize("key", ["observations", "rewards"])
-def test_every_agent_has_the_keys_that_take_the_place_of_normalising_wrappers(key):
-    for name in set(AGENTS) - ({"bc"} if key == "rewards" else set()):
-        configure(*fitted(name), f"agent.normalize_{key}=true")
+def test_every_agent_has_the_keys_that_take_the_place_of_normalising_wrappers():
+    for name in AGENTS:
+        keys = ["observations"] if name == "bc" else ["observations", "rewards"]
+        configure(*fitted(name), *(f"agent.normalize_{key}=true" for key in keys))
 
 
-@pytest.mark.parametrize("since", [(0), 30])
+@pytest.mark.parametrize("since", [0, 30])
 def test_noise_from_the_global_generators_gives_one_result_across_a_kill_and_placements(since):
     settings = (*env("GlobalNoise", since=since), "train.num_envs=3")
-    run = killed_and_resumed(*settings, at=120, then=["compute=local"])
-    assert result(run) == result(unbroken(*settings)) and not run.manifest().warnings
+    run = killed_and_resumed(*NUMPY, *settings, at=120, then=["compute=local"])
+    assert result(run) == result(unbroken(*NUMPY, *settings)) and not run.manifest().warnings
 
 
 def test_only_an_environment_that_uses_the_global_generators_pays_for_its_own():
@@ -135,12 +135,12 @@ def test_every_instance_draws_the_same_maze_or_is_refused():
     assert warning.startswith("Instances of careless_envs:Maze-v0 differ")
 
 
-@pytest.mark.parametrize("name", ["SharedWorld", ("OnlyOne")])
+@pytest.mark.parametrize("name", ["SharedWorld", "OnlyOne"])
 def test_instances_that_cannot_share_a_process_are_noticed_and_can_have_their_own(name):
     with pytest.raises(ConfigError, match=r"env.own_process=true"):
-        train(*env(name))
+        train(*NUMPY, *env(name))
     assert not Path("run").exists()
-    assert result(train(*env(name), "env.own_process=true")) == result(unbroken())
+    assert result(train(*NUMPY, *env(name), "env.own_process=true")) == result(unbroken(*NUMPY))
     assert not strays()
 
 
@@ -148,7 +148,7 @@ def test_instances_that_cannot_share_a_process_are_noticed_and_can_have_their_ow
     ("fault", "message"), [("raise", "the simulator broke"), ("self-SIGKILL", "killed by SIGKILL")]
 )
 def test_an_instance_that_fails_in_its_own_process_is_named(fault, message, monkeypatch):
-    worker = make_worker("env.own_process=true", "train.num_envs=1")
+    worker = make_worker(*NUMPY, "env.own_process=true", "train.num_envs=1")
     monkeypatch.setenv("FAULT", f"3:{fault}")
     with pytest.raises(AssertionError, match=message):
         collect(worker, 5)
@@ -157,8 +157,10 @@ def test_an_instance_that_fails_in_its_own_process_is_named(fault, message, monk
 
 def test_an_environment_that_cannot_be_replayed_is_noticed_by_stepping():
     with pytest.raises(ConfigError, match="cannot be replayed"):
-        train(*env("Wearing"), SHORT)
-    [warning] = train(*env("Wearing"), SHORT, "allow=[unreplayable_env]").manifest().warnings
+        train(*NUMPY, *env("Wearing"), SHORT)
+    [warning] = (
+        train(*NUMPY, *env("Wearing"), SHORT, "allow=[unreplayable_env]").manifest().warnings
+    )
     assert "cannot be replayed" in warning and "from step 1 on" in warning
 
 
@@ -205,7 +207,7 @@ def test_a_wrappers_arguments_may_be_tuples_and_objects():
 def test_nested_and_rare_infos_are_logged_and_one_that_never_comes_is_warned_of():
     metrics = ("cost.holding=mean", "crash=sum", "crsh=sum")
     settings = (SHORT, "eval.episodes=9", "allow=[absent_metric]")
-    run = train(*env("Costs"), *(f"env.info_metrics.{m}" for m in metrics), *settings)
+    run = train(*NUMPY, *env("Costs"), *(f"env.info_metrics.{m}" for m in metrics), *settings)
     last = rows(run)[-1]
     assert last["eval/cost.holding"] == 2 and 0 < last["eval/crash"] < 1 and last["eval/crsh"] == 0
     [warning] = run.manifest().warnings
@@ -213,28 +215,25 @@ def test_nested_and_rare_infos_are_logged_and_one_that_never_comes_is_warned_of(
 
 
 def test_instances_that_are_slow_to_make_are_no_hang():
-    slow = ("env.eval_kwargs.seconds=1", "eval.episodes=10", "compute.worker_timeout=6")
-    run = train(*env("SlowToMake"), *slow, SHORT, "compute=local", "compute.worker_restarts=0")
+    slow = ("env.eval_kwargs.seconds=0.6", "eval.episodes=10", "compute.worker_timeout=4")
+    run = train(
+        *NUMPY, *env("SlowToMake"), *slow, SHORT, "compute=local", "compute.worker_restarts=0"
+    )
     assert run.manifest().finished
 
 
 def test_repeated_actions_count_as_steps():
     settings = ("env.id=toy_envs:Counter-v0", "env.kwargs.length=12", "env.action_repeat=4")
     settings += ("allow=[unreplayable_env]",)  # it counts its episodes
-    run = train(*settings, "train.env_steps=400", "train.warmup_steps=200", "logging.every=200")
+    run = train(
+        *NUMPY, *settings, "train.env_steps=400", "train.warmup_steps=200", "logging.every=200"
+    )
     last = rows(run)[-1]
     assert (last["env_steps"], last["updates"]) == (400, 200)
     assert (last["eval/return"], last["eval/episode_length"], last["train/return"]) == (12, 12, 12)
 
 
 def test_a_label_names_the_directory_and_the_task_in_reports():
-    run = rlhydra.run(tiny("env.label=windy", "run_dir=null", SHORT))
-    assert run.path.name.endswith("_sac_windy")
+    run = rlhydra.run(tiny(*NUMPY, "env.label=windy", "run_dir=null", SHORT))
+    assert run.path.name.endswith("_numpy_windy")
     assert rlhydra.load_results(run, final=True)["env"].tolist() == ["windy"]
-
-
-def test_keys_with_spaces_and_accents_are_saved_and_exported():
-    run = train(*env("OddKeys"), SHORT)
-    assert cli("export", "run", "--out=out") == 0
-    for folder in ("run", "out"):
-        assert replayed_return(run, folder) == pytest.approx(run.manifest().eval_return, rel=1e-5)

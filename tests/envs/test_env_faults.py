@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import TESTS, cli, collect, configure, fitted, make_worker, result, rows, train
+from support import NUMPY, TESTS, cli, collect, configure, fitted, make_worker, result, rows, train
 
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.parsing import to_plain
@@ -137,7 +137,9 @@ def test_each_repeat_gets_the_policys_action():
 
 def test_a_wrapper_makes_one_number_of_a_vector_reward_that_is_repeated():
     settings = env("TwoObjectives", "env.action_repeat=4", f"env.wrappers=[{ADD_UP}]")
-    run = train(*settings, "train.env_steps=160", "train.warmup_steps=80", "logging.every=80")
+    run = train(
+        *NUMPY, *settings, "train.env_steps=160", "train.warmup_steps=80", "logging.every=80"
+    )
     assert rows(run)[-1]["eval/return"] == 60 and not run.manifest().warnings
 
 
@@ -202,7 +204,9 @@ def test_statistics_that_are_frozen_are_accepted():
 
 def test_draws_from_a_space_repeat_whatever_other_instances_draw():
     def observations(envs):
-        segments = collect(make_worker(*env("Slippery"), f"train.num_envs={envs}"), 50, envs=envs)
+        segments = collect(
+            make_worker(*NUMPY, *env("Slippery"), f"train.num_envs={envs}"), 50, envs=envs
+        )
         return [segment.observation[0].tolist() for segment in segments]
 
     first, second = observations(2)
@@ -212,7 +216,7 @@ def test_draws_from_a_space_repeat_whatever_other_instances_draw():
 
 def test_an_environment_that_samples_its_action_space_gives_equal_weights():
     settings = env("Slippery", "train.env_steps=160")
-    assert result(train(*settings)) == result(train(*settings, "run_dir=again"))
+    assert result(train(*NUMPY, *settings)) == result(train(*NUMPY, *settings, "run_dir=again"))
 
 
 def test_an_action_that_is_kept_across_a_reset_is_found_before_training():
@@ -253,9 +257,9 @@ def test_an_image_beyond_its_bounds_is_refused(value):
 def test_what_shows_later_stops_the_run_which_goes_on_with_the_key(settings, risk, stopped_at):
     settings += ("train.env_steps=120",)
     with pytest.raises(ConfigError, match=re.escape(f"allow=[{risk}]")):
-        train(*settings)
+        train(*NUMPY, *settings)
     assert RunDirectory("run").manifest().status == "failed"
-    run = train(*settings, f"allow=[{risk}]")
+    run = train(*NUMPY, *settings, f"allow=[{risk}]")
     assert f"Resuming at step {stopped_at}" in run.learner_log.read_text()
     assert run.manifest().finished and len(run.manifest().warnings) == 1
     InputChecks().check(configure(*settings, limit(500), PENDULUM))  # finished, so it needs no key

@@ -7,6 +7,7 @@ import numpy as np
 import psutil
 import pytest
 from support import (
+    NUMPY,
     collect,
     configure,
     fitted,
@@ -17,6 +18,7 @@ from support import (
     rows,
     tiny,
     train,
+    unbroken,
     wait_until,
 )
 
@@ -34,9 +36,9 @@ LEVELLED = ["env.id=toy_envs:Levelled-v0", WRAPPED, "env.info_metrics.level=last
 LEVELS = "env.curriculum.level={values:[1,2,3],at:[0,200,400]}"
 
 
-@pytest.mark.parametrize("name", ["sac", "ppo"])
-def test_a_nested_observation_of_every_kind_trains_and_deploys(name):
-    run = train(*fitted(name), "env.id=toy_envs:Nested-v0", "train.env_steps=200")
+@pytest.mark.parametrize("agent", [(), fitted("ppo")], ids=["sac", "ppo"])
+def test_a_nested_observation_of_every_kind_trains_and_deploys(agent):
+    run = unbroken(*agent, "env.id=toy_envs:Nested-v0", "train.env_steps=200")
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
@@ -58,7 +60,9 @@ def test_an_image_is_stored_once_and_as_bytes(tmp_path):
 def test_a_tf_agents_environment_is_seeded_under_its_wrappers_and_keeps_its_kind_of_ending():
     settings = ["env.id=null", "env._target_=py_envs.limited_walk", "train.num_envs=1"]
     settings += ["env.curriculum.goal={values:[2,99],at:[0,2]}"]
-    first, again, other = (collect(make_worker(*settings, f"seed={s}"), 7)[0] for s in (0, 0, 1))
+    first, again, other = (
+        collect(make_worker(*NUMPY, *settings, f"seed={s}"), 7)[0] for s in (0, 0, 1)
+    )
     assert first.terminated.tolist() == [0, 1, 0, 0, 0, 0, 0]
     assert first.truncated.tolist() == [0, 0, 0, 0, 0, 0, 1]
     assert (
@@ -77,8 +81,8 @@ def test_a_level_reaches_the_inner_environment_of_every_worker_also_after_a_resu
     settings = [*LEVELLED, LEVELS, "compute.workers=2"]
     with monkeypatch.context() as patch:
         patch.setenv("FAULT", "98:self-SIGUSR2")  # at step 200, inside an episode of level 1
-        train(*settings, exit_code=128 + signal.SIGUSR2)
-    run = train(*settings)
+        train(*NUMPY, *settings, exit_code=128 + signal.SIGUSR2)
+    run = train(*NUMPY, *settings)
     assert "could not be replayed" not in run.learner_log.read_text()
     assert [row["curriculum/level"] for row in rows(run)] == [1, 2, 2, 3, 3, 3]
     # Both workers begin an episode every 30 steps of the run, so at 210 and 420.
@@ -87,7 +91,9 @@ def test_a_level_reaches_the_inner_environment_of_every_worker_also_after_a_resu
 
 
 def test_evaluation_may_follow_the_curriculum_and_a_hook_comes_before_attributes():
-    run = train(*LEVELLED, LEVELS, "env.id=toy_envs:Hooked-v0", "eval.follow_curriculum=true")
+    run = train(
+        *NUMPY, *LEVELLED, LEVELS, "env.id=toy_envs:Hooked-v0", "eval.follow_curriculum=true"
+    )
     assert [row["eval/level"] for row in rows(run)] == [-1, -2, -2, -3, -3, -3]
 
 
@@ -135,7 +141,7 @@ def test_what_cannot_work_is_refused_by_name(override, message):
 @pytest.mark.parametrize(("how", "expected"), [("last", 3), ("mean", 2), ("sum", 6), ("max", 3)])
 def test_info_values_are_summed_up_over_each_episode(how, expected):
     worker = make_worker(
-        "env.id=toy_envs:Counter-v0", "train.num_envs=1", f"env.info_metrics.step={how}"
+        *NUMPY, "env.id=toy_envs:Counter-v0", "train.num_envs=1", f"env.info_metrics.step={how}"
     )
     collect(worker, 3)
     assert worker._training.summary(0) == {
@@ -147,7 +153,7 @@ def test_info_values_are_summed_up_over_each_episode(how, expected):
 
 def test_an_info_key_that_never_comes_is_an_error():
     with pytest.raises(WorkerError, match=r"env\.info_metrics\.sucess: no info"):
-        train("env.info_metrics.sucess=last")
+        train(*NUMPY, "env.info_metrics.sucess=last")
 
 
 def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_memory():

@@ -1,14 +1,15 @@
 """The field's suites, really run, and every id that Gymnasium's registry has with them."""
 
+import contextlib
 import re
 import signal
 import sys
 
 import gymnasium
-import numpy as np
 import pytest
 import registry
-from support import cli, result, rows, succeeds, train
+import tallying_agent
+from support import NUMPY, cli, replayed_return, result, rows, succeeds, train
 from warm_start import exit_code
 
 from rlhydra.config.composition import compose_config
@@ -18,13 +19,15 @@ from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
 SMALL = "compute=inprocess eval.episodes=1 agent.batch_size=8 logging.tensorboard=false"
+SMALL += " agent.hidden=[16] train.compiler=graph"
 ATARI = (
     "env=atari env.game=Breakout env.episodic_life=true env.kwargs.max_num_frames_per_episode=900"
 )
 
 
 def words(text):
-    return f"{SMALL} run_dir=run {text}".split()
+    typed = f"{SMALL} run_dir=run {text}".split()
+    return list({word.partition("=")[0]: word for word in typed}.values())
 
 
 @pytest.mark.parametrize(
@@ -41,7 +44,8 @@ def words(text):
 def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
     run = train(base=words(text))
     last = rows(run)[-1]
-    assert np.isfinite(last["loss/total"]) and not run.manifest().warnings
+    assert last["updates"] > 0 and not run.manifest().warnings
+    assert last["eval/return"] == pytest.approx(replayed_return(run), rel=1e-3)
     assert length in (None, last["eval/episode_length"])
     assert ("mission" in run.learner_log.read_text()) == ("minigrid" in text)
     if "cheetah" not in text:  # whose 500 pictures take long
@@ -83,7 +87,8 @@ def test_atari_is_clipped_and_cut_into_lives_in_training_only():
 
 
 def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights():
-    text = f"agent=ppo {ATARI} train.num_envs=2 train.steps_per_iteration=80 buffer.epochs=1"
+    text = " ".join([*NUMPY, *tallying_agent.KEYS, ATARI])
+    text += " train.num_envs=2 train.steps_per_iteration=80 train.warmup_steps=80"
     text += " train.env_steps=480 logging.every=80 callbacks.a._target_=own_code.Killer"
     for at in ("160", "400"):
         assert (
@@ -132,5 +137,13 @@ def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cau
         for name, entry in entries.items()
         if "minigrid" not in entry
     }
-    verdicts = {name: registry.outcome(name)[0] for name in families.values()}
-    assert list(verdicts.values()).count("trains") >= 10, verdicts
+    by_spaces = {}
+    for name in families.values():
+        with contextlib.suppress(ConfigError):
+            spaces = read_inputs(registry.config_for(name, "run")).spaces
+            leaves = frozenset((x.dtype, len(x.shape), bool(x.path)) for x in spaces.leaves)
+            by_spaces.setdefault((leaves, spaces.action.kind, spaces.mask), []).append(name)
+    assert sum(map(len, by_spaces.values())) >= 10, by_spaces
+    # Each of them has now been stepped. To the agent, those with spaces of one kind are alike.
+    for name, *_ in by_spaces.values():
+        assert registry.outcome(name)[0] == "trains", name

@@ -23,7 +23,7 @@ from rlhydra.runs.directory import RunDirectory
 STORED = TESTS / "stored"
 FIRST, SECOND = STORED / "format1", STORED / "c98741b"
 RUNS = {
-    f"{file.parent.name}/{name}": facts
+    f"{file.parent.name}/{name}": facts | {"name": name}
     for file in sorted(STORED.glob("*/runs.json"))
     for name, facts in json.loads(file.read_text()).items()
 }
@@ -38,8 +38,13 @@ def stored(request, monkeypatch):
     return RunDirectory(shutil.copytree(STORED / request.param, "run")), RUNS[request.param]
 
 
-def test_a_run_is_resumed_by_its_command_and_then_reported(stored):
+def best_return(run):
+    return max(row["eval/return"] for row in rows(run) if "eval/return" in row)
+
+
+def test_a_runs_policy_acts_as_it_did_and_its_command_resumes_it(stored):
     run, facts = stored
+    assert replayed_return(run, run.policy / "best") == pytest.approx(best_return(run), rel=1e-4)
     before = rows(run)
     train(base=[*facts["command"].split(), f"hydra.searchpath=[file://{Path.cwd()}/examples/conf]"])
     assert f"Resuming at step {facts['stopped_at']}" in run.learner_log.read_text()
@@ -47,18 +52,33 @@ def test_a_run_is_resumed_by_its_command_and_then_reported(stored):
     assert after[: len(before)] == before
     # Other CPUs round differently.
     assert {key: after[-1][key] for key in expected} == pytest.approx(expected, rel=2e-3, abs=1e-5)
-    assert cli("report", run.path) == 0
-    [summary] = csv.DictReader((run.path / "report/summary.csv").read_text().splitlines())
-    assert float(summary["mean"]) == after[-1]["eval/return"]
+    assert (
+        rlhydra.load_results(run.path, final=True)["eval/return"].item()
+        == (after[-1]["eval/return"])
+    )
+    if facts["name"].endswith("n_step"):
+        assert cli("report", run.path) == 0
+        [summary] = csv.DictReader((run.path / "report/summary.csv").read_text().splitlines())
+        assert float(summary["mean"]) == after[-1]["eval/return"]
 
 
-def test_a_runs_policy_acts_as_it_did_and_can_be_evaluated_and_exported(stored):
-    run, _ = stored
-    best = max(row["eval/return"] for row in rows(run) if "eval/return" in row)
-    assert replayed_return(run, run.policy / "best") == pytest.approx(best, rel=1e-4)
-    assert cli("evaluate", run.path) == 0
+# An export loads the stored weights into today's agent, so these are each release's kinds of them.
+EXPORTED = {
+    "format1": ["sac", "ppo_recurrent", "dqn_prioritized_pixels", "td3_bc", "ddpg"],
+    "format2": ["own_idea", "dqn_prioritized_normalized", "new_agent_on_frames", "xqc", "pqn"],
+    "c98741b": ["recurrent", "hindsight", "offline"],
+}
+
+
+@pytest.mark.parametrize(
+    "stored", [f"{r}/{name}" for r, names in EXPORTED.items() for name in names], indirect=True
+)
+def test_a_runs_policy_is_evaluated_and_exported(stored):
+    run, facts = stored
+    if facts["name"] in [names[0] for names in EXPORTED.values()]:
+        assert cli("evaluate", run.path) == 0
     assert cli("export", run.path, "--policy=best", "--out=out") == 0
-    assert replayed_return(run, "out") == pytest.approx(best, rel=1e-4)
+    assert replayed_return(run, "out") == pytest.approx(best_return(run), rel=1e-4)
 
 
 def first_command(folder, release=FIRST):
@@ -66,7 +86,7 @@ def first_command(folder, release=FIRST):
     return json.loads(Path(folder, "sweep.json").read_text())["arguments"]
 
 
-@pytest.mark.parametrize("release", [FIRST, (STORED / "format2"), (SECOND)], ids=lambda f: f.name)
+@pytest.mark.parametrize("release", [FIRST, STORED / "format2", SECOND], ids=lambda f: f.name)
 def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
     succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep", release)))
     frame = rlhydra.load_results("sweep", final=True)

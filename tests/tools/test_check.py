@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+from check_trials import EXPORT, KILL, REPEAT, WORKER, make_only
 from support import REPOSITORY, cli, fitted, strays, tiny
 
 import rlhydra
@@ -15,6 +16,7 @@ from rlhydra.tools.checking.checks import MOVES, PLACES, REPEATS, RESUMES, TRAIN
 EXAMPLES = REPOSITORY / "docs/examples"
 GUIDE = (REPOSITORY / "docs/own-idea.md").read_text()
 COMMANDS = re.findall(r"(?m)^rlhydra check (.*)", GUIDE.replace("\\\n", ""))
+QUICK = ("train.compiler=graph", "agent.hidden=[32,32]")
 
 
 @pytest.mark.parametrize(
@@ -28,14 +30,38 @@ def test_an_example_is_short_uses_no_private_name_and_stands_in_the_guide(name, 
     assert source in GUIDE and any(name in command for command in COMMANDS)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
-def test_each_of_the_guides_commands_passes_every_check(command, capsys):
+def words_of(*signs):
+    """Of the guide's last command with each sign."""
+    return [word for sign in signs for word in shlex.split([c for c in COMMANDS if sign in c][-1])]
+
+
+def test_one_of_the_guides_commands_passes_every_check_in_new_processes(capsys):
     shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
     before = set(Path().rglob("*"))
-    assert cli("check", *shlex.split(command)) == 0, capsys.readouterr().out
+    assert cli("check", *words_of("own_ddpg"), *QUICK) == 0, capsys.readouterr().out
     assert len(re.findall(r"(?m)^passed ", capsys.readouterr().out)) == 6
     assert {path for path in Path().rglob("*") if "__pycache__" not in path.parts} <= before
     assert not strays()
+
+
+# Workers and exports never meet a loss or a callback. PPO's encoder stands for DQN's.
+OTHERS = {
+    ("mean_target", "ResetCritics"): [KILL],
+    ("cloning",): [KILL],
+    ("agent=ppo",): [KILL, EXPORT],
+    ("agent=dqn",): [],
+}
+
+
+@pytest.mark.parametrize("signs", OTHERS, ids=" ".join)
+def test_the_guides_other_commands_pass(signs, monkeypatch, capsys):
+    known = ["own_ddpg", *(sign for some in OTHERS for sign in some)]
+    assert all(any(sign in command for sign in known) for command in COMMANDS)
+    shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
+    make_only(monkeypatch, *OTHERS[signs])
+    quick = QUICK if OTHERS[signs] else ()  # so one of them is compiled by XLA, as by default
+    assert cli("check", *words_of(*signs), *quick) == 0, capsys.readouterr().out
+    assert len(re.findall(r"(?m)^passed ", capsys.readouterr().out)) == 6
 
 
 def own(name):
@@ -43,37 +69,69 @@ def own(name):
 
 
 @pytest.mark.parametrize(
-    ("fault", "check", "words"),
+    ("faults", "trials", "expected"),
     [
-        (own("Unseeded"), REPEATS, "weights of .*critic.* differ.*unseeded draw.*self.generator"),
-        (own("Forgetful"), RESUMES, "agent.iterations did not survive.*not checkpointed"),
-        (own("MissesACritic"), MOVES, "4 of 8 in critic.*a loss misses this network"),
-        (own("CountsInItsLoss"), TRAINS, "agent.calls changed while"),
-        (own("Branching"), TRAINS, "own_code.py.*`if` cannot test a tensor"),
-        ("env.kwargs.seeded=false", REPEATS, "unseeded draw in the environment"),
-        ("network.encoder._target_=own_code.DrawnAtStart", REPEATS, "in a constructor"),
-        ("callbacks.a._target_=own_code.Patient", RESUMES, "callbacks.a.seen did not"),
-        ("callbacks.a._target_=own_code.Meddling", PLACES, "through a global"),
+        (
+            [own("Unseeded")],
+            [KILL],
+            {REPEATS: "weights of .*critic.* differ.*unseeded draw.*self.generator"},
+        ),
+        (
+            [own("Forgetful"), "callbacks.a._target_=own_code.Meddling"],
+            [KILL, WORKER],
+            {
+                RESUMES: "agent.iterations did not survive.*not checkpointed",
+                PLACES: "through a global",
+            },
+        ),
+        (
+            [own("MissesACritic"), "callbacks.a._target_=own_code.Patient"],
+            [KILL],
+            {
+                MOVES: "4 of 8 in critic.*a loss misses this network",
+                RESUMES: "callbacks.a.seen did not",
+            },
+        ),
+        ([own("CountsInItsLoss")], [], {TRAINS: "agent.calls changed while"}),
+        ([own("Branching")], [], {TRAINS: "own_code.py.*`if` cannot test a tensor"}),
+        (
+            ["agent=td3", "env.kwargs.seeded=false", "allow=[unreplayable_env]"],
+            [REPEAT],
+            {REPEATS: "unseeded draw in the environment"},
+        ),
+        (
+            ["agent=td3", "network.encoder._target_=own_code.DrawnAtStart"],
+            [REPEAT],
+            {REPEATS: "in a constructor"},
+        ),
     ],
+    ids=["draw", "state and global", "loss and callback", "count", "if", "env", "constructor"],
 )
-def test_a_planted_fault_fails_its_check_with_its_cause(fault, check, words):
+def test_a_planted_fault_fails_its_check_with_its_cause(faults, trials, expected, monkeypatch):
+    make_only(monkeypatch, *trials)
     with pytest.raises(rlhydra.CheckError) as raised:
-        rlhydra.check(tiny(fault, "allow=[unreplayable_env]"))  # or it would not get as far
+        rlhydra.check(tiny(*faults))
     failed = {found.check: found for found in raised.value.findings if found.outcome == "failed"}
-    assert re.search(words, str(failed[check]), re.DOTALL), raised.value
-    assert len(failed) == 1 or check == PLACES, raised.value
+    assert failed.keys() == expected.keys(), raised.value
+    for check, words in expected.items():
+        assert re.search(words, str(failed[check]), re.DOTALL), raised.value
 
 
 @pytest.mark.parametrize(
-    ("settings", "skipped"),
+    ("settings", "trials", "skipped"),
     [
-        ((*fitted("brac"), "env=none", "env.id=none"), [PLACES]),
-        (("buffer=reverb", "buffer.n_step=3", "compute=slurm"), [PLACES]),
-        (("env.replayable=false", "env.kwargs.seeded=false"), [REPEATS, RESUMES, PLACES]),
+        ((*fitted("brac"), "env=none", "env.id=none"), [KILL, EXPORT], [PLACES]),
+        (("agent=td3", "buffer=reverb", "buffer.n_step=3", "compute=slurm"), [WORKER], [PLACES]),
+        (
+            ("agent=td3", "env.replayable=false", "env.kwargs.seeded=false"),
+            [],
+            [REPEATS, RESUMES, PLACES],
+        ),
     ],
     ids=["offline", "reverb", "hardware"],
 )
-def test_what_cannot_be_equal_is_skipped_with_the_reason(settings, skipped):
+def test_what_cannot_be_equal_is_skipped_with_the_reason(settings, trials, skipped, monkeypatch):
+    make_only(monkeypatch, *trials)
     found = rlhydra.check(tiny(*settings))
     assert [one.check for one in found if one.outcome == "skipped" and one.detail] == skipped
 

@@ -13,9 +13,11 @@ from scipy import stats
 from support import cli, command, needs, succeeds, train, unbroken
 
 import rlhydra
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import evaluation_episode_seed
 
 FILMED = ["env.id=toy_envs:Filmed-v0", "env.kwargs.length=8"]
+SNAPSHOTS = ("checkpoint.policy_snapshots=true", "env.eval_kwargs.length=3")
 
 
 @pytest.fixture
@@ -50,7 +52,7 @@ def test_scores_are_those_of_the_policy_on_seeds_that_the_run_never_used(evaluat
 
 
 def test_policies_by_name_and_an_override_that_beats_eval_kwargs(evaluate):
-    run = train("checkpoint.policy_snapshots=true", "env.eval_kwargs.length=3")
+    run = unbroken(*SNAPSHOTS)
     early, latest = evaluate(run, "--policy=300"), evaluate(run)
     assert (early["env_steps"], latest["env_steps"]) == (300, 600)
     assert early["mean"] != latest["mean"] and evaluate(run, "--policy=best") in (
@@ -63,7 +65,7 @@ def test_policies_by_name_and_an_override_that_beats_eval_kwargs(evaluate):
 
 
 def test_a_policy_that_a_live_run_replaces_meanwhile_is_not_mixed_up(evaluate, monkeypatch):
-    run = train("checkpoint.policy_snapshots=true")
+    run = RunDirectory(shutil.copytree(unbroken(*SNAPSHOTS).path, "run"))
     expected, best, copy = evaluate(run), run.policy / "best", shutil.copyfile
     shutil.copytree(run.policy / "300", best, dirs_exist_ok=True)
 
@@ -101,7 +103,7 @@ def test_bad_requests_name_their_cause(arguments, message, capsys, monkeypatch):
 @pytest.mark.parametrize("name", ["-é '%d.gif", pytest.param("-é '%d.mp4", marks=needs("ffmpeg"))])
 def test_memory_is_flat_over_fifty_episodes_of_video(name, evaluate, monkeypatch):
     monkeypatch.setenv("DISPLAY", ":9")
-    memory = ["env.info_metrics.memory=last", "env.replayable=false"]  # so that it plays only once
+    memory = ["env.info_metrics.memory=last", "env.replayable=false"]  # or a second play is scored
     found = evaluate(unbroken(), *FILMED, *memory, "--episodes=50", f"--video={name}")
     used = [episode["memory"] for episode in found["episodes"]]
     assert max(used[5:]) - used[4] < 15e6  # the frames of those episodes are 147 MB
@@ -121,7 +123,7 @@ def test_mujoco_is_filmed_without_a_screen_or_the_error_says_what_to_install(mon
     for variable in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(variable, raising=False)
     short = ["env.kwargs.max_episode_steps=3", "train.env_steps=120", "eval.episodes=1"]
-    train("env.id=HalfCheetah-v5", *short)
+    train("agent=td3", "env.id=HalfCheetah-v5", *short)
     arguments = ["evaluate", "run", "--video", "cheetah.gif"]
     assert "Mean return" in succeeds(*arguments, module="rlhydra")
     with Image.open("cheetah.gif") as film:

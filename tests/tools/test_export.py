@@ -45,20 +45,22 @@ def live_actions(run, observations):
     return np.clip(actions, -1, 1) * [0.2, 5] + [0, 5]
 
 
-@pytest.mark.parametrize("left_out", [STOOD_FOR, (())])
-def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone(left_out):
+def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone():
     far = "env.kwargs.centre=1000"  # which only the exported normalisation can bring back
-    settings = {name: fitted(name) for name in AGENTS if name not in left_out} | {
+    settings = {name: fitted(name) for name in AGENTS} | {
         "far": (*fitted("ppo"), far),
         "recurrent": (*fitted("sac"), *RECURRENT),
     }
+    # TensorFlow Lite's model is converted from the SavedModel, so it stands for both.
+    both = ["saved_model", "tflite"]
+    kinds = {"sac": both, "dqn": both, "far": both, "recurrent": ["saved_model"]}
     cases, expected = {}, {}
     for name, overrides in settings.items():
         run = unbroken(*overrides)
         observations = np.random.default_rng(0).normal(1000 * (far in overrides), 2, (12, 2))
         live = live_actions(run, observations)
         assert len(np.unique(live, axis=0)) > 1, name
-        for kind in ["saved_model"] if name == "recurrent" else ["saved_model", "tflite"]:
+        for kind in kinds.get(name, ["tflite"]):
             out = f"{name}.{kind}"
             assert cli("export", run.path, "--out", out, "--format", kind) == 0
             cases[out], expected[out] = observations.tolist(), live
@@ -68,7 +70,7 @@ def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone(l
         np.testing.assert_allclose(found[name], live, 0, 1e-5, err_msg=name)
 
 
-@pytest.mark.parametrize("kind", [("saved_model"), "tflite"])
+@pytest.mark.parametrize("kind", ["saved_model", "tflite"])
 def test_an_export_of_nested_observations_earns_the_runs_return(kind):
     run = unbroken("env.id=toy_envs:Nested-v0", "train.env_steps=200")
     assert cli("export", run.path, "--out=é %s", "--format", kind) == 0

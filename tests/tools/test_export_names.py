@@ -1,4 +1,4 @@
-"""Keys that TensorFlow would take for one name, in saved policies and in every export."""
+"""Keys that TensorFlow would refuse or take for one name, in saved policies and in every export."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,7 @@ from support import cli, fitted, replayed_return, unbroken
 
 from rlhydra.policies import EXPORT_FORMATS
 
-KEYS = ("V", "arm/pos", "arm_pos", "v")
+KEYS = ("V", "arm/pos", "arm_pos", "größe", "left hand", "v")
 
 
 class Clashing(gymnasium.Env):
@@ -47,7 +47,9 @@ def test_clashing_keys_train_and_export_under_names_that_the_export_lists(kind):
         "observation_v_0": ["V"],
         "observation_arm_pos_1": ["arm/pos"],
         "observation_arm_pos_2": ["arm_pos"],
-        "observation_v_3": ["v"],
+        "observation_gr__e_3": ["größe"],
+        "observation_left_hand_4": ["left hand"],
+        "observation_v_5": ["v"],
     }
     assert listed["outputs"] == {"action_a_0": ["A"], "action_a_1": ["a"]}
     assert listed["wrappers"] == [wrapper]

@@ -98,7 +98,7 @@ def test_an_export_earns_the_runs_return_and_opens_without_tensorflow():
     succeeds(module="play")
 
 
-@pytest.mark.parametrize("agent", [(name) for name in AGENTS if name != "sac"])
+@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "sac"])
 def test_every_agents_export_passes_its_check(agent):
     export(unbroken(*fitted(agent)))
     check = json.loads(Path("out/policy.json").read_text())["check"]

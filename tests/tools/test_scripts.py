@@ -5,7 +5,7 @@ from pathlib import Path
 import minari
 import numpy as np
 import pytest
-from support import REPOSITORY, cli, unbroken
+from support import NUMPY, REPOSITORY, cli, unbroken
 
 SCRIPTS = """
 import numpy as np
@@ -48,7 +48,7 @@ def test_a_class_begins_anew_in_each_episode_and_its_draws_follow_the_seed():
         assert (
             cli(
                 "collect",
-                unbroken().path,
+                unbroken(*NUMPY).path,
                 "--function=scripts.Counting",
                 "--episodes=2",
                 f"--out={out}",
