@@ -41,3 +41,12 @@ def values(critics, state, action):
 
 def log_normal(x, mean, deviation):
     return -0.5 * ((x - mean) / deviation) ** 2 - np.log(deviation * np.sqrt(2 * np.pi))
+
+
+def batch_for(name, agent):
+    """One that the agent of that name can train on."""
+    batch = BATCH if "brac" in name else make_batch(0, discrete=name in ("dqn", "pqn"))
+    if name not in ("ppo", "pqn"):
+        return batch
+    info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
+    return agent.preprocess_sequence(batch._replace(action_step=batch[1]._replace(info=info)))

@@ -29,8 +29,7 @@ class Counting(rlhydra.Callback):
     def on_iteration(self, run):
         self.state["iterations"] += 1
         self.state["noise"] += run.rng("nudge").normal(size=2)
-        bias = run.agent.parts()["actor"][-1]
-        bias.assign_add(tf.fill(bias.shape, np.float32(1e-3 * self.state["noise"][0])))
+        self.nudge(run.agent, 1e-3 * self.state["noise"][0])
         if self.stop_in == "iteration" and run.progress == self.stop_at:
             run.stop("enough")
         if os.environ.get("KILL_AT") == str(run.progress):
@@ -38,11 +37,7 @@ class Counting(rlhydra.Callback):
 
     def on_row(self, row, run):
         row["iterations"] = self.state["iterations"]
-        row["mine/bias"] = tf.reduce_sum(
-            run.agent.parts()["actor"][-1].assign_add(
-                tf.fill(run.agent.parts()["actor"][-1].shape, 0.01)
-            )
-        )
+        row["mine/bias"] = self.nudge(run.agent, 0.01)
         if self.stop_in == "row" and run.progress == self.stop_at:
             run.stop("enough")
         if run.progress == 300 and not os.environ.get("MENDED"):
@@ -55,6 +50,16 @@ class Counting(rlhydra.Callback):
                     row["eval/return"] = 0
                 case "state":
                     self.state["seen"] = object()
+
+    def nudge(self, agent, by):
+        bias = agent.parts()["actor"][-1]
+        return tf.reduce_sum(bias.assign_add(tf.fill(bias.shape, np.float32(by))))
+
+
+class CountingInNumpy(Counting):
+    def nudge(self, agent, by):
+        agent.kernel += by
+        return agent.kernel.sum()
 
 
 class Draws(rlhydra.Callback):

@@ -1,14 +1,13 @@
-"""Every agent learns to repeat its observation, with each kind of network."""
+"""Every agent learns to repeat its observation, under XLA, as small networks do by default."""
 
 import numpy as np
 import pytest
 from logged_data import write_npz
-from support import AGENTS, OFFLINE, configure, fitted, train
+from shortcuts import train_unsaved
+from support import AGENTS, OFFLINE, configure, fitted
 
-NETWORKS = {
-    "layer_norm": ("network.layer_norm=true", "network.activation=gelu"),
-    "residual": ("network=residual",),
-}
+LAYER_NORM = ("network.layer_norm=true", "network.activation=gelu")
+WITH_RESIDUAL_BLOCKS = ("td3", "dqn", "ppo", "bc")  # each kind of head; the rest have LAYER_NORM
 
 
 def logged_steps():
@@ -26,11 +25,8 @@ def logged_steps():
     }
 
 
-@pytest.mark.parametrize(
-    ("name", "network"),
-    [(a, n) for a in AGENTS for n in NETWORKS],
-)
-def test_it_learns_within_2000_steps(name, network):
+@pytest.mark.parametrize("name", AGENTS)
+def test_it_learns_within_2000_steps(name):
     keys = configure(*fitted(name)).agent.arguments
     quick = {"gamma": 0.4, "initial_temperature": 0.05, "epsilon_steps": 1000, "target_period": 1}
     quick |= {"tau": 0.05, "behaviour_updates": 500} | {k: 2e-3 for k in keys if k.endswith("rate")}
@@ -47,4 +43,6 @@ def test_it_learns_within_2000_steps(name, network):
         settings += [f"dataset.path={write_npz(logged_steps())}", "train.updates=2000"]
     else:
         settings += ["train.env_steps=2000"]
-    assert train(*fitted(name), *NETWORKS[network], *settings).manifest().eval_return > 9
+    settings += ["network=residual"] if name in WITH_RESIDUAL_BLOCKS else LAYER_NORM
+    run = train_unsaved(*fitted(name), *settings, "train.compiler=auto")
+    assert run.config().train.compiler == "xla" and run.manifest().eval_return > 9

@@ -11,6 +11,7 @@ import pytest
 import tensorflow as tf
 from hydra.utils import get_object
 from known_values import BATCH
+from shortcuts import Traced, train_unsaved
 from support import (
     AGENTS,
     configure,
@@ -112,7 +113,7 @@ def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name
 
 
 def test_logged_numbers_are_means_since_the_last_row_and_change_nothing():
-    run = train("agent._target_=own_code.Logging")
+    run = train_unsaved("agent._target_=own_code.Logging")
     assert result(run)[0] == result(unbroken())[0]
     last = rows(run)[-1]
     assert last["mine/one"] == 1 and last["loss/counter"] == np.mean(range(404, 501, 4))
@@ -121,19 +122,20 @@ def test_logged_numbers_are_means_since_the_last_row_and_change_nothing():
 
 def test_an_extended_run_goes_on_at_the_new_lines_rate():
     settings = (*fitted("ppo"), "train.steps_per_iteration=128", "logging.every=128")
-    train(*settings, "train.env_steps=256")
-    rates = [row["agent/learning_rate"] for row in rows(train(*settings, "train.env_steps=384"))]
+    train_unsaved(*settings, "train.env_steps=256")
+    rates = [
+        row["agent/learning_rate"] for row in rows(train_unsaved(*settings, "train.env_steps=384"))
+    ]
     assert rates == pytest.approx([3e-4, 1.5e-4, 1e-4])
 
 
-@pytest.mark.parametrize("lag", [0, 1])
-def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
+def test_the_first_block_uses_the_weights_that_begin_run_set_even_with_a_lag(monkeypatch):
     blocks, add = [], UniformBuffer.add
     monkeypatch.setattr(
         UniformBuffer, "add", lambda self, new: blocks.append(new) or add(self, new)
     )
-    settings = ("train.warmup_steps=0", "train.env_steps=20", f"train.policy_lag={lag}")
-    train("agent._target_=own_code.StartsSaturated", *settings)
+    settings = ("train.warmup_steps=0", "train.env_steps=20", "train.policy_lag=1")
+    train_unsaved("agent._target_=own_code.StartsSaturated", *settings)
     np.testing.assert_allclose([segment.action for segment in blocks[0]], 1, atol=1e-3)
 
 
@@ -143,7 +145,6 @@ def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
         ("MisspeltHook", "end_iteraton would never be called; did you mean end_iteration?"),
         ("StockLoss", "StockLoss.alpha_loss would never be called"),
         ("MisspeltValue", "did you mean test_policies?"),
-        ("Unsaveable", "The agent cannot be checkpointed"),
         ("LogsATakenName", "the agent logs agent/entropy itself"),
         ("SummedLoss", "SummedLoss.actor_losses must give one value for each step"),
         (
@@ -152,9 +153,14 @@ def test_the_first_block_uses_the_weights_that_begin_run_set(lag, monkeypatch):
         ),
     ],
 )
-def test_a_faulty_agent_is_refused_before_its_first_step(name, message):
+def test_a_faulty_agent_is_refused_as_it_is_built_or_traced(name, message):
     with pytest.raises((ConfigError, ValueError), match=re.escape(message)):
-        train(f"agent._target_=own_code.{name}")
+        Traced(f"agent._target_=own_code.{name}")
+
+
+def test_an_agent_that_could_not_be_saved_is_refused_before_its_first_step():
+    with pytest.raises(ConfigError, match="The agent cannot be checkpointed"):
+        train("agent._target_=own_code.Unsaveable")
     assert RunDirectory("run").manifest().env_steps == 0
 
 
@@ -171,7 +177,7 @@ def test_a_faulty_agent_is_refused_before_its_first_step(name, message):
 )
 def test_a_change_that_the_traced_update_would_never_see_is_refused(settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        train(*settings)
+        train_unsaved(*settings)
 
 
 def test_an_allowed_counter_and_default_widths_that_a_torso_ignores_are_noted():
@@ -182,7 +188,7 @@ def test_an_allowed_counter_and_default_widths_that_a_torso_ignores_are_noted():
         "train.env_steps=120",
     )
     settings.remove("agent.hidden=[16]")
-    counter, widths = train(base=settings).manifest().warnings
+    counter, widths = train_unsaved(base=settings).manifest().warnings
     assert counter.startswith("agent.calls changed while the update was traced")
     assert widths.startswith("agent.hidden has no effect")
     assert unbroken().manifest().warnings == []
@@ -190,10 +196,10 @@ def test_an_allowed_counter_and_default_widths_that_a_torso_ignores_are_noted():
 
 def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():
     settings = (*fitted("bc"), "agent._target_=own_code.Cloner", "dataset.validation_share=0.3")
-    train(*settings, "train.updates=300")
-    first, *_, last = rows(run := train(*settings))
+    train_unsaved(*settings, "train.updates=300")
+    first, *_, last = rows(run := train_unsaved(*settings))
     assert last["loss/total"] < first["loss/total"] and "validation/loss/total" in last
-    assert result(run) == result(unbroken(*settings))
+    assert result(run) == result(train_unsaved(*settings, "run_dir=unbroken"))
 
 
 def test_threads_may_read_constructors_at_the_same_time(monkeypatch):

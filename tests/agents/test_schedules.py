@@ -1,27 +1,21 @@
 """train.schedules: every float of every agent, and what is refused."""
 
 import re
-import signal
 
 import numpy as np
 import pytest
-import tensorflow as tf
-from known_values import BATCH
+from agent_runs import ZIGZAG, run_of, schedule
+from known_values import batch_for
+from shortcuts import train_unsaved
 from support import (
     AGENTS,
     collect,
     configure,
     fitted,
     make_agent,
-    make_batch,
     make_worker,
-    result,
     rows,
-    tiny,
-    train,
-    unbroken,
 )
-from warm_start import exit_code
 
 from rlhydra.agents.building import acting_variables
 from rlhydra.config.schedule_checks import schedulable
@@ -32,17 +26,8 @@ from rlhydra.errors import ConfigError
 OWN = ("agent._target_=own_code.Weighted", "+agent.weight=1.0", "+agent.doubled=1.0")
 
 
-def schedule(name, values, at):
-    return f"train.schedules.{name}={{values:{values},at:{at}}}".replace(" ", "")
-
-
 def after_updates(name, agent):
-    batch = make_batch(0, discrete=name in ("dqn", "pqn")) if "brac" not in name else BATCH
-    if name in ("ppo", "pqn"):
-        batch = batch._replace(action_step=batch.action_step._replace(info={
-            "log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward
-        }))  # fmt: skip
-        batch = agent.preprocess_sequence(batch)
+    batch = batch_for(name, agent)
     agent.set_progress(10, 10**9)
     losses = [float(agent.train(batch).loss) for _ in range(3)]
     return losses, [v.numpy() for v in agent.trainable_variables if v.shape.rank]
@@ -66,17 +51,18 @@ def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_
 
 
 @pytest.mark.parametrize(
-    ("name", "key"),
-    [("td3", "exploration_noise"), ("ppo", "learning_rate"), ("iql", "expectile")],
+    ("name", "key", "unit"),
+    [
+        ("td3", "exploration_noise", "env_steps"),
+        ("ppo-episodic", "learning_rate", "env_steps"),
+        ("iql", "expectile", "updates"),
+    ],
 )
-def test_a_schedule_is_logged_and_exact_across_a_kill_and_placements(name, key):
-    settings = (*fitted(name), schedule(key, [0.004, 0.001, 0.002], [0, 300, 500]))
-    killer = ("callbacks.own._target_=own_code.Counting", "checkpoint.every_seconds=0")
-    assert exit_code(*tiny(*settings, *killer), KILL_AT="400") == -signal.SIGKILL
-    run = train(*settings, *killer, *(["compute=local"] if name == "td3" else []))
-    assert result(run) == result(unbroken(*settings, killer[0]))
-    logged = [row[f"agent/{key}"] for row in rows(run)]
-    assert logged == pytest.approx([0.003, 0.002, 0.001, 0.0015, 0.002, 0.002])
+def test_a_schedule_is_logged(name, key, unit):
+    """These runs are also stopped and resumed, in test_every_agent.py."""
+    places, logged = np.array([(row[unit], row[f"agent/{key}"]) for row in rows(run_of(name))]).T
+    assert len(places) > 3
+    np.testing.assert_allclose(logged, np.interp(places, ZIGZAG["at"], ZIGZAG["values"]), 1e-6)
 
 
 def test_workers_explore_with_the_scheduled_noise():
@@ -101,7 +87,9 @@ def test_n_step_returns_follow_a_scheduled_gamma():
 
 
 def test_a_subclasses_own_float_has_the_configs_value_until_its_schedule_begins():
-    run = train(*OWN, "train.schedules.weight={range:[3,1],at:[300,500]}", "train.env_steps=500")
+    run = train_unsaved(
+        *OWN, "train.schedules.weight={range:[3,1],at:[300,500]}", "train.env_steps=500"
+    )
     assert [row["agent/weight"] for row in rows(run)] == [1, 1, 3, 2, 1]
     assert rows(run)[3]["agent/weight_seen"] == pytest.approx(2.6)  # from steps 300, 320, ... 380
 

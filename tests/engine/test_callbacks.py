@@ -2,7 +2,8 @@ import re
 import signal
 
 import pytest
-from support import cli, fitted, replayed_return, result, rows, status, tiny, train, unbroken
+from shortcuts import train_unsaved
+from support import NUMPY, cli, fitted, replayed_return, result, rows, status, tiny, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from warm_start import exit_code
 
@@ -11,10 +12,11 @@ from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 
 COUNTING = "callbacks.mine._target_=own_code.Counting"
+IN_NUMPY = (*NUMPY, "callbacks.mine._target_=own_code.CountingInNumpy")
 
 
 def test_its_numbers_are_written_and_its_changes_reach_the_saved_policy():
-    run = unbroken(COUNTING)
+    run = train(COUNTING)
     assert [row["iterations"] for row in rows(run)] == [5, 10, 15, 20, 25, 30]
     board = EventAccumulator(str(run.tensorboard)).Reload()
     assert [event.value for event in board.Scalars("iterations")] == [5, 10, 15, 20, 25, 30]
@@ -24,14 +26,14 @@ def test_its_numbers_are_written_and_its_changes_reach_the_saved_policy():
 
 
 def test_its_state_and_its_changes_are_the_same_after_a_kill_and_with_a_worker_process():
-    arguments = tiny(COUNTING, "checkpoint.every_seconds=0")
+    arguments = tiny(*IN_NUMPY, "checkpoint.every_seconds=0")
     assert exit_code(*arguments, KILL_AT="340") == -signal.SIGKILL
-    assert result(train(COUNTING, "compute=local")) == result(unbroken(COUNTING))
+    assert result(train(*IN_NUMPY, "compute=local")) == result(unbroken(*IN_NUMPY))
 
 
 @pytest.mark.parametrize(("hook", "step"), [("row", 200), ("iteration", 160)])
 def test_it_finishes_the_run_with_an_evaluation_and_for_good(hook, step):
-    settings = [COUNTING, f"callbacks.mine.stop_at={step}", f"callbacks.mine.stop_in={hook}"]
+    settings = [*IN_NUMPY, f"callbacks.mine.stop_at={step}", f"callbacks.mine.stop_in={hook}"]
     train(*settings)
     run = train(*settings, "train.env_steps=900")
     assert [(row["env_steps"], "eval/return" in row) for row in rows(run)] == [
@@ -43,12 +45,12 @@ def test_it_finishes_the_run_with_an_evaluation_and_for_good(hook, step):
 
 
 def test_it_serves_an_offline_run():
-    run = train(*fitted("bc"), COUNTING, "callbacks.mine.stop_at=200")
+    run = train_unsaved(*fitted("bc"), COUNTING, "callbacks.mine.stop_at=200")
     assert [(row["updates"], row["iterations"]) for row in rows(run)] == [(100, 1), (200, 2)]
 
 
 def test_one_that_raises_fails_the_run_by_name_and_the_last_checkpoint_is_kept(monkeypatch):
-    settings = [COUNTING, "callbacks.mine.fault=raise", "train.steps_per_iteration=100"]
+    settings = [*IN_NUMPY, "callbacks.mine.fault=raise", "train.steps_per_iteration=100"]
     with pytest.raises(CallbackError, match=r"(?s)callbacks.mine failed in on_row.*my mistake"):
         train(*settings, "checkpoint.every_seconds=0")
     run = RunDirectory("run")
@@ -70,7 +72,7 @@ def test_one_that_raises_fails_the_run_by_name_and_the_last_checkpoint_is_kept(m
 )
 def test_what_it_may_not_do_is_named(fault, message):
     with pytest.raises(CallbackError, match=re.escape(message)):
-        train(COUNTING, f"callbacks.mine.fault={fault}", "train.env_steps=300")
+        train(*IN_NUMPY, f"callbacks.mine.fault={fault}", "train.env_steps=300")
 
 
 @pytest.mark.parametrize(
@@ -89,4 +91,4 @@ def test_what_it_may_not_do_is_named(fault, message):
 )
 def test_a_faulty_one_is_refused(overrides, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        train(*overrides.split())
+        train(*NUMPY, *overrides.split())

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from agent_runs import DATA, MARKED
 from logged_data import d4rl_arrays, write_npz
+from shortcuts import Traced, Untraced, train_unsaved
 from support import (
     cli,
     collect,
@@ -17,7 +19,6 @@ from support import (
     make_worker,
     result,
     rows,
-    shared_folder,
     tiny,
     train,
     unbroken,
@@ -34,7 +35,6 @@ from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
-DATA = f"dataset.path={shared_folder()}/data.npz"
 MARK = 1000  # every logged reward, which the environment's never come near
 
 
@@ -101,22 +101,30 @@ def online(name):
     )
 
 
-@pytest.mark.parametrize("name", ["iql", "td3_bc", "cql", "sac", "td3", "xqc"])
-def test_a_run_is_exact_across_kills_in_both_phases_and_placements(name):
-    settings = (*online(name), "env.eval_kwargs.evaluation=true", "dataset.validation_share=0.25")
-    arguments = tiny(*settings, "checkpoint.every_seconds=0")
+FINE_TUNED = (*online("iql"), MARKED, "dataset.validation_share=0.25")
+
+
+def test_a_run_is_exact_across_kills_in_both_phases():
+    """In test_every_agent.py, runs of CQL and XQC with both phases are stopped too."""
+    arguments = tiny(*FINE_TUNED, "checkpoint.every_seconds=0")
     assert exit_code(*arguments, FAULT="2:self-SIGKILL@evaluation") == -signal.SIGKILL
     assert RunDirectory("run").manifest().env_steps == 0 < RunDirectory("run").manifest().updates
     assert exit_code(*arguments, FAULT="90:self-SIGKILL") == -signal.SIGKILL
     assert RunDirectory("run").manifest().env_steps > 100
-    run = train(*settings, *(["compute=local"] if name == "td3_bc" else []))
-    assert result(run) == result(unbroken(*settings))
+    assert result(train_unsaved(*FINE_TUNED)) == result(unbroken(*FINE_TUNED))
+
+
+@pytest.mark.parametrize("name", ["sac", "td3"])
+def test_an_online_agent_pretrains_on_the_data_alone(name):
+    arrays = d4rl_arrays() | {"rewards": np.full(112, MARK)}
+    trainee = Untraced(*online(name), f"dataset.path={write_npz(arrays)}")
+    _, sums = trainee.model.train(1, np.random.default_rng(0))
+    squares = {"sac": 1, "td3": 2}[name]  # of two critics, which SAC halves
+    assert sums["loss/total"] == (pytest.approx(squares * MARK**2, rel=0.01), 1)
 
 
 def test_rows_mirrors_and_curves_show_both_phases():
-    run = unbroken(
-        *online("iql"), "env.eval_kwargs.evaluation=true", "dataset.validation_share=0.25"
-    )
+    run = unbroken(*FINE_TUNED)
     found = [(row["env_steps"], row["updates"]) for row in rows(run) if "eval/return" in row]
     assert found == [(0, 100), (0, 200), (100, 200), (200, 300), (300, 400)]
     assert curve(read_results([run.path]), "env_steps")[0].tolist() == [-100, 0, 100, 200, 300]
@@ -128,7 +136,9 @@ def test_rows_mirrors_and_curves_show_both_phases():
 
 
 def test_a_callbacks_draws_differ_from_row_to_row_while_a_run_pretrains():
-    run = train(*online("td3_bc"), "train.env_steps=120", "callbacks.draws._target_=own_code.Draws")
+    run = train_unsaved(
+        *online("td3_bc"), "train.env_steps=120", "callbacks.draws._target_=own_code.Draws"
+    )
     draws = [row["draw"] for row in rows(run)]
     assert len(set(draws)) == len(draws) == 4
 
@@ -166,10 +176,9 @@ def test_a_shift_and_a_scale_reach_the_update_and_no_report_or_dataset():
 
 def test_dqn_learns_from_demonstrations():
     arrays = d4rl_arrays() | {"actions": np.arange(112) % 4 - 1, "rewards": np.full(112, MARK)}
-    data = (f"dataset.path={write_npz(arrays)}", "dataset.share=0.5", "train.env_steps=200")
-    assert rows(train(*fitted("dqn"), *data))[-1]["loss/critic"] == pytest.approx(
-        MARK / 2, rel=0.05
-    )
+    data = (f"dataset.path={write_npz(arrays)}", "dataset.share=0.5")
+    loss = Traced(*fitted("dqn"), *data).learn(20)["loss/critic"]
+    assert loss == pytest.approx(MARK / 2, rel=0.05)
 
 
 def test_an_offline_agent_that_is_given_steps_drops_its_offline_defaults():

@@ -1,10 +1,10 @@
 """agent.normalize_observations and agent.normalize_rewards, for agents without their own."""
 
-import signal
-
 import numpy as np
 import pytest
+from agent_runs import NORMALIZED, run_of
 from logged_data import d4rl_arrays, write_npz
+from shortcuts import Untraced
 from support import (
     OFFLINE,
     cli,
@@ -15,17 +15,10 @@ from support import (
     make_batch,
     make_worker,
     replayed_return,
-    result,
     rows,
-    tiny,
-    train,
-    unbroken,
 )
-from warm_start import exit_code
 
 from rlhydra.engine.running_statistics import RunningStatistics
-
-BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 
 
 @pytest.mark.parametrize(("bound", "divisor"), [(0.5, 3.5), (50, np.std([1, 1.5, 1.75]))])
@@ -39,7 +32,7 @@ def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bou
 
 
 def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
-    settings = (*BOTH, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
+    settings = (*NORMALIZED, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     agent, worker = make_agent(*settings), make_worker(*settings)
     normalization = RunningStatistics(configure(*settings), agent)
     for iteration in range(3):
@@ -55,15 +48,15 @@ def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns()
     np.testing.assert_allclose(scaled, np.clip(expected, -10, 10), rtol=1e-5)
 
 
-@pytest.mark.parametrize("name", ["sac", "td3", "dqn", "crossq"])
-def test_they_are_the_same_after_a_kill_and_in_a_worker_and_are_exported(name):
-    settings = (*fitted(name), *BOTH, "env.kwargs.centre=1000", "env.eval_kwargs.evaluation=true")
-    killed = exit_code(*tiny(*settings, "checkpoint.every_seconds=0"), FAULT="170:self-SIGKILL")
-    assert killed == -signal.SIGKILL
-    run = train(*settings, "compute=local")
-    assert result(run) == result(unbroken(*settings))
-    assert rows(run)[-1]["loss/critic"] < 5  # and far more on values near 1,000
-    assert cli("export", "run", "--out=out") == 0
+@pytest.mark.parametrize("name", ["td3", "dqn", "crossq"])
+def test_a_run_learns_from_standardised_values(name):
+    """These runs are also stopped and resumed, in test_every_agent.py."""
+    assert rows(run_of(name))[-1]["loss/critic"] < 5  # and far more on values near 1,000
+
+
+def test_the_statistics_are_exported():
+    run = run_of("td3")
+    assert cli("export", run.path, "--out=out") == 0
     assert replayed_return(run, "out") == pytest.approx(run.manifest().eval_return, rel=1e-4)
 
 
@@ -73,8 +66,7 @@ def test_an_offline_agent_ignores_the_units_of_its_dataset(name):
     for size in (1, 64):
         arrays = d4rl_arrays()
         arrays |= {k: size * arrays[k] for k in ("observations", "next_observations", "rewards")}
-        keys = BOTH[: 1 if name == "bc" else 2]
+        keys = NORMALIZED[: 1 if name == "bc" else 2]
         data = ("env=none", "env.id=none", f"dataset.path={write_npz(arrays, f'{size}.npz')}")
-        run = train(*fitted(name), *keys, *data, "train.updates=100", f"run_dir=by{size}")
-        losses.append(rows(run)[-1]["loss/total"])
+        losses.append(Untraced(*fitted(name), *keys, *data).learn(2)["loss/total"])
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)

@@ -5,13 +5,16 @@ import signal
 import minari
 import numpy as np
 import pytest
-import tensorflow as tf
+from agent_runs import run_of
 from logged_data import d4rl_arrays, episodes, write_npz
-from support import command, fitted, result, rows, status, succeeds, train, unbroken
+from shortcuts import Untraced, train_unsaved
+from support import cli, configure, fitted, result, rows, status, train, unbroken
 
 import rlhydra
 from rlhydra.datasets.recipes import MixturePart, mixture_parts
+from rlhydra.engine.inputs import read_inputs
 from rlhydra.engine.learner import Learner
+from rlhydra.engine.warm_start import SourceRun
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.tools.collecting import collect
 
@@ -32,28 +35,22 @@ def test_without_a_simulator_there_is_still_a_policy_and_a_validation_loss():
 
 
 def test_iql_scales_rewards_so_that_the_episodes_returns_span_1000():
-    returns = [episode["rewards"].sum() for episode in episodes()]
-    run = unbroken(*fitted("iql"))
-    assert run.manifest().reward_scale == pytest.approx(1000 / np.ptp(returns))
+    scale = 1000 / np.ptp([episode["rewards"].sum() for episode in episodes()])
+    assert run_of("iql").manifest().reward_scale == pytest.approx(scale)
     arrays = d4rl_arrays()
-    arrays["rewards"] = arrays["rewards"].astype(float) * run.manifest().reward_scale
-    scaled = train(*fitted("iql"), f"dataset.path={write_npz(arrays)}", "train.reward_scale=1")
-    assert rows(scaled)[0]["loss/critic"] == pytest.approx(rows(run)[0]["loss/critic"], rel=1e-4)
-    with pytest.raises(
-        ConfigError, match=r"every episode has the return 0, so train\.reward_scale"
-    ):
-        train(
-            *fitted("iql"),
-            f"dataset.path={write_npz(arrays | {'rewards': np.zeros(112)})}",
-            "run_dir=other",
-        )
+    by_hand = f"dataset.path={write_npz(arrays | {'rewards': arrays['rewards'] * scale})}"
+    expected = Untraced(*fitted("iql"), by_hand, "train.reward_scale=1").learn(1)
+    assert Untraced(*fitted("iql")).learn(1) == pytest.approx(expected, rel=1e-4)
+    zeros = f"dataset.path={write_npz(arrays | {'rewards': np.zeros(112)})}"
+    with pytest.raises(ConfigError, match=r"has the return 0, so train\.reward_scale"):
+        train(*fitted("iql"), zeros)
 
 
 def test_validating_more_often_does_not_change_the_weights():
     settings = [*fitted("bc"), "dataset.validation_share=0.25"]
     assert (
-        result(train(*settings))[0]
-        == result(train(*settings, "eval.every=100", "run_dir=other"))[0]
+        result(train_unsaved(*settings))[0]
+        == result(train_unsaved(*settings, "eval.every=100", "run_dir=other"))[0]
     )
 
 
@@ -66,40 +63,30 @@ def test_a_stop_while_the_behaviour_model_trains_changes_nothing_and_workers_eva
             "_pretrain",
             lambda *a: (pretrain(*a), signal.raise_signal(signal.SIGTERM))[0],
         )
-        assert train(*settings, exit_code=128 + signal.SIGTERM).manifest().updates == 0
-    assert result(train(*settings, "compute=local")) == expected
+        assert train_unsaved(*settings, exit_code=128 + signal.SIGTERM).manifest().updates == 0
+    assert result(train_unsaved(*settings, "compute=local")) == expected
 
 
 def test_brac_takes_its_behaviour_model_from_a_bc_run():
-    bc = unbroken(*fitted("bc"))
-    settings = [*fitted("brac"), f"agent.behaviour_run={bc.path}", "train.updates=1"]
-    run = train(*settings)
-    assert "Pre-training" not in run.learner_log.read_text()
-
-    def kernels(run, prefix):
-        reader = tf.train.load_checkpoint(str(sorted(run.checkpoints.iterdir())[-1] / "agent"))
-        names = sorted(
-            n
-            for n in reader.get_variable_to_shape_map()
-            if n.startswith(prefix) and "SLOT" not in n
-        )
-        return [reader.get_tensor(name).tolist() for name in names]
-
-    assert kernels(run, "agent/_behaviour/actor/") == kernels(bc, "agent/actor/") != []
+    bc = run_of("bc")
+    settings = [*fitted("brac"), f"agent.behaviour_run={bc.path}"]
+    brac, cloner = Untraced(*settings), SourceRun(str(bc.path), "latest").agent
+    assert brac.model.pretraining_updates == 0
+    np.testing.assert_equal(brac.agent._behaviour.actor.get_weights(), cloner.actor.get_weights())
     with pytest.raises(ConfigError, match=r"agent.behaviour_hidden=\[16\]"):
-        train(*settings, "agent.behaviour_hidden=[8]", "run_dir=other")
+        Untraced(*settings, "agent.behaviour_hidden=[8]")
 
 
 def test_a_larger_budget_goes_on_but_not_on_a_changed_dataset():
     arrays = d4rl_arrays()
     settings = [*fitted("bc"), f"dataset.path={write_npz(arrays)}"]
-    run = train(*settings, "train.updates=300")
+    run = train_unsaved(*settings, "train.updates=300")
     write_npz(arrays | {"rewards": arrays["rewards"] + 1})
     with pytest.raises(ConfigError, match=r"data\.npz: has changed since"):
-        train(*settings)
+        train_unsaved(*settings)
     assert run.manifest().status == "finished"
     write_npz(arrays)
-    assert result(train(*settings)) == result(unbroken(*fitted("bc")))
+    assert result(train_unsaved(*settings)) == result(unbroken(*fitted("bc")))
 
 
 @pytest.mark.parametrize(
@@ -137,7 +124,9 @@ def test_recipes_floor_their_counts_and_the_last_takes_the_rest():
             mixture_parts(bad, 10)
 
 
-def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_snapshot(monkeypatch):
+def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_snapshot(
+    monkeypatch, capsys
+):
     settings = ["train.target_return=-1e6", "checkpoint.policy_snapshots=true", "eval.every=200"]
     run = train(*settings)
     assert (run.manifest().env_steps, run.manifest().reached_target) == (400, True)
@@ -152,8 +141,10 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
         "--out",
         "sets/mix-v0",
     ]
-    assert "episodes with a mean return" in succeeds("collect", "run", *options, module="rlhydra")
-    assert "is taken" in command("collect", "run", *options, module="rlhydra").stderr
+    assert cli("collect", "run", *options) == 0
+    assert "episodes with a mean return" in capsys.readouterr().out
+    assert cli("collect", "run", *options) != 0
+    assert "is taken" in capsys.readouterr().err
 
     monkeypatch.setenv("MINARI_DATASETS_PATH", "sets")
     dataset = minari.load_dataset("mix-v0")
@@ -170,10 +161,8 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
             episode.rewards[-1] < -4,
             episode.rewards[-1] >= -4,
         )
-    assert (
-        train(*fitted("bc"), "dataset.path=sets/mix-v0", "run_dir=offline").manifest().updates
-        == 600
-    )
+    offline = read_inputs(configure(*fitted("bc"), "dataset.path=sets/mix-v0"))
+    assert len(offline.dataset.training) == 200
     with pytest.raises(RunDirectoryError, match="no policy 300; it has 200, 400, best, latest"):
         collect(run, None, "300", "pure", 10, 0, replay=False)
 

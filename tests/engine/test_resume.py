@@ -5,20 +5,21 @@ import shutil
 import signal
 
 import pytest
-from support import fitted, modification_times, result, rows, train, unbroken
+from agent_runs import MARKED, RUNS, run_of
+from shortcuts import train_unsaved
+from support import NUMPY, make_agent, modification_times, result, rows, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from rlhydra.agents.building import weights_sha256
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, WorkerError
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-
-MARKED = "env.eval_kwargs.evaluation=true"  # so that faults tell evaluation from training
 
 
 def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
     with monkeypatch.context() as patch:
         patch.setenv("FAULT", fault.format(f"self-{name}"))
-        run = train(MARKED, *overrides, exit_code=128 + signal.Signals[name])
+        run = train_unsaved(MARKED, *overrides, exit_code=128 + signal.Signals[name])
     assert run.manifest().status == "interrupted"
     return run
 
@@ -34,57 +35,61 @@ def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
 def test_a_stop_signal_saves_at_that_step_and_changes_nothing(
     name, fault, step, monkeypatch, capsys
 ):
-    assert interrupt(monkeypatch, fault, name=name).manifest().env_steps == step
-    run = train(MARKED)
+    assert interrupt(monkeypatch, fault, *NUMPY, name=name).manifest().env_steps == step
+    run = train(*NUMPY, MARKED)
     assert f"Resuming at step {step}\n" in capsys.readouterr().out
-    assert result(run) == result(unbroken())
+    assert result(run) == result(unbroken(*NUMPY))
 
 
 def test_pending_n_step_rewards_a_wrapped_ring_and_old_weights_survive(monkeypatch):
     settings = ("buffer.n_step=3", "buffer.capacity=150", "train.policy_lag=2", "compute.workers=2")
     interrupt(monkeypatch, "205:{}", *settings)
-    assert result(train(MARKED, *settings)) == result(unbroken(*settings))
+    assert result(train_unsaved(MARKED, *settings)) == result(
+        train_unsaved(*settings, "run_dir=whole")
+    )
 
 
 def test_a_run_on_the_reverb_buffer_resumes(monkeypatch):
     interrupt(monkeypatch, "205:{}", "buffer=reverb")
-    run = train(MARKED, "buffer=reverb")
+    run = train_unsaved(MARKED, "buffer=reverb")
     assert [(row["env_steps"], row["updates"]) for row in rows(run)] == [
         (step, step - 100) for step in range(100, 700, 100)
     ]
 
 
 def test_another_seed_gives_other_weights():
-    assert result(train("seed=1"))[0] != result(unbroken())[0]
+    assert result(train(*NUMPY, "seed=1"))[0] != result(unbroken(*NUMPY))[0]
+    assert weights_sha256(make_agent("seed=1")) != weights_sha256(make_agent())
 
 
 def test_a_larger_budget_goes_on_as_if_it_had_been_there_from_the_start():
-    train("train.env_steps=300")
-    assert result(train()) == result(unbroken())
+    train(*NUMPY, "train.env_steps=300")
+    assert result(train(*NUMPY)) == result(unbroken(*NUMPY))
 
 
 @pytest.fixture
 def copy():
-    return RunDirectory(shutil.copytree(unbroken().path, "run"))
+    return RunDirectory(shutil.copytree(unbroken(*NUMPY).path, "run"))
 
 
 def test_a_finished_run_is_left_untouched_also_by_a_changed_config(copy):
     before = modification_times(copy.path)
-    train()
+    train(*NUMPY)
     with pytest.raises(ConfigError, match=r"agent.gamma: 0.99 -> 0.9\n"):
-        train("agent.gamma=0.9")
+        train(*NUMPY, "agent.gamma=0.9")
     assert modification_times(copy.path) == before
 
 
 @pytest.mark.parametrize("damage", [(lambda data: data[:-9]), lambda data: b"\xff" + data[1:]])
 def test_a_damaged_checkpoint_is_named_and_the_one_before_it_used(damage, monkeypatch, capsys):
-    interrupt(monkeypatch, "105:{}")
-    run = interrupt(monkeypatch, "150:{}")
+    settings = (*NUMPY, "logging.tensorboard=true")
+    interrupt(monkeypatch, "105:{}", *settings)
+    run = interrupt(monkeypatch, "150:{}", *settings)
     replay = run.checkpoints / "000002" / "replay.bin"
     replay.write_bytes(damage(replay.read_bytes()))
-    train(MARKED)
+    train(*settings, MARKED)
     assert "000002 is damaged; going back to 000001" in capsys.readouterr().out
-    assert result(run) == result(unbroken())
+    assert result(run) == result(unbroken(*NUMPY))
     shown = EventAccumulator(str(run.tensorboard)).Reload().Scalars("train/return")
     assert [event.step for event in shown] == [
         r["env_steps"] for r in rows(run) if "train/return" in r
@@ -93,21 +98,21 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_used(damage, monkey
 
 def test_a_run_with_only_damaged_checkpoints_does_not_start_again(copy):
     for folder in Checkpoints(copy.checkpoints).folders():
-        (folder / "agent.index").unlink()
+        (folder / "agent.msgpack").unlink()
     with pytest.raises(RunDirectoryError, match=r"Every checkpoint .* is damaged"):
-        train("train.env_steps=700")
-    assert rows(copy) == rows(unbroken())
+        train(*NUMPY, "train.env_steps=700")
+    assert rows(copy) == rows(unbroken(*NUMPY))
 
 
 def test_a_later_format_is_refused(copy):
     copy.manifest_file.write_text(json.dumps({"format_version": 99}))
     with pytest.raises(RunDirectoryError, match="has format 99"):
-        train()
+        train(*NUMPY)
 
 
 @pytest.mark.parametrize("setting", ["env.kwargs.seeded=false", ("env.replayable=false")])
 def test_an_episode_that_cannot_be_replayed_starts_anew_and_is_logged_once(setting, monkeypatch):
-    settings = (setting, "allow=[unreplayable_env]")
+    settings = (*NUMPY, setting, "allow=[unreplayable_env]")
     interrupt(monkeypatch, "105:{}", *settings)
     interrupt(monkeypatch, "105:{}", *settings)
     run = train(MARKED, *settings)
@@ -127,7 +132,7 @@ def test_an_episode_that_cannot_be_replayed_starts_anew_and_is_logged_once(setti
 def test_a_faulty_environment_fails_the_run_and_loses_nothing(fault, message, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(WorkerError, match=message) as raised:
         patch.setenv("FAULT", f"205:{fault}")
-        train(MARKED)
+        train(*NUMPY, MARKED)
     manifest = RunDirectory("run").manifest()
     assert (manifest.status, manifest.error) == ("failed", str(raised.value))
     assert (RunDirectory("run").checkpoints / "000001").exists()
@@ -137,14 +142,14 @@ def test_a_loss_that_overflows_stops_the_run_and_keeps_the_last_good_checkpoint(
     run = interrupt(monkeypatch, "105:{}")
     monkeypatch.setenv("FAULT", "50:huge-reward")
     with pytest.raises(DivergedError, match="loss/critic"):
-        train(MARKED)
+        train_unsaved(MARKED)
     monkeypatch.delenv("FAULT")
     assert [folder.name for folder in Checkpoints(run.checkpoints).folders()] == ["000001"]
-    assert result(train(MARKED)) == result(unbroken())
+    assert result(train_unsaved(MARKED)) == result(unbroken())
 
 
 def test_a_run_that_stops_short_of_its_budget_goes_on_to_the_unbroken_runs_weights():
-    settings = (*fitted("dqn"), "agent.learning_rate_decay=true")
-    manifest = train(*settings, "train.stop_at=250").manifest()
+    """Of an agent whose learning rate falls to 0 at the budget."""
+    manifest = train_unsaved(*RUNS["ppo"], "train.stop_at=250").manifest()
     assert manifest.finished and manifest.env_steps == 300
-    assert result(train(*settings)) == result(unbroken(*settings))
+    assert result(train_unsaved(*RUNS["ppo"])) == result(run_of("ppo"))

@@ -4,13 +4,16 @@ import re
 import shutil
 
 import pytest
-from support import fitted, train, unbroken
-from test_warm_starts import AS_BC, BOTH, begun
+from agent_runs import RUNS
+from shortcuts import Traced
+from support import fitted, unbroken
+from test_warm_starts import AS_BC, begun, begun_run
 
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
 WIDER = "env.wrappers=[{_target_:risky_code.WiderActions}]"
+RAW_REWARDS = "agent.normalize_rewards=false"
 
 
 @pytest.mark.parametrize(
@@ -19,17 +22,22 @@ WIDER = "env.wrappers=[{_target_:risky_code.WiderActions}]"
         ((), (WIDER,), "init_actions", "The actions of init.run are"),
         (fitted("bc"), (*fitted("ppo"), *AS_BC[:2]), "init_actions", "tanh only in init.run"),
         ((), ("train.reward_scale=4",), "init_rewards", "train.reward_scale was 1.0 and is 4"),
-        (BOTH, BOTH[:1], "init_rewards", "agent.normalize_rewards was True and is False"),
+        (
+            RUNS["td3"],
+            (*RUNS["td3"], RAW_REWARDS),
+            "init_rewards",
+            "agent.normalize_rewards was True and is False",
+        ),
         ((), ("init.replay=true", "env.kwargs.bonus=9"), "init_rewards", "env.kwargs differs"),
         (
-            fitted("iql"),
+            RUNS["iql"],
             (*fitted("iql"), "init.parts=[value]", "train.reward_scale=1"),
             "init_rewards",
             "train.reward_scale was",
         ),
         (
-            (*fitted("dqn"), BOTH[1]),
-            (*fitted("dqn"), "init.policy=best"),
+            RUNS["dqn"],
+            (*RUNS["dqn"], RAW_REWARDS, "init.policy=best"),
             "init_rewards",
             "agent.normalize_rewards was True and is False",
         ),
@@ -42,16 +50,15 @@ def test_weights_that_would_mean_something_else_are_refused(first, then, risk, p
 
 def test_a_refused_start_goes_ahead_once_it_is_allowed_and_keeps_the_warning():
     with pytest.raises(ConfigError, match="init_actions"):
-        begun(unbroken(), WIDER)
-    manifest = begun(unbroken(), WIDER, "allow=[init_actions]").manifest()
+        begun_run(unbroken(), WIDER)
+    manifest = begun_run(unbroken(), WIDER, "allow=[init_actions]").manifest()
     [warning] = manifest.warnings
     assert manifest.finished and warning.startswith("The actions of init.run are")
 
 
 def test_an_actor_needs_neither_the_same_rewards_nor_the_same_width_of_floats():
     doubles = "env.wrappers=[{_target_:risky_code.WiderActions,factor:1,dtype:float64}]"
-    run = begun(unbroken(), doubles, "train.reward_scale=4", "init.parts=[actor]")
-    assert run.manifest().warnings == []
+    assert begun(unbroken(), doubles, "train.reward_scale=4", "init.parts=[actor]").warnings == []
 
 
 def unfinished(status):
@@ -69,7 +76,7 @@ def test_a_source_that_may_yet_change_is_refused(status):
 
 
 def test_a_snapshot_of_an_unfinished_run_is_taken():
-    assert begun(unfinished("running"), "init.policy=300").manifest().warnings == []
+    assert begun(unfinished("running"), "init.policy=300").warnings == []
 
 
 @pytest.mark.parametrize(
@@ -78,4 +85,4 @@ def test_a_snapshot_of_an_unfinished_run_is_taken():
 )
 def test_a_python_value_that_an_update_would_freeze_is_refused(agent, what):
     with pytest.raises(ConfigError, match=rf"{what} changed while.*allow=\[traced_constant\]"):
-        train(f"agent._target_={agent}", "train.env_steps=120")
+        Traced(f"agent._target_={agent}")

@@ -10,7 +10,9 @@ import tensorflow as tf
 import toy_envs
 from hypothesis import given
 from hypothesis import strategies as st
+from shortcuts import train_unsaved
 from support import (
+    NUMPY,
     collect,
     configure,
     make_agent,
@@ -46,7 +48,7 @@ from rlhydra.workers.worker import Worker
     ],
 )
 def test_it_learns(overrides, least):
-    run = train(base=[*overrides.split(), "compute=inprocess", "run_dir=run"])
+    run = train_unsaved(base=[*overrides.split(), "compute=inprocess", "run_dir=run"])
     assert run.manifest().eval_return > least
 
 
@@ -82,6 +84,7 @@ def test_a_finished_run_holds_what_the_contract_names():
 
 def test_schedules_fire_on_crossing_and_the_budget_is_rounded_up_to_the_environments():
     run = train(
+        *NUMPY,
         "train.num_envs=3",
         "train.env_steps=400",
         "train.steps_per_iteration=70",
@@ -121,7 +124,13 @@ def test_collection_uses_the_weights_of_lag_iterations_ago(lag, monkeypatch):
         return serve(worker, order)
 
     monkeypatch.setattr(Worker, "serve", spy)
-    train(f"train.policy_lag={lag}", "train.warmup_steps=0", "train.env_steps=100", "eval.every=1")
+    train(
+        *NUMPY,
+        f"train.policy_lag={lag}",
+        "train.warmup_steps=0",
+        "train.env_steps=100",
+        "eval.every=1",
+    )
     assert sent[4] == sent["after", 3 - lag] != sent["after", 4 - lag]
 
 
@@ -170,14 +179,14 @@ def test_no_two_environments_share_a_stream_with_each_other_or_with_evaluation()
 
 def test_evaluation_does_not_favour_short_episodes():
     settings = ("eval.episodes=10", "eval.num_envs=2", "eval.every=0", "allow=[unreplayable_env]")
-    run = train("env.id=toy_envs:ShortOrLong-v0", *settings)
+    run = train(*NUMPY, "env.id=toy_envs:ShortOrLong-v0", "agent.learning_rate=1e-6", *settings)
     assert [row["eval/return"] for row in rows(run) if "eval/return" in row] == [50.5]
 
 
 def test_an_evaluation_episode_without_an_end_fails_instead_of_hanging():
     endless = ("env.id=toy_envs:Counter-v0", "env.kwargs.length=0", "allow=[unreplayable_env]")
     with pytest.raises(WorkerError, match=r"outlasted eval\.max_episode_steps=50"):
-        train(*endless, "eval.max_episode_steps=50")
+        train(*NUMPY, *endless, "eval.max_episode_steps=50")
 
 
 @pytest.mark.parametrize(

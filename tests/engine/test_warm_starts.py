@@ -7,12 +7,14 @@ import signal
 import numpy as np
 import pytest
 import tensorflow as tf
+from agent_runs import MARKED, NORMALIZED, RUNS, run_of
+from shortcuts import Untraced, train_unsaved
 from support import (
-    RECURRENT,
     TESTS,
     cli,
     configure,
     fitted,
+    make_agent,
     result,
     rows,
     tiny,
@@ -22,23 +24,25 @@ from support import (
 from warm_start import exit_code
 
 import rlhydra
-from rlhydra.agents.building import build_agent
 from rlhydra.agents.inventory import Inventory
 from rlhydra.datasets.reading import read_table
 from rlhydra.engine.warm_start import SourceRun
-from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
-BOTH = ("agent.normalize_observations=true", "agent.normalize_rewards=true")
 AS_BC = ("agent.activation=relu", "agent.normalize_observations=false", "agent.squash_mean=true")
 PIXELS = ("env.id=careless_envs:Bytes-v0", "env.kwargs.shape=[16,16]", "train.env_steps=102")
 STOPS = "callbacks.stop._target_=own_code.StopsAtOnce"
 
 
 def begun(source, *settings):
+    """A model that has taken what it takes."""
+    return Untraced(*settings, f"init.run={source.path}")
+
+
+def begun_run(source, *settings):
     """A run that has taken what it takes, and been evaluated, and nothing else."""
-    return train(*settings, f"init.run={source.path}", STOPS)
+    return train_unsaved(*settings, f"init.run={source.path}", STOPS)
 
 
 def stored(run):
@@ -49,38 +53,26 @@ def weights(networks):
     return [network.get_weights() for network in networks]
 
 
-def fresh(*settings):
-    return build_agent(configure(*settings), probe(configure(*settings)))
-
-
 @pytest.mark.parametrize(
-    "settings",
-    [
-        BOTH,
-        fitted("ppo"),
-        ((*fitted("sac"), *RECURRENT)),
-        *((fitted(name)) for name in ("xqc", "dqn", "pqn", "iql", "bcq", "brac")),
-    ],
-    ids=lambda settings: settings[0],
+    "name", ["td3", "sac", "sac-recurrent", "ppo", "xqc", "dqn", "pqn", "iql", "bcq", "brac"]
 )
-def test_the_same_agent_takes_every_network_and_statistic_but_no_optimiser(settings):
-    source = unbroken(*settings)
-    run = begun(source, *settings, "seed=7")
-    before, after = stored(source), stored(run)
-    for name, part in before.parts.items():
-        for old, new in zip(part, after.parts[name], strict=True):
+def test_the_same_agent_takes_every_network_and_statistic_but_no_optimiser(name):
+    source = run_of(name)
+    before, after = stored(source), begun(source, *RUNS[name], "seed=7")
+    parts = Inventory(after.agent).parts
+    for key, part in before.parts.items():
+        for old, new in zip(part, parts[key], strict=True):
             pairs = zip(getattr(old, "weights", [old]), getattr(new, "weights", [new]), strict=True)
-            assert all(np.array_equal(*pair) for pair in pairs), name
+            assert all(np.array_equal(*pair) for pair in pairs), key
     if hasattr(after.agent, "target_critics"):
         np.testing.assert_equal(weights(after.agent.target_critics), weights(after.agent.critics))
     for key in before.normalization.saved.keys() & {"observations", "returns"}:
-        found, expected = (s.normalization.saved[key].variables for s in (after, before))
-        for pair in zip(found, expected, strict=True):
+        found, expected = (n.saved[key] for n in (after.model._normalization, before.normalization))
+        for pair in zip(found.variables, expected.variables, strict=True):
             np.testing.assert_allclose(*pair, rtol=1e-5)
-    assert int(after.agent.train_step_counter) == 0 == run.manifest().updates
-    noted = run.manifest().source
-    assert (noted.run, noted.progress) == (str(source.path), 600)
-    assert noted.weights_sha256 == source.manifest().weights_sha256
+    assert int(after.agent.train_step_counter) == 0
+    assert (after.source.run, after.source.progress) == (str(source.path), 600)
+    assert after.source.weights_sha256 == source.manifest().weights_sha256
 
 
 @pytest.mark.parametrize(
@@ -89,57 +81,59 @@ def test_the_same_agent_takes_every_network_and_statistic_but_no_optimiser(setti
         ("bc", "sac", ()),
         ("bc", "ppo", AS_BC),
         ("td3_bc", "td3", ()),
-        ("td3_bc", "td3", BOTH[:1]),
+        ("td3_bc", "td3", NORMALIZED[:1]),
         ("iql", "sac", ("init.parts=[actor]",)),
         ("sac", "td3", ()),
     ],
 )
-def test_another_agent_begins_with_the_same_greedy_policy(first, then, more):
-    source = unbroken(*fitted(first))
-    run = begun(source, *fitted(then), *more)
-    [row] = rows(run)
-    assert row["env_steps"] == 0
-    assert row["eval/return"] == pytest.approx(source.manifest().eval_return, rel=1e-4)
+def test_another_agent_begins_with_the_same_greedy_policy(first, then, more, caplog):
+    source = unbroken() if first == "sac" else run_of(first)
+    after = begun(source, *fitted(then), *more)
+    assert after.eval_return() == pytest.approx(source.manifest().eval_return, rel=1e-4)
+    agents = after.agent, stored(source).agent
     if (first, then) == ("td3_bc", "td3"):
         inputs = tf.random.stateless_normal((2, 9, 2), [0, 0])
-        np.testing.assert_allclose(
-            *(stored(r).agent.critics[1].at(*inputs) for r in (run, source)), atol=1e-4
-        )
+        np.testing.assert_allclose(*(agent.critics[1].at(*inputs) for agent in agents), atol=1e-4)
     if (first, then) == ("bc", "sac"):
-        spreads = (stored(r).agent.actor.at(np.zeros((1, 2))).log_scale for r in (run, source))
+        spreads = (agent.actor.at(np.zeros((1, 2))).log_scale for agent in agents)
         assert np.abs(np.subtract(*spreads)).max() < 1
-        assert "Only what both have is taken" in run.learner_log.read_text()
+        assert "Only what both have is taken" in caplog.text
 
 
-def test_a_snapshot_and_some_parts_can_be_chosen():
+def test_a_run_begins_its_curve_with_the_snapshot_that_it_is_given():
     source = unbroken("checkpoint.policy_snapshots=true")
-    run = begun(source, "init.policy=300")
-    assert rows(run)[0]["eval/return"] == rows(source)[2]["eval/return"]
+    run = begun_run(source, "init.policy=300")
+    [row] = rows(run)
+    assert (row["env_steps"], row["updates"]) == (0, 0)
+    assert row["eval/return"] == rows(source)[2]["eval/return"]
     assert run.manifest().source.parts == ["actor"]
-    critics = stored(begun(source, "init.parts=[critic]", "run_dir=critics")).agent
-    np.testing.assert_equal(weights(critics.critics), weights(stored(source).agent.critics))
-    np.testing.assert_equal(weights([critics.actor]), weights([fresh().actor]))
+
+
+def test_some_parts_can_be_chosen():
+    agent = begun(unbroken(), "init.parts=[critic]").agent
+    np.testing.assert_equal(weights(agent.critics), weights(stored(unbroken()).agent.critics))
+    np.testing.assert_equal(weights([agent.actor]), weights([make_agent().actor]))
 
 
 def test_an_encoder_alone_reaches_every_network_and_its_targets():
     source = unbroken(*PIXELS, "network.share_encoder=true")
     settings = ("agent=td3", *PIXELS, "agent.hidden=[7]", "seed=3")
-    agent = stored(begun(source, *settings, "init.parts=[encoder]")).agent
+    agent = begun(source, *settings, "init.parts=[encoder]").agent
     expected = stored(source).agent.actor.sections()["encoder"].get_weights()
     for network in (agent.actor, agent.target_actor, *agent.critics, *agent.target_critics):
         np.testing.assert_equal(network.sections()["encoder"].get_weights(), expected)
     np.testing.assert_equal(
-        *weights(a.actor.sections()["torso"] for a in (agent, fresh(*settings)))
+        *weights(a.actor.sections()["torso"] for a in (agent, make_agent(*settings)))
     )
 
 
-def test_it_is_exact_across_a_kill_and_placements_after_its_source_is_gone():
-    source = shutil.copytree(unbroken(*BOTH).path, "source")
-    settings = (*BOTH, f"init.run={source}", "init.replay=true", "env.eval_kwargs.evaluation=true")
-    expected = result(train(*settings, "run_dir=whole"))
+def test_it_is_exact_across_a_kill_after_its_source_is_gone():
+    source = shutil.copytree(run_of("td3").path, "source")
+    settings = (*RUNS["td3"], f"init.run={source}", "init.replay=true", MARKED)
+    expected = result(train_unsaved(*settings, "run_dir=whole"))
     assert exit_code(*tiny(*settings), FAULT="20:self-SIGKILL") == -signal.SIGKILL
     shutil.rmtree(source)
-    assert result(train(*settings, "compute=local")) == expected
+    assert result(train(*settings)) == expected
     assert cli("export", "run", "--out=out") == 0
 
 
@@ -174,15 +168,15 @@ def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_
 def test_runs_that_begin_from_their_own_seeds_are_one_group():
     for seed in (0, 1):
         source = RunDirectory(shutil.copytree(unbroken().path, f"first/seed_{seed}"))
-        begun(source, f"seed={seed}", f"run_dir=second/{seed}")
+        begun_run(source, f"seed={seed}", f"run_dir=second/{seed}")
     assert "init.run" not in rlhydra.load_results("second")
 
 
 def test_targets_are_known_whatever_their_names_and_a_frozen_network_is_a_part():
-    agent = fresh()
+    agent = make_agent()
     agent.slow = agent.actor.make_target()
     agent.slow.trainable = False
-    agent.random_target = fresh("seed=1").actor
+    agent.random_target = make_agent("seed=1").actor
     inventory = Inventory(agent)
     assert list(inventory.parts) == ["actor", "critic", "log_alpha", "random_target"]
     agent.actor.variables[1].assign_add(np.ones(16))
@@ -199,7 +193,7 @@ def test_targets_are_known_whatever_their_names_and_a_frozen_network_is_a_part()
             ("agent.critics=3",),
             "its critic is 2 of [(4, 16), (16,), (16, 1), (1,)], and this run's 3",
         ),
-        (BOTH, "set agent.normalize_observations=false"),
+        (NORMALIZED, "set agent.normalize_observations=false"),
         (("init.parts=[critics]",), "critics is not a part of both. init.run has actor, critic,"),
         (("init.parts=[critic]", "init.policy=best"), "has actor in that policy"),
         (("init.parts=[encoder]",), "the encoder has no weights"),
@@ -212,12 +206,12 @@ def test_targets_are_known_whatever_their_names_and_a_frozen_network_is_a_part()
 )
 def test_what_does_not_fit_is_refused(settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        train(f"init.run={unbroken().path}", *settings)
+        Untraced(f"init.run={unbroken().path}", *settings)
 
 
 def test_a_run_of_the_first_release_is_a_source():
     stored_run = TESTS / "stored" / "format1" / "sac_n_step"
     source = RunDirectory(shutil.copytree(stored_run, "source"))
     hidden = str(source.config().agent.arguments["hidden"]).replace(" ", "")
-    run = begun(source, f"agent.hidden={hidden}")
-    np.testing.assert_equal(*(weights(stored(r).agent.critics) for r in (run, source)))
+    agent = begun(source, f"agent.hidden={hidden}", "allow=[init_unfinished]").agent
+    np.testing.assert_equal(weights(agent.critics), weights(stored(source).agent.critics))

@@ -1,13 +1,14 @@
 """The network group: built-in choices, users' layers and a shared encoder."""
 
 import re
-import signal
 import typing
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from agent_runs import RUNS, STATEFUL, TORSO, run_of
 from known_values import BATCH
+from shortcuts import train_unsaved
 from support import (
     AGENTS,
     OFFLINE,
@@ -17,20 +18,15 @@ from support import (
     make_batch,
     replayed_return,
     result,
-    rows,
-    tiny,
     train,
-    unbroken,
 )
-from warm_start import exit_code
 
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.schema import Activation
+from rlhydra.engine.warm_start import SourceRun
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import learning
 
-STATEFUL = "network.encoder._target_=own_code.stateful_encoder"
-TORSO = "network.torso._target_=own_code.torso"
 OBSERVATION = make_batch(0).time_step.observation
 
 
@@ -136,16 +132,12 @@ def test_validation_changes_no_layer_and_draws_nothing(name):
     np.testing.assert_equal(everything(), before)
 
 
-@pytest.mark.parametrize("name", ["sac", ("ppo")])
-def test_layers_with_state_give_one_result_across_a_kill_and_placements_and_are_exported(name):
-    settings = (*fitted(name), STATEFUL, TORSO, "network.share_encoder=true", "train.env_steps=400")
-    arguments = tiny(*settings, "env.eval_kwargs.evaluation=true", "checkpoint.every_seconds=0")
-    assert exit_code(*arguments, FAULT="120:self-SIGKILL") == -signal.SIGKILL
-    run = train(*settings, "env.eval_kwargs.evaluation=true", "compute=local")
-    assert result(run) == result(unbroken(*settings))
-    assert cli("export", run.path, "--out=out") == 0
-    for folder in (run.path, "out"):  # both have the statistics that the worker acted with
-        assert replayed_return(run, folder) == pytest.approx(run.manifest().eval_return, rel=1e-5)
+@pytest.mark.parametrize("name", ["sac", "ppo-episodic"])
+def test_layers_with_state_are_exported_with_the_statistics_that_workers_acted_with(name):
+    """These runs are also stopped and resumed, in test_every_agent.py."""
+    run = run_of(name)
+    assert STATEFUL in RUNS[name] and cli("export", run.path, "--out=out") == 0
+    assert replayed_return(run, "out") == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_dropout_is_on_only_in_the_network_that_learns():
@@ -172,16 +164,19 @@ def test_a_layers_own_penalty_is_minimised_too():
 
 
 @pytest.mark.parametrize(
-    "settings",
+    ("name", "encoder"),
     [
-        ("recurrent_encoder network.encoder.cell=LSTM"),
-        ("recurrent_encoder network.encoder.cell=GRU"),
-        "ScanningEncoder",
+        ("dqn", "recurrent_encoder network.encoder.cell=LSTM"),
+        ("dqn", "recurrent_encoder network.encoder.cell=GRU"),
+        ("sac", "ScanningEncoder"),
     ],
 )
-def test_a_network_with_a_loop_trains(settings):
-    run = train(*f"network.encoder._target_=own_code.{settings}".split(), "train.env_steps=200")
-    assert np.isfinite(rows(run)[-1]["loss/total"])
+def test_a_network_with_a_loop_trains(name, encoder):
+    settings = (*fitted(name), *f"network.encoder._target_=own_code.{encoder}".split())
+    run = train(*settings, "train.env_steps=200")
+    agents = make_agent(*settings), SourceRun(str(run.path), "latest").agent
+    before, after = (agent.critics[0].sections()["encoder"].get_weights() for agent in agents)
+    assert before and all(np.any(old != new) for old, new in zip(before, after, strict=True))
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
@@ -192,10 +187,8 @@ def test_an_encoder_gets_nested_observations_also_beside_a_memory():
 
 
 def test_an_agents_normalisation_comes_before_the_users_encoder():
-    settings = (*fitted("ppo"), "env.kwargs.centre=1000")
-    assert result(train(*settings, "network.encoder._target_=own_code.flat")) == result(
-        unbroken(*settings)
-    )
+    run = train_unsaved(*RUNS["ppo"], "network.encoder._target_=own_code.flat")
+    assert result(run) == result(run_of("ppo"))
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,48 @@
+"""A program that prints every agent's first losses on two mirrored devices.
+
+It needs a process of its own, because devices are fixed once TensorFlow has started.
+"""
+
+import json
+
+from rlhydra.backend.startup import start_tensorflow
+
+UPDATES = 4  # enough for a delayed actor's step to show in the next loss
+
+
+def settings_of(name):
+    """With steps so large that a wrong one shows in the next loss."""
+    from support import fitted
+
+    return (*fitted(name), "agent.learning_rate=0.03")
+
+
+def main():
+    start_tensorflow(threads=2)
+    import tensorflow as tf
+    from support import AGENTS, configure
+
+    from rlhydra.agents.building import build_agent
+    from rlhydra.engine.components import build_strategy
+    from rlhydra.envs.probe import probe
+
+    strategy = build_strategy(configure("compute.strategy=mirrored", "compute.replicas=2").compute)
+    from known_values import KnownNoise, batch_for  # which runs operations
+
+    def losses(name):
+        config = configure(*settings_of(name))
+        agent = build_agent(config, probe(config), strategy=strategy)
+        agent.generator, batch = KnownNoise(), batch_for(name, agent)
+
+        @tf.function(autograph=False)
+        def update():
+            shares = strategy.run(lambda: agent.train(batch).loss)
+            return strategy.experimental_local_results(shares)
+
+        return [[float(share) for share in update()] for _ in range(UPDATES)]
+
+    print(json.dumps({name: losses(name) for name in AGENTS}))
+
+
+if __name__ == "__main__":
+    main()
