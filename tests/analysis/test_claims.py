@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 from support import cli
 from test_report import column, make_run, table
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra.analysis.caveats import study_caveats
@@ -54,20 +55,24 @@ def bold(comparison):
     return {best.name for env in comparison.envs if (best := comparison.clear_best(env))}
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize(
-    ("groups", "tasks", "seeds", "reports"),
-    [
-        *((2, 1, 10, 100), (2, 5, 3, 60), (2, 5, 5, 40), (3, 1, 10, 40)),
-        *((5, 5, 3, 15), (8, 1, 5, 30), (8, 5, 5, 8), (12, 1, 10, 10), (12, 5, 3, 8)),
-    ],
-)
-def test_equal_methods_seldom_have_a_winner(shape, groups, tasks, seeds, reports):
-    drawn = SHAPES[shape](generator(shape, groups, tasks, seeds), (reports, groups, tasks, seeds))
-    comparisons = list(map(compare, drawn))
-    most = stats.binom.isf(0.002, reports, 0.05)  # that a rate of 5% gives
-    assert sum(bool(winners(comparison)) for comparison in comparisons) <= most
-    assert sum(bool(bold(comparison)) for comparison in comparisons) <= most
+SIZES = [  # groups, tasks, seeds and reports
+    *((2, 1, 10, 100), (2, 5, 3, 60), (2, 5, 5, 40), (3, 1, 10, 40)),
+    *((5, 5, 3, 15), (8, 1, 5, 30), (8, 5, 5, 8), (12, 1, 10, 10), (12, 5, 3, 8)),
+]
+
+
+def test_equal_methods_seldom_have_a_winner():
+    """Each case would show a missing correction, and all together tell 5% from 10%."""
+
+    def most(reports):  # that a rate of 5% gives
+        return stats.binom.isf(0.002, reports, 0.05)
+
+    claims = []
+    for shape, (*size, reports) in itertools.product(SHAPES, SIZES):
+        comparisons = map(compare, SHAPES[shape](generator(shape, *size), (reports, *size)))
+        claims += (found := [(bool(winners(one)), bool(bold(one))) for one in comparisons])
+        assert np.sum(found, 0).max() <= most(reports), (shape, size)
+    assert np.sum(claims, 0).max() <= most(len(claims)) < stats.binom.ppf(0.01, len(claims), 0.1)
 
 
 @pytest.mark.parametrize("shape", SHAPES)
@@ -227,6 +232,7 @@ def pause(run):
     (run / "run.json").write_text(json.dumps(manifest | {"budget": manifest["progress"]}))
 
 
+@undrawn
 def test_a_paused_run_is_not_compared_with_a_finished_one():
     pause(make_run("paused", [1] * 4, train__env_steps=2000, train__stop_at=400))
     assert study().first.results[0].counts  # nothing has gone further
@@ -239,6 +245,7 @@ def test_a_paused_run_is_not_compared_with_a_finished_one():
     assert rlhydra.load_results("sweep", final=True)["eval/return"].dropna().tolist() == [2]
 
 
+@undrawn
 def test_every_table_shows_the_steps_where_they_differ():
     for seed in range(2):
         make_run(f"sac{seed}", [9] * (4 + seed), seed=seed)

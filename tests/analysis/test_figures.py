@@ -12,6 +12,7 @@ import yaml
 from scipy import stats
 from support import cli, needs
 from test_report import HOSTILE, column, make_run, open_in_browser, table
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra.analysis.imported import read_imports
@@ -111,6 +112,7 @@ def test_one_file_gives_the_papers_figure_and_table():
     assert again.filled_in() == Study(make_spec(Path("paper/figure.yaml"), {})).filled_in()
 
 
+@undrawn
 def test_any_metric_is_reported_and_an_unknown_one_lists_the_others(capsys):
     for seed, agent in itertools.product(range(4), ["sac", "td3"]):
         run = make_run(f"{agent}{seed}", [0, seed], agent=agent, seed=seed)

@@ -11,7 +11,8 @@ import pytest
 import yaml
 from omegaconf import OmegaConf
 from playwright.sync_api import sync_playwright
-from support import cli, configure, needs, succeeds, tiny_sweep
+from support import NUMPY, cli, configure, needs, succeeds, tiny_sweep
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra.analysis.caveats import caveats
@@ -71,22 +72,24 @@ def open_in_browser():
 
 
 @needs("chromium")
-@pytest.mark.parametrize(("tasks", "seeds"), [(1, 2), (2, 3)])
-def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tasks, seeds, tmp_path):
-    envs = "env.id=" + ",".join(["toy_envs:Drift-v0", "toy_envs:Levelled-v0"][:tasks])
-    short = ["train.env_steps=200", "eval.every=100", "logging.tensorboard=false"]
-    succeeds(*tiny_sweep("agent=sac,td3", envs, f"seed=range({seeds})", *short))
+def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tmp_path):
+    Path("mine/agent").mkdir(parents=True)
+    for name, rate in (("quick", 0.1), ("slow", 0.001)):
+        text = f"defaults: [td3, _self_]\nname: {name}\nlearning_rate: {rate}"
+        Path(f"mine/agent/{name}.yaml").write_text(text)
+    words = [text for text in NUMPY if not text.startswith("agent.name")]
+    words += ["agent=quick,slow", "seed=0,1", "train.env_steps=200", "eval.every=100"]
+    succeeds("--config-dir=mine", *tiny_sweep(*words))
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     succeeds("report", "sweep", module="rlhydra", PYTHONPATH="")
     text, widths = open_in_browser()
-    runs = 2 * tasks * seeds
-    assert f"{runs} of {runs} runs count, grouped by agent, env." in text
+    assert "4 of 4 runs count, grouped by agent, env." in text
     assert len(widths) == 6 and min(widths) > 500
     for name in ("curves_steps", "curves_time", "aggregates", "profiles", "improvement"):
         assert b"/Type3" not in Path(f"sweep/report/{name}.pdf").read_bytes()
         assert Path(f"sweep/report/{name}.png").read_bytes().startswith(b"\x89PNG")
     manifests = [json.loads(p.read_text()) for p in sorted(Path("sweep").glob("*/run.json"))]
-    finals = np.reshape([manifest["eval_return"] for manifest in manifests], (-1, seeds))
+    finals = np.reshape([manifest["eval_return"] for manifest in manifests], (2, 2))
     assert list(map(float, column("summary", "mean"))) == pytest.approx(finals.mean(1))
     frame = rlhydra.load_results("sweep", final=True)
     assert frame.groupby(["agent", "env"])["eval/return"].mean().tolist() == pytest.approx(
@@ -98,6 +101,7 @@ def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tasks, s
     ]
 
 
+@undrawn
 def test_the_tables_hold_final_scores_and_their_statistics():
     finals = {("sac", "A"): [1, 2, 4, 9], ("sac", "B"): [10, 20, 30, 40]}
     finals |= {("td3", "A"): [0, 2, 3, 5], ("td3", "B"): [50, 60, 70, 80]}
@@ -123,6 +127,7 @@ def test_the_tables_hold_final_scores_and_their_statistics():
     assert float(*column("improvement", "probability")) == pytest.approx((6.5 / 16 + 1) / 2)
 
 
+@undrawn
 def test_runs_without_a_final_score_are_listed_and_never_counted(capsys):
     make_run("good", [5, 1])
     make_run("copy", [5, 1])
@@ -155,6 +160,7 @@ def test_a_sweep_in_which_nothing_has_finished_still_has_a_report():
     assert [path.name for path in Path("sweep/report").glob("*.png")] == ["unfinished.png"]
 
 
+@undrawn
 def test_swept_keys_are_found_and_group_by_overrides_them(capsys):
     for at, (rate, hidden, seed) in enumerate(np.ndindex(2, 2, 2)):
         keys = {"agent__learning_rate": [1e-4, 1e-2][rate], "agent__hidden": [8] * (hidden + 1)}

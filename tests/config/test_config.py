@@ -3,6 +3,7 @@ import sys
 
 import pytest
 import yaml
+from forked import forked
 from support import AGENT_FILES, OFFLINE, REPOSITORY, command, configure
 
 from rlhydra.config.changes import check_resumable
@@ -35,9 +36,9 @@ def test_every_config_composes_and_explains_its_keys(path):
         overrides = [f"agent={agent}", *CHOICES.get(f"env/{env}", f"env={env}").split()]
     if {f"agent={agent}" for agent in OFFLINE} & set(overrides):
         overrides.append("dataset.path=x")
-    if group == "tuned" and name != "none":
-        assert compose_config(overrides) != compose_config([*overrides, "tuned=none"])
     config = compose_config(overrides)
+    if group == "tuned" and name != "none":
+        assert config != compose_config([*overrides, "tuned=none"])
     assert parse(yaml.safe_load(yaml.safe_dump(to_plain(config)))) == config
     ours = path.read_text().partition("\nhydra:")[0]
     assert [line for line in re.findall(r"(?m)^ *\w+: .*", ours) if "#" not in line] == []
@@ -92,7 +93,7 @@ def test_a_bad_value_that_other_keys_copy_is_blamed_on_the_key_that_was_typed(va
     "sweep", ["seed=range(1000000)", "seed=shuffle(range(1e12))", "seed=range(200) +x=range(200)"]
 )
 def test_a_sweep_of_too_many_runs_is_refused(sweep):
-    done = command("-m", *sweep.split())
+    done = forked("-m", *sweep.split())
     assert done.returncode == 2
     assert re.fullmatch(r"Error: seed.*: a sweep may have at most 20,000 runs\n", done.stderr)
 
@@ -149,6 +150,6 @@ def test_a_job_that_could_not_work_is_refused(override, message):
 def test_a_users_file_that_a_built_in_one_would_hide_is_an_error(tmp_path):
     (tmp_path / "mine/agent").mkdir(parents=True)
     (tmp_path / "mine/agent/sac.yaml").write_text("gamma: 0.5")
-    done = command("--config-dir", "mine")
+    done = forked("--config-dir", "mine")
     assert done.returncode == 2
     assert "agent/sac.yaml has the name of a built-in config" in done.stderr

@@ -8,15 +8,17 @@ import sys
 from pathlib import Path
 
 import pytest
+from forked import forked, forked_succeeds
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from support import OWN_ENV, command, configure, succeeds, tiny, tiny_sweep
+from support import NUMPY, OWN_ENV, configure, tiny, tiny_sweep
 
 from rlhydra.backend.hydra_patches import mend_sorted_ranges
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import runs_in
 
-SHORT = ("train.env_steps=20", "train.warmup_steps=10", "eval.episodes=1")
+BRIEF = ("train.env_steps=20", "train.warmup_steps=10", "eval.episodes=1")
+SHORT = (*NUMPY, *BRIEF)
 FILES = {
     "hooks.py": """
 import json
@@ -43,7 +45,7 @@ class Own(toy_envs.Drift):
 """,
 }
 ENDS, JOBS = (f"+hydra.callbacks.mine._target_=hooks.{name}" for name in ("Ends", "Jobs"))
-PAID = (*SHORT, *OWN_ENV, "+hydra.job.env_set.BONUS=7")
+PAID = (*OWN_ENV, "+hydra.job.env_set.BONUS=7")
 
 
 @pytest.fixture(autouse=True)
@@ -56,15 +58,21 @@ def heard():
     return [json.loads(line) for line in Path("heard").read_text().splitlines()]
 
 
-def test_a_run_takes_its_folder_and_variables_and_tells_callbacks_its_score(capsys):
-    succeeds(*tiny(*PAID, JOBS, "run_dir=null", "hydra.run.dir=mine", "compute=local"))
+def test_a_run_takes_its_folder_and_variables_and_tells_callbacks_its_score():
+    forked_succeeds(
+        *tiny(*SHORT, *PAID, JOBS, "run_dir=null", "hydra.run.dir=mine", "compute=local")
+    )
     assert heard() == [["COMPLETED", "7.0"], ["run"]]
     assert RunDirectory("mine").manifest().eval_return == 7 and not Path("outputs").exists()
-    assert json.loads(succeeds("evaluate", "mine", "--json", module="rlhydra"))["mean"] == 7
+
+
+def test_evaluate_sets_a_runs_variables():
+    forked_succeeds(*tiny(*BRIEF, *PAID))
+    assert json.loads(forked_succeeds("evaluate", "run", "--json", module="rlhydra"))["mean"] == 7
 
 
 def test_callbacks_hear_of_a_failure():
-    assert command(*tiny(*SHORT, JOBS, "agent.gamma=2")).returncode == 2
+    assert forked(*tiny(*BRIEF, JOBS, "agent.gamma=2")).returncode == 2
     [(status, error), end] = heard()
     assert status == "FAILED" and "agent.gamma" in error and end == ["run"]
 
@@ -72,13 +80,15 @@ def test_callbacks_hear_of_a_failure():
 def test_a_grid_takes_its_subfolders_and_variables():
     subdir = "hydra.sweep.subdir='${hydra.job.num}-${seed}'"
     words = [*SHORT, *OWN_ENV, "+hydra.job.env_set.BONUS=${seed}", ENDS, subdir, "seed=3,5"]
-    succeeds(*tiny_sweep(*words))
+    forked_succeeds(*tiny_sweep(*words))
     scores = {run.path.name: run.manifest().eval_return for run in runs_in(Path("sweep"))}
     assert scores == {"0-3": 3, "1-5": 5} and heard() == [["multirun"]]
 
 
 def test_another_sweeper_gets_each_score_and_each_failure():
-    done = command(*tiny_sweep(*PAID, JOBS, "hydra/sweeper=basic", "env.kwargs.fails=false,true"))
+    done = forked(
+        *tiny_sweep(*SHORT, *PAID, JOBS, "hydra/sweeper=basic", "env.kwargs.fails=false,true")
+    )
     first, second = heard()
     assert first == ["COMPLETED", "7.0"] and second[0] == "FAILED" and "it broke" in second[1]
     assert done.returncode and RunDirectory("sweep/0").manifest().finished
@@ -86,7 +96,7 @@ def test_another_sweeper_gets_each_score_and_each_failure():
 
 def test_a_submitit_job_whose_run_fails_exits_with_an_error():
     words = [*SHORT, "hydra/launcher=submitit_local", "seed=0", "hydra.launcher.timeout_min=5"]
-    assert command(*tiny_sweep(*words), FAULT="5:raise").returncode == 1
+    assert forked(*tiny_sweep(*words), FAULT="5:raise").returncode == 1
     [log] = Path("sweep/.submitit").glob("*/*_0_log.out")
     job = [sys.executable, "-m", "submitit.core._submit", "sweep/.submitit/%j"]
     variables = {"SUBMITIT_EXECUTOR": "local", "SUBMITIT_LOCAL_JOB_ID": log.parent.name}
@@ -122,7 +132,7 @@ def test_a_submitit_job_whose_run_fails_exits_with_an_error():
 )
 def test_a_key_that_would_do_nothing_is_refused(words, key):
     Path("multirun.yaml").write_text("mine")
-    done = command(*words)
+    done = forked(*words)
     assert done.returncode == 2 and re.search(f"Error: {key}", done.stderr), done.stderr
     assert set(os.listdir()) - {"__pycache__", "heard"} == {*FILES, "multirun.yaml"}  # noqa: PTH208
 
@@ -178,5 +188,5 @@ def test_the_command_sorts_them_so():
         "compute.dry_run=true",
         "agent.tau=sort(range(0.1,0.45,0.2),reverse=true)",
     ]
-    done = command(*tiny_sweep(*words, "hydra.sweep.subdir='/${agent.tau}'"))
+    done = forked(*tiny_sweep(*words, "hydra.sweep.subdir='/${agent.tau}'"))
     assert "'/0.3' cannot be" in done.stderr

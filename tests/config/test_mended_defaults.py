@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from support import configure, fitted, make_agent, tiny_sweep, train
+from support import NUMPY, configure, fitted, make_agent, tiny_sweep, train
 from warm_start import exit_code
 
 from rlhydra.agents.schedules import Schedules
@@ -194,7 +194,9 @@ def test_the_command_of_a_stored_run_keeps_the_values_that_it_had(command, then)
 def test_a_stored_sweep_gives_its_further_runs_the_values_of_the_others():
     Path("sweep").mkdir()
     Path("sweep/sweep.json").write_text('{"format_version": 2, "first_format": 2, "kind": "grid"}')
-    assert exit_code(*tiny_sweep(*fitted("td3_bc"), FALLING, "train.updates=100")) == 0
+    words = (*NUMPY, FALLING, "agent.tau=${agent.learning_rate}", "train.env_steps=120")
+    assert set(configure(*words).train.schedules) == {"learning_rate", "tau"}
+    assert exit_code(*tiny_sweep(*words)) == 0
     [path] = Path("sweep").glob("*/config.yaml")
     assert list(RunDirectory(path.parent).config().train.schedules) == ["learning_rate"]
     assert json.loads(Path("sweep/sweep.json").read_text())["defaults_version"] == 0

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import succeeds
+from forked import forked_succeeds
+from support import NUMPY
 
 from rlhydra.config.composition import compose_config
 from rlhydra.config.tuning import tuned_by_name
@@ -14,6 +15,7 @@ FILES = {
     "agent/mysac": "defaults: [sac, _self_]\ntau: 0.5",
     "agent/grandchild": "defaults: [mysac, _self_]\ngamma: 0.5",
     "agent/mytd3": "defaults: [td3, _self_]",
+    "agent/quick": "defaults: [td3, _self_]\ntau: 0.5",
     "env/heavy": "defaults: [pendulum, _self_]\nkwargs: {g: 20}",
     "env/long": "# @package _global_\ndefaults: [pendulum@env, _self_]\ntrain: {env_steps: 777}",
     "env/other": "defaults: [pendulum, _self_]\nid: Hopper-v5",
@@ -84,11 +86,12 @@ def test_the_command_of_a_run_of_format_1_gets_no_file_that_came_later():
 
 
 def test_the_command_line_shows_and_sweeps_the_same_values():
-    shown = yaml.safe_load(succeeds("--config-dir=conf", "agent=mysac", "--cfg=job"))
+    shown = yaml.safe_load(forked_succeeds("--config-dir=conf", "agent=mysac", "--cfg=job"))
     assert (shown["agent"]["gamma"], shown["agent"]["tau"]) == (0.98, 0.5)
-    words = "-m --config-dir=conf agent=sac,mysac env.id=Pendulum-v1,toy_envs:Drift-v0"
+    words = "-m --config-dir=conf agent=td3,quick env.id=Pendulum-v1,toy_envs:Drift-v0"
     words += " train.env_steps=60 train.warmup_steps=50 eval.episodes=1 compute=inprocess"
-    succeeds(*words.split(), "hydra.sweep.dir=sweep")
+    without_tensorflow = [text for text in NUMPY if not text.startswith(("agent=", "agent.name"))]
+    forked_succeeds(*words.split(), *without_tensorflow, "hydra.sweep.dir=sweep")
     configs = [RunDirectory(path).config() for path in Path("sweep").glob("agent=*")]
     found = sorted((config.env.id[0], *values(config)[:2]) for config in configs)
     assert found == [("P", 0.98, 0.01), ("P", 0.98, 0.5), ("t", 0.99, 0.005), ("t", 0.99, 0.5)]

@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 import pytest
-from support import cli, result, train, unbroken
+from support import NUMPY, cli, result, train, unbroken
+from undrawn import undrawn
 
 from rlhydra.config.composition import compose_config
 from rlhydra.errors import ConfigError
@@ -67,12 +68,18 @@ def test_a_variant_that_cannot_be_read_is_refused_with_its_cause(content, messag
 ODD = 'my runs/it\'s "100%s" é [a]*? {b} $HOME'
 
 
+@undrawn
 def test_an_odd_path_serves_from_training_to_export(capsys):
     place = as_override("run_dir", ODD)
-    train(place, "compute=local", "train.env_steps=300")
+    train(place, "train.env_steps=300")
     assert result(train(place)) == result(unbroken())
     capsys.readouterr()
     assert cli("evaluate", ODD, "--json") == 0
     assert json.loads(capsys.readouterr().out)["env_steps"] == 600
     assert cli("export", ODD, "--out", f"{ODD}/out") == cli("report", ODD) == 0
     assert RunDirectory(ODD).config().run_dir == str(Path(ODD).absolute())
+
+
+def test_an_odd_path_serves_worker_processes():
+    run = train(*NUMPY, as_override("run_dir", ODD), "compute=local")
+    assert result(run) == result(unbroken(*NUMPY))

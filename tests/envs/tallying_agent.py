@@ -15,7 +15,7 @@ KEYS = ("agent._target_=tallying_agent.Tallying", "agent.traits.actions=[discret
 class Tallying(NumpyAgent):
     """It acts at random. Its one weight is a checksum of every step that it was given."""
 
-    has_data = False
+    has_data = True
 
     def __init__(self, config, spaces, **keys):
         box = Continuous((1,), "float32", (-1,), (1,))
@@ -26,6 +26,9 @@ class Tallying(NumpyAgent):
         for s in segments:
             for array in (*s.observation, s.action, s.reward, s.terminated, s.truncated):
                 self.kernel = np.array([zlib.crc32(array.tobytes(), int(self.kernel[0]))])
+
+    def train(self, due, rng):
+        return due, {}
 
     def act(self, envs, state, how):
         rng, space = np.random.default_rng(0) if isinstance(how, str) else how, self._spaces.action

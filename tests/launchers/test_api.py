@@ -11,22 +11,13 @@ from pathlib import Path
 import hydra
 import pytest
 from hydra.core.global_hydra import GlobalHydra
-from support import command, result, rows, succeeds, tiny, unbroken
+from support import NUMPY, command, result, rows, succeeds, tiny, unbroken
 from warm_start import exit_code
 
 import rlhydra
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.runs.directory import RunDirectory
 
-BUSY_SCRIPT = """
-import json, sys
-import tensorflow as tf
-tf.ones(3) + 1  # starts TensorFlow with its own thread settings
-import rlhydra
-run = rlhydra.run(json.loads(sys.argv[1]))
-assert rlhydra.load_policy(run).act([0, 0]).shape == (2,)
-print(run.weights_sha256)
-"""
 CAREFUL_SCRIPT = """
 import json, logging, os, pathlib, sys
 import hydra
@@ -37,8 +28,8 @@ def surroundings():
     return dict(os.environ), logger.level, logger.propagate, hydra.version.getbase()
 
 before = surroundings()
-run = rlhydra.run(json.loads(sys.argv[1]))
-rlhydra.load_policy(run).act([0, 0])
+rlhydra.run(json.loads(sys.argv[1]))
+rlhydra.load_policy(sys.argv[2]).act([0, 0])
 assert surroundings() == before
 
 import tensorflow as tf
@@ -55,12 +46,21 @@ with hydra.initialize_config_dir(os.path.abspath("conf"), version_base="1.3"):
     assert hydra.compose(overrides=["+group=own"]) == {"group": {"key": 1}}  # as Hydra reads it
 print(tf.config.threading.get_intra_op_parallelism_threads())
 """
+BUSY_SCRIPT = """
+import json, sys
+import tensorflow as tf
+tf.ones(3) + 1  # starts TensorFlow with its own thread settings
+import rlhydra
+run = rlhydra.run(json.loads(sys.argv[1]))
+assert rlhydra.load_policy(run).act([0, 0]).shape == (2,)
+print(run.weights_sha256)
+"""
 SCRIPT_WITH_AN_AGENT = """
 import json, sys
 import rlhydra
-from rlhydra.agents.sac import Sac
+from numpy_agent import NumpyAgent
 
-class Mine(Sac):
+class Mine(NumpyAgent):
     pass
 
 print(rlhydra.run([*json.loads(sys.argv[1]), "agent._target_=__main__.Mine"]).weights_sha256)
@@ -72,27 +72,31 @@ def test_the_callers_keras_environment_and_hydra_are_as_they_were(placement, thr
     for name in ("TF_NUM_INTRAOP_THREADS", "TF_CPP_MIN_LOG_LEVEL"):
         monkeypatch.delenv(name, raising=False)
     Path("script.py").write_text(CAREFUL_SCRIPT)
-    overrides = tiny(f"compute={placement}", "train.env_steps=200")
-    assert succeeds(json.dumps(overrides), module="script").splitlines()[-1] == threads
+    agent = NUMPY if placement == "local" else ()  # which is in other processes than the caller
+    overrides = tiny(*agent, f"compute={placement}", "train.env_steps=200")
+    said = succeeds(json.dumps(overrides), unbroken().path, module="script")
+    assert said.splitlines()[-1] == threads
 
 
 def test_a_script_may_define_its_own_agent():
     Path("script.py").write_text(SCRIPT_WITH_AN_AGENT)
-    said = succeeds(json.dumps(tiny()), module="script")
-    assert said.splitlines()[-1] == result(unbroken())[0]
+    said = succeeds(json.dumps(tiny(*NUMPY)), module="script")
+    assert said.splitlines()[-1] == result(unbroken(*NUMPY))[0]
 
 
 def test_several_runs_in_one_process_and_inside_a_hydra_app():
-    expected = unbroken().manifest()
+    expected = unbroken(*NUMPY).manifest()
     with hydra.initialize(version_base="1.3"):
         theirs = GlobalHydra.instance().hydra
-        first, second = (rlhydra.run(tiny(f"run_dir=runs/{n}", f"seed={n}")) for n in (0, 1))
+        first, second = (
+            rlhydra.run(tiny(*NUMPY, f"run_dir=runs/{n}", f"seed={n}")) for n in (0, 1)
+        )
         assert GlobalHydra.instance().hydra is theirs
     assert first.weights_sha256 == expected.weights_sha256 != second.weights_sha256
-    assert rlhydra.run(tiny("run_dir=runs/0")) == first
+    assert rlhydra.run(tiny(*NUMPY, "run_dir=runs/0")) == first
     frame = rlhydra.load_results("runs", final=True)
     assert frame["eval/return"].tolist() == [expected.eval_return, second.eval_return]
-    assert len(rlhydra.load_results(first)) == len(rows(unbroken()))
+    assert len(rlhydra.load_results(first)) == len(rows(unbroken(*NUMPY)))
 
 
 def test_a_script_that_already_uses_tensorflow_gets_the_same_weights():
@@ -104,7 +108,7 @@ def test_a_script_that_already_uses_tensorflow_gets_the_same_weights():
 def test_a_failed_run_raises_its_cause_also_in_a_thread(monkeypatch):
     monkeypatch.setenv("FAULT", "5:raise")
     with ThreadPoolExecutor() as threads, pytest.raises(RlhydraError, match="the simulator broke"):
-        threads.submit(rlhydra.run, tiny()).result()
+        threads.submit(rlhydra.run, tiny(*NUMPY)).result()
 
 
 @pytest.mark.parametrize(
@@ -123,7 +127,7 @@ def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     monkeypatch.setenv("WANDB_ERROR_REPORTING", "false")
     for variable in ("HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"):
         monkeypatch.setenv(variable, str(Path.cwd()))
-    overrides = tiny("logging.wandb.project=tests", "logging.wandb.mode=offline")
+    overrides = tiny(*NUMPY, "logging.wandb.project=tests", "logging.wandb.mode=offline")
     killed = exit_code(*overrides, "checkpoint.every_seconds=0", FAULT="170:self-SIGKILL")
     assert killed == -signal.SIGKILL
     run = RunDirectory("run")
@@ -141,7 +145,7 @@ def test_wandb_has_one_run_with_each_row_once_across_a_kill(monkeypatch):
     ]
     assert [{k: v for k, v in row.items() if k[0] != "_"} for row in sent] == rows(run)
     assert [row["_step"] for row in sent] == list(range(100, 700, 100))
-    assert result(run) == result(unbroken())
+    assert result(run) == result(unbroken(*NUMPY))
 
 
 class FailingWandb(http.server.BaseHTTPRequestHandler):
@@ -174,7 +178,9 @@ def test_wandb_cannot_hold_a_stopped_run_and_hears_of_a_failed_one(fault, down, 
         variables = dict.fromkeys(["HOME", "WANDB_CACHE_DIR", "WANDB_CONFIG_DIR"], str(Path.cwd()))
         variables |= {"WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}"}
         variables |= {"WANDB_API_KEY": "0" * 40, "WANDB_ERROR_REPORTING": "false"}
-        done = command(*tiny("logging.wandb.project=tests"), FAULT=f"205:{fault}", **variables)
+        done = command(
+            *tiny(*NUMPY, "logging.wandb.project=tests"), FAULT=f"205:{fault}", **variables
+        )
         server.shutdown()
     assert done.returncode == code and "goes on without it" not in done.stdout
     assert RunDirectory("run").manifest().status == ("interrupted" if down else "failed")

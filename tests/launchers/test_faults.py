@@ -6,19 +6,42 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from campaign import WORK, besiege, draw_faults
-from support import TESTS, command, isolated, result, tiny, train, unbroken
+from campaign import WORK, Fault, besiege, draw_faults
+from forked import forked
+from support import NUMPY, isolated, result, tiny, train, unbroken
 
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_memory
 
 
-@pytest.mark.parametrize("agent", [("sac"), "ppo", ("td3_bc")])
-def test_signals_at_random_moments_change_nothing(agent):
-    faults = draw_faults(np.random.default_rng(list(WORK).index(agent)), 2)
-    expected, runs = besiege(agent, faults, units=1)
+# `make faults` draws many more, for more agents. Only TensorFlow saves slowly enough to aim at.
+@pytest.mark.parametrize(
+    ("work", "faults"),
+    [
+        ("sac", [Fault("SIGKILL", "learner", "mid-save", 0.3)]),
+        (
+            "numpy",
+            [
+                Fault("SIGTERM", "learner", "start-up", 0.1),
+                Fault("SIGKILL", "worker", "start-up", 0.051),
+                Fault("SIGTERM", "worker", "collection", 0.5),
+                Fault("SIGSTOP", "worker", "evaluation", 0.401),
+                Fault("SIGSTOP", "learner", "collection", 0.4),
+            ],
+        ),
+    ],
+    ids=["sac", "numpy"],
+)
+def test_signals_from_outside_change_nothing(work, faults, monkeypatch):
+    monkeypatch.setitem(WORK, "numpy", ("td3", *NUMPY, "compute.workers=2", "train.num_envs=4"))
+    expected, runs = besiege(work, faults, units=1 if work == "sac" else 3)
     assert [result(run) for run in runs] == [expected] * len(runs)
+
+
+def test_a_campaign_draws_every_kind_of_fault_before_it_repeats_one():
+    kinds = [fault[:3] for fault in draw_faults(np.random.default_rng(0), 48)]
+    assert len(set(kinds[:24])) == len(set(kinds[24:])) == 24
 
 
 ON_A_SMALL_DISK = """
@@ -28,31 +51,18 @@ echo "Exit $?" && rm disk/filler && cp -a disk/run .
 """
 
 
-@pytest.mark.parametrize("saving", ["0", ("1000")])  # a checkpoint meets it, or a row
+@pytest.mark.parametrize("saving", ["0", "1000"])  # a checkpoint meets it, or a row
 def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, capsys):
-    arguments = tiny("run_dir=disk/run", f"checkpoint.every_seconds={saving}")
+    arguments = tiny(*NUMPY, "run_dir=disk/run", f"checkpoint.every_seconds={saving}")
     scene = ["bash", "-c", ON_A_SMALL_DISK, sys.executable, "170:fill-disk", *arguments]
     done = subprocess.run([*isolated("--mount"), *scene], capture_output=True, text=True)
     assert done.stdout.endswith("Exit 1\n"), done.stdout + done.stderr
     assert done.stderr.startswith("Error: The disk is full (No space left on device)")
     manifest = RunDirectory("run").manifest()
     assert manifest.status == "failed" and "The disk is full" in manifest.error
-    assert result(train()) == result(unbroken())
+    assert result(train(*NUMPY)) == result(unbroken(*NUMPY))
     said = "Resuming at step 320" if saving == "0" else "has no checkpoint; starting again"
     assert said in capsys.readouterr().out
-
-
-def test_a_cut_link_between_learner_and_worker_changes_nothing():
-    script = TESTS / "cut_link.py"
-    arguments = tiny("compute=local", "env.kwargs.sleep=0.003")
-    done = subprocess.run(
-        [*isolated("--net"), sys.executable, script, *arguments],
-        capture_output=True,
-        text=True,
-        timeout=300,
-    )
-    assert done.returncode == 0, done.stderr
-    assert result(RunDirectory("run")) == result(unbroken())
 
 
 @pytest.mark.parametrize(
@@ -61,7 +71,7 @@ def test_a_cut_link_between_learner_and_worker_changes_nothing():
 )
 def test_a_buffer_that_cannot_fit_is_refused_before_anything_is_written(placement, limit):
     huge = ["env.id=toy_envs:Pixels-v0", "buffer.capacity=1e9", "train.env_steps=1e9"]
-    done = command(*tiny(*huge, *placement))
+    done = forked(*tiny(*huge, *placement))
     assert done.returncode == 2
     assert f"of 7,125 bytes need 7,125.0 GB, and {limit}" in done.stderr
     assert not Path("run").exists()

@@ -1,4 +1,4 @@
-"""Runs with real worker processes, real Reverb and real signals."""
+"""Runs with real worker processes, real sockets and real signals."""
 
 import os
 import pty
@@ -7,7 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from support import command, result, strays, tiny, train, unbroken, wait_until
+from forked import forked
+from support import NUMPY, command, result, strays, tiny, train, unbroken, wait_until
 from warm_start import exit_code
 
 from rlhydra.errors import WorkerError
@@ -15,13 +16,13 @@ from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores
 
-LOCAL = ["compute=local", "env.eval_kwargs.evaluation=true"]
+LOCAL = [*NUMPY, "compute=local", "env.eval_kwargs.evaluation=true"]
 
 
 def test_two_worker_processes_give_the_result_of_one_process_and_print_no_noise():
     unreachable_proxy = "http://127.0.0.1:9"
     done = command(
-        *tiny(*LOCAL, "compute.workers=2", "compute.cores=1"), http_proxy=unreachable_proxy
+        *tiny("compute=local", "compute.workers=2", "compute.cores=1"), http_proxy=unreachable_proxy
     )
     assert (done.returncode, done.stderr) == (0, "")
     first, *progress, finished, score, directory = done.stdout.splitlines()
@@ -46,7 +47,7 @@ def test_a_learner_killed_twice_once_while_saving_ends_like_an_unbroken_one():
     wait_until(lambda: not strays(), seconds=10)
 
     assert result(train(*arguments, "compute=inprocess")) == result(
-        unbroken("train.steps_per_iteration=100")
+        unbroken(*NUMPY, "train.steps_per_iteration=100")
     )
     assert len(list(run.checkpoints.iterdir())) == 2
 
@@ -55,13 +56,13 @@ def test_a_learner_killed_twice_once_while_saving_ends_like_an_unbroken_one():
     ("fault", "cause"),
     [
         ("205:self-SIGKILL-once", "was killed by SIGKILL"),
-        ("5:hang-once@evaluation", "made no step in 8 s"),
+        ("5:hang-once@evaluation", "made no step in 4 s"),
     ],
 )
 def test_a_lost_worker_is_replaced_and_the_result_stays(fault, cause, monkeypatch, capsys):
-    expected = result(unbroken())
+    expected = result(unbroken(*NUMPY))
     monkeypatch.setenv("FAULT", fault)
-    assert result(train(*LOCAL, "compute.worker_timeout=8")) == expected
+    assert result(train(*LOCAL, "compute.worker_timeout=4")) == expected
     assert f"Worker 0 {cause}" in capsys.readouterr().out
     assert strays() == []
 
@@ -74,7 +75,7 @@ def test_a_worker_that_keeps_crashing_fails_the_run_and_is_named(monkeypatch):
 
 
 def test_an_exception_in_a_worker_process_reaches_the_user():
-    done = command(*tiny(*LOCAL), FAULT="5:raise")
+    done = forked(*tiny(*LOCAL), FAULT="5:raise")
     assert done.returncode == 1
     assert "in strike" in done.stderr and "the simulator broke" in done.stderr
     assert strays() == []
@@ -82,7 +83,6 @@ def test_an_exception_in_a_worker_process_reaches_the_user():
 
 def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
     run = train(
-        *LOCAL[:1],
         "env.id=toy_envs:Counter-v0",
         "env.kwargs.length=1000",
         "allow=[unreplayable_env]",
@@ -95,7 +95,7 @@ def test_long_episodes_with_a_small_buffer_and_a_slow_learner_make_progress():
 
 
 def test_on_a_terminal_there_is_a_bar_a_second_writer_is_refused_and_ctrl_c_saves():
-    arguments = tiny(*LOCAL, "train.env_steps=1e7")
+    arguments = tiny(*LOCAL, "train.env_steps=1e7", "env.kwargs.sleep=0.001")
     ours, theirs = pty.openpty()
     learner = subprocess.Popen(
         [sys.executable, "-m", "rlhydra.train", *arguments],
@@ -109,7 +109,7 @@ def test_on_a_terminal_there_is_a_bar_a_second_writer_is_refused_and_ctrl_c_save
         while b"left" not in screen:
             screen += os.read(ours, 4096)
         assert "━".encode() in screen and b"steps/s" in screen
-        second = command(*arguments)
+        second = forked(*arguments)
         assert second.returncode == 1 and "in use by another process" in second.stderr
         os.killpg(learner.pid, signal.SIGINT)
         while b"Interrupted at" not in screen:

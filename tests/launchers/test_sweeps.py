@@ -7,10 +7,11 @@ from unittest import mock
 
 import psutil
 import pytest
+from forked import forked, forked_succeeds
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
-    command,
+    NUMPY,
     configure,
     in_background,
     modification_times,
@@ -18,7 +19,6 @@ from support import (
     states,
     status,
     strays,
-    succeeds,
     tiny,
     tiny_sweep,
     unbroken,
@@ -36,38 +36,40 @@ from rlhydra.runs.directory import RunDirectory
 
 
 def test_failures_stop_no_other_run_and_a_rerun_does_only_what_is_unfinished():
-    done = command(*tiny_sweep("seed=0,1,2"), FAULT="205:raise", FAULT_IN="seed=[12]")
+    done = forked(*tiny_sweep(*NUMPY, "seed=0,1,2"), FAULT="205:raise", FAULT_IN="seed=[12]")
     assert done.returncode == 1
     assert "2 failed, 1 finished" in done.stdout
     first, *failed = status("sweep")
-    assert first["name"] == "env=gym,seed=0"
+    assert first["name"] == "agent=td3,env=gym,seed=0"
     assert [bool(re.search(r"(?s)Traceback.*simulator broke", run["error"])) for run in failed] == [
         True
     ] * 2
-    assert result(RunDirectory(first["path"])) == result(unbroken())
+    assert result(RunDirectory(first["path"])) == result(unbroken(*NUMPY))
 
     before = modification_times(first["path"])
     # Another axis gives new runs longer names, and the old ones keep theirs.
-    assert "Started 2 of 3" in succeeds(*tiny_sweep("seed=0,1,3", "agent.tau=choice(0.005)"))
+    assert "Started 2 of 3" in forked_succeeds(
+        *tiny_sweep(*NUMPY, "seed=0,1,3", "agent.tau=choice(0.005)")
+    )
     assert {run["name"]: run["status"] for run in status("sweep")} == {
-        "env=gym,seed=0": "finished",
-        "env=gym,seed=1": "finished",
-        "env=gym,seed=2": "failed",
-        "agent.tau=0.005,env=gym,seed=3": "finished",
+        "agent=td3,env=gym,seed=0": "finished",
+        "agent=td3,env=gym,seed=1": "finished",
+        "agent=td3,env=gym,seed=2": "failed",
+        "agent=td3,agent.tau=0.005,env=gym,seed=3": "finished",
     }
     assert modification_times(first["path"]) == before
 
-    changed = command(*tiny_sweep("seed=0,1", "agent.gamma=0.5"))
+    changed = forked(*tiny_sweep(*NUMPY, "seed=0,1", "agent.gamma=0.5"))
     assert changed.returncode == 2 and "agent.gamma: 0.99 -> 0.5" in changed.stderr
 
 
 def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywhere(monkeypatch):
     cores = min(2, len(os.sched_getaffinity(0)))
     os.sched_setaffinity(0, sorted(allowed := os.sched_getaffinity(0))[:cores])
-    arguments = tiny_sweep("seed=range(3)", "compute=local", "checkpoint.every_seconds=1e6")
+    arguments = tiny_sweep(*NUMPY, "seed=range(3)", "compute=local", "checkpoint.every_seconds=1e6")
     with in_background(*arguments, FAULT="205:hang") as sweep:
         os.sched_setaffinity(0, allowed)
-        manifests = [RunDirectory(f"sweep/env=gym,seed={seed}") for seed in range(cores)]
+        manifests = [RunDirectory(f"sweep/agent=td3,env=gym,seed={seed}") for seed in range(cores)]
         wait_until(
             lambda: all(run.exists() and run.manifest().env_steps == 400 for run in manifests)
         )
@@ -76,28 +78,28 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
         assert (
             sorted(core for p in learners for core in p.cpu_affinity()) == sorted(allowed)[:cores]
         )
-        refused = command("resume", "sweep", module="rlhydra")
+        refused = forked("resume", "sweep", module="rlhydra")
         assert refused.returncode == 1 and "in use" in refused.stderr
 
-        succeeds("cancel", "sweep", module="rlhydra")
+        forked_succeeds("cancel", "sweep", module="rlhydra")
         assert sweep.wait(10) != 0
     assert strays() == []
     assert states("sweep") == ["interrupted"] * 3
     first = manifests[0]
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    succeeds("resume", first.path, module="rlhydra")
+    forked_succeeds("resume", first.path, module="rlhydra")
     assert "Resuming at step 400" in first.console_log.read_text()
-    assert result(first) == result(unbroken())
+    assert result(first) == result(unbroken(*NUMPY))
     assert states("../sweep") == ["finished", "interrupted", "interrupted"]
 
 
 def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
-    exit_code(*tiny(), FAULT="205:self-SIGKILL")
+    exit_code(*tiny(*NUMPY), FAULT="205:self-SIGKILL")
     assert RunDirectory("run").manifest().status == "running"
-    assert re.search(r"run +dead +400/600 +-\d", succeeds("status", "run", module="rlhydra"))
+    assert re.search(r"run +dead +400/600 +-\d", forked_succeeds("status", "run", module="rlhydra"))
 
-    assert exit_code(*tiny_sweep(), FAULT="5:self-SIGSEGV") == 1
+    assert exit_code(*tiny_sweep(*NUMPY), FAULT="5:self-SIGSEGV") == 1
     [run] = status("sweep")
     assert run["status"] == "failed" and "killed by SIGSEGV" in run["error"]
 
@@ -118,7 +120,7 @@ def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_one_bad_run_stops_a_sweep_before_anything_is_written(arguments, message):
-    done = command(*arguments)
+    done = forked(*arguments)
     assert done.returncode == 2 and message in done.stderr
     assert list(Path().iterdir()) == []
 
@@ -131,7 +133,7 @@ def test_globs_ranges_and_sweeps_in_an_experiment_file_are_expanded():
         "hydra: {sweeper: {params: {seed: range(5)}}}\n"
     )
     overrides = ["experiment=paper", "env=glob(h*)", "compute.dry_run=true"]
-    assert "--array=0-14%64" in succeeds("--config-dir", "mine", "-m", *overrides)
+    assert "--array=0-14%64" in forked_succeeds("--config-dir", "mine", "-m", *overrides)
 
 
 @given(

@@ -18,6 +18,7 @@ from public_names import arguments
 from support import TESTS, cli, command, fitted, replayed_return, rows, succeeds, train
 
 import rlhydra
+from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 
 STORED = TESTS / "stored"
@@ -46,10 +47,18 @@ def test_a_runs_policy_acts_as_it_did_and_its_command_resumes_it(stored):
     run, facts = stored
     assert replayed_return(run, run.policy / "best") == pytest.approx(best_return(run), rel=1e-4)
     before = rows(run)
-    train(base=[*facts["command"].split(), f"hydra.searchpath=[file://{Path.cwd()}/examples/conf]"])
+    words = [*facts["command"].split(), f"hydra.searchpath=[file://{Path.cwd()}/examples/conf]"]
+    if facts["name"] == "hindsight":  # its episodes end, and it has no compute_terminated
+        with pytest.raises(ConfigError, match=r"allow=\[goal_functions\]"):
+            train(base=words)
+        words.append("allow=[goal_functions]")
+    train(base=words)
     assert f"Resuming at step {facts['stopped_at']}" in run.learner_log.read_text()
     after, expected = rows(run), facts["last_row"]
     assert after[: len(before)] == before
+    if facts["name"] == "new_agent_on_frames":
+        # One of its 16 episodes ends within a repeated action, which its release counted whole.
+        expected = expected | {"train/episode_length": expected["train/episode_length"] - 1 / 16}
     # Other CPUs round differently.
     assert {key: after[-1][key] for key in expected} == pytest.approx(expected, rel=2e-3, abs=1e-5)
     assert (

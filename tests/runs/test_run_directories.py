@@ -9,8 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
+from forked import forked
 from support import (
+    NUMPY,
+    OWN_ENV,
     REPOSITORY,
     cli,
     command,
@@ -35,10 +39,20 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import describe_sweep, launch_lock
 
 LONGER = "train.env_steps=1200"
+FREEZES = {"FAULT": "205:self-SIGSTOP-once"}
+SLOW_TO_START = """
+import sys, time, toy_envs
+from rlhydra.runs.directory import RunDirectory
+class Own(toy_envs.Drift):
+    def __init__(self):
+        while "background" in sys.argv[0] and RunDirectory(sys.argv[1]).cancellation() is None:
+            time.sleep(0.05)
+        super().__init__()
+"""
 
 
-def copy_to(path):
-    return RunDirectory(shutil.copytree(unbroken().path, path))
+def copy_to(path, agent=NUMPY):
+    return RunDirectory(shutil.copytree(unbroken(*agent).path, path))
 
 
 def contents(folder):
@@ -46,8 +60,17 @@ def contents(folder):
     return {path: path.read_bytes() for path in files}
 
 
-def sweep_of_copies(count, path="sweep"):
-    runs = [copy_to(f"{path}/env=gym,seed={seed}") for seed in range(count)]
+def frozen(learner):
+    """Waits for it or its worker to stop, and returns that process."""
+    first = psutil.Process(learner.pid)
+    [found] = wait_until(
+        lambda: [p for p in (first, *first.children()) if p.status() == psutil.STATUS_STOPPED]
+    )
+    return found
+
+
+def sweep_of_copies(count, path="sweep", agent=NUMPY):
+    runs = [copy_to(f"{path}/env=gym,seed={seed}", agent) for seed in range(count)]
     for seed, run in enumerate(runs):
         run.config_file.write_text(
             run.config_file.read_text().replace("seed: 0", f"seed: {seed}", 1)
@@ -60,7 +83,7 @@ def test_a_run_without_its_checkpoints_is_not_extended():
     shutil.rmtree(copy_to("run").checkpoints)
     before = contents("run")
     with pytest.raises(RunDirectoryError, match="from step 600, since its checkpoints are gone"):
-        train(LONGER)
+        train(*NUMPY, LONGER)
     assert contents("run") == before
 
 
@@ -71,14 +94,14 @@ def test_a_failed_extension_leaves_the_finished_result_and_goes_on_when_repeated
     kept = contents(run.policy) | contents(run.checkpoints)
     with monkeypatch.context() as patch, pytest.raises(WorkerError):
         patch.setenv("FAULT", "205:raise")
-        train(LONGER, "checkpoint.every_seconds=0")
-    assert result(run) == result(unbroken()) == result(train())
+        train(*NUMPY, LONGER, "checkpoint.every_seconds=0")
+    assert result(run) == result(unbroken(*NUMPY)) == result(train(*NUMPY))
     assert contents(run.policy) | contents(run.checkpoints) == kept
     [found] = status("run")
     assert found["status"] == "finished" and "extension to 1,200 failed" in found["error"]
 
     capsys.readouterr()
-    assert result(train(LONGER)) == result(unbroken(LONGER))
+    assert result(train(*NUMPY, LONGER)) == result(unbroken(*NUMPY, LONGER))
     assert int(capsys.readouterr().out.partition("Resuming at step ")[2].split()[0]) > 900
     assert run.manifest().error is None and not list(run.path.glob(".[ef]*"))
 
@@ -87,7 +110,7 @@ def test_a_refused_command_leaves_its_sweep_as_it_was():
     sweep_of_copies(1)
     with launch_lock(Path("sweep")).held():
         before = contents("sweep")
-        done = command(*tiny_sweep("seed=0,1"))
+        done = forked(*tiny_sweep(*NUMPY, "seed=0,1"))
         assert done.returncode == 1 and "in use" in done.stderr
         assert contents("sweep") == before
 
@@ -107,7 +130,7 @@ def test_damaged_runs_are_listed_with_the_cause_and_the_others_go_on(capsys):
     assert cli("resume", "sweep") == 1
     assert capsys.readouterr().out.count("Left out: ") == 2
     assert states("sweep")[2:] == ["finished"] * 2
-    done = command(*tiny_sweep("seed=range(4)"))
+    done = forked(*tiny_sweep(*NUMPY, "seed=range(4)"))
     assert done.returncode == 1 and done.stdout.count("Left out: ") == 2
     assert contents(truncated.path) | contents(deleted.path) == before
     assert cli("cancel", "sweep") == 0
@@ -136,7 +159,10 @@ def test_status_shows_the_speed_and_the_time_left_and_watches_to_the_end(monkeyp
         monkeypatch.setattr(type(run.lock), "is_held", lambda *_: run.manifest().under_way)
         assert cli("status", "run", "--watch") == 0
     assert "1 failed" in capsys.readouterr().out
-    assert unbroken().manifest().speed == rows(unbroken())[-1]["speed/env_steps_per_second"]
+    assert (
+        unbroken(*NUMPY).manifest().speed
+        == rows(unbroken(*NUMPY))[-1]["speed/env_steps_per_second"]
+    )
 
 
 def test_a_stale_file_handle_is_read_again(monkeypatch):
@@ -152,8 +178,9 @@ def test_a_stale_file_handle_is_read_again(monkeypatch):
 
 
 def test_a_run_that_is_cancelled_while_it_starts_stays_stopped():
-    run = RunDirectory("sweep/env=gym,seed=0")
-    with in_background(*tiny_sweep()) as sweep:
+    run = RunDirectory("sweep/agent=td3,env=gym,seed=0")
+    Path("own_env.py").write_text(SLOW_TO_START)
+    with in_background(*tiny_sweep(*NUMPY, *OWN_ENV)) as sweep:
         wait_until(run.console_log.exists)
         assert cli("cancel", run.path) == 0
         assert sweep.wait(60) == 1
@@ -164,42 +191,43 @@ def test_a_run_that_is_cancelled_while_it_starts_stays_stopped():
 def test_a_closed_terminal_fails_no_run(hangs_up, state):
     ours, theirs = pty.openpty()
     prefix = ["setsid", "--ctty"] if hangs_up else ["setsid"]
-    line = [*prefix, sys.executable, "-m", "rlhydra.train", *tiny("env.kwargs.sleep=0.003")]
+    line = [*prefix, sys.executable, "-m", "rlhydra.train", *tiny(*NUMPY)]
     streams = dict.fromkeys(["stdin", "stdout", "stderr"], theirs)
-    with subprocess.Popen(line, **streams, env=os.environ | {"TERM": "xterm"}) as learner:
+    with subprocess.Popen(line, **streams, env=os.environ | FREEZES | {"TERM": "xterm"}) as learner:
         os.close(theirs)
-        screen = b""
-        while b"/600 steps" not in screen:
-            screen += os.read(ours, 4096)
+        process = frozen(learner)
+        assert b"Training" in os.read(ours, 4096)
         os.close(ours)
+        process.resume()
         assert learner.wait(100) == hangs_up * (128 + signal.SIGHUP)
     assert states("run") == [state]
 
 
 def test_a_run_needs_no_standard_streams():
-    line = ["sh", "-c", '"$@" >&- 2>&-', "sh", sys.executable, "-m", "rlhydra.train", *tiny()]
+    line = ["sh", "-c", '"$@" >&- 2>&-', "sh", sys.executable, "-m", "rlhydra.train", *tiny(*NUMPY)]
     assert subprocess.call(line) == 0
-    assert result(RunDirectory("run")) == result(unbroken())
+    assert result(RunDirectory("run")) == result(unbroken(*NUMPY))
 
 
 def test_a_users_agent_is_resumed_from_another_folder(monkeypatch):
     shutil.copytree(REPOSITORY / "tests/stored/format1/examples", "project")
     monkeypatch.chdir("project")
     words = ["--config-dir", "conf", *tiny("agent=ddpg")]
-    assert command(*words, FAULT="205:self-SIGTERM").returncode == 128 + signal.SIGTERM
+    assert forked(*words, FAULT="205:self-SIGTERM").returncode == 128 + signal.SIGTERM
     monkeypatch.chdir("..")
     assert "1 finished" in succeeds("resume", "project/run", module="rlhydra", PYTHONPATH="")
 
 
-@pytest.mark.parametrize("placement", ["compute=inprocess", ("compute=local")])
+@pytest.mark.parametrize("placement", ["compute=inprocess", "compute=local"])
 def test_a_live_run_that_is_renamed_saves_under_its_new_name(placement):
     run = RunDirectory("run")
-    arguments = tiny(placement, "env.kwargs.sleep=0.003", "checkpoint.every_seconds=0")
-    with in_background(*arguments) as learner:
-        wait_until(lambda: run.exists() and run.manifest().progress)
+    arguments = tiny(*NUMPY, placement, "checkpoint.every_seconds=0")
+    with in_background(*arguments, **FREEZES) as learner:
+        process = frozen(learner)
         run.path.rename("renamed")
+        process.resume()
         assert learner.wait(100) == 0
-    assert result(RunDirectory("renamed")) == result(unbroken()) and not run.path.exists()
+    assert result(RunDirectory("renamed")) == result(unbroken(*NUMPY)) and not run.path.exists()
 
 
 @pytest.mark.parametrize("name", ["resume", "cancel"])
@@ -216,8 +244,8 @@ def test_a_read_only_folder_is_refused_in_a_line(name):
     "settings",
     [
         ("buffer.capacity=100", "buffer.n_step=3", "agent.normalize_rewards=true"),
-        ((*fitted("ppo"), "agent.batch_size=8")),
-        (("buffer=reverb",)),
+        (*fitted("ppo"), "agent.batch_size=8"),
+        ("buffer=reverb",),
     ],
     ids=["replay", "rollout", "reverb"],
 )
@@ -234,12 +262,12 @@ def test_more_workers_on_a_resume_bring_more_environments_and_a_warning(settings
 def test_a_run_that_failed_at_step_0_takes_the_corrected_command(monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(WorkerError):
         patch.setenv("FAULT", "5:raise")
-        train("agent.hidden=[8]")
-    assert result(train()) == result(unbroken())
+        train(*NUMPY, "agent.tau=0.5")
+    assert result(train(*NUMPY)) == result(unbroken(*NUMPY))
 
 
 def test_clean_says_what_it_removes_and_keeps_results_policies_and_weights(capsys):
-    run, unfinished = sweep_of_copies(2)
+    run, unfinished = sweep_of_copies(2, agent=())
     with unfinished.changing() as manifest:
         manifest.interrupt()
     before = contents("sweep")

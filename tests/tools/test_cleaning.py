@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import cli, command, configure, isolated, result, tiny, train, unbroken
+from support import NUMPY, cli, command, configure, isolated, result, tiny, train, unbroken
 
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.checkpoints import Checkpoints, replay_in
@@ -19,7 +19,7 @@ LONGER = "train.env_steps=1200"
 
 @pytest.fixture
 def run():
-    return RunDirectory(shutil.copytree(unbroken().path, "all/run"))
+    return RunDirectory(shutil.copytree(unbroken(*NUMPY).path, "all/run"))
 
 
 def keeps_replay(run, *options):
@@ -82,10 +82,10 @@ def test_an_extension_that_met_a_full_disk_outlasts_clean_and_is_resumed(run, mo
 
     with monkeypatch.context() as patch, pytest.raises(RunDirectoryError, match="disk is full"):
         patch.setattr(Checkpoints, "writing", full)
-        train(LONGER, "run_dir=all/run")
-    assert result(run) == result(unbroken()) and keeps_replay(run)
+        train(*NUMPY, LONGER, "run_dir=all/run")
+    assert result(run) == result(unbroken(*NUMPY)) and keeps_replay(run)
     assert cli("resume", run.path) == 0
-    assert result(run) == result(unbroken(LONGER)) and not keeps_replay(run)
+    assert result(run) == result(unbroken(*NUMPY, LONGER)) and not keeps_replay(run)
 
 
 def test_clean_frees_a_disk_that_has_no_byte_left(run):
@@ -148,7 +148,7 @@ def test_a_folder_that_turns_read_only_in_mid_run_is_named(folder):
     )
     # Root may write anywhere, unless it gives that right up.
     prefix = [*isolated("--mount"), "setpriv", "--bounding-set=-dac_override"]
-    done = command(*tiny("callbacks.freeze._target_=freezing.Freeze"), prefix=prefix)
+    done = command(*tiny(*NUMPY, "callbacks.freeze._target_=freezing.Freeze"), prefix=prefix)
     Path(folder).chmod(0o755)
     told = done.stderr + (RunDirectory("run").manifest().error or "")
     assert done.returncode == 1 and f"{Path(folder).absolute()}/" in done.stderr
