@@ -132,7 +132,7 @@ def test_a_slip_is_answered_with_what_would_work(text, message):
 
 def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cause():
     entries = {name: str(gymnasium.spec(name).entry_point) for name in registry.ids()}
-    slow = "CarRacing|dm_control/(?!cartpole)"  # they draw each step; others stand for their families
+    slow = "CarRacing|dm_control/(?!cartpole)"  # drawn at each step; others stand for them
     families = {
         tuple(re.findall(r"[a-z_]+", entry)[:3]): name
         for name, entry in entries.items()
