@@ -44,7 +44,9 @@ def with_inherited_schedules(config: Config, composed: DictConfig) -> Config:
 def check_typed_keys(config: Config, overrides: Sequence[str]) -> None:
     """Refuses a value that would have no effect, or a sweep over it would compare equal runs."""
     # One plus adds a key that a constructor may require, whatever its value.
-    typed = {text.partition("=")[0].removeprefix("++") for text in overrides}
+    pairs = (text.removeprefix("++").partition("=")[::2] for text in overrides)
+    # A key that is set to another one takes that one's schedule, which is an effect.
+    typed = {key for key, value in pairs if not _AGENT_KEY.search(value)}
     for key, problem in unused_widths(config).items():
         if key in typed:
             raise ConfigError(problem)
