@@ -35,7 +35,7 @@ def compiler_of(run):
 
 @pytest.mark.parametrize(
     "settings",
-    [("dqn", "buffer=prioritized"), ("ppo",), ("bc", "dataset.validation_share=0.2")],
+    [("dqn", "buffer=prioritized"), ("ppo",), ("iql", "dataset.validation_share=0.2")],
     ids=" ".join,
 )
 def test_xla_makes_the_graphs_updates(settings):
