@@ -58,9 +58,9 @@ print(run.weights_sha256)
 SCRIPT_WITH_AN_AGENT = """
 import json, sys
 import rlhydra
-from numpy_agent import NumpyAgent
+from rlhydra.agents.sac import Sac
 
-class Mine(NumpyAgent):
+class Mine(Sac):
     pass
 
 print(rlhydra.run([*json.loads(sys.argv[1]), "agent._target_=__main__.Mine"]).weights_sha256)
@@ -80,8 +80,8 @@ def test_the_callers_keras_environment_and_hydra_are_as_they_were(placement, thr
 
 def test_a_script_may_define_its_own_agent():
     Path("script.py").write_text(SCRIPT_WITH_AN_AGENT)
-    said = succeeds(json.dumps(tiny(*NUMPY)), module="script")
-    assert said.splitlines()[-1] == result(unbroken(*NUMPY))[0]
+    said = succeeds(json.dumps(tiny()), module="script")
+    assert said.splitlines()[-1] == result(unbroken())[0]
 
 
 def test_several_runs_in_one_process_and_inside_a_hydra_app():
