@@ -349,3 +349,13 @@ class Nudge(rlhydra.Callback):
 
     def on_row(self, row, run):
         row["nudges"] = self.state.get("count", 0)
+
+
+def blinded(kind):
+    class Blinded(kind):
+        def update(self, batch, step):
+            batch.observation = tf.zeros_like(batch.observation)
+            batch.next_observation = tf.zeros_like(batch.next_observation)
+            return super().update(batch, step)
+
+    return Blinded

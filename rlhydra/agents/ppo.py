@@ -172,7 +172,7 @@ class Ppo(Agent, PPOClipAgent):
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         """What the critic should have said of each step, [N]."""
-        if batch.has_another_reward:
+        if batch.has_other_returns:
             raise ConfigError("PPO's returns are fixed before its updates; override rewards(batch)")
         return batch.extras["return"]
 

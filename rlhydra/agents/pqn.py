@@ -76,7 +76,7 @@ class Pqn(CriticAgent):
         return batch.reward
 
     def td_target(self, batch: Batch) -> tf.Tensor:
-        if batch.has_another_reward:
+        if batch.has_other_returns:
             raise ConfigError("PQN's returns are fixed before its updates; override rewards(batch)")
         return batch.extras["return"]
 

@@ -4,7 +4,7 @@ The update is written out again so that noise comes from a checkpointed generato
 target action stays within bounds, and the actor's loss is computed only when it is used.
 """
 
-from operator import itemgetter
+import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -127,5 +127,7 @@ class Td3(CriticAgent, Td3Agent):
         rowwise = self.actor.is_rowwise and type(self).actor_losses is Td3.actor_losses
         if not (middle and rowwise):
             return [batch]
-        halves = [itemgetter(slice(middle)), itemgetter(slice(middle, None))]
-        return [Batch(tf.nest.map_structure(half, batch.experience)) for half in halves]
+        first, second = copy.copy(batch), copy.copy(batch)  # that loss reads only the observation
+        first.observation = tf.nest.map_structure(lambda x: x[:middle], batch.observation)
+        second.observation = tf.nest.map_structure(lambda x: x[middle:], batch.observation)
+        return [first, second]

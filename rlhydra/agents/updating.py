@@ -20,25 +20,57 @@ class Batch:
     - `reward`, `discount`: [N]. The discount is 0 after a termination and lacks one factor of
       gamma, so a target is `reward + gamma * discount * next_value`, also for n-step returns.
     - `extras`: [N, ...] by name, such as a rollout's `advantage` or a dataset's `next_action`.
-    - `experience`: the same as TF-Agents' `Transition`, in which sequences are [B, T, ...].
+
+    Each may be set, and whatever reads the batch afterwards sees the new value.
     """
 
+    # So that setting a misspelt name is an error.
+    __slots__ = ("_given", "_next", "action", "discount", "extras", "observation", "reward")
+
     def __init__(self, experience: Transition) -> None:
-        now, chosen, then = self.experience = experience
-        self.observation, self.next_observation = now.observation, then.observation
+        now, chosen, then = experience
+        self.observation, self._next = now.observation, then.observation
         columns = chosen.action, then.reward, then.discount, dict(chosen.info)
         if then.reward.shape.rank == 2:
-            self.observation, self.next_observation = (
-                History(experience, x) for x in (False, True)
-            )
+            self.observation = History(now.observation, chosen.state)
             columns = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), columns)
         self.action, self.reward, self.discount, self.extras = columns
-        self._given_reward = self.reward
+        self._given = experience, self.reward, self.discount
 
     @property
-    def has_another_reward(self) -> bool:
-        """Whether an `update` has set `reward`, as for a bonus."""
-        return self.reward is not self._given_reward
+    def next_observation(self) -> Any:
+        if not isinstance(now := self.observation, History):
+            return self._next
+        opening = tf.nest.map_structure(lambda leaf: leaf[:, 0], now.observations)
+        return History(self._next, now.states, opening)
+
+    @next_observation.setter
+    def next_observation(self, value: Any) -> None:
+        self._next = value.observations if isinstance(value, History) else value
+
+    @property
+    def experience(self) -> Transition:
+        """The batch as it now is, as TF-Agents' `Transition`. Sequences are [B, T, ...] there."""
+        (now, chosen, then), observation = self._given[0], self.observation
+        columns = self.action, self.reward, self.discount, self.extras or ()
+        if isinstance(observation, History):
+            chosen = chosen._replace(state=observation.states)
+            outer, observation = [-1, observation.steps], observation.observations
+            columns = tf.nest.map_structure(
+                lambda x: tf.reshape(x, [*outer, *x.shape[1:]]), columns
+            )
+        action, reward, discount, extras = columns
+        return Transition(
+            now._replace(observation=observation),
+            chosen._replace(action=action, info=extras),
+            then._replace(observation=self._next, reward=reward, discount=discount),
+        )
+
+    @property
+    def has_other_returns(self) -> bool:
+        """Whether an `update` has set `reward` or `discount`, as for a bonus."""
+        _, reward, discount = self._given
+        return self.reward is not reward or self.discount is not discount
 
 
 class Step:

@@ -3,14 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.networks.network import Network
-from tf_agents.trajectories import Transition
 
 from rlhydra.backend.tracing import is_taped
 from rlhydra.envs.actions import from_spec
@@ -25,12 +23,16 @@ _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has
 _ENCODED: ContextVar[dict[Any, tf.Tensor] | None] = ContextVar("encoded", default=None)
 
 
-@dataclass(frozen=True)
-class History:
-    """A batch of sequences as a recurrent network needs it. It stands in for an observation."""
+class History(NamedTuple):
+    """B sequences of T steps as a recurrent network needs them. It stands in for an observation."""
 
-    experience: Transition
-    after: bool  # the observations that the steps led to, instead of their own
+    observations: Any  # [B, T, ...]
+    states: Any  # each network's memory, [B, ...], before it has read anything of the sequence
+    opening: Any = ()  # of next observations: the one before the first, [B, ...]
+
+    @property
+    def steps(self) -> int:
+        return int(tf.nest.flatten(self.observations)[0].shape[1])
 
 
 @contextlib.contextmanager
@@ -99,9 +101,10 @@ class Head(Network):
         """[N, features]"""
         if not isinstance(observation, History):
             return self.features(observation)[0]
-        experience = observation.experience
-        state = () if self._memory is None else experience.action_step.state[self.memory_slot]
-        return (self.after if observation.after else self.before)(experience, state)
+        state = () if self._memory is None else observation.states[self.memory_slot]
+        if self._memory is not None and tf.nest.flatten(observation.opening):
+            state = self.features(observation.opening, state)[1]
+        return self.features(observation.observations, state, observation.steps)[0]
 
     def copy(self, **renaming: Any) -> "Head":
         """A network of the same shape with weights of its own, as stock agents make targets."""
@@ -138,19 +141,6 @@ class Head(Network):
         if key not in known or not is_taped([known[key]]):
             known[key] = self._encoder(observation, training=True)
         return known[key]
-
-    def before(self, experience: Transition, state: Any = ()) -> tf.Tensor:
-        """A row of features for each step's own observation."""
-        now = experience.time_step
-        return self.features(now.observation, state, now.reward.shape[-1])[0]
-
-    def after(self, experience: Transition, state: Any = ()) -> tf.Tensor:
-        """A row of features for the observation that each step led to."""
-        now, _, then = experience
-        if self._memory is not None:
-            opening = tf.nest.map_structure(lambda leaf: leaf[:, 0], now.observation)
-            state = self.features(opening, state)[1]
-        return self.features(then.observation, state, then.reward.shape[-1])[0]
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
         return self._mlp(features, training=training or id(self) in _LEARNING.get())

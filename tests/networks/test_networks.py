@@ -6,6 +6,7 @@ from support import collect, configure, fitted, make_agent, make_worker, minibat
 from tf_agents.specs import BoundedTensorSpec
 
 from rlhydra.agents.training import lowest, lowest_for_actor
+from rlhydra.agents.updating import Batch
 from rlhydra.buffers.views import with_weights
 from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
@@ -100,16 +101,16 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
     second_episode = with_weights(buffer.items.read(np.array([[3, 4, 5]])))
     [(experience, weights)] = minibatches(buffer, second_episode)
     real = np.ravel(weights) > 0
-    networks = [agent._actor_network, agent._critic_network_1, agent._critic_network_2]
-    for network, stored in zip(networks, experience.action_step.state, strict=True):
+    batch = Batch(experience)
+    for network in (agent.actor, *agent.critics):
         state, expected = network.get_initial_state(1), []
         for step in range(11):
             features, state = network.features(tf.constant([[1.0, step]]), state)
             expected.append(features[0])
+        now, then = map(network.features_at, (batch.observation, batch.next_observation))
         np.testing.assert_allclose(
-            network.before(experience, stored)[real], expected[:-1], atol=1e-6
+            [now[real], then[real]], [expected[:-1], expected[1:]], atol=1e-6
         )
-        np.testing.assert_allclose(network.after(experience, stored)[real], expected[1:], atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", ["relu", "tanh", "elu", "layer_norm"])
