@@ -23,7 +23,6 @@ from rlhydra.agents.training import (
     entropy_goal,
     follow,
     last_value,
-    lowest_for_actor,
     minimum,
     step_counter,
     total,
@@ -147,11 +146,9 @@ class Sac(CriticAgent, SacAgent):
 
     def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
-        if self._actor_value == "mean":
-            q = [critic.at(batch.observation, action) for critic in self.critics]
-            return self.temperature * log_pi - total(q) / len(q)
-        features = [critic.features_at(batch.observation) for critic in self.critics]
-        return self.temperature * log_pi - lowest_for_actor(self.critics, features, action)
+        q = [critic.at(batch.observation, action) for critic in self.critics]
+        value = total(q) / len(q) if self._actor_value == "mean" else minimum(q)
+        return self.temperature * log_pi - value
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
         def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:

@@ -10,7 +10,6 @@ import tensorflow as tf
 
 from rlhydra.agents.schedules import is_always_one
 from rlhydra.backend.tracing import without_retracing
-from rlhydra.backend.xla import is_for_xla
 
 
 def step_counter() -> tf.Variable:
@@ -120,30 +119,6 @@ def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
             old.assign(new if whole else old + tau * (new - old), read_value=False)
 
     tf.distribute.get_replica_context().merge_call(move)
-
-
-def lowest(critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Tensor) -> tf.Tensor:
-    return minimum([c.value(f, action) for c, f in zip(critics, features, strict=True)])
-
-
-def lowest_for_actor(
-    critics: Sequence[Any], features: Sequence[tf.Tensor], action: tf.Tensor
-) -> tf.Tensor:
-    """`lowest`, with a gradient for the action alone, at half the cost.
-
-    Automatic differentiation would pass each row back through both critics, as zeros through one.
-    The short cut holds for two plain ReLU critics only, so any others get `lowest` itself.
-    """
-    if is_for_xla() or len(critics) != 2 or not all(critic.is_plain_relu for critic in critics):
-        return lowest(critics, features, action)
-    fixed = tf.stop_gradient(action)
-    values, slopes = zip(
-        *(c.value_and_slope(f, fixed) for c, f in zip(critics, features, strict=True)), strict=True
-    )
-    lower = tf.cast(values[1] < values[0], tf.int32)
-    rows = tf.dynamic_partition(tf.range(tf.size(lower)), lower, 2)
-    slope = tf.dynamic_stitch(rows, [of(own) for of, own in zip(slopes, rows, strict=True)])
-    return tf.minimum(*values) + tf.reduce_sum((action - fixed) * slope, -1)
 
 
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -1,7 +1,7 @@
 """Actors and critics: an encoder, perhaps a memory, hidden layers and an output."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
 from rlhydra.networks.encoders import allowed_actions, is_mask
-from rlhydra.networks.layers import Memory, Mlp
+from rlhydra.networks.layers import Memory
 
 _FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
@@ -338,21 +338,3 @@ class Critic(Conditioned):
     def value(self, features: tf.Tensor, action: tf.Tensor) -> tf.Tensor:
         """For a row of features and an action for each step of a batch, also of sequences."""
         return self.given(features, tf.reshape(action, [-1, action.shape[-1]]))
-
-    @property
-    def is_plain_relu(self) -> bool:
-        """Whether `value_and_slope` holds. A subclass may compute its value in another way."""
-        return type(self) is Critic and type(self._mlp) is Mlp and self._mlp.is_plain_relu
-
-    def value_and_slope(
-        self, features: tf.Tensor, action: tf.Tensor
-    ) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-        """The value, and a function from some row numbers to its gradient by their actions."""
-        *hidden, value = self._mlp.layer_outputs(tf.concat([features, action], -1))
-
-        def slope(rows: tf.Tensor) -> tf.Tensor:
-            size = action.shape[-1]
-            found = self._mlp.slope([tf.gather(output, rows) for output in hidden], size)
-            return tf.broadcast_to(found, [tf.size(rows), size])  # one row, if nothing is hidden
-
-        return tf.squeeze(value, -1), slope

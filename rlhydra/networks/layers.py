@@ -76,29 +76,6 @@ class Mlp(tf.keras.layers.Layer):
     def first_layer(self) -> tf.keras.layers.Layer:
         return self._stack[0]
 
-    @property
-    def is_plain_relu(self) -> bool:
-        dense, functions = tf.keras.layers.Dense, tf.keras.activations
-        found = [layer.activation if type(layer) is dense else None for layer in self._stack]
-        return found == [functions.relu] * (len(found) - 1) + [functions.linear]
-
-    def layer_outputs(self, features: tf.Tensor) -> list[tf.Tensor]:
-        return [features := layer(features) for layer in self._stack]
-
-    def slope(self, hidden: Sequence[tf.Tensor], inputs: int) -> tf.Tensor:
-        """Of a ReLU network's single output by its last `inputs`, given the hidden outputs."""
-        if not self.is_plain_relu:
-            raise ValueError("slope holds for ReLU layers only; use a tf.GradientTape")
-        first, *later = (layer.kernel for layer in self._stack)
-        *kernels, last = first[-inputs:], *later
-        slope = tf.transpose(last)
-        for kernel, output in zip(reversed(kernels), reversed(hidden), strict=True):
-            slope = tf.raw_ops.ReluGrad(
-                gradients=tf.broadcast_to(slope, tf.shape(output)), features=output
-            )
-            slope = tf.matmul(slope, kernel, transpose_b=True)
-        return slope
-
 
 class Residual(tf.keras.layers.Layer):
     """A block x + dense(activation(dense(norm(x)))) for each width, and a linear output of norm(x).

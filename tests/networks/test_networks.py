@@ -5,14 +5,12 @@ import tensorflow_probability as tfp
 from support import collect, configure, fitted, make_agent, make_worker, minibatches
 from tf_agents.specs import BoundedTensorSpec
 
-from rlhydra.agents.training import lowest, lowest_for_actor
 from rlhydra.agents.updating import Batch
 from rlhydra.buffers.views import with_weights
 from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder
-from rlhydra.networks.heads import Architecture, Critic
 from rlhydra.networks.normalization import BatchRenormalization, Moments
 
 LOC, LOG_SCALE = np.float32([[0.3, -1], [0, 0.5]]), np.float32([[-1, 0], [-0.5, -2]])
@@ -111,23 +109,3 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
         np.testing.assert_allclose(
             [now[real], then[real]], [expected[:-1], expected[1:]], atol=1e-6
         )
-
-
-@pytest.mark.parametrize("kind", ["relu", "tanh", "elu", "layer_norm"])
-@pytest.mark.parametrize("hidden", [[], [8], [8, 5, 7]])
-def test_the_actors_cheaper_gradient_is_the_automatic_one(hidden, kind):
-    spec, rng = tf.TensorSpec([3]), np.random.default_rng(0)
-    plan = Architecture(spec, tf.TensorSpec([2]), rng, hidden, kind.replace("layer_norm", "relu"))
-    critics = [Critic(plan) for _ in range(2)]
-    if kind == "layer_norm":  # patched in, so that no setting gives it away
-        critics[1]._mlp._stack.insert(-1, tf.keras.layers.LayerNormalization())
-    assert critics[1].is_plain_relu == (kind == "relu" or (not hidden and kind != "layer_norm"))
-    for size in (1, 32):  # one row leaves a critic with none
-        features = [tf.constant(rng.normal(size=(size, 3)), tf.float32)] * 2
-        action = tf.Variable(rng.uniform(-1, 1, (size, 2)), dtype=tf.float32)
-        found = []
-        for value_of in (lowest, lowest_for_actor):
-            with tf.GradientTape() as tape:
-                value = value_of(critics, features, action) * tf.range(1.0, size + 1)
-            found.append(tf.concat([value[:, None], tape.gradient(value, action)], 1))
-        np.testing.assert_allclose(*found, rtol=1e-5, atol=1e-6)
