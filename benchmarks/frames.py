@@ -32,7 +32,9 @@ def blocks() -> Iterator[Segment]:
             frames = np.concatenate([frames[-4:], new])
             stacks = np.moveaxis(sliding_window_view(frames, 4, 0), -1, 1)
             first, last = start + at == 0, start + at == EPISODE - 1
-            yield Segment([stacks[:-1]], 0 * at, 0.0 * at, [stacks[1:]], first, last, last & False)
+            steps = {"observation0": stacks[:-1], "next_observation0": stacks[1:], "first": first}
+            steps |= {"action": 0 * at, "reward": 0.0 * at}
+            yield Segment(steps | {"terminated": last, "truncated": last & False})
 
 
 def main() -> None:

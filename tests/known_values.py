@@ -48,5 +48,23 @@ def batch_for(name, agent):
     batch = BATCH if "brac" in name else make_batch(0, discrete=name in ("dqn", "pqn"))
     if name not in ("ppo", "pqn"):
         return batch
-    info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
+    info = {"log_prob": tf.fill([16], -2.0)}
     return agent.preprocess_sequence(batch._replace(action_step=batch[1]._replace(info=info)))
+
+
+def stock_twin(kind, twin, **keys):
+    """TF-Agents' own agent, on the networks and optimisers of one of ours."""
+    (first, second), (first_target, second_target) = twin.critics, twin.target_critics
+    return kind(
+        twin.time_step_spec,
+        twin.action_spec,
+        actor_network=twin.actor,
+        critic_network=first,
+        critic_network_2=second,
+        target_critic_network=first_target,
+        target_critic_network_2=second_target,
+        actor_optimizer=twin.actor_optimizer,
+        critic_optimizer=twin.critic_optimizer,
+        gamma=twin.gamma,
+        **keys,
+    )

@@ -7,16 +7,12 @@ import signal
 import numpy as np
 import tensorflow as tf
 import toy_envs
-from tf_agents.agents.tf_agent import LossInfo, TFAgent
-from tf_agents.policies.actor_policy import ActorPolicy
 
 import rlhydra
 from rlhydra.agents.dqn import Dqn
-from rlhydra.agents.offline import Ensemble, Offline
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
-from rlhydra.agents.training import adam, step_counter
-from rlhydra.networks.heads import Architecture, DeterministicActor
+from rlhydra.agents.updating import Batch
 
 
 class Counting(rlhydra.Callback):
@@ -258,28 +254,22 @@ class DrawnAtStart(layers.Layer):
         return self.scale * observation
 
 
-class Cloner(Offline, TFAgent):
-    """An offline agent as the first release had them written."""
+class Bonus(Ppo):
+    """For toy_envs.Counter: it learns from its bonus alone, as before any reward is found."""
 
-    def __init__(self, time_step_spec, action_spec, rng, *, learning_rate, hidden, weight_decay):
-        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        self._actor, self._optimizer = DeterministicActor(plan), adam(learning_rate)
-        self._ensemble, self._weight_decay = Ensemble(plan, 2, learning_rate, 1, 0.1), weight_decay
-        policy = ActorPolicy(time_step_spec, action_spec, self._actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, policy, 2, train_step_counter=step_counter()
-        )
+    def rewards(self, batch):
+        return 0.01 * batch.next_observation[:, 1]
 
-    def _update(self, experience, step):
-        def objective():
-            action, _ = self._actor(experience.time_step.observation)
-            return [tf.reduce_mean(tf.square(action - experience.action_step.action))]
 
-        critic_loss = self._ensemble.fit(experience, experience.next_time_step.reward, step)
-        step.every(2, self._ensemble.move_targets)
-        return LossInfo(
-            step.descend(self._optimizer, [self._actor], objective)[0] + critic_loss, ()
-        )
+class Preprocessing(Ppo):
+    def preprocess_sequence(self, rollout):
+        return {"link": 2 * Batch(rollout).action}  # a store has a column of that name too
+
+
+class ReplacesItsActor(Sac):
+    def __init__(self, *arguments, **keys):
+        super().__init__(*arguments, **keys)
+        self.actor = self.actor.copy()
 
 
 class SetsGamma(Sac):

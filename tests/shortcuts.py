@@ -10,6 +10,7 @@ from unittest import mock
 import numpy as np
 from support import collect, configure, minibatches, train
 
+from rlhydra.building.hooks import WatchedHooks
 from rlhydra.engine.agent_model import AgentModel
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.policies.saving import PolicyWriter
@@ -69,7 +70,10 @@ class Untraced(Traced):
     """Its updates run eagerly, and measure only loss/total."""
 
     def __init__(self, *overrides):
-        with mock.patch("rlhydra.engine.compiling.Updater", _EagerUpdater):
+        with (
+            mock.patch("rlhydra.engine.compiling.Updater", _EagerUpdater),
+            mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
+        ):
             super().__init__(*overrides)
 
 

@@ -23,10 +23,11 @@ from logged_data import d4rl_arrays, write_npz
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
-from rlhydra.agents.building import build_agent
+from rlhydra.building.agent import build_agent
 from rlhydra.cli.main import main
 from rlhydra.config.composition import compose_config
-from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.columns import by_number
+from rlhydra.envs.episodes import EnvState, Segment
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
 from rlhydra.launchers.requested_config import requested_config
@@ -234,6 +235,12 @@ def make_batch(seed, discrete=False):
         PolicyStep(tf.constant(rng.integers(4, size=16), tf.int32) if discrete else action),
         TimeStep(kind, reward, discount, then),
     )
+
+
+def segment_of(observation, action, reward, next_observation, first, terminated, truncated):
+    steps = by_number("observation", observation) | by_number("next_observation", next_observation)
+    flags = {"first": first, "terminated": terminated, "truncated": truncated}
+    return Segment(steps | {"action": action, "reward": reward} | flags)
 
 
 def minibatches(buffer, arrays):

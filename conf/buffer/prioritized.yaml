@@ -1,5 +1,5 @@
 # Replay that draws transitions with large TD errors more often. Exactly reproducible.
-_target_: rlhydra.buffers.proportional.PrioritizedBuffer  # the class to build
+_target_: rlhydra.buffers.prioritized.PrioritizedBuffer  # the class to build
 traits:  # what validation may assume
   regime: off_policy  # the agents that it serves
   priorities: true  # it needs each item's error from the agent

@@ -1,9 +1,8 @@
 """`Agent`: everything that the engine asks of an algorithm."""
 
 import functools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextvars import ContextVar
-from operator import attrgetter
 from typing import Any
 
 import tensorflow as tf
@@ -13,9 +12,11 @@ from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.logged import LoggedNumbers
 from rlhydra.agents.schedules import Schedules
+from rlhydra.agents.structure import Structure
 from rlhydra.agents.training import step_counter, total, twin_error
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.networks.architecture import Networks
+from rlhydra.networks.architecture import Architecture, Networks
+from rlhydra.networks.heads import Critic, Head
 
 _WEIGHTS: ContextVar[tf.Tensor | None] = ContextVar("weights", default=None)
 
@@ -73,14 +74,8 @@ class Agent(TFAgent):
         raise NotImplementedError(f"{type(self).__name__} has pretraining_updates but no pretrain")
 
     def parts(self) -> dict[str, list[tf.Variable]]:
-        """The weights that the agent learns, by the attribute that holds them; not its targets'."""
-        parts: dict[str, list[tf.Variable]] = {}
-        seen = {id(self)}
-        named = {"actor": getattr(self, "actor", None), "critic": getattr(self, "critics", None)}
-        for name, value in [*named.items(), *_learning_attributes(self)]:
-            if weights := list(_weights(value, seen)):
-                parts.setdefault(name.lstrip("_"), []).extend(weights)
-        return parts
+        """The weights that the agent learns, by the attribute that holds them; no target's."""
+        return Structure(self).learned()
 
     def log(self, name: str, value: Any) -> None:
         """Adds the mean of `value` to the metrics: `x_loss` as loss/x, any other as agent/NAME."""
@@ -95,7 +90,7 @@ class Agent(TFAgent):
     def generator(self, generator: tf.random.Generator) -> None:
         self._generator = generator
 
-    # Cached properties stay out of the agent's own checkpoint, whose names are fixed.
+    # Cached properties stay out of the agent's own checkpoint.
     @functools.cached_property
     def logged_numbers(self) -> LoggedNumbers:
         return LoggedNumbers()
@@ -130,22 +125,23 @@ class Agent(TFAgent):
     def _result(self, experience: Transition, step: Step) -> LossInfo:
         token = _WEIGHTS.set(step.weights)
         try:
-            result = self._update(experience, step)
+            result = self.update(Batch(experience), step)
         finally:
             _WEIGHTS.reset(token)
         if not isinstance(result, LossInfo) and not tf.is_tensor(result):
             raise TypeError(f"{type(self).__name__}.update must return its loss, not {result!r}")
         return result if isinstance(result, LossInfo) else LossInfo(result, ())
 
-    def _update(self, experience: Transition, step: Step) -> LossInfo | tf.Tensor:
-        return self.update(Batch(experience), step)
-
 
 class CriticAgent(Agent):
     """An agent whose `critics` are fitted to a temporal-difference target."""
 
-    critics: Any
+    critics: list[Any]
     critic_optimizer: Any
+
+    def make_critic(self, plan: Architecture) -> Head:
+        """One of `critics`. The constructor calls it, and copies the result for a target."""
+        return Critic(plan)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         """What the critics should have said of each step, [N]. No gradient flows into it."""
@@ -168,43 +164,3 @@ class CriticAgent(Agent):
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
         """Every critic's value of the actions that were taken, each [N]."""
         return [critic.at(batch.observation, batch.action) for critic in self.critics]
-
-
-def alias(*paths: str, many: bool = False) -> Any:
-    """A public name for attributes whose own names are fixed by checkpoints."""
-    read = attrgetter(*paths)
-
-    def get(agent: Agent) -> Any:
-        return tf.nest.flatten(read(agent)) if many else read(agent)
-
-    def confirm(agent: Agent, value: Any) -> None:
-        # The policies and the optimisers would go on with the old one.
-        if list(map(id, tf.nest.flatten(value))) != list(map(id, tf.nest.flatten(get(agent)))):
-            raise AttributeError(
-                "a built-in agent's networks and optimisers cannot be replaced once it is built; "
-                "choose networks with network.encoder and network.torso"
-            )
-
-    return property(get, confirm)
-
-
-def attributes_of(module: Any) -> Iterator[tuple[str, Any]]:
-    """Its attributes by name, without TensorFlow's own bookkeeping."""
-    return ((name, value) for name, value in vars(module).items() if not name.startswith("_self_"))
-
-
-def _learning_attributes(module: Any) -> Iterator[tuple[str, Any]]:
-    return ((name, value) for name, value in attributes_of(module) if "target" not in name)
-
-
-def _weights(value: Any, seen: set[int]) -> Iterator[tf.Variable]:
-    for leaf in tf.nest.flatten(value):
-        if id(leaf) in seen or isinstance(leaf, TFPolicy):
-            continue
-        seen.add(id(leaf))
-        if isinstance(leaf, tf.keras.layers.Layer):
-            yield from _weights(leaf.trainable_variables if leaf.built else [], seen)
-        elif isinstance(leaf, tf.Module) and getattr(leaf, "is_learned", True):
-            yield from _weights([inner for _, inner in _learning_attributes(leaf)], seen)
-        elif isinstance(leaf, tf.Variable) and leaf.trainable:
-            yield leaf

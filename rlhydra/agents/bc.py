@@ -1,20 +1,20 @@
 """Behaviour cloning by maximum likelihood, with a floor under the entropy (Wu et al. 2019)."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import Agent, alias
+from rlhydra.agents.base import Agent
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import Multiplier, inside_bounds
 from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import CategoricalActor, NarrowActor
+from rlhydra.networks.heads import CategoricalActor, Head, NarrowActor
 from rlhydra.seeding import draw_seed
 
 
@@ -26,8 +26,6 @@ class BcInfo(NamedTuple):
 
 class Bc(Agent):
     """Override `actor_losses`."""
-
-    actor_optimizer = alias("_optimizer")
 
     def __init__(
         self,
@@ -42,10 +40,8 @@ class Bc(Agent):
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self._discrete = action_spec.dtype.is_integer
-        head = CategoricalActor if self._discrete else NarrowActor
-        self.actor: Any = head(networks.actor(plan, own_encoder=True))
-        self.actor.create_variables()
-        self._optimizer = adam(learning_rate)
+        self.actor = self.make_actor(networks.actor(plan, own_encoder=True))
+        self.actor_optimizer = adam(learning_rate)
         self._entropy_weight = (
             Multiplier(0.0, None) if self._discrete else Multiplier(1.0, learning_rate)
         )
@@ -53,6 +49,10 @@ class Bc(Agent):
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
         super().__init__(time_step_spec, action_spec, policy)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution with `log_prob`, and `draw` for continuous actions."""
+        return CategoricalActor(plan) if self._discrete else NarrowActor(plan)
 
     def actor_losses(self, batch: Batch, likelihood: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the log-densities of the logged action and of a sample."""

@@ -8,13 +8,12 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import alias
-from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent
+from rlhydra.agents.offline import BestOfSamples, EnsembleAgent, ensemble_value
 from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Conditioned
+from rlhydra.networks.heads import Conditioned, Head
 from rlhydra.seeding import draw_seed
 
 _LOG_SCALE_RANGE = (-4.0, 15.0)
@@ -30,7 +29,7 @@ class BcqInfo(NamedTuple):
 class Proposer(tf.Module):
     """Actions like the data's from the VAE's decoder, each moved a little by a second network."""
 
-    def __init__(self, decoder: Conditioned, perturbation: Conditioned, reach: float) -> None:
+    def __init__(self, decoder: Conditioned, perturbation: Any, reach: float) -> None:
         super().__init__()
         self.decoder, self.perturbation, self._reach = decoder, perturbation, reach
 
@@ -46,8 +45,6 @@ class Proposer(tf.Module):
 
 class Bcq(EnsembleAgent):
     """Override `td_target`, `critic_losses`, `actor_losses` or `vae_losses`."""
-
-    actor, actor_optimizer = alias("_proposer.perturbation"), alias("_actor_optimizer")
 
     def __init__(
         self,
@@ -76,27 +73,30 @@ class Bcq(EnsembleAgent):
         self._latent_size = 2 * size
         self._encoder = Conditioned(vae, size, outputs=2 * self._latent_size)
         decoder = Conditioned(vae, self._latent_size, outputs=size)
-        perturbation = Conditioned(networks.actor(plan), size, outputs=size)
-        self._proposer = Proposer(decoder, perturbation, max_perturbation)
-        self._target_proposer = Proposer(decoder, perturbation.make_target(), max_perturbation)
-        for network in (self._encoder, decoder):
-            network.create_variables()
-        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, pessimism, tau)
-        self._actor_optimizer = adam(actor_learning_rate)
+        self.actor = self.make_actor(networks.actor(plan))
+        self.target_actor = self.actor.make_target()
+        self._proposer = Proposer(decoder, self.actor, max_perturbation)
+        self._target_proposer = Proposer(decoder, self.target_actor, max_perturbation)
+        self._make_ensemble(networks.critic(plan), critics, learning_rate)
+        self.actor_optimizer = adam(actor_learning_rate)
         self._vae_optimizer = adam(vae_learning_rate)
         self.gamma, self._weight_decay, self._samples = gamma, weight_decay, samples
-        self.tau, self._target_period = tau, target_period
+        self.pessimism, self.tau, self._target_period = pessimism, tau, target_period
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         noise = rng.normal(size=(samples, self._latent_size))
-        policy = BestOfSamples(
-            time_step_spec, action_spec, self._proposer, self._ensemble.critics[0], noise
-        )
+        policy = BestOfSamples(time_step_spec, action_spec, self._proposer, self.critics[0], noise)
         super().__init__(time_step_spec, action_spec, policy)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """The perturbation: its `at(observation, action)` gives a move, [N, A], before tanh."""
+        return Conditioned(plan, plan.action_size, outputs=plan.action_size)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         noise = self._latent_noise(batch, self._samples)
         proposals = self._target_proposer.propose(batch.next_observation, noise)
-        next_q = self.ensemble.mixed(self.target_critics, batch.next_observation, proposals)
+        next_q = ensemble_value(
+            self.target_critics, batch.next_observation, proposals, self.pessimism
+        )
         return batch.reward + self.gamma * batch.discount * tf.reduce_max(next_q, 0)
 
     def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
@@ -117,7 +117,7 @@ class Bcq(EnsembleAgent):
             action = self._proposer.propose(batch.observation, self._latent_noise(batch))
             return self.actor_losses(batch, action)
 
-        targets = [*self.target_critics, self._target_proposer.perturbation]
+        targets = [*self.target_critics, self.target_actor]
         step.every(self._target_period, follow, targets, [*self.critics, self.actor], self.tau)
         critic_loss, _ = self.fit_critics(batch, step)
         actor_loss = step.descend(self.actor_optimizer, [self.actor], actors_losses)

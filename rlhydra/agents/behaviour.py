@@ -6,14 +6,14 @@ import tensorflow as tf
 
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Networks
-from rlhydra.networks.heads import NarrowActor
+from rlhydra.networks.heads import Head
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import plain_name
 
 
 def load_behaviour(
-    actor: NarrowActor, hidden: Sequence[int], path: str, networks: Networks | None = None
+    actor: Head, hidden: Sequence[int], path: str, networks: Networks | None = None
 ) -> None:
     key, run = f"agent.behaviour_run={path}", RunDirectory(path)
     finished = run.exists() and run.manifest().finished

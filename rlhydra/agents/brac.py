@@ -9,13 +9,17 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
-from rlhydra.agents.base import alias
 from rlhydra.agents.bc import Bc
 from rlhydra.agents.behaviour import load_behaviour
 from rlhydra.agents.divergences import Discriminator, mmd, primal_kl
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import BestOfSamples, Ensemble, EnsembleAgent, Multiplier
-from rlhydra.agents.training import adam
+from rlhydra.agents.offline import (
+    BestOfSamples,
+    EnsembleAgent,
+    Multiplier,
+    ensemble_value,
+)
+from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     Count,
@@ -30,7 +34,7 @@ from rlhydra.config.types import (
 )
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Critic, NarrowActor
+from rlhydra.networks.heads import Critic, Head, NarrowActor
 from rlhydra.seeding import draw_seed
 
 _PRIMAL = {"kl": primal_kl, "mmd": mmd}
@@ -49,8 +53,6 @@ class BracInfo(NamedTuple):
 
 class Brac(EnsembleAgent):
     """Override `td_target`, `critic_losses` or `actor_losses`."""
-
-    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
 
     def __init__(
         self,
@@ -86,12 +88,10 @@ class Brac(EnsembleAgent):
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         wide = dataclasses.replace(plan, hidden=critic_hidden)
-        self._actor = NarrowActor(networks.actor(plan))
-        self._actor.create_variables()
-        self._actor_optimizer = adam(actor_learning_rate)
-        self._ensemble = Ensemble(
-            networks.critic(wide), critics, critic_learning_rate, pessimism, tau
-        )
+        self.actor = self.make_actor(networks.actor(plan))
+        self.actor_optimizer = adam(actor_learning_rate)
+        self._make_ensemble(networks.critic(wide), critics, critic_learning_rate)
+        self.pessimism, self.tau = pessimism, tau
         self._alpha = Multiplier(alpha, learning_rate if learn_alpha else None, _LARGEST_ALPHA)
         self._entropy_weight = Multiplier(
             entropy_weight, learning_rate if learn_entropy_weight else None
@@ -120,13 +120,15 @@ class Brac(EnsembleAgent):
         self.gamma, self._weight_decay = gamma, weight_decay
         self._target_period, self._actor_warmup = target_period, actor_warmup
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
-        policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
+        policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
         noise = rng.normal(size=(_TEST_SAMPLES, plan.action_size))
-        best = BestOfSamples(
-            time_step_spec, action_spec, self._actor, self._ensemble.critics[0], noise
-        )
+        best = BestOfSamples(time_step_spec, action_spec, self.actor, self.critics[0], noise)
         self.test_policies = {"max_q": best}
         super().__init__(time_step_spec, action_spec, policy)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Like `NarrowActor`, it has `propose`, and its `at` gives a distribution."""
+        return NarrowActor(plan)
 
     def pretrain(self, experience: Transition, weights: None) -> LossInfo:
         assert self._behaviour is not None
@@ -153,7 +155,9 @@ class Brac(EnsembleAgent):
     def td_target(self, batch: Batch) -> tf.Tensor:
         policy = self.actor.at(batch.next_observation)
         action, log_pi = policy.draw(self.generator)
-        next_value = self.ensemble.mixed(self.target_critics, batch.next_observation, action)
+        next_value = ensemble_value(
+            self.target_critics, batch.next_observation, action, self.pessimism
+        )
         next_value -= self._entropy_weight.value * log_pi
         if self._value_penalty:
             logged = batch.extras["next_action"]
@@ -166,7 +170,7 @@ class Brac(EnsembleAgent):
     ) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and two measures, [N]."""
         trusted = tf.cast(self.train_step_counter > self._actor_warmup, tf.float32)
-        q = trusted * self.ensemble.mixed(self.critics, batch.observation, action)
+        q = trusted * ensemble_value(self.critics, batch.observation, action, self.pessimism)
         return self._entropy_weight.value * log_pi + self._alpha.value * divergence - q
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
@@ -177,7 +181,7 @@ class Brac(EnsembleAgent):
             return self.actor_losses(batch, action, log_pi, divergence), divergence, log_pi
 
         alpha, entropy_weight = (m.value.read_value() for m in (self._alpha, self._entropy_weight))
-        step.every(self._target_period, self.ensemble.move_targets)
+        step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
         critic_loss, _ = self.fit_critics(batch, step)
         actor_loss, divergence, log_pi = step.descend(self.actor_optimizer, [self.actor], objective)
         discriminator_loss = self._fit_discriminator(batch, step)

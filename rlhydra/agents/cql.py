@@ -1,7 +1,4 @@
-"""Conservative Q-Learning (Kumar et al. 2020) on TF-Agents' `CqlSacAgent`.
-
-The losses are the stock agent's, written out so that noise comes from a checkpointed generator.
-"""
+"""Conservative Q-Learning (Kumar et al. 2020)."""
 
 import math
 from collections.abc import Sequence
@@ -9,15 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.cql.cql_sac_agent import CqlSacAgent
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import CriticAgent, alias
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.training import (
     adam,
     follow,
-    step_counter,
     total,
 )
 from rlhydra.agents.updating import Batch, Step
@@ -31,7 +27,7 @@ from rlhydra.config.types import (
     UnitInterval,
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Critic, SquashedActor
+from rlhydra.networks.heads import Head, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -42,13 +38,11 @@ class CqlInfo(NamedTuple):
     temperature: tf.Tensor
 
 
-class Cql(CriticAgent, CqlSacAgent):
-    """Override `td_target`, `critic_losses` or `actor_losses`. The conservative term is added."""
+class Cql(CriticAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`. The conservative term is added.
 
-    actor = alias("_actor_network")
-    critics = alias("_critic_network_1", "_critic_network_2")
-    target_critics = alias("_target_critic_network_1", "_target_critic_network_2")
-    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+    That term is alpha * (log sum_a exp Q(s, a) - Q(s, logged action)).
+    """
 
     def __init__(
         self,
@@ -69,33 +63,22 @@ class Cql(CriticAgent, CqlSacAgent):
         initial_temperature: Fixed[Positive],
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        actor, critic = networks.actor(plan), networks.critic(plan)
-        CqlSacAgent.__init__(
-            self,
-            time_step_spec,
-            action_spec,
-            actor_network=SquashedActor(actor),
-            critic_network=Critic(critic),
-            critic_network_2=Critic(critic),
-            target_critic_network=Critic(critic.for_targets()),
-            target_critic_network_2=Critic(critic.for_targets()),
-            actor_optimizer=adam(actor_learning_rate),
-            critic_optimizer=adam(learning_rate),
-            alpha_optimizer=adam(actor_learning_rate),
-            cql_alpha=alpha,
-            num_cql_samples=samples,
-            include_critic_entropy_term=False,
-            use_lagrange_cql_alpha=False,
-            gamma=gamma,
-            target_update_tau=tau,
-            target_update_period=target_period,
-            initial_log_alpha=math.log(initial_temperature),
-            target_entropy=-plan.action_size,
-            train_step_counter=step_counter(),
-        )
+        self.actor = self.make_actor(networks.actor(plan))
+        self.critics = [self.make_critic(networks.critic(plan)) for _ in range(2)]
+        self.target_critics = [critic.make_target() for critic in self.critics]
+        self._log_alpha = tf.Variable(math.log(initial_temperature), name="log_temperature")
+        self.actor_optimizer, self.critic_optimizer = adam(actor_learning_rate), adam(learning_rate)
+        self._alpha_optimizer, self._target_entropy = adam(actor_learning_rate), -plan.action_size
+        self._samples, self._target_period = samples, target_period
         self._weight_decay = weight_decay
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self.alpha, self.gamma, self.tau = alpha, gamma, tau
+        policy = ActorPolicy(time_step_spec, action_spec, self.actor)
+        super().__init__(time_step_spec, action_spec, policy)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `draw`."""
+        return SquashedActor(plan)
 
     @property
     def temperature(self) -> tf.Tensor:
@@ -119,7 +102,7 @@ class Cql(CriticAgent, CqlSacAgent):
         target = tf.ensure_shape(self.td_target(batch), batch.reward.shape)
         # The soft maximum over all actions, by importance sampling from two distributions.
         policy = self.actor.at(batch.observation)
-        sampled, log_pi = policy.draw(self.generator, self._num_cql_samples)
+        sampled, log_pi = policy.draw(self.generator, self._samples)
         others = tf.concat([sampled, self.generator.uniform(tf.shape(sampled), -1, 1)], 0)
         log_uniform = tf.fill(tf.shape(log_pi), -self.action_spec.shape[0] * math.log(2))
         log_density = tf.concat([log_pi, log_uniform], 0)
@@ -143,5 +126,5 @@ class Cql(CriticAgent, CqlSacAgent):
         actor_loss, own_log_pi = step.descend(self.actor_optimizer, [self.actor], actors_objective)
         excess = -own_log_pi - self._target_entropy
         step.steer_temperature(self._alpha_optimizer, self._log_alpha, excess)
-        step.every(self._target_update_period, follow, self.target_critics, self.critics, self.tau)
+        step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
         return LossInfo(both + actor_loss, CqlInfo(critic_loss, gap, actor_loss, temperature))

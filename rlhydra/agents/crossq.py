@@ -10,7 +10,7 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import Agent, alias
+from rlhydra.agents.base import Agent
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
@@ -31,7 +31,7 @@ from rlhydra.config.types import (
     UnitInterval,
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Critic, SquashedActor
+from rlhydra.networks.heads import Critic, Head, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -45,15 +45,12 @@ class CrossQInfo(NamedTuple):
 class JointBatchSac(Agent):
     """SAC whose critics see a batch's steps and their successors as one, for their batch norms."""
 
-    actor, critics = alias("_actor"), alias("_critics")
-    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
-
     def __init__(
         self,
         time_step_spec: TimeStep,
         action_spec: tf.TensorSpec,
         rng: np.random.Generator,
-        actor: SquashedActor,
+        actor: Head,
         critics: list[Any],
         gamma: float,
         learning_rate: float,
@@ -64,12 +61,10 @@ class JointBatchSac(Agent):
         actor_learning_rate: float | None = None,
     ) -> None:
         actor_rate = learning_rate if actor_learning_rate is None else actor_learning_rate
-        self._actor, self._critics = actor, critics
-        for network in (actor, *critics):
-            network.create_variables()
+        self.actor, self.critics = actor, critics
         self._log_temperature = tf.Variable(math.log(initial_temperature))
-        self._actor_optimizer = adam(actor_rate, beta_1=adam_beta1)
-        self._critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
+        self.actor_optimizer = adam(actor_rate, beta_1=adam_beta1)
+        self.critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
         self._temperature_optimizer = adam(actor_rate)
         self.gamma, self._policy_delay = gamma, policy_delay
         self._target_entropy = entropy_goal(target_entropy, action_spec)
@@ -143,14 +138,14 @@ class CrossQ(JointBatchSac):
     ) -> None:
         observation_spec = time_step_spec.observation
         plan = Architecture(observation_spec, action_spec, rng, hidden, renorm_warmup=renorm_warmup)
-        actor = SquashedActor(networks.actor(plan))
+        actor = self.make_actor(networks.actor(plan))
         critic = networks.critic(dataclasses.replace(plan, hidden=critic_hidden))
         super().__init__(
             time_step_spec,
             action_spec,
             rng,
             actor,
-            [Critic(critic) for _ in range(2)],
+            [self.make_critic(critic) for _ in range(2)],
             gamma,
             learning_rate,
             adam_beta1,
@@ -158,6 +153,14 @@ class CrossQ(JointBatchSac):
             initial_temperature,
             target_entropy,
         )
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `draw`."""
+        return SquashedActor(plan)
+
+    def make_critic(self, plan: Architecture) -> Head:
+        """Its `at(observation, action)` gives [N]."""
+        return Critic(plan)
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given every critic's value of it."""

@@ -35,7 +35,6 @@ class Discriminator(tf.Module):
 
     def __init__(self, network: Critic, kl: bool, learning_rate: float) -> None:
         super().__init__()
-        network.create_variables()
         self.network = network
         self._kl = kl
         self._optimizer = adam(learning_rate)

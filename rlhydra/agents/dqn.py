@@ -1,22 +1,23 @@
-"""Double DQN on TF-Agents' `DdqnAgent`, with exploration that can be seeded."""
+"""Double DQN (van Hasselt et al. 2016)."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.dqn.dqn_agent import DdqnAgent
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.policies.greedy_policy import GreedyPolicy
+from tf_agents.policies.q_policy import QPolicy
 from tf_agents.trajectories import TimeStep
 from tf_agents.utils.common import element_wise_huber_loss
 
-from rlhydra.agents.base import CriticAgent, alias
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.training import adam, decay, follow, step_counter
+from rlhydra.agents.training import adam, decay, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import ActionScores
+from rlhydra.networks.heads import ActionScores, Head
 
 
 class DqnInfo(NamedTuple):
@@ -25,12 +26,11 @@ class DqnInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class Dqn(CriticAgent, DdqnAgent):
-    """Override `td_target` or `critic_losses`. Its one critic values every action at once."""
+class Dqn(CriticAgent):
+    """Override `td_target` or `critic_losses`. Its one critic values every action at once.
 
-    critics = alias("_q_network", many=True)
-    target_critics = alias("_target_q_network", many=True)
-    critic_optimizer = alias("_optimizer")
+    target = r + gamma * Q_target(s', argmax_a Q(s', a)), under the Huber loss
+    """
 
     def __init__(
         self,
@@ -51,34 +51,32 @@ class Dqn(CriticAgent, DdqnAgent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = networks.critic(Architecture(time_step_spec.observation, action_spec, rng, hidden))
-        DdqnAgent.__init__(
-            self,
-            time_step_spec,
-            action_spec,
-            q_network=ActionScores(plan),
-            target_q_network=ActionScores(plan.for_targets()),
-            optimizer=adam(learning_rate, global_clipnorm=gradient_clipping),
-            gamma=gamma,
-            target_update_tau=tau,
-            target_update_period=target_period,
-            train_step_counter=step_counter(),
-        )
-        self._collect_policy = EpsilonGreedyPolicy(self.policy, epsilon_start)
+        self.critics = [self.make_critic(plan)]
+        self.target_critics = [self.critics[0].make_target()]
+        self.critic_optimizer = adam(learning_rate, global_clipnorm=gradient_clipping)
         self._epsilon_steps, self._epsilons = epsilon_steps, (epsilon_start, epsilon_end)
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.tau, self._target_period = gamma, tau, target_period
+        policy = GreedyPolicy(QPolicy(time_step_spec, action_spec, self.critics[0]))
+        super().__init__(
+            time_step_spec, action_spec, policy, EpsilonGreedyPolicy(policy, epsilon_start)
+        )
+
+    def make_critic(self, plan: Architecture) -> Head:
+        """Like `ActionScores`, it values every action at once."""
+        return ActionScores(plan)
 
     def set_progress(self, progress: int, budget: int) -> None:
-        decay(self._optimizer, self._decaying_rate, progress, budget)
-        self._collect_policy.anneal(*self._epsilons, progress, self._epsilon_steps)
+        decay(self.critic_optimizer, self._decaying_rate, progress, budget)
+        self.collect_policy.anneal(*self._epsilons, progress, self._epsilon_steps)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
-        best = tf.argmax(self._q_network.at(batch.next_observation), -1)
-        next_q = tf.gather(self._target_q_network.at(batch.next_observation), best, batch_dims=1)
+        best = tf.argmax(self.critics[0].at(batch.next_observation), -1)
+        next_q = tf.gather(self.target_critics[0].at(batch.next_observation), best, batch_dims=1)
         return batch.reward + self.gamma * batch.discount * next_q
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
-        return [self._q_network.of(batch.observation, batch.action)]
+        return [self.critics[0].of(batch.observation, batch.action)]
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         return element_wise_huber_loss(target, q[0])
@@ -86,7 +84,4 @@ class Dqn(CriticAgent, DdqnAgent):
     def update(self, batch: Batch, step: Step) -> LossInfo:
         loss, td_error = self.fit_critics(batch, step)
         step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
-        return LossInfo(loss, DqnInfo(loss, self._collect_policy.epsilon.read_value(), td_error))
-
-    def _get_target_updater(self, tau: float, period: int) -> None:
-        """The stock one would add a counter to the checkpoint."""
+        return LossInfo(loss, DqnInfo(loss, self.collect_policy.epsilon.read_value(), td_error))

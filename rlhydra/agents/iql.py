@@ -7,10 +7,9 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import alias
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import Ensemble, EnsembleAgent
-from rlhydra.agents.training import adam, decay
+from rlhydra.agents.offline import EnsembleAgent, ensemble_value
+from rlhydra.agents.training import adam, decay, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import (
     BelowOne,
@@ -22,7 +21,7 @@ from rlhydra.config.types import (
     UnitInterval,
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import GaussianActor, Value
+from rlhydra.networks.heads import GaussianActor, Head, Value
 
 _LARGEST_WEIGHT = 100.0
 _LOG_STD_RANGE = (-5.0, 2.0)
@@ -36,9 +35,6 @@ class IqlInfo(NamedTuple):
 
 class Iql(EnsembleAgent):
     """Override `td_target`, `critic_losses`, `value_losses` or `actor_losses`."""
-
-    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
-    value = alias("_value")
 
     def __init__(
         self,
@@ -61,24 +57,30 @@ class Iql(EnsembleAgent):
         first_form: bool = True,  # for subclasses that are older than this key
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        self._actor = GaussianActor(
-            networks.actor(plan), 0, not first_form, None if first_form else _LOG_STD_RANGE
-        )
-        self._value = Value(networks.critic(plan, trains_encoder=False))
-        for network in (self._actor, self._value):
-            network.create_variables()
-        self._ensemble = Ensemble(networks.critic(plan), critics, learning_rate, 1, tau)
-        self._actor_optimizer = adam(actor_learning_rate)
+        self._first_form, self.tau = first_form, tau
+        self.actor = self.make_actor(networks.actor(plan))
+        self.value = self.make_value(networks.critic(plan, trains_encoder=False))
+        self._make_ensemble(networks.critic(plan), critics, learning_rate)
+        self.actor_optimizer = adam(actor_learning_rate)
         self._value_optimizer = adam(learning_rate)
         self.gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
         self.expectile, self.inverse_temperature = expectile, inverse_temperature
         self._decaying_rate = actor_learning_rate if actor_learning_rate_decay else None
-        self._first_form = first_form
-        policy = StochasticPolicy(time_step_spec, action_spec, self._actor)
+        policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
         super().__init__(time_step_spec, action_spec, policy)
 
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `log_prob`."""
+        if self._first_form:
+            return GaussianActor(plan, 0)
+        return GaussianActor(plan, 0, squash_mean=True, log_std_range=_LOG_STD_RANGE)
+
+    def make_value(self, plan: Architecture) -> Head:
+        """Its `at` gives each observation's value, [N]."""
+        return Value(plan)
+
     def set_progress(self, progress: int, budget: int) -> None:
-        decay(self._actor_optimizer, self._decaying_rate, progress, budget, cosine=True)
+        decay(self.actor_optimizer, self._decaying_rate, progress, budget, cosine=True)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         return batch.reward + self.gamma * batch.discount * self.value.at(batch.next_observation)
@@ -93,7 +95,7 @@ class Iql(EnsembleAgent):
         return -self.actor.at(batch.observation).log_prob(batch.action) * weight
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
-        q = self.ensemble.mixed(self.target_critics, batch.observation, batch.action)
+        q = ensemble_value(self.target_critics, batch.observation, batch.action)
 
         def values_objective() -> tuple[tf.Tensor, tf.Tensor]:
             advantage = q - self.value.at(batch.observation)
@@ -106,6 +108,6 @@ class Iql(EnsembleAgent):
             self.actor_optimizer, [self.actor], lambda: self.actor_losses(batch, advantage)
         )
         critic_loss, _ = self.fit_critics(batch, step)
-        step.every(self._target_period, self.ensemble.move_targets)
+        step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
         info = IqlInfo(critic_loss, value_loss, actor_loss)
         return LossInfo(critic_loss + value_loss + actor_loss, info)

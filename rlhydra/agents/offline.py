@@ -7,66 +7,37 @@ import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from tf_agents.policies import TFPolicy
-from tf_agents.trajectories import PolicyStep, TimeStep, Transition
+from tf_agents.trajectories import PolicyStep, TimeStep
 
-from rlhydra.agents.base import Agent, CriticAgent, alias
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.schedules import is_always_one, may_be_nonzero
-from rlhydra.agents.training import adam, follow, total
-from rlhydra.agents.updating import Batch, Step
-from rlhydra.networks.heads import Architecture, Critic, copy_weights
+from rlhydra.agents.training import adam
+from rlhydra.agents.updating import Step
+from rlhydra.networks.architecture import Architecture
 
 _INSIDE_BOUNDS = 1 - 1e-3
 
 
-class Offline(Agent):
-    """For a `TFAgent` that calls its stock constructor and writes `_update(experience, step)`."""
-
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super(Agent, self).__init__(*arguments, **options)
-
-
 class EnsembleAgent(CriticAgent):
-    """An agent that keeps its critics in an `Ensemble`."""
+    """An agent with any number of critics and their targets."""
 
-    ensemble = alias("_ensemble")
-    critics = alias("_ensemble.critics")
-    target_critics = alias("_ensemble.targets")
-    critic_optimizer = alias("_ensemble._optimizer")
+    target_critics: list[Any]
+
+    def _make_ensemble(self, plan: Architecture, size: int, learning_rate: float) -> None:
+        self.critics = [self.make_critic(plan) for _ in range(size)]
+        self.target_critics = [critic.make_target() for critic in self.critics]
+        self.critic_optimizer = adam(learning_rate)
 
 
-class Ensemble(tf.Module):
-    """Critics, their targets, and their optimiser."""
-
-    def __init__(
-        self, plan: Architecture, size: int, learning_rate: float, pessimism: float, tau: float
-    ) -> None:
-        super().__init__()
-        self.critics = [Critic(plan) for _ in range(size)]
-        self.targets = [Critic(plan.for_targets()) for _ in range(size)]
-        for critic, target in zip(self.critics, self.targets, strict=True):
-            copy_weights(target, critic)
-        self._optimizer = adam(learning_rate)
-        self._pessimism, self._tau = pessimism, tau
-
-    def mixed(self, networks: Sequence[Critic], observation: Any, action: tf.Tensor) -> tf.Tensor:
-        """`action` may have an axis of samples in front."""
-        values = tf.stack([net.at(observation, action) for net in networks])
-        lowest, share = tf.reduce_min(values, 0), self._pessimism
-        if is_always_one(share):
-            return lowest
-        return share * lowest + (1 - share) * tf.reduce_max(values, 0)
-
-    def fit(self, experience: Transition, target: tf.Tensor, step: Step) -> tf.Tensor:
-        batch = Batch(experience)
-
-        def losses() -> tf.Tensor:
-            values = (critic.at(batch.observation, batch.action) for critic in self.critics)
-            return total([tf.square(value - target) for value in values])
-
-        return step.descend(self._optimizer, self.critics, losses)
-
-    def move_targets(self) -> None:
-        follow(self.targets, self.critics, self._tau)
+def ensemble_value(
+    critics: Sequence[Any], observation: Any, action: tf.Tensor, pessimism: float = 1
+) -> tf.Tensor:
+    """Between their lowest and highest value. `action` may have an axis of samples in front."""
+    values = tf.stack([critic.at(observation, action) for critic in critics])
+    lowest = tf.reduce_min(values, 0)
+    if is_always_one(pessimism):
+        return lowest
+    return pessimism * lowest + (1 - pessimism) * tf.reduce_max(values, 0)
 
 
 class Multiplier(tf.Module):
@@ -74,11 +45,13 @@ class Multiplier(tf.Module):
 
     def __init__(self, start: float, learning_rate: float | None, most: float = np.inf) -> None:
         super().__init__()
-        self.is_learned = may_be_nonzero(learning_rate)
-        self._optimizer = adam(cast(float, learning_rate)) if self.is_learned else None
+        learned = may_be_nonzero(learning_rate)
+        self._optimizer = adam(cast(float, learning_rate)) if learned else None
         self.value: Any = start  # if it is scheduled
-        if self.is_learned or not tf.is_tensor(start):
-            self.value = tf.Variable(start, constraint=lambda x: tf.clip_by_value(x, 0, most))
+        if learned or not tf.is_tensor(start):
+            self.value = tf.Variable(
+                start, trainable=learned, constraint=lambda x: tf.clip_by_value(x, 0, most)
+            )
 
     def adapt(self, violation: tf.Tensor, step: Step) -> None:
         if self._optimizer and step.learning:
@@ -96,7 +69,7 @@ class BestOfSamples(TFPolicy):
         time_step_spec: TimeStep,
         action_spec: Any,
         proposer: Any,
-        critic: Critic,
+        critic: Any,
         noise: np.ndarray,
     ) -> None:
         super().__init__(time_step_spec, action_spec)
@@ -106,13 +79,9 @@ class BestOfSamples(TFPolicy):
 
     def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
         proposals = self._proposer.propose(time_step.observation, self._noise)
-        best = tf.argmax(value_of_samples(self._critic, time_step.observation, proposals), 0)
+        best = tf.argmax(self._critic.at(time_step.observation, proposals), 0)
         action = tf.gather(tf.transpose(proposals, [1, 0, 2]), best, batch_dims=1)
         return PolicyStep(tfp.distributions.Deterministic(action))
-
-
-def value_of_samples(critic: Critic, observation: Any, action: tf.Tensor) -> tf.Tensor:
-    return critic.at(observation, action)
 
 
 def inside_bounds(action: tf.Tensor) -> tf.Tensor:

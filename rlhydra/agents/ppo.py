@@ -1,26 +1,19 @@
-"""Clipped PPO on TF-Agents' `PPOClipAgent`.
-
-The losses are the stock agent's. Returns are estimated here, because the stock agent does not
-bootstrap at time limits, and `train` makes one step on a minibatch instead of whole epochs.
-"""
+"""Proximal Policy Optimisation with a clipped objective (Schulman et al. 2017)."""
 
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 from tf_agents.agents.tf_agent import LossInfo
-from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import TimeStep, Transition
 
-from rlhydra.agents.base import Agent, alias
 from rlhydra.agents.exploration import StochasticPolicy
+from rlhydra.agents.rollouts import RolloutAgent
 from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.training import (
     adam,
     decay,
-    step_counter,
     sum_backwards,
     weighted_mean,
 )
@@ -34,11 +27,8 @@ from rlhydra.config.types import (
     PositiveInt,
     UnitInterval,
 )
-from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.encoders import numbers
-from rlhydra.networks.heads import Value, stochastic_actor
-from rlhydra.networks.normalization import Moments, Normalizer
+from rlhydra.networks.heads import Head, Value, stochastic_actor
 
 
 class PpoInfo(NamedTuple):
@@ -50,14 +40,13 @@ class PpoInfo(NamedTuple):
     learning_rate: tf.Tensor
 
 
-class Ppo(Agent, PPOClipAgent):
+class Ppo(RolloutAgent):
     """Override `rewards`, `advantages`, `td_target`, `critic_losses` or `actor_losses`.
+
+    actor's loss = -min(ratio * advantage, clip(ratio, 1 - clip, 1 + clip) * advantage)
 
     A batch's extras are `log_prob`, `return` and the standardised `advantage`, each [N].
     """
-
-    actor, critics = alias("_actor_net"), alias("_value_net", many=True)
-    optimizer = alias("_optimizer")
 
     def __init__(
         self,
@@ -80,101 +69,59 @@ class Ppo(Agent, PPOClipAgent):
         entropy_weight: NonNegative,
         initial_log_std: Fixed[Finite],
         gradient_clipping: Positive | None,
-        normalize_observations: bool,
-        normalize_rewards: bool,
         squash_mean: bool = False,
     ) -> None:
         spec = time_step_spec.observation
-        plain = numbers(spec, tensor_spec.zero_spec_nest(spec, [1]))
-        normalizer = Normalizer() if normalize_observations and plain is not None else None
         memory = memory_size if recurrent else None
         plan = Architecture(
-            spec, action_spec, rng, hidden, activation, memory, normalizer, orthogonal_init
+            spec, action_spec, rng, hidden, activation, memory, orthogonal=orthogonal_init
         )
-        actor = stochastic_actor(
-            networks.actor(plan, trains_encoder=True), initial_log_std, squash_mean
-        )
-        PPOClipAgent.__init__(
-            self,
-            time_step_spec,
-            action_spec,
-            optimizer=adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping),
-            actor_net=actor,
-            value_net=Value(networks.critic(plan)),
-            importance_ratio_clipping=clip,
-            lambda_value=gae_lambda,
-            discount_factor=gamma,
-            entropy_regularization=entropy_weight,
-            value_pred_loss_coef=value_weight,
-            normalize_rewards=False,
-            normalize_observations=False,
-            train_step_counter=step_counter(),
-        )
-        self._policy = StochasticPolicy(time_step_spec, action_spec, actor)
-        self._collect_policy = StochasticPolicy(
-            time_step_spec, action_spec, actor, [self._value_net]
-        )
-        self._normalizer = normalizer
-        self._observation_moments = (
-            Moments(plain.shape[1:]) if normalizer and plain is not None else None
-        )
-        self._return_moments = Moments(()) if normalize_rewards else None
+        self._initial_log_std, self._squash_mean = initial_log_std, squash_mean
+        self.actor = self.make_actor(networks.actor(plan, trains_encoder=True))
+        self.critics = [self.make_critic(networks.critic(plan))]
+        self.optimizer = adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping)
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.gae_lambda, self.clip = gamma, gae_lambda, clip
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
+        policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
+        collecting = StochasticPolicy(time_step_spec, action_spec, self.actor, self.critics)
+        super().__init__(time_step_spec, action_spec, policy, collecting)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `log_prob` and `entropy`."""
+        return stochastic_actor(plan, self._initial_log_std, self._squash_mean)
+
+    def make_critic(self, plan: Architecture) -> Head:
+        """Its `at` gives each observation's value, [N]."""
+        return Value(plan)
 
     def set_progress(self, progress: int, budget: int) -> None:
-        # Only now, so that a rollout is learned from under the statistics that collected it.
-        if self._normalizer and self._observation_moments:
-            self._normalizer.adopt(self._observation_moments)
-        decay(self._optimizer, self._decaying_rate, progress, budget)
+        decay(self.optimizer, self._decaying_rate, progress, budget)
 
-    def _preprocess_sequence(self, rollout: Transition) -> Transition:
-        now, chosen, then = rollout
-        if self._observation_moments:
-            self._observation_moments.update(
-                numbers(self.time_step_spec.observation, now.observation)
-            )
-        reward = self.rewards(Batch(rollout))
-        if self._return_moments:
-            self._return_moments.update(chosen.info["return_so_far"])
-            reward = self._return_moments.scale(reward)
+    def estimates(self, rollout: Transition) -> dict[str, tf.Tensor]:
+        then = rollout.next_time_step
         value, next_value = self._values(rollout)
-        td_error = reward + self.gamma * then.discount * next_value - value
+        td_error = then.reward + self.gamma * then.discount * next_value - value
         advantage = self.advantages(td_error, then.is_last())
         mean, variance = tf.nn.moments(advantage, 0)
-        info = {
-            "log_prob": chosen.info["log_prob"],
-            "return": value + advantage,
-            "advantage": (advantage - mean) * tf.math.rsqrt(variance + 1e-8),
-        }
-        return rollout._replace(action_step=chosen._replace(info=info))
+        standardised = (advantage - mean) * tf.math.rsqrt(variance + 1e-8)
+        return {"return": value + advantage, "advantage": standardised}
 
     def _values(self, rollout: Transition) -> tuple[tf.Tensor, tf.Tensor]:
         """Of each step's observation, and of the next."""
-        now, chosen, then = rollout
+        (now, chosen, then), [critic] = rollout, self.critics
         if chosen.state:
-            value, state = self._value_net(now.observation, network_state=chosen.state[1])
-            return value, self._value_net(then.observation, network_state=state)[0]
+            value, state = critic(now.observation, network_state=chosen.state[1])
+            return value, critic(then.observation, network_state=state)[0]
         # The next step has the same observation, except after a last one.
         lasts = tf.where(then.is_last())
         finals = tf.nest.map_structure(lambda leaf: tf.gather(leaf, lasts[:, 0]), then.observation)
-        value, final_value = (self._value_net(x)[0] for x in (now.observation, finals))
+        value, final_value = critic.at(now.observation), critic.at(finals)
         return value, tf.tensor_scatter_nd_update(tf.roll(value, -1, 0), lasts, final_value)
-
-    def rewards(self, batch: Batch) -> tf.Tensor:
-        """For a whole rollout, [steps], before they are scaled. The place for a bonus."""
-        return batch.reward
 
     def advantages(self, td_error: tf.Tensor, last: tf.Tensor) -> tf.Tensor:
         """For a whole rollout in time order, [steps]. `last` ends an episode or a stream."""
         return sum_backwards(td_error, self.gamma * self.gae_lambda * tf.cast(~last, tf.float32))
-
-    def td_target(self, batch: Batch) -> tf.Tensor:
-        """What the critic should have said of each step, [N]."""
-        if batch.has_other_returns:
-            raise ConfigError("PPO's returns are fixed before its updates; override rewards(batch)")
-        return batch.extras["return"]
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the one critic's value of its observation."""

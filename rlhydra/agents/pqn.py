@@ -13,15 +13,15 @@ from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.dqn import DqnInfo
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
 from rlhydra.agents.radam import RAdam
+from rlhydra.agents.rollouts import RolloutAgent
 from rlhydra.agents.training import adam, decay, sum_backwards
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Fixed, Layers, Positive, Share, UnitInterval
-from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import ActionScores
+from rlhydra.networks.heads import ActionScores, Head
 
 
-class Pqn(CriticAgent):
+class Pqn(RolloutAgent, CriticAgent):
     """Override `rewards`, `td_target` or `critic_losses`. A batch's extras hold `return`, [N]."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Pqn(CriticAgent):
         plan = Architecture(
             spec, action_spec, rng, hidden, orthogonal=True, layer_norm=True, norm_in_encoder=True
         )
-        self.critics = [ActionScores(networks.critic(plan))]
+        self.critics = [self.make_critic(networks.critic(plan))]
         self.critic_optimizer = adam(
             learning_rate, RAdam, epsilon=1e-8, global_clipnorm=gradient_clipping
         )
@@ -57,28 +57,21 @@ class Pqn(CriticAgent):
             time_step_spec, action_spec, policy, EpsilonGreedyPolicy(policy, epsilon_start)
         )
 
+    def make_critic(self, plan: Architecture) -> Head:
+        """Like `ActionScores`, it values every action at once."""
+        return ActionScores(plan)
+
     def set_progress(self, progress: int, budget: int) -> None:
         decay(self.critic_optimizer, self._decaying_rate, progress, budget)
         self.collect_policy.anneal(*self._epsilons, progress, self._epsilon_share * budget)
 
-    def _preprocess_sequence(self, rollout: Transition) -> Transition:
+    def estimates(self, rollout: Transition) -> dict[str, tf.Tensor]:
         batch = Batch(rollout)
         best = tf.reduce_max(self.critics[0].at(batch.next_observation), -1)
         trace = self.q_lambda * tf.cast(~rollout.next_time_step.is_last(), tf.float32)
         discount = self.gamma * batch.discount
-        returns = sum_backwards(
-            self.rewards(batch) + discount * (1 - trace) * best, discount * trace
-        )
-        return rollout._replace(action_step=rollout.action_step._replace(info={"return": returns}))
-
-    def rewards(self, batch: Batch) -> tf.Tensor:
-        """For a whole rollout, [steps]. The place for a bonus."""
-        return batch.reward
-
-    def td_target(self, batch: Batch) -> tf.Tensor:
-        if batch.has_other_returns:
-            raise ConfigError("PQN's returns are fixed before its updates; override rewards(batch)")
-        return batch.extras["return"]
+        terms = batch.reward + discount * (1 - trace) * best
+        return {"return": sum_backwards(terms, discount * trace)}
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
         return [self.critics[0].of(batch.observation, batch.action)]

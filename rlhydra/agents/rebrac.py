@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from rlhydra.agents.offline import ensemble_value
 from rlhydra.agents.td3_bc import Td3Bc
 from rlhydra.agents.updating import Batch
 from rlhydra.config.types import NonNegative
@@ -30,7 +31,7 @@ class Rebrac(Td3Bc):
         return super().next_value(batch, action) - self.critic_penalty * distance
 
     def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
-        q = self.ensemble.mixed(self.critics, batch.observation, action)
+        q = ensemble_value(self.critics, batch.observation, action)
         distance = tf.reduce_sum(tf.square(action - batch.action), -1)
         size = tf.stop_gradient(tf.reduce_mean(tf.abs(q)))
         return self.actor_penalty * distance - tf.math.divide_no_nan(q, size)

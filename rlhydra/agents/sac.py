@@ -1,22 +1,17 @@
-"""Soft Actor-Critic on TF-Agents' `SacAgent`.
-
-The losses are the stock agent's. They are written out again so that noise comes from a
-checkpointed generator, memories start from their stored states, and the temperature reuses the
-actor's forward pass.
-"""
+"""Soft Actor-Critic (Haarnoja et al. 2018), with a learned temperature."""
 
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import CriticAgent, alias
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.training import (
     adam,
@@ -24,7 +19,6 @@ from rlhydra.agents.training import (
     follow,
     last_value,
     minimum,
-    step_counter,
     total,
     weighted_mean,
 )
@@ -41,7 +35,7 @@ from rlhydra.config.types import (
 )
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Critic, SquashedActor
+from rlhydra.networks.heads import Head, SquashedActor
 from rlhydra.seeding import draw_seed
 
 
@@ -54,17 +48,12 @@ class SacInfo(NamedTuple):
     td_error: tf.Tensor
 
 
-class Sac(CriticAgent, SacAgent):
-    """Override `td_target`, `critic_losses` or `actor_losses`."""
+class Sac(CriticAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`.
 
-    actor = alias("_actor_network")
-    critics = alias("_critic_network_1", "_critic_network_2", "_more_critics", many=True)
-    target_critics = alias(
-        "_target_critic_network_1", "_target_critic_network_2", "_more_targets", many=True
-    )
-    _more_critics: Sequence[Any] = ()  # than the stock agent's two
-    _more_targets: Sequence[Any] = ()
-    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
+    target = r + gamma * (min Q_target(s', a') - temperature * log pi(a' | s')), with a' ~ pi
+    actor's loss = temperature * log pi(a | s) - min Q(s, a), with a ~ pi
+    """
 
     def __init__(
         self,
@@ -94,41 +83,29 @@ class Sac(CriticAgent, SacAgent):
             raise ConfigError(f"agent.critics_in_target: there are only {critics} agent.critics")
         memory = memory_size if recurrent else None
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, memory=memory)
-        actor, critic = networks.actor(plan), networks.critic(plan)
-        SacAgent.__init__(
-            self,
-            time_step_spec,
-            action_spec,
-            actor_network=SquashedActor(actor),
-            critic_network=Critic(critic),
-            critic_network_2=Critic(critic),
-            target_critic_network=Critic(critic.for_targets()),
-            target_critic_network_2=Critic(critic.for_targets()),
-            actor_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
-            critic_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
-            alpha_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
-            gamma=gamma,
-            target_update_tau=tau,
-            target_update_period=target_period,
-            reward_scale_factor=reward_scale,
-            initial_log_alpha=math.log(initial_temperature),
-            target_entropy=entropy_goal(target_entropy, action_spec),
-            train_step_counter=step_counter(),
+        self.actor = self.make_actor(networks.actor(plan))
+        self.critics = [self.make_critic(networks.critic(plan)) for _ in range(critics)]
+        # Before the targets are copied, since it tells each network where its memory is stored.
+        collecting = StochasticPolicy(time_step_spec, action_spec, self.actor, self.critics)
+        self.target_critics = [critic.make_target() for critic in self.critics]
+        self._log_alpha = tf.Variable(math.log(initial_temperature), name="log_temperature")
+        self.actor_optimizer, self.critic_optimizer, self._alpha_optimizer = (
+            adam(learning_rate, clipnorm=gradient_clipping) for _ in range(3)
         )
-        if critics > 2:
-            self._more_critics = [Critic(critic) for _ in range(critics - 2)]
-            self._more_targets = [network.make_target() for network in self._more_critics]
-        self._collect_policy = StochasticPolicy(
-            time_step_spec, action_spec, self.actor, self.critics
-        )
-        for source, target in zip(self.critics, self.target_critics, strict=True):
-            target.memory_slot = source.memory_slot
+        self._target_entropy = entropy_goal(target_entropy, action_spec)
+        self._target_period = target_period
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self.gamma, self.reward_scale, self.tau = gamma, reward_scale, tau
         self._critics_in_target, self._entropy_in_target = critics_in_target, entropy_in_target
         self._actor_value, self._policy_delay = actor_value, policy_delay
         if policy_delay > 1:
             self._last_of_actor = [last_value() for _ in range(3)]
+        policy = ActorPolicy(time_step_spec, action_spec, self.actor)
+        super().__init__(time_step_spec, action_spec, policy, collecting)
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `draw`."""
+        return SquashedActor(plan)
 
     @property
     def temperature(self) -> tf.Tensor:
@@ -172,7 +149,7 @@ class Sac(CriticAgent, SacAgent):
             actor_loss, alpha_loss, entropy = (last.read_value() for last in self._last_of_actor)
         else:
             actor_loss, alpha_loss, entropy = move_actor()
-        step.every(self._target_update_period, follow, self.target_critics, self.critics, self.tau)
+        step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
         info = SacInfo(critic_loss, actor_loss, alpha_loss, temperature, entropy, td_error)
         return LossInfo(critic_loss + actor_loss + alpha_loss, info)
 

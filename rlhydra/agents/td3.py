@@ -1,30 +1,25 @@
-"""Twin Delayed DDPG on TF-Agents' `Td3Agent`.
-
-The update is written out again so that noise comes from a checkpointed generator, the smoothed
-target action stays within bounds, and the actor's loss is computed only when it is used.
-"""
+"""Twin Delayed DDPG (Fujimoto et al. 2018)."""
 
 import copy
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.agents.td3.td3_agent import Td3Agent
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import CriticAgent, alias
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import NoisyPolicy
 from rlhydra.agents.training import (
     adam,
     follow,
     last_value,
-    step_counter,
 )
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.heads import Critic, DeterministicActor
+from rlhydra.networks.heads import DeterministicActor, Head
 from rlhydra.seeding import draw_seed
 
 
@@ -41,14 +36,12 @@ def smoothed(
     return tf.clip_by_value(action + noise, -1, 1)
 
 
-class Td3(CriticAgent, Td3Agent):
-    """Override `td_target`, `critic_losses` or `actor_losses`."""
+class Td3(CriticAgent):
+    """Override `td_target`, `critic_losses` or `actor_losses`.
 
-    actor = alias("_actor_network")
-    critics = alias("_critic_network_1", "_critic_network_2")
-    target_critics = alias("_target_critic_network_1", "_target_critic_network_2")
-    actor_optimizer, critic_optimizer = alias("_actor_optimizer"), alias("_critic_optimizer")
-    target_actor = alias("_target_actor_network")
+    target = r + gamma * min Q_target(s', actor_target(s') + clipped noise)
+    actor's loss = -Q_1(s, actor(s))
+    """
 
     def __init__(
         self,
@@ -68,32 +61,24 @@ class Td3(CriticAgent, Td3Agent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
-        actor, critic = networks.actor(plan), networks.critic(plan)
-        Td3Agent.__init__(
-            self,
-            time_step_spec,
-            action_spec,
-            actor_network=DeterministicActor(actor),
-            target_actor_network=DeterministicActor(actor.for_targets()),
-            critic_network=Critic(critic),
-            critic_network_2=Critic(critic),
-            target_critic_network=Critic(critic.for_targets()),
-            target_critic_network_2=Critic(critic.for_targets()),
-            actor_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
-            critic_optimizer=adam(learning_rate, clipnorm=gradient_clipping),
-            gamma=gamma,
-            target_update_tau=tau,
-            actor_update_period=policy_delay,
-            td_errors_loss_fn=tf.math.squared_difference,
-            target_policy_noise=target_noise,
-            target_policy_noise_clip=target_noise_clip,
-            train_step_counter=step_counter(),
-        )
-        self._collect_policy = NoisyPolicy(self.policy, exploration_noise)
+        self.actor = self.make_actor(networks.actor(plan))
+        self.target_actor = self.actor.make_target()
+        self.critics = [self.make_critic(networks.critic(plan)) for _ in range(2)]
+        self.target_critics = [critic.make_target() for critic in self.critics]
+        self.actor_optimizer = adam(learning_rate, clipnorm=gradient_clipping)
+        self.critic_optimizer = adam(learning_rate, clipnorm=gradient_clipping)
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
-        self.gamma, self.tau = gamma, tau
+        self.gamma, self.tau, self._policy_delay = gamma, tau, policy_delay
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
+        policy = ActorPolicy(time_step_spec, action_spec, self.actor)
+        super().__init__(
+            time_step_spec, action_spec, policy, NoisyPolicy(policy, exploration_noise)
+        )
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives an action in [-1, 1]."""
+        return DeterministicActor(plan)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         action = self.target_actor.at(batch.next_observation)
@@ -116,7 +101,7 @@ class Td3(CriticAgent, Td3Agent):
             follow([self.target_actor, *self.target_critics], [self.actor, *self.critics], self.tau)
 
         critic_loss, td_error = self.fit_critics(batch, step)
-        step.every(self._actor_update_period, move_actor_and_targets)
+        step.every(self._policy_delay, move_actor_and_targets)
         actor_loss = self._last_actor_loss.read_value()
         return LossInfo(critic_loss + actor_loss, Td3Info(critic_loss, actor_loss, td_error))
 
@@ -124,8 +109,9 @@ class Td3(CriticAgent, Td3Agent):
         """The actor's loss is one chain of operations. As two, it keeps a second core busy."""
         middle = batch.reward.shape[0] // 2
         # Another loss, or a layer of the user's, may take statistics over the whole batch.
-        rowwise = self.actor.is_rowwise and type(self).actor_losses is Td3.actor_losses
-        if not (middle and rowwise):
+        hooks = ("actor_losses", "make_actor", "make_critic")
+        ours = all(getattr(type(self), name) is getattr(Td3, name) for name in hooks)
+        if not (middle and ours and self.actor.is_rowwise):
             return [batch]
         first, second = copy.copy(batch), copy.copy(batch)  # that loss reads only the observation
         first.observation = tf.nest.map_structure(lambda x: x[:middle], batch.observation)

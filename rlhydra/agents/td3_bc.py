@@ -1,7 +1,6 @@
 """TD3 with a cloning term and standardised observations (Fujimoto and Gu 2021)."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -9,18 +8,15 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import alias
 from rlhydra.agents.exploration import NoisyPolicy
-from rlhydra.agents.offline import Ensemble, EnsembleAgent
+from rlhydra.agents.offline import EnsembleAgent, ensemble_value
 from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.td3 import smoothed
 from rlhydra.agents.training import adam, follow, last_value
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
-from rlhydra.networks.encoders import numbers
-from rlhydra.networks.heads import DeterministicActor
-from rlhydra.networks.normalization import Moments, Normalizer
+from rlhydra.networks.heads import DeterministicActor, Head
 from rlhydra.seeding import draw_seed
 
 
@@ -31,9 +27,6 @@ class Td3BcInfo(NamedTuple):
 
 class Td3Bc(EnsembleAgent):
     """Override `td_target`, `critic_losses` or `actor_losses`."""
-
-    actor, actor_optimizer = alias("_actor"), alias("_actor_optimizer")
-    target_actor = alias("_target_actor")
 
     def __init__(
         self,
@@ -53,41 +46,31 @@ class Td3Bc(EnsembleAgent):
         policy_delay: PositiveInt,
         target_noise: NonNegative,
         target_noise_clip: NonNegative,
-        normalize_observations: bool,
         exploration_noise: NonNegative = 0.0,
     ) -> None:
-        self._normalizer = Normalizer() if normalize_observations else None
-        plan = Architecture(
-            time_step_spec.observation, action_spec, rng, hidden, normalizer=self._normalizer
-        )
-        self._actor = DeterministicActor(networks.actor(plan))
-        self._target_actor = self._actor.make_target()
-        self._ensemble = Ensemble(
-            networks.critic(self.critic_plan(plan)), critics, learning_rate, 1, tau
-        )
-        self._actor_optimizer = adam(actor_learning_rate)
+        plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
+        self.actor = self.make_actor(networks.actor(plan))
+        self.target_actor = self.actor.make_target()
+        self._make_ensemble(networks.critic(self.critic_plan(plan)), critics, learning_rate)
+        self.actor_optimizer = adam(actor_learning_rate)
         self.alpha, self.gamma, self._weight_decay = alpha, gamma, weight_decay
         self.tau, self._policy_delay = tau, policy_delay
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
-        policy = ActorPolicy(time_step_spec, action_spec, self._actor)
+        policy = ActorPolicy(time_step_spec, action_spec, self.actor)
         noisy = (
             NoisyPolicy(policy, exploration_noise) if may_be_nonzero(exploration_noise) else None
         )
         super().__init__(time_step_spec, action_spec, policy, noisy)
 
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives an action in [-1, 1]."""
+        return DeterministicActor(plan)
+
     def critic_plan(self, plan: Architecture) -> Architecture:
         """The critics', given the actor's, before the `network` config is applied."""
         return plan
-
-    def begin_run(self, observations: Iterable[Any]) -> None:
-        if self._normalizer is None or not self._normalizer.built:  # or there are no numbers
-            return
-        moments = Moments(self._normalizer.variables[0].shape)
-        for piece in observations:
-            moments.update(numbers(self.time_step_spec.observation, piece))
-        self._normalizer.adopt(moments)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         action = self.target_actor.at(batch.next_observation)
@@ -96,7 +79,7 @@ class Td3Bc(EnsembleAgent):
 
     def next_value(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
         """[N], given the target actor's smoothed `action` at the next observation."""
-        return self.ensemble.mixed(self.target_critics, batch.next_observation, action)
+        return ensemble_value(self.target_critics, batch.next_observation, action)
 
     def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A]."""

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from rlhydra.agents.schedules import is_always_one
 from rlhydra.backend.tracing import without_retracing
+from rlhydra.networks.targets import declare_target
 
 
 def step_counter() -> tf.Variable:
@@ -107,6 +108,8 @@ def every(period: int, counter: tf.Variable, action: Callable[..., None], *argum
 
 def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
     """Polyak averaging: moves each target network by the share `tau` towards its source."""
+    for target, source in zip(targets, sources, strict=True):
+        declare_target(target, source)
 
     def move(_: tf.distribute.Strategy) -> None:
         pairs = {  # each once, though networks may share an encoder

@@ -59,9 +59,10 @@ class Xqc(JointBatchSac):
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden, orthogonal=True)
         plan = dataclasses.replace(plan, renorm_warmup=ENDLESS_WARMUP, norm_place="before")
-        actor = _Actor(networks.actor(plan))
+        self._atoms, self._value_bound = atoms, value_bound
+        actor = self.make_actor(networks.actor(plan))
         critic = networks.critic(dataclasses.replace(plan, hidden=critic_hidden))
-        critics = [CategoricalCritic(critic, atoms, value_bound) for _ in range(2)]
+        critics = [self.make_critic(critic) for _ in range(2)]
         super().__init__(
             time_step_spec,
             action_spec,
@@ -79,6 +80,14 @@ class Xqc(JointBatchSac):
         _scale_units([actor, *critics])
         self.target_critics, self.tau = [network.make_target() for network in critics], tau
         self.return_bound = value_bound if fit_returns else None
+
+    def make_actor(self, plan: Architecture) -> Head:
+        """Its `at` gives a distribution that has `draw`."""
+        return _Actor(plan)
+
+    def make_critic(self, plan: Architecture) -> Head:
+        """With the methods of `CategoricalCritic`."""
+        return CategoricalCritic(plan, self._atoms, self._value_bound)
 
     def critic_losses(
         self, batch: Batch, logits: Sequence[tf.Tensor], target: tf.Tensor

@@ -13,6 +13,14 @@ from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
+from rlhydra.envs.columns import (
+    NEXT_OBSERVATION,
+    OBSERVATION,
+    STATE,
+    as_extras,
+    by_number,
+    extras_in,
+)
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.goals import GoalSteps
 from rlhydra.envs.spaces import Spaces
@@ -36,6 +44,9 @@ class BufferContext:
     sequence_length: int | None = None  # of an item, for recurrent agents
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
+    reward_of: Callable[[Transition], tf.Tensor] | None = (
+        None  # a rollout's, if the agent has its own
+    )
     open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
     # Holds that instance's goal functions against real steps, and raises if they differ.
     check_goals: Callable[[Any, GoalSteps], None] = lambda instance, steps: None
@@ -64,30 +75,25 @@ class Minibatch(NamedTuple):
 
 
 class Columns:
-    """The names and specs of a step's arrays. Agents find `extras` in the action's info."""
+    """The spec of a step's record, and its conversion to what an agent is given.
+
+    Agents find `extras` in the action's info.
+    """
 
     def __init__(self, context: BufferContext, extras: Specs | None = None) -> None:
-        self._context, self._extras = context, extras or {}
-        self.leaves = context.spaces.leaves
-        leaves = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in context.spaces.leaves]
-        self.now = [f"observation{i}" for i in range(len(leaves))]
-        self.next = [f"next_{name}" for name in self.now]
-        self.states = {f"state{i}": s for i, s in enumerate(tf.nest.flatten(context.state_spec))}
-        self.stepwise: Specs = dict(zip(self.now + self.next, leaves * 2, strict=True))
-        self.stepwise |= {"action": action_spec(context.spaces), "reward": NUMBER}
-        self.stepwise |= {"discount": NUMBER, **self._extras}
+        self._context, self.leaves = context, context.spaces.leaves
+        leaves = [tf.TensorSpec(leaf.shape, leaf.dtype) for leaf in self.leaves]
+        now, then = by_number(OBSERVATION, leaves), by_number(NEXT_OBSERVATION, leaves)
+        self.now, self.next = list(now), list(then)
+        self.states = by_number(STATE, tf.nest.flatten(context.state_spec))
+        self.stepwise: Specs = now | then | {"action": action_spec(context.spaces)}
+        self.stepwise |= {"reward": NUMBER, "discount": NUMBER, **as_extras(extras or {})}
 
     def steps(self, segment: Segment) -> Arrays:
-        """With `first` and `ended`, which mark where episodes do."""
-        names = [*self.now, *self.next, *self.states]
-        arrays = segment.observation + segment.next_observation + segment.policy_state
-        return dict(zip(names, arrays, strict=True)) | {
-            "action": segment.action,
-            "reward": segment.reward,
+        """With the `discount`, and `ended`, which marks where episodes do."""
+        return segment.steps | {
             "discount": (~segment.terminated).astype(np.float32),
-            "first": segment.first,
             "ended": segment.terminated | segment.truncated,
-            **segment.extras,
         }
 
     def transition(self, values: Mapping[str, tf.Tensor]) -> Transition:
@@ -95,12 +101,24 @@ class Columns:
         kind = tf.zeros_like(reward, tf.int32) + StepType.MID
         now, then = (nest([values[name] for name in names]) for names in (self.now, self.next))
         state = tf.nest.pack_sequence_as(self._context.state_spec, [values[n] for n in self.states])
-        info = {name: values[name] for name in self._extras} or ()
         return Transition(
             TimeStep(kind, tf.zeros_like(reward), tf.ones_like(reward), now),
-            PolicyStep(values["action"], state, info),
+            PolicyStep(values["action"], state, extras_in(values) or ()),
             TimeStep(kind, reward, values["discount"], then),
         )
+
+    def values(self, transition: Transition) -> dict[str, tf.Tensor]:
+        """The reverse of `transition`."""
+        now, chosen, then = transition
+        nests = {
+            OBSERVATION: now.observation,
+            NEXT_OBSERVATION: then.observation,
+            STATE: chosen.state,
+        }
+        values = {"action": chosen.action, "reward": then.reward, "discount": then.discount}
+        for stem, nest in nests.items():
+            values |= by_number(stem, tf.nest.flatten(nest))
+        return values | as_extras(dict(chosen.info))
 
 
 class Buffer(ABC):
@@ -116,6 +134,10 @@ class Buffer(ABC):
     @abstractmethod
     def __len__(self) -> int:
         """How many items can be sampled."""
+
+    def with_agents_rewards(self, segments: Sequence[Segment]) -> Sequence[Segment]:
+        """As they are to be added and learned from."""
+        return segments
 
     @abstractmethod
     def add(self, segments: Sequence[Segment]) -> None:

@@ -20,7 +20,9 @@ from rlhydra.buffers.base import (
     size_in_bytes,
 )
 from rlhydra.datasets.table import DatasetError
+from rlhydra.envs.columns import as_extras
 from rlhydra.envs.episodes import Segment
+from rlhydra.envs.specs import action_spec
 
 
 class DatasetBuffer(Buffer):
@@ -35,8 +37,8 @@ class DatasetBuffer(Buffer):
             self._rows = self._rows[(~self._table.last | self._table.terminated)[self._rows]]
             if not len(self._rows):
                 raise DatasetError(self._table.path, "none of its transitions has a next action")
-        self.columns = Columns(context)
-        specs = self.columns.stepwise | {"next_action": self.columns.stepwise["action"]}
+        self.columns = Columns(context, {"next_action": action_spec(context.spaces)})
+        specs = dict(self.columns.stepwise)
         self._fresh = [f"fresh{index}_" for index in range(context.fresh_batches)]
         for prefix in self._fresh:
             specs |= {prefix + name: specs[name] for name in (*self.columns.now, "action")}
@@ -52,7 +54,8 @@ class DatasetBuffer(Buffer):
         table, size = self._table, size_in_bytes(self.specs)
         for places in samplers.uniform(rng, len(self), updates, self._batch_size, size):
             rows = self._rows[places]
-            values = {"next_action": self._spaces.action.from_env(table.next_actions(rows))}
+            following = self._spaces.action.from_env(table.next_actions(rows))
+            values = as_extras({"next_action": following})
             for prefix in self._fresh:
                 values |= self._pairs(prefix, self._rows[rng.integers(len(self), size=rows.shape)])
             yield values | self.transitions(places)
@@ -76,7 +79,7 @@ class DatasetBuffer(Buffer):
             for p in self._fresh
         )
         experience = self.columns.transition(values)
-        info = {"next_action": values["next_action"], "fresh": fresh}
+        info = experience.action_step.info | {"fresh": fresh}
         return Minibatch(
             experience._replace(action_step=experience.action_step._replace(info=info)), None
         )

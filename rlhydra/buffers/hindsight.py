@@ -8,7 +8,7 @@ import numpy as np
 from rlhydra.buffers import samplers
 from rlhydra.buffers.base import Arrays, BufferContext, size_in_bytes
 from rlhydra.buffers.store import Store
-from rlhydra.buffers.uniform import Replay, UniformBuffer
+from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.goals import GoalSteps, goal_leaves, goal_outcomes
@@ -48,8 +48,6 @@ class FutureSteps:
 
 
 class HindsightBuffer(UniformBuffer):
-    items: Replay
-
     def __init__(
         self, context: BufferContext, *, capacity: PositiveInt, relabel_share: UnitInterval
     ) -> None:

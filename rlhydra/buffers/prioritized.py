@@ -1,23 +1,23 @@
-"""Prioritized replay (Schaul et al. 2016) on Reverb's sampler, as runs of format 1 have it."""
+"""Prioritized replay (Schaul et al. 2016), sampled in the learner from the run's seed."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import reverb
 
-from rlhydra.buffers.base import Arrays, BufferContext
-from rlhydra.buffers.reverb import TABLE, ReverbBuffer
-from rlhydra.buffers.views import MIN_PRIORITY, with_importance
+from rlhydra.buffers.base import Arrays, BufferContext, pieces, size_in_bytes
+from rlhydra.buffers.samplers import SumTree
+from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.buffers.views import MIN_PRIORITY, update_specs, with_importance, with_weights
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
 from rlhydra.system.arrays import from_bytes, to_bytes
+from rlhydra.system.pages import PagedArray
 
 _FILE = "priorities.msgpack"
 
 
-class PrioritizedBuffer(ReverbBuffer):
+class PrioritizedBuffer(UniformBuffer):
     prioritized = True
 
     def __init__(
@@ -29,36 +29,46 @@ class PrioritizedBuffer(ReverbBuffer):
         priority_exponent: UnitInterval,
         importance_exponent: UnitInterval,
     ) -> None:
+        super().__init__(context, capacity=capacity, n_step=n_step)
+        self.specs = update_specs(self.view, self._batch_items, weighted=True)
         self._priority_exponent = priority_exponent
         self._importance_schedule = ((0, context.budget), (importance_exponent, 1))
-        self._steps = 0
-        self._keys = np.empty(0, np.uint64)  # of the last sample
-        super().__init__(context, capacity=capacity, n_step=n_step)
+        self._masses = self.items.companions["masses"] = PagedArray(
+            self._most_items, (), np.float32
+        )
+        self._tree = SumTree(self._most_items)
+        self._largest_priority = 1.0  # which a new item gets
+        self._drawn = np.empty(0, int)
 
     def add(self, segments: Sequence[Segment]) -> None:
+        before = self.items.added
         super().add(segments)
-        self._steps += sum(map(len, segments))
+        places = np.arange(before, self.items.added) % self._most_items
+        self.set_priorities(places, np.full(len(places), self._largest_priority))
+
+    def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
+        exponent = float(np.interp(self.items.store.state.added, *self._importance_schedule))
+        for piece in pieces(updates, size_in_bytes(self.specs)):
+            shape = (piece.stop - piece.start, self._batch_items)
+            self._drawn, masses = self._tree.draw(rng, shape)
+            yield with_importance(with_weights(self.items.read(self._drawn)), masses, exponent)
 
     def reprioritize(self, errors: np.ndarray) -> None:
-        priorities = errors.ravel() + MIN_PRIORITY
-        self._new_priority = max(self._new_priority, float(priorities.max()))
-        latest = dict(zip(self._keys.ravel().tolist(), priorities.tolist(), strict=True))
-        self._client.mutate_priorities(TABLE, latest)
+        used = ~np.isnan(errors)
+        priorities = errors[used].astype(float) + MIN_PRIORITY
+        places, latest = np.unique(self._drawn[used][::-1], return_index=True)
+        self.set_priorities(places, priorities[::-1][latest])
 
     def save(self, folder: Path) -> None:
         super().save(folder)
-        (folder / _FILE).write_bytes(to_bytes((self._steps, self._new_priority)))
+        (folder / _FILE).write_bytes(to_bytes(self._largest_priority))
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self._steps, self._new_priority = from_bytes(
-            (folder / _FILE).read_bytes(), tuple[int, float]
-        )
+        self._largest_priority = from_bytes((folder / _FILE).read_bytes(), float)
+        self._tree.set(np.arange(len(self)), self._masses.values[: len(self)])
 
-    def _unpack(self, samples: reverb.ReplaySample) -> Arrays:
-        self._keys, chances = samples.info.key, samples.info.probability
-        exponent = np.interp(self._steps, *self._importance_schedule)
-        return with_importance(super()._unpack(samples), chances, float(exponent))
-
-    def _sampler(self) -> Any:
-        return reverb.selectors.Prioritized(self._priority_exponent)
+    def set_priorities(self, places: np.ndarray, priorities: np.ndarray) -> None:
+        self._largest_priority = float(priorities.max(initial=self._largest_priority))
+        self._masses[places] = priorities**self._priority_exponent
+        self._tree.set(places, self._masses.values[places])

@@ -3,7 +3,6 @@
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import reverb
@@ -31,9 +30,8 @@ class ReverbBuffer(Buffer):
         self._packer = Packer(self.columns, view, context.num_envs)
         self._capacity = context.items(capacity)
         self._batch_items = context.items(context.batch_size or capacity)
-        self.specs = update_specs(view, self._batch_items, weighted=self.prioritized)
+        self.specs = update_specs(view, self._batch_items)
         require_memory(context.most_items(capacity), self._packer.width + REVERB_ITEM_BYTES)
-        self._new_priority = 1.0
         # Reverb saves to one fixed path and prunes it. That path is a link, turned to each new
         # checkpoint in turn, so Reverb never sees an older save that it could delete.
         self._scratch = tempfile.TemporaryDirectory(prefix="rlhydra-")
@@ -48,7 +46,7 @@ class ReverbBuffer(Buffer):
         with self._client.trajectory_writer(1, validate_items=False) as writer:
             for row in self._packer.pack(segments):
                 writer.append([row])
-                writer.create_item(TABLE, self._new_priority, writer.history[0][-1])
+                writer.create_item(TABLE, 1.0, writer.history[0][-1])
             writer.flush(timeout_ms=_TIMEOUT_MS)
 
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
@@ -68,7 +66,7 @@ class ReverbBuffer(Buffer):
             by_update = (
                 stream.batch(self._batch_items).batch(piece.stop - piece.start).get_single_element()
             )
-            yield self._unpack(tf.nest.map_structure(lambda tensor: tensor.numpy(), by_update))
+            yield with_weights(self._packer.unpack(by_update.data.numpy()))
 
     def save(self, folder: Path) -> None:
         self._packer.save(folder)
@@ -88,18 +86,12 @@ class ReverbBuffer(Buffer):
         self._server.stop()
         self._scratch.cleanup()
 
-    def _unpack(self, samples: reverb.ReplaySample) -> Arrays:
-        return with_weights(self._packer.unpack(samples.data))
-
-    def _sampler(self) -> Any:
-        return reverb.selectors.Uniform()
-
     def _start(self) -> None:
         self._server, self._client = start_server(self._table, str(self._link))
 
     def _table(self) -> reverb.Table:
         remover, limiter = reverb.selectors.Fifo(), reverb.rate_limiters.MinSize(1)
-        return reverb.Table(TABLE, self._sampler(), remover, self._capacity, limiter)
+        return reverb.Table(TABLE, reverb.selectors.Uniform(), remover, self._capacity, limiter)
 
     def _turn_link(self, folder: Path) -> None:
         self._link.unlink(missing_ok=True)

@@ -1,14 +1,13 @@
 """One iteration's experience, passed over in shuffled minibatches and then dropped."""
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from tf_agents.trajectories import StepType
+from tf_agents.trajectories import StepType, Transition
 
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.buffers import samplers
@@ -25,10 +24,10 @@ from rlhydra.buffers.base import (
 from rlhydra.buffers.store import Store
 from rlhydra.buffers.views import update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
+from rlhydra.envs.columns import extras_in
 from rlhydra.envs.episodes import Segment
-from rlhydra.system.arrays import from_bytes, to_bytes
-
-_FILE = "returns_so_far.msgpack"
+from rlhydra.errors import ConfigError, DivergedError
+from rlhydra.system.arrays import all_finite
 
 
 class RolloutBuffer(Buffer):
@@ -40,31 +39,26 @@ class RolloutBuffer(Buffer):
 
     def __init__(self, context: BufferContext, *, epochs: PositiveInt) -> None:
         self._epochs = epochs
-        self._gamma = context.gamma
         self._batch_items = context.items(context.batch_size) if context.batch_size else None
         self._usual_items = context.items(context.block_steps)
-        self._returns_so_far = [0.0] * context.num_envs  # discounted, for scaling rewards
-        self._collected = collected = Columns(
-            context, {"log_prob": NUMBER, "return_so_far": NUMBER}
-        )
-
+        self._collected = collected = Columns(context, {"log_prob": NUMBER})
         self._step_specs = batched(collected.stepwise | collected.states, None)
+        self._step_specs["ended"] = tf.TensorSpec([None], tf.bool)
 
-        def preprocess(ends: tf.Tensor, *steps: tf.Tensor) -> dict[str, tf.Tensor]:
-            rollout = collected.transition(dict(zip(self._step_specs, steps, strict=True)))
-            kind = tf.where(ends, StepType.LAST, StepType.MID)
-            then = rollout.next_time_step._replace(step_type=kind)
-            result = context.preprocess(rollout._replace(next_time_step=then))
-            if isinstance(result, dict):  # the extras alone, to which the collected ones are added
-                return rollout.action_step.info | result
-            return result.action_step.info
+        def changes(rollout: Transition) -> dict[str, tf.Tensor]:
+            """Only those, since a rollout of images is slow to copy."""
+            before, after = map(collected.values, (rollout, context.preprocess(rollout)))
+            return {name: value for name, value in after.items() if value is not before.get(name)}
 
-        specs = [tf.TensorSpec([None], tf.bool), *self._step_specs.values()]
-        self.preprocess = DirectCall(preprocess, specs)
-        extras = self.preprocess.traced.structured_outputs.items()
-        self.columns = Columns(
-            context, {n: tf.TensorSpec(x.shape[1:] if x.shape.rank else ()) for n, x in extras}
-        )
+        self._preprocess = self._traced(changes)
+        self._reward_of = context.reward_of and self._traced(context.reward_of)
+        extras = extras_in(self._preprocess.traced.structured_outputs)
+        if unfit := [name for name, x in extras.items() if x.shape.rank == 0]:
+            raise ConfigError(f"preprocess_sequence: {unfit[0]} must have a value for each step")
+        specs = {
+            name: tf.TensorSpec(x.shape[1:] if x.shape.rank else ()) for name, x in extras.items()
+        }
+        self.columns = Columns(context, {"log_prob": NUMBER} | specs)
         self._view = view_for(context, self.columns)
         self.specs = update_specs(self._view, self._batch_items, weighted=True)
         self._starts = np.empty(0, int)
@@ -72,15 +66,20 @@ class RolloutBuffer(Buffer):
     def __len__(self) -> int:
         return len(self._starts)
 
+    def with_agents_rewards(self, segments: Sequence[Segment]) -> Sequence[Segment]:
+        if not self._reward_of:
+            return segments
+        [reward] = self._reward_of(self._inputs(self._joined(segments)))
+        if not all_finite(reward):
+            raise DivergedError("the agent's rewards(batch) turned NaN or infinite")
+        parts = np.split(reward, np.cumsum([len(segment) for segment in segments[:-1]], dtype=int))
+        return list(map(Segment.with_reward, segments, parts))
+
     def add(self, segments: Sequence[Segment]) -> None:
-        parts = [self._steps(env, segment) for env, segment in enumerate(segments)]
-        steps = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        steps["ended"][np.cumsum([len(segment) for segment in segments]) - 1] = True
-        specs, names = self._step_specs.items(), self.preprocess.traced.structured_outputs
-        arrays = [np.asarray(steps[name], spec.dtype.as_numpy_dtype) for name, spec in specs]
-        results = tf.nest.pack_sequence_as(names, self.preprocess([steps["ended"], *arrays]))
+        steps, names = self._joined(segments), self._preprocess.traced.structured_outputs
+        steps |= tf.nest.pack_sequence_as(names, self._preprocess(self._inputs(steps)))
         self._store = Store(self.columns, len(steps["ended"]), streams=1)
-        self._store.add(0, steps | results)
+        self._store.add(0, steps)
         self._starts, _ = self._view.cut(steps["ended"])
 
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
@@ -99,27 +98,26 @@ class RolloutBuffer(Buffer):
         return with_weights(values, present=places != samplers.ABSENT)
 
     def save(self, folder: Path) -> None:
-        (folder / _FILE).write_bytes(to_bytes(self._returns_so_far))
+        """A rollout has been learned from by the time of a checkpoint."""
 
     def load(self, folder: Path) -> None:
-        saved = from_bytes((folder / _FILE).read_bytes(), list[float])
-        self._returns_so_far[: len(saved)] = saved
+        """Nothing was saved."""
 
-    def _steps(self, env: int, segment: Segment) -> Arrays:
-        before = self._returns_so_far[env]
-        returns = returns_so_far(segment.reward, segment.first, self._gamma, before)
-        self._returns_so_far[env] = float(returns[-1])
-        return self._collected.steps(segment) | {"return_so_far": returns}
+    def _traced(self, function: Callable[[Transition], Any]) -> DirectCall:
+        def on_columns(*columns: tf.Tensor) -> Any:
+            values = dict(zip(self._step_specs, columns, strict=True))
+            now, chosen, then = self._collected.transition(values)
+            kind = tf.where(values["ended"], StepType.LAST, StepType.MID)
+            return function(Transition(now, chosen, then._replace(step_type=kind)))
 
+        return DirectCall(on_columns, list(self._step_specs.values()))
 
-def returns_so_far(
-    reward: np.ndarray, first: np.ndarray, gamma: Any, before: float = 0.0
-) -> np.ndarray:
-    """Each step's reward plus `gamma` times the value of the step before it in its episode."""
-    gamma = float(gamma)
-    _, *returns = itertools.accumulate(
-        zip(reward.tolist(), first.tolist(), strict=True),
-        lambda so_far, step: step[0] + (0 if step[1] else gamma * so_far),
-        initial=before,
-    )
-    return np.array(returns)
+    def _joined(self, segments: Sequence[Segment]) -> Arrays:
+        parts = list(map(self._collected.steps, segments))
+        steps = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        steps["ended"][np.cumsum([len(segment) for segment in segments]) - 1] = True
+        return steps
+
+    def _inputs(self, steps: Arrays) -> list[np.ndarray]:
+        specs = self._step_specs.items()
+        return [np.asarray(steps[name], spec.dtype.as_numpy_dtype) for name, spec in specs]

@@ -9,7 +9,6 @@ import numpy as np
 from rlhydra.buffers import samplers
 from rlhydra.buffers.base import Arrays, Buffer, BufferContext, Columns, size_in_bytes
 from rlhydra.buffers.memory import BOOKKEEPING_BYTES, require_memory, stored_bytes
-from rlhydra.buffers.packed import PENDING_FILE, PackedRing, Packer
 from rlhydra.buffers.store import Store, StoreState
 from rlhydra.buffers.views import NStep, View, update_specs, view_for, with_weights
 from rlhydra.config.types import PositiveInt
@@ -52,16 +51,15 @@ class Replay:
     def __len__(self) -> int:
         return min(self.added, len(self._starts.values))
 
-    def add(self, segments: Sequence[Segment]) -> None:
+    def add(self, stream: int, steps: Arrays) -> None:
+        """Takes a stream's next steps, as `Columns.steps` gives them."""
         capacity = len(self._starts.values)
-        for stream, segment in enumerate(segments):
-            new = self.store.add(stream, self._columns.steps(segment))
-            numbers = np.concatenate([self._pending[stream], new])
-            starts, used = self._view.cut(self.store.read("ended", numbers))
-            places = (self.added + np.arange(len(starts))) % capacity
-            self._starts[places[-capacity:]] = numbers[starts[-capacity:]]
-            self._pending[stream] = numbers[used:]
-            self.added += len(starts)
+        numbers = np.concatenate([self._pending[stream], self.store.add(stream, steps)])
+        starts, used = self._view.cut(self.store.read("ended", numbers))
+        places = (self.added + np.arange(len(starts))) % capacity
+        self._starts[places[-capacity:]] = numbers[starts[-capacity:]]
+        self._pending[stream] = numbers[used:]
+        self.added += len(starts)
 
     def read(self, places: np.ndarray) -> Arrays:
         return self._view.read(self.store, self.numbers(places))
@@ -112,19 +110,18 @@ class UniformBuffer(Buffer):
     ) -> None:
         self._context = context
         self.columns = Columns(context)
-        self._view = view_for(context, self.columns, n_step)
+        self.view = view_for(context, self.columns, n_step)
         self._batch_items = context.items(context.batch_size or capacity)
-        self.specs = update_specs(self._view, self._batch_items)
+        self.specs = update_specs(self.view, self._batch_items)
         self._most_items = context.most_items(capacity)
-        self.items: Replay | PackedRing = Replay(
-            context, self.columns, self._view, self._most_items
-        )
+        self.items = Replay(context, self.columns, self.view, self._most_items)
 
     def __len__(self) -> int:
         return len(self.items)
 
     def add(self, segments: Sequence[Segment]) -> None:
-        self.items.add(segments)
+        for stream, segment in enumerate(segments):
+            self.items.add(stream, self.columns.steps(segment))
 
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
         size = size_in_bytes(self.specs)
@@ -135,11 +132,7 @@ class UniformBuffer(Buffer):
         self.items.save(folder)
 
     def saved_in(self, folder: Path) -> None:
-        if isinstance(self.items, Replay):
-            self.items.last_folder = folder
+        self.items.last_folder = folder
 
     def load(self, folder: Path) -> None:
-        if (folder / PENDING_FILE).exists():
-            packer = Packer(self.columns, self._view, self._context.num_envs)
-            self.items = PackedRing(packer, self._most_items)
         self.items.load(folder)

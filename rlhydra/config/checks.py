@@ -150,8 +150,6 @@ def _check_dataset_beside_collecting(config: Config) -> None:
         )
     if agent.recurrent:
         raise ConfigError(f"{key}: a dataset holds no memories; set agent.recurrent=false")
-    if config.buffer.in_reverb and config.buffer.traits.priorities:
-        raise ConfigError(f"{key}: does not go with priorities that are kept in Reverb")
     if dataset.share == 0 and not pretraining:
         raise ConfigError("dataset.share=0: without train.pretrain_updates the data has no effect")
 

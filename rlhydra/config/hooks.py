@@ -4,6 +4,7 @@ import difflib
 import inspect
 from collections.abc import Callable, Collection, Iterator
 from types import CodeType
+from typing import Any
 
 _LIBRARIES = ("rlhydra.", "tf_agents.", "tensorflow.", "builtins")
 
@@ -17,16 +18,29 @@ def methods(kind: type) -> set[str]:
     return {name for name, value in vars(kind).items() if inspect.isfunction(value)}
 
 
-def misspelt_hook(kind: type, hooks: Collection[str], suspect: Callable[[str], bool]) -> str | None:
-    """A sentence on a method that the class itself never names, and that is no hook.
+def called_by_name(kind: type) -> set[str]:
+    """The names that the user's classes mention. A method's own name counts only outside it."""
+    return {
+        mentioned
+        for base in users_classes(kind)
+        for name, value in vars(base).items()
+        for code in _codes(value)
+        for mentioned in code.co_names
+        if mentioned != name
+    }
 
-    It must be spelt nearly as a hook is, or be one that `suspect` singles out.
+
+def misspelt_hook(
+    kind: type, known: Collection[str], suspect: Callable[[str], bool], hooks: Collection[str] = ()
+) -> str | None:
+    """A sentence on a method that the class itself never names, and that is not `known`.
+
+    It must be spelt nearly as one of its `hooks` is, or be one that `suspect` singles out.
     """
-    users = users_classes(kind)
+    users, hooks = users_classes(kind), hooks or known
     inherited = {name for base in kind.__mro__ if base not in users for name in vars(base)}
-    named = {name for base in users for code in _codes(base) for name in code.co_names}
     for base in users:
-        for name in sorted(methods(base) - set(hooks) - named):
+        for name in sorted(methods(base) - set(known) - called_by_name(kind)):
             close = difflib.get_close_matches(name, hooks, 1, cutoff=0.8)
             if suspect(name) or (close and name not in inherited):
                 listed = ", ".join(sorted(hook for hook in hooks if hook[0] != "_"))
@@ -35,10 +49,10 @@ def misspelt_hook(kind: type, hooks: Collection[str], suspect: Callable[[str], b
     return None
 
 
-def _codes(kind: type) -> Iterator[CodeType]:
-    """Of a class's methods and properties, and of the functions inside them."""
-    functions = (inspect.unwrap(getattr(value, "fget", value)) for value in vars(kind).values())
-    left = [function.__code__ for function in functions if inspect.isfunction(function)]
+def _codes(member: Any) -> Iterator[CodeType]:
+    """Of a method or a property, and of the functions inside it."""
+    function = inspect.unwrap(getattr(member, "fget", member))
+    left = [function.__code__] if inspect.isfunction(function) else []
     while left:
         yield (code := left.pop())
         left += [constant for constant in code.co_consts if isinstance(constant, CodeType)]

@@ -40,10 +40,6 @@ _FORMAT_1 = {
     ("train", "reward_scale"): ("episode_range", 1.0),
     ("dataset", "discrete_actions"): (None, False),
     ("dataset", "episode_terminals"): (True, False),
-    ("buffer", "_target_"): (
-        "rlhydra.buffers.proportional.PrioritizedBuffer",
-        "rlhydra.buffers.prioritized.PrioritizedBuffer",
-    ),
 }
 
 
@@ -77,6 +73,11 @@ def _nothing_allowed_or_set(values: Values) -> None:
     values.setdefault("redact", {"also": [], "never": []})
     values.setdefault("env_set", {})
     values["dataset"].setdefault("timeouts_in_terminals", None)
+
+
+def _one_prioritized_buffer(values: Values) -> None:
+    if values["buffer"]["_target_"] == "rlhydra.buffers.proportional.PrioritizedBuffer":
+        values["buffer"]["_target_"] = "rlhydra.buffers.prioritized.PrioritizedBuffer"
 
 
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
@@ -125,6 +126,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _no_dataset_beside_collecting,
     _from_nothing,
     _nothing_allowed_or_set,
+    _one_prioritized_buffer,
 ]
 
 

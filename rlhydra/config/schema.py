@@ -296,7 +296,7 @@ class Buffer(Component, frozen=True):
     @property
     def in_reverb(self) -> bool:
         """Then it keeps whole items, and takes no seed."""
-        return self.target.startswith(("rlhydra.buffers.reverb.", "rlhydra.buffers.prioritized."))
+        return self.target.startswith("rlhydra.buffers.reverb.")
 
 
 class Redact(Section, frozen=True):

@@ -11,25 +11,27 @@ import numpy as np
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.building import acting_variables, build_agent, greedy_policies, weights_sha256
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.products import kernels_in_use
 from rlhydra.backend.startup import device_name, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
+from rlhydra.building.agent import acting_variables, build_agent, greedy_policies, weights_sha256
+from rlhydra.building.hooks import WatchedHooks
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
-from rlhydra.engine.checkpointing import AGENT_PREFIX, RunWriter
+from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.compiling import Updaters, UpdateTask, build_updaters
 from rlhydra.engine.components import build_buffer, build_strategy
 from rlhydra.engine.inputs import Inputs
+from rlhydra.engine.migration import load_replay
 from rlhydra.engine.model import Model, Sums
-from rlhydra.engine.running_statistics import RunningStatistics
+from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.saved_agent import SavedAgent
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.episodes import Segment
 from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.policies.saving import PolicyWriter
-from rlhydra.system.files import plain_name
 from rlhydra.system.machine import has_bfloat16
 
 
@@ -42,8 +44,8 @@ class AgentModel(Model):
         self._config, self._spaces = config, inputs.spaces
         strategy = build_strategy(config.compute)
         self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
-        self._normalization = normalization = RunningStatistics(config, agent)
-        self._traced = TracedValues(config, agent)
+        self._normalization = normalization = Normalization(config, agent)
+        hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
         data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
         with ExitStack() as stack:
             with self._traced.tracing(), splitting_batches():
@@ -57,13 +59,12 @@ class AgentModel(Model):
                 )
                 stack.enter_context(closing(self._buffer))
                 self._updaters = self._build_updaters(inputs, strategy)
+            hooks.require_called()
             # On several devices, two calls at once could take each other's tensors.
             if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
                 self._updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
             # Only now that tracing has made the optimisers' variables.
-            self._checkpoint = tf.train.Checkpoint(
-                agent=agent, noise=list(agent.run_generators), **normalization.saved
-            )
+            self._saved = SavedAgent(agent)
             self._policies = PolicyWriter(agent.policy, inputs.spaces)
             if config.has_users_agent_code:
                 self._try_saving()
@@ -104,6 +105,7 @@ class AgentModel(Model):
         self.agent.set_progress(progress, budget)
 
     def add(self, segments: Sequence[Segment]) -> None:
+        segments = self._buffer.with_agents_rewards(segments)
         self._normalization.observe(segments)
         self._buffer.add(segments)
 
@@ -137,19 +139,16 @@ class AgentModel(Model):
     def save(self, folder: Path) -> None:
         if not all(np.isfinite(v.numpy()).all() for v in self.agent.trainable_variables):
             raise DivergedError("the weights turned NaN or infinite")
-        self._checkpoint.write(str(folder / AGENT_PREFIX))
+        self._saved.write(folder, self._normalization.statistics)
         self._buffer.save(folder)
 
     def saved_in(self, folder: Path) -> None:
         self._buffer.saved_in(folder)
 
     def restore(self, folder: Path) -> None:
-        self._buffer.load(folder)
-        with plain_name(folder) as plain:
-            prefix, checkpoint = str(plain / AGENT_PREFIX), self._checkpoint
-            if not any(key.startswith("noise/") for key, _ in tf.train.list_variables(prefix)):
-                checkpoint = tf.train.Checkpoint(agent=self.agent)  # of format 1
-            checkpoint.read(prefix).assert_consumed()
+        load_replay(folder, self._buffer)
+        blank = self._normalization.statistics
+        self._normalization.go_on_from(self._saved.read(folder, blank, traced=True))
 
     def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
         self._policies.write(path, facts, weights)
@@ -159,7 +158,9 @@ class AgentModel(Model):
 
     def _build_updaters(self, inputs: Inputs, strategy: tf.distribute.Strategy) -> Updaters:
         config, agent, scaling = self._config, self.agent, self._normalization.scaling
-        tasks = {"training": UpdateTask(scaling(agent.train), self._buffer)}
+        # A rollout is scaled once, before its returns are worked out.
+        train = agent.train if config.agent.traits.on_policy else scaling(agent.train)
+        tasks = {"training": UpdateTask(train, self._buffer)}
         if (dataset := inputs.dataset) and agent.pretraining_updates:
             tasks["pretraining"] = UpdateTask(scaling(agent.pretrain), self._buffer)
         if dataset and len(dataset.validation):
@@ -174,7 +175,7 @@ class AgentModel(Model):
         """Finds out now, and not at the end of the budget, if the agent cannot be saved."""
         with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
             try:
-                self._checkpoint.write(f"{folder}/{AGENT_PREFIX}")
+                self._saved.write(Path(folder), self._normalization.statistics)
                 self._policies.write(Path(folder, "policy"), {}, [])
             except (AssertionError, NotImplementedError, TypeError, ValueError) as error:
                 raise ConfigError(f"The agent cannot be checkpointed: {error}") from error

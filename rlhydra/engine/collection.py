@@ -2,8 +2,6 @@
 
 import time
 
-from msgspec.structs import replace
-
 from rlhydra.config.budget import Budget
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import RunWriter
@@ -56,7 +54,7 @@ class Collection:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
         self._check_images(segments)
-        self._model.add([replace(s, reward=self._writer.rewards.apply(s.reward)) for s in segments])
+        self._model.add([s.with_reward(self._writer.rewards.apply(s.reward)) for s in segments])
         for env, segment in zip(state.envs, segments, strict=True):
             env.advance(segment)
         for summary in (summary for block in blocks for summary in block.summaries):

@@ -14,6 +14,7 @@ from rlhydra.config.compiler import obstacle_to_xla
 from rlhydra.config.schema import Config
 from rlhydra.engine.updater import Updater
 from rlhydra.errors import ConfigError
+from rlhydra.networks.normalization import BatchRenormalization
 
 # Of weights times the batch's size. Beyond it the products take most of the time, and the graph
 # runs them side by side.
@@ -66,7 +67,7 @@ def _suits_xla(config: Config, agent: Agent) -> bool:
     weights = [weight for part in agent.parts().values() for weight in part]
     convolves = any(weight.shape.rank > 2 for weight in weights)  # which XLA does slowly
     work = sum(weight.shape.num_elements() for weight in weights) * (config.agent.batch_size or 0)
-    normed = any("batch_renormalization" in weight.name for weight in weights)
+    normed = any(isinstance(layer, BatchRenormalization) for layer in agent.submodules)
     most = _MAX_WORK_FOR_XLA * (_MORE_WITH_BATCH_NORMS if normed else 1)
     return not (obstacle_to_xla(config) or convolves or work > most)
 

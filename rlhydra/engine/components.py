@@ -9,6 +9,7 @@ import tensorflow as tf
 from hydra.utils import get_object
 
 from rlhydra.agents.base import Agent
+from rlhydra.agents.rollouts import own_rewards, preprocessed
 from rlhydra.buffers.base import Buffer, BufferContext
 from rlhydra.buffers.dataset import DatasetBuffer
 from rlhydra.buffers.mixture import Mixture
@@ -68,7 +69,8 @@ def build_buffer(
         inherits_steps=config.init.replay,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,
-        preprocess=scaling(agent.preprocess_sequence),
+        preprocess=scaling(functools.partial(preprocessed, agent)),
+        reward_of=own_rewards(agent),
         open_env=functools.partial(open_instance, config.env, False),
         check_goals=functools.partial(hold_against_steps, config),
         table=table,

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from rlhydra.agents.building import build_agent
-from rlhydra.buffers.packed import PackedRing
 from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.building.agent import build_agent
 from rlhydra.datasets.rewards import RewardMap
 from rlhydra.engine.components import build_buffer
+from rlhydra.engine.migration import load_replay, why_steps_are_lost
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
@@ -30,23 +30,13 @@ def stored_episodes(
     with closing(build_buffer(config, spaces, build_agent(config, spaces))) as buffer:
         if not isinstance(buffer, UniformBuffer):
             raise ConfigError(f"{key}: needs a run whose replay is not in Reverb")
-        buffer.load(checkpoint)
-    single_steps = not config.agent.recurrent and config.buffer.arguments.get("n_step", 1) == 1
-    if isinstance(buffer.items, PackedRing) and not single_steps:
-        raise ConfigError(f"{key}: a run of format 1 needs n_step=1 and no memory")
+        load_replay(checkpoint, buffer)
+    if reason := why_steps_are_lost(run):
+        raise ConfigError(f"{key}: {reason}")
     if not len(buffer):
         raise ConfigError(f"{key}: the replay of {run.path} is empty")
-    columns = buffer.columns
     for steps in buffer.items.episodes():
-        terminated = steps["discount"] == 0
+        terminated = steps.pop("discount") == 0
         first = np.arange(len(terminated)) == 0
-        yield Segment(
-            observation=[steps[name] for name in columns.now],
-            action=steps["action"],
-            reward=rewards.undo(steps["reward"]),
-            next_observation=[steps[name] for name in columns.next],
-            first=first,
-            terminated=terminated,
-            truncated=first[::-1] & ~terminated,
-            policy_state=[steps[name] for name in columns.states],
-        )
+        ends = {"first": first, "terminated": terminated, "truncated": first[::-1] & ~terminated}
+        yield Segment(steps | ends | {"reward": rewards.undo(steps["reward"])})

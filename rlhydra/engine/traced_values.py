@@ -13,6 +13,7 @@ from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 _ABSENT = object()
+_HELD_BY_GRAPHS = (tf.keras.layers.Layer, tf.keras.optimizers.legacy.Optimizer, tf.Variable)
 _READ_OUTSIDE = {"pretraining_updates"}  # by the engine, and again at each iteration
 
 
@@ -72,11 +73,10 @@ class TracedValues:
         for name in sorted(names, key=lambda name: name.startswith("_")):  # public ones first
             key = name.removesuffix(".trainable")
             value = vars(self._agent).get(key, _ABSENT)
-            if value is _ABSENT and isinstance(getattr(type(self._agent), key, None), property):
-                value = getattr(self._agent, key) if key in ("actor", "critics") else None
-            layers = [x for x in tf.nest.flatten(value) if isinstance(x, tf.keras.layers.Layer)]
-            if layers:
-                values[f"{key}.trainable"] = [layer.trainable for layer in layers]
+            leaves = tf.nest.flatten(value)
+            if held := [leaf for leaf in leaves if isinstance(leaf, _HELD_BY_GRAPHS)]:
+                values[key] = list(map(id, held))
+                values[f"{key}.trainable"] = [getattr(leaf, "trainable", None) for leaf in held]
             elif value is _ABSENT or isinstance(value, int | float):
                 values[name] = repr(value)
         return values

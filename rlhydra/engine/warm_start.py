@@ -4,33 +4,31 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-import msgspec
 import numpy as np
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.building import acting_variables, build_agent, sha256_of, weights_sha256
-from rlhydra.agents.inventory import Inventory, variables_of
+from rlhydra.agents.structure import Structure, variables_of
 from rlhydra.buffers.base import Buffer
+from rlhydra.building.agent import acting_variables, build_agent, sha256_of, weights_sha256
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Risk
-from rlhydra.engine.checkpointing import AGENT_PREFIX, RunWriter
-from rlhydra.engine.running_statistics import RunningStatistics
+from rlhydra.engine.checkpointing import RunWriter
+from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.saved_agent import SavedAgent
+from rlhydra.engine.statistics import STEPS_OF_A_DATASET, Moments, Statistics
 from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.actions import ActionSpace, Continuous
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import Head
-from rlhydra.networks.normalization import Moments
 from rlhydra.networks.transfer import Transfer
 from rlhydra.policies.folders import copy_of_policy, describe_policy, spaces_of, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Source
-from rlhydra.system.files import plain_name
 
-_STEPS_OF_A_DATASET = 1_000_000  # the weight of an offline run's statistics beside new steps
 _OF_RETURNS = {"critic", "value"}  # the parts whose outputs are in the rewards' units
 _OF_THE_TASK = ("id", "target", "kwargs", "wrappers", "train_wrappers", "action_repeat")
 log = logging.getLogger(__name__)
@@ -52,14 +50,11 @@ class SourceRun:
             self.spaces, acting = spaces_of(saved), weights_of(saved)
             self.progress: int = describe_policy(saved)["progress"]
         self.agent = agent = build_agent(self.config, self.spaces)
-        self.parts = Inventory(agent).parts
-        self.normalization = RunningStatistics(self.config, agent)
+        self.parts = Structure(agent).parts
+        self.statistics = Normalization(self.config, agent).statistics
         self.is_whole = policy == "latest" and self.checkpoint is not None
         if self.checkpoint and self.is_whole:
-            with plain_name(self.checkpoint) as folder:
-                saved = tf.train.Checkpoint(agent=agent, **self.normalization.saved)
-                status = saved.read(str(folder / AGENT_PREFIX))
-                status.expect_partial().assert_existing_objects_matched()
+            self.statistics = SavedAgent(agent).read(self.checkpoint, self.statistics, traced=False)
             agent.run_schedules.advance(self.progress)
             self.sha256 = weights_sha256(agent)
         else:
@@ -77,11 +72,11 @@ class WarmStart:
     """Make it while the agent is as it was built."""
 
     def __init__(
-        self, config: Config, spaces: Spaces, agent: Agent, normalization: RunningStatistics
+        self, config: Config, spaces: Spaces, agent: Agent, normalization: Normalization
     ) -> None:
         self._normalization = normalization
         self._config, self._spaces, self._agent = config, spaces, agent
-        self._inventory = Inventory(agent)
+        self._structure = Structure(agent)
 
     def carry_out(self, writer: RunWriter, buffer: Buffer) -> None:
         init = self._config.init
@@ -96,7 +91,7 @@ class WarmStart:
         for text in [refuse_unless_allowed(self._config, *risk) for risk in risks]:
             writer.warn(text)
         transfer.carry_out()
-        self._inventory.renew_targets()
+        self._structure.renew_targets()
         for text in dict.fromkeys(transfer.notices):
             log.warning(text)
         self._take_statistics(source, transfer, takes_values and not other_units)
@@ -106,7 +101,7 @@ class WarmStart:
             "Took %s from %s at step %s", ", ".join(taken), init.run, f"{source.progress:,}"
         )
         acting = set(map(id, self._agent.policy.variables()))
-        parts = (self._inventory.parts.get(name, ()) for name in names)
+        parts = (self._structure.parts.get(name, ()) for name in names)
         if any(id(v) in acting for part in parts for h in part for v in _own_variables(h)):
             writer.state.acts_in_warmup = True
             if self._config.agent.arguments.get("epsilon_start") == 1:
@@ -173,8 +168,8 @@ class WarmStart:
     def _other_units(self, source: SourceRun, writer: RunWriter) -> str | None:
         """How the rewards that the two agents learn from differ, if they do."""
         scale = source.manifest.reward_scale
-        theirs = _units(source.config, source.agent, source.normalization, scale)
-        ours = _units(self._config, self._agent, self._normalization, writer.rewards.scale)
+        theirs = _units(source.config, source.statistics, scale)
+        ours = _units(self._config, self._normalization.statistics, writer.rewards.scale)
         differences = [
             f"{key} was {theirs[key]} and is {ours[key]}"
             for key in ours
@@ -185,7 +180,7 @@ class WarmStart:
         return "; ".join(differences) or None
 
     def _chosen(self, source: SourceRun) -> list[str]:
-        theirs, ours, asked = source.parts, self._inventory.parts, self._config.init.parts
+        theirs, ours, asked = source.parts, self._structure.parts, self._config.init.parts
         common = [name for name in ours if name in theirs]
         has = f"init.run has {', '.join(theirs)}" + ("" if source.is_whole else " in that policy")
         has += f", and this agent {', '.join(ours)}"
@@ -198,10 +193,10 @@ class WarmStart:
         return common if asked is None else list(dict.fromkeys(asked))
 
     def _take(self, name: str, source: SourceRun, transfer: Transfer) -> None:
-        if name == "encoder" and name not in self._inventory.parts:
+        if name == "encoder" and name not in self._structure.parts:
             self._take_encoders(source, transfer)
             return
-        theirs, ours = source.parts[name], self._inventory.parts[name]
+        theirs, ours = source.parts[name], self._structure.parts[name]
         if len(theirs) != len(ours):
             shapes = [[tuple(v.shape) for v in variables_of(part[0])] for part in (theirs, ours)]
             raise ConfigError(
@@ -213,7 +208,7 @@ class WarmStart:
 
     def _take_encoders(self, source: SourceRun, transfer: Transfer) -> None:
         """Each network gets its namesake's, or else the first one's."""
-        theirs, ours = _heads(source.parts), _heads(self._inventory.parts)
+        theirs, ours = _heads(source.parts), _heads(self._structure.parts)
         if not (theirs and ours):
             raise ConfigError("init.parts: only the networks of rlhydra.networks have an encoder")
         first = next(iter(theirs.values()))
@@ -223,32 +218,23 @@ class WarmStart:
 
     def _take_statistics(self, source: SourceRun, transfer: Transfer, of_returns: bool) -> None:
         """So that running statistics go on from where the networks expect them."""
-        observations, returns = _moments(self._agent, self._normalization)
-        if observations and transfer.normalizers:
-            count = max(1, source.progress) if source.config.collects else _STEPS_OF_A_DATASET
-            transfer.normalizers[0].hand_to(observations, count)
-        if not of_returns:
-            return
-        _, earlier = _moments(source.agent, source.normalization)
-        if returns and earlier:
-            for ours, theirs in zip(returns.variables, earlier.variables, strict=True):
-                ours.assign(theirs)
-            largest = [
-                n.saved.get("largest_return") for n in (self._normalization, source.normalization)
-            ]
-            if all(variable is not None for variable in largest):
-                largest[0].assign(largest[1])  # type: ignore[union-attr]
+        ours, theirs = self._normalization.statistics, source.statistics
+        if ours.observations and transfer.normalizers:
+            count = max(1, source.progress) if source.config.collects else STEPS_OF_A_DATASET
+            mean, factor = transfer.normalizers[0].get_weights()
+            ours.observations = Moments.behind(mean, factor, count)
+        if of_returns and ours.returns and theirs.returns:
+            ours.returns, ours.largest_return = theirs.returns, theirs.largest_return
+        self._normalization.go_on_from(ours)
 
     def _take_replay(self, source: SourceRun, writer: RunWriter, buffer: Buffer) -> int:
-        has_memory = bool(tf.nest.flatten(self._agent.collect_policy.policy_state_spec))
         assert source.checkpoint is not None
         most = max(1, self._config.train.steps_per_iteration // self._config.env.action_repeat)
         steps = 0
         for episode in stored_episodes(source.run, source.spaces, source.checkpoint, "init.replay"):
-            episode.reward = writer.rewards.apply(episode.reward)
-            episode.policy_state = episode.policy_state if has_memory else []
+            columns = episode.with_reward(writer.rewards.apply(episode.reward)).steps
             for at in range(0, len(episode), most):  # a buffer expects no more at once
-                buffer.add([_piece(episode, slice(at, at + most))])
+                buffer.add([Segment({name: x[at : at + most] for name, x in columns.items()})])
             steps += len(episode)
         return steps
 
@@ -260,16 +246,14 @@ def _same_actions(theirs: ActionSpace, ours: ActionSpace) -> bool:
     return theirs == ours
 
 
-def _units(
-    config: Config, agent: Agent, normalization: RunningStatistics, scale: float
-) -> dict[str, Any]:
+def _units(config: Config, statistics: Statistics, scale: float) -> dict[str, Any]:
     """The keys that decide what a critic's output stands for."""
     arguments = config.agent.arguments
     return {
         "train.reward_scale": scale,
         "train.reward_shift": config.train.reward_shift,
         "agent.reward_scale": arguments.get("reward_scale", 1.0),
-        "agent.normalize_rewards": _moments(agent, normalization)[1] is not None,
+        "agent.normalize_rewards": statistics.returns is not None,
         **{f"agent.{k}": v for k, v in arguments.items() if k in ("fit_returns", "value_bound")},
     }
 
@@ -291,19 +275,3 @@ def _heads(parts: dict[str, list[Any]]) -> dict[tuple[str, int], Head]:
         for at, holder in enumerate(part)
         if isinstance(holder, Head)
     }
-
-
-def _moments(
-    agent: Agent, normalization: RunningStatistics
-) -> tuple[Moments | None, Moments | None]:
-    """Of observations and of returns, whether the run keeps them or the agent does."""
-    kept = [
-        m for m in (*normalization.saved.values(), *vars(agent).values()) if isinstance(m, Moments)
-    ]
-    by_rank = {moments.mean.shape.rank: moments for moments in kept}
-    return by_rank.get(1), by_rank.get(0)
-
-
-def _piece(segment: Segment, steps: slice) -> Segment:
-    arrays = {k: v for k, v in msgspec.structs.asdict(segment).items() if not isinstance(v, int)}
-    return Segment(**tf.nest.map_structure(lambda array: array[steps], arrays))

@@ -9,6 +9,7 @@ import numpy as np
 
 from rlhydra.config.schema import Config
 from rlhydra.envs.actions import by_part
+from rlhydra.envs.columns import NEXT_OBSERVATION, by_number
 from rlhydra.envs.episodes import Summary
 from rlhydra.envs.infos import REDUCTIONS, as_number, looked_up
 from rlhydra.envs.instance import Game
@@ -26,7 +27,7 @@ class EnvBatch(ABC):
     - `observation`: one array for each leaf. After an episode it holds the final observation.
     - `reward`, `terminated`, `truncated`: of the row's latest step.
     - `steps`: of its current episode. `playing`: that episode has not ended.
-    - `extras`: whatever else a subclass knows of the observation, by name, such as a mask.
+    - `outcome`: the columns that the latest step gave, which are some of the above.
 
     `on_step` is called whenever a row has a new observation.
     """
@@ -51,9 +52,14 @@ class EnvBatch(ABC):
     def open(self, rows: int) -> None:
         """Makes this a batch of that many rows, none of them in an episode."""
         self.observation = [np.zeros((rows, *x.shape), x.dtype) for x in self.spaces.leaves]
-        self.extras: dict[str, np.ndarray] = {}
         self.reward, self.steps = np.zeros(rows), np.zeros(rows, int)
         self.playing, self.terminated, self.truncated = np.zeros((3, rows), bool)
+        ends = {"terminated": self.terminated, "truncated": self.truncated}
+        self.outcome = {
+            "reward": self.reward,
+            **ends,
+            **by_number(NEXT_OBSERVATION, self.observation),
+        }
         self._returns = [0.0] * rows
         self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
 

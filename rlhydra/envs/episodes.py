@@ -6,6 +6,8 @@ from collections.abc import Collection
 import msgspec
 import numpy as np
 
+from rlhydra.envs.columns import NEXT_OBSERVATION, OBSERVATION, Steps, numbered
+
 Summary = dict[str, float]  # of one episode: return, episode_length and env.info_metrics
 
 
@@ -25,17 +27,9 @@ def same_return(one: float, other: float) -> bool:
 
 
 class Segment(msgspec.Struct):
-    """Consecutive steps of one environment. Up to `policy_state`, arrays' first axis is time."""
+    """Consecutive steps of one environment: a record of columns, and where they leave it."""
 
-    observation: list[np.ndarray]
-    action: np.ndarray
-    reward: np.ndarray
-    next_observation: list[np.ndarray]  # at an episode's end, its true final observation
-    first: np.ndarray  # the step opens an episode
-    terminated: np.ndarray
-    truncated: np.ndarray
-    extras: dict[str, np.ndarray] = {}  # the environment's, and an on-policy agent's log_prob
-    policy_state: list[np.ndarray] = []  # before the step, for recurrent agents
+    steps: Steps
     last_policy_state: list[np.ndarray] = []  # after the last step
     last_began_at: int = 0  # the run's step count when the last episode began
     # A game lasts several episodes if a wrapper ends one at each lost life.
@@ -44,6 +38,37 @@ class Segment(msgspec.Struct):
 
     def __len__(self) -> int:
         return len(self.reward)
+
+    def with_reward(self, reward: np.ndarray) -> "Segment":
+        return msgspec.structs.replace(self, steps=self.steps | {"reward": reward})
+
+    @property
+    def observation(self) -> list[np.ndarray]:
+        return numbered(self.steps, OBSERVATION)
+
+    @property
+    def next_observation(self) -> list[np.ndarray]:
+        return numbered(self.steps, NEXT_OBSERVATION)
+
+    @property
+    def action(self) -> np.ndarray:
+        return self.steps["action"]
+
+    @property
+    def reward(self) -> np.ndarray:
+        return self.steps["reward"]
+
+    @property
+    def first(self) -> np.ndarray:
+        return self.steps["first"]
+
+    @property
+    def terminated(self) -> np.ndarray:
+        return self.steps["terminated"]
+
+    @property
+    def truncated(self) -> np.ndarray:
+        return self.steps["truncated"]
 
 
 class EnvState(msgspec.Struct):

@@ -25,10 +25,10 @@ class Architecture:
     hidden: Sequence[int]
     activation: str = "relu"
     memory: int | None = None  # LSTM units
-    normalizer: Normalizer | None = None
     orthogonal: bool = False
     renorm_warmup: int | None = None
     # `Networks` sets these.
+    normalizer: Normalizer | None = None
     residual: bool = False
     image_layout: str | None = None
     layer_norm: bool | None = None  # None is the torso's own
@@ -87,8 +87,10 @@ class Networks:
     With `own_encoder`, a network takes no part in `network.share_encoder`.
     """
 
-    def __init__(self, settings: Network | None = None, normalize: bool = False) -> None:
-        self.normalizer = Normalizer() if normalize else None  # one for all networks
+    def __init__(
+        self, settings: Network | None = None, normalizer: Normalizer | None = None
+    ) -> None:
+        self.normalizer = normalizer  # one for all networks
         self.settings = settings or Network()
         self.sides: set[str] = set()  # those that were asked for
         self._shared: dict[bool, Any] | None = {} if self.settings.share_encoder else None
@@ -109,7 +111,7 @@ class Networks:
         return replace(
             plan,
             activation=side.activation or plan.activation,
-            normalizer=plan.normalizer or self.normalizer,
+            normalizer=self.normalizer,
             image_layout=self.settings.image_layout,
             residual=side.kind == "residual",
             layer_norm=plan.layer_norm if side.layer_norm is None else side.layer_norm,

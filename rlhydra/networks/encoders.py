@@ -31,6 +31,10 @@ def is_numbers(spec: tf.TensorSpec) -> bool:
     return spec.dtype != tf.int32 and _image_axes(spec) is None and not is_mask(spec)
 
 
+def count_numbers(spec: Any) -> int:
+    return sum(leaf.shape.num_elements() for leaf in tf.nest.flatten(spec) if is_numbers(leaf))
+
+
 def allowed_actions(spec: Any, observation: Any) -> tf.Tensor | None:
     """[N, choices] of booleans, if there is a mask. An empty one, as at the end, allows all."""
     pairs = zip(tf.nest.flatten(spec), tf.nest.flatten(observation), strict=True)

@@ -17,6 +17,7 @@ from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
 from rlhydra.networks.encoders import allowed_actions, is_mask
 from rlhydra.networks.layers import Memory
+from rlhydra.networks.targets import declare_target
 
 _FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread
@@ -49,7 +50,16 @@ def learning(networks: Sequence[Any]) -> Iterator[None]:
         _ENCODED.reset(tokens[1])
 
 
-class Head(Network):
+class _BuiltAtOnce(type(Network)):  # type: ignore[misc]
+    """Makes a network's variables once the constructor of its own class has finished."""
+
+    def __call__(cls, *arguments: Any, **keys: Any) -> Any:
+        network = super().__call__(*arguments, **keys)
+        network.create_variables()
+        return network
+
+
+class Head(Network, metaclass=_BuiltAtOnce):
     """An update uses `at`. `call` takes one step, and gives the memory's new state too.
 
     The memory sees observations only, so one pass over a sequence serves any actions.
@@ -117,8 +127,10 @@ class Head(Network):
         return copy
 
     def make_target(self) -> "Head":
-        """A copy that starts with the same weights."""
-        copy_weights(target := self.copy(), self)
+        """A copy that starts with the same weights, and is known as this network's target."""
+        target = self.copy()
+        target.set_weights(self.get_weights())
+        declare_target(target, self)
         return target
 
     def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
@@ -144,12 +156,6 @@ class Head(Network):
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
         return self._mlp(features, training=training or id(self) in _LEARNING.get())
-
-
-def copy_weights(target: Any, source: Any) -> None:
-    for network in (source, target):
-        network.create_variables()
-    target.set_weights(source.get_weights())
 
 
 class SquashedActor(Head):

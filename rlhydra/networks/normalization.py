@@ -1,59 +1,27 @@
-"""Running statistics, and layers that normalise by them."""
+"""Layers that normalise."""
 
+import numpy as np
 import tensorflow as tf
 
-_CLIP = 10.0  # standard deviations
-_TINY_VARIANCE = 1e-8
+CLIP = 10.0  # standard deviations
 ENDLESS_WARMUP = 2**62  # makes `BatchRenormalization` plain batch normalisation
 
 
-class Moments(tf.Module):
-    """Mean and variance of all rows so far. float32 would stop counting at 16 million."""
-
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        super().__init__()
-        self.count = tf.Variable(0, dtype=tf.float64, trainable=False)
-        self.mean = tf.Variable(tf.zeros(shape, tf.float64), trainable=False)
-        self.variance = tf.Variable(tf.ones(shape, tf.float64), trainable=False)
-
-    def update(self, rows: tf.Tensor) -> None:
-        mean, variance = tf.nn.moments(tf.cast(rows, tf.float64), 0)
-        added = tf.cast(tf.shape(rows)[0], tf.float64)
-        new, gap = added / (self.count + added), mean - self.mean
-        self.variance.assign((1 - new) * self.variance + new * variance + new * (1 - new) * gap**2)
-        self.mean.assign_add(new * gap)
-        self.count.assign_add(added)
-
-    def inverse_deviation(self) -> tf.Tensor:
-        return tf.cast(tf.math.rsqrt(self.variance + _TINY_VARIANCE), tf.float32)
-
-    def scale(self, values: tf.Tensor, least_divisor: tf.Tensor | None = None) -> tf.Tensor:
-        factor = self.inverse_deviation()
-        if least_divisor is not None:
-            factor = tf.minimum(factor, 1 / least_divisor)
-        return tf.clip_by_value(values * factor, -_CLIP, _CLIP)
-
-
 class Normalizer(tf.keras.layers.Layer):
-    """Standardises by statistics that change only on `adopt`, never while they are in use."""
+    """Standardises [N, size] numbers by statistics that change only on `adopt`, never in use."""
 
-    def build(self, shape: tf.TensorShape) -> None:
-        self._mean = self.add_weight("mean", shape[-1:], initializer="zeros", trainable=False)
-        self._factor = self.add_weight("factor", shape[-1:], initializer="ones", trainable=False)
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self._mean = self.add_weight("mean", (size,), initializer="zeros", trainable=False)
+        self._factor = self.add_weight("factor", (size,), initializer="ones", trainable=False)
 
-    def adopt(self, moments: Moments) -> None:
-        self._mean.assign(tf.cast(moments.mean, tf.float32))
-        self._factor.assign(moments.inverse_deviation())
-
-    def hand_to(self, moments: Moments, count: int) -> None:
-        """The reverse of `adopt`, as if the statistics were of `count` rows."""
-        moments.count.assign(count)
-        moments.mean.assign(tf.cast(self._mean, tf.float64))
-        variance = tf.cast(self._factor, tf.float64) ** -2 - _TINY_VARIANCE
-        moments.variance.assign(tf.maximum(variance, 0))
+    def adopt(self, mean: np.ndarray, factor: np.ndarray) -> None:
+        self._mean.assign(mean.astype(np.float32), read_value=False)
+        self._factor.assign(factor.astype(np.float32), read_value=False)
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value((values - self._mean) * self._factor, -_CLIP, _CLIP)
+        return tf.clip_by_value((values - self._mean) * self._factor, -CLIP, CLIP)
 
 
 class BatchRenormalization(tf.keras.layers.Layer):

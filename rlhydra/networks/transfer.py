@@ -152,7 +152,7 @@ def _arrays(holder: Any) -> Arrays:
 
 
 def _normalizer(layer: Any) -> Any:
-    return next((m for m in layer.submodules if isinstance(m, Normalizer) and m.built), None)
+    return next((m for m in layer.submodules if isinstance(m, Normalizer)), None)
 
 
 def _outside_sections(network: Head) -> list[tf.Variable]:

@@ -15,7 +15,7 @@ from rlhydra.runs.provenance import provenance, versions
 from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.machine import cpu_model, cpu_type
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Outcome(msgspec.Struct):

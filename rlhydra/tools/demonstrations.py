@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rlhydra.agents import MAIN
-from rlhydra.agents.building import build_agent
+from rlhydra.building.agent import build_agent
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import MixturePart

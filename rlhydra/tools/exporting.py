@@ -100,7 +100,7 @@ def _export(
     config: Config, saved: Path, out: Path, kind: str, sources: list[Path]
 ) -> dict[str, Any]:
     start_tensorflow(threads=1)
-    from rlhydra.agents.building import build_agent
+    from rlhydra.building.agent import build_agent
     from rlhydra.policies.standalone import WRITERS
     from rlhydra.workers.agent_actor import AgentActor
 

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.building import acting_variables, greedy_policies
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.numpy_call import NumpyCall, UnsupportedError
+from rlhydra.building.agent import acting_variables, greedy_policies
 from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step

@@ -29,7 +29,7 @@ class Evaluate(msgspec.Struct, tag=True):
 
 class FrameTable(NamedTuple):
     segment: int
-    leaf: int
+    columns: list[str]
     table: np.ndarray
 
 

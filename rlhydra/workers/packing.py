@@ -3,6 +3,7 @@
 import numpy as np
 from msgspec.structs import replace
 
+from rlhydra.envs.columns import OBSERVATION, by_number
 from rlhydra.workers.messages import Block, FrameTable
 
 _MIN_BYTES = 1024  # of a frame; smaller ones travel as they are
@@ -13,20 +14,21 @@ def packed(block: Block) -> Block:
     """Large observations of bytes become numbers into the block's `frames`."""
     frames, segments = [], []
     for at, segment in enumerate(block.segments):
-        now, then = list(segment.observation), list(segment.next_observation)
-        for leaf, images in enumerate(now):
+        steps = dict(segment.steps)
+        for name, images in by_number(OBSERVATION, segment.observation).items():
             if axes := _outer_axes(images):
-                table, (now[leaf], then[leaf]) = _numbered(axes, images, then[leaf])
-                frames.append(FrameTable(at, leaf, table))
-        segments.append(replace(segment, observation=now, next_observation=then))
+                names = [name, f"next_{name}"]
+                table, numbers = _numbered(axes, *map(steps.__getitem__, names))
+                steps.update(zip(names, numbers, strict=True))
+                frames.append(FrameTable(at, names, table))
+        segments.append(replace(segment, steps=steps))
     return replace(block, segments=segments, frames=frames)
 
 
 def unpack(block: Block) -> None:
-    for at, leaf, table in block.frames:
-        segment = block.segments[at]
-        for leaves in (segment.observation, segment.next_observation):
-            leaves[leaf] = table.take(leaves[leaf], 0)
+    for at, names, table in block.frames:
+        steps = block.segments[at].steps
+        steps |= {name: table.take(steps[name], 0) for name in names}
     block.frames = []
 
 

@@ -1,13 +1,13 @@
 """The one loop that plays episodes: for training, evaluation, datasets and checks."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rlhydra.envs.batch import EnvBatch
+from rlhydra.envs.columns import OBSERVATION, STATE, Steps, as_extras, by_number
 from rlhydra.envs.episodes import Segment
 
 State = list[np.ndarray]  # a policy's memories, with a row for each stream
@@ -17,70 +17,50 @@ class Decision(NamedTuple):
     action: np.ndarray  # as it is recorded
     env_action: np.ndarray  # as it is sent
     state: State  # afterwards
-    extras: dict[str, np.ndarray]
+    extras: dict[str, np.ndarray]  # further columns, such as log_prob
 
 
 class Trace:
-    """Steps in arrays of [step, row, ...]. They double in length if `steps` proves too few."""
+    """Columns of [step, row, ...]. They double in length if `steps` proves too few."""
 
     def __init__(self, steps: int) -> None:
         self._steps, self._at = steps, 0
-        self._names: list[tuple[str, Any]] = []  # each column's group, and its key in that
-        self._before: list[np.ndarray] = []
-        self._after: list[np.ndarray] = []
+        self._before: Steps = {}
+        self._after: Steps = {}
 
     def before_step(self, envs: EnvBatch, state: State, decision: Decision) -> None:
-        extras = envs.extras | decision.extras
         values = [envs.playing, envs.steps, decision.action, *envs.observation, *state]
-        values += extras.values()
+        values += decision.extras.values()
         if not self._at:
-            self._allocate(envs, len(state), extras, values)
+            names = ["playing", "age", "action", *by_number(OBSERVATION, envs.observation)]
+            names += [*by_number(STATE, state), *as_extras(decision.extras)]
+            self._before = self._blank(dict(zip(names, values, strict=True)))
+            self._after = self._blank(envs.outcome)
         elif self._at == self._steps:
             self._steps *= 2
             for columns in (self._before, self._after):
-                columns[:] = [np.concatenate([column, np.empty_like(column)]) for column in columns]
-        for column, value in zip(self._before, values, strict=True):
+                columns |= {n: np.concatenate([x, np.empty_like(x)]) for n, x in columns.items()}
+        for column, value in zip(self._before.values(), values, strict=True):
             column[self._at] = value
 
     def after_step(self, envs: EnvBatch) -> None:
-        for column, value in zip(self._after, _outcome(envs), strict=True):
+        for column, value in zip(self._after.values(), envs.outcome.values(), strict=True):
             column[self._at] = value
         self._at += 1
 
     def segment(self, row: int, **more: Any) -> Segment:
-        length = self._before[0][: self._at, row].sum()  # a row that has once been idle stays so
-        groups: dict[str, dict[Any, Any]] = defaultdict(dict)
-        for (group, key), column in zip(self._names, self._before + self._after, strict=True):
-            groups[group][key] = np.ascontiguousarray(column[:length, row])
-        lists = ("observation", "next_observation", "policy_state")
-        more |= {name: list(groups[name].values()) for name in lists}
-        more |= {"first": groups["own"]["steps"] == 0, "extras": groups["extras"]}
-        return Segment(**groups["plain"], **more)
+        columns = self._before | self._after
+        length = columns.pop("playing")[: self._at, row].sum()  # a row that was idle stays so
+        steps = {name: np.ascontiguousarray(x[:length, row]) for name, x in columns.items()}
+        steps["first"] = steps.pop("age") == 0
+        return Segment(steps, **more)
 
-    def _allocate(self, envs: EnvBatch, memories: int, extras: Any, values: list[Any]) -> None:
-        leaves = range(len(envs.observation))
-        keys = (
-            ("own", ("playing", "steps")),
-            ("plain", ("action",)),
-            ("observation", leaves),
-            ("policy_state", range(memories)),
-            ("extras", extras),
-            ("plain", ("reward", "terminated", "truncated")),
-            ("next_observation", leaves),
-        )
-        self._names = [(group, key) for group, some in keys for key in some]
-        self._before, self._after = (
-            [_column(self._steps, value) for value in some] for some in (values, _outcome(envs))
-        )
-
-
-def _column(steps: int, value: np.ndarray) -> np.ndarray:
-    """Laid out row by row, so that a row's segment needs no copy."""
-    return np.empty((len(value), steps, *value.shape[1:]), value.dtype).swapaxes(0, 1)
-
-
-def _outcome(envs: EnvBatch) -> list[np.ndarray]:
-    return [envs.reward, envs.terminated, envs.truncated, *envs.observation]
+    def _blank(self, values: Steps) -> Steps:
+        """Laid out row by row, so that a row's segment needs no copy."""
+        return {
+            name: np.empty((len(x), self._steps, *x.shape[1:]), x.dtype).swapaxes(0, 1)
+            for name, x in values.items()
+        }
 
 
 def play(

@@ -83,7 +83,7 @@ class Worker:
 def _actor(config: Config, spaces: Spaces) -> Actor:
     if not config.agent.traits.tensorflow:
         return get_object(config.agent.target)(config, spaces, **config.agent.arguments)
-    from rlhydra.agents.building import build_agent
+    from rlhydra.building.agent import build_agent
     from rlhydra.workers.agent_actor import AgentActor
 
     on_policy, numpy = config.agent.traits.on_policy, config.train.collect_in_numpy

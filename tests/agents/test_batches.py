@@ -8,26 +8,22 @@ from own_code import blinded
 from support import AGENTS, fitted, make_agent, make_batch
 
 from rlhydra.agents.updating import Batch
+from rlhydra.building.agent import weights_sha256
 
 
 @pytest.mark.parametrize("name", AGENTS)
-def test_no_weight_of_an_observation_moves_when_an_update_sets_them_to_zero(name):
-    agent = make_agent(*fitted(name))
-    batch, agent.__class__ = batch_for(name, agent), blinded(type(agent))
-    networks = [*getattr(agent, "critics", ()), *filter(None, [getattr(agent, "actor", None)])]
+def test_nothing_learns_from_observations_that_an_update_has_set_to_zero(name):
+    def weights_after(shift):
+        agent = make_agent(*fitted(name))
+        now, chosen, then = batch = batch_for(name, agent)
+        now, then = (step._replace(observation=step.observation + shift) for step in (now, then))
+        first, agent.__class__ = weights_sha256(agent), blinded(type(agent))
+        for _ in range(3):  # a delayed actor has its turn
+            agent.train(batch._make([now, chosen, then]))
+        assert weights_sha256(agent) != first
+        return weights_sha256(agent)
 
-    def kernels():
-        """The ratios of the two observed numbers' rows, since XQC rescales its units."""
-        firsts = [network.torso_kernels[0].numpy() for network in networks]
-        return [kernel[0] / kernel[1] for kernel in firsts]
-
-    before, last = kernels(), [network.variables[-1].numpy() for network in networks]
-    for _ in range(3):
-        agent.train(batch)
-    np.testing.assert_allclose(kernels(), before, rtol=1e-5)
-    assert any(
-        (n.variables[-1] != old).numpy().any() for n, old in zip(networks, last, strict=True)
-    )
+    assert weights_after(0) == weights_after(1)
 
 
 def sequences():

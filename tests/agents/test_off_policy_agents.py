@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from known_values import KnownNoise, log_normal, values
+from known_values import KnownNoise, log_normal, stock_twin, values
 from scipy.special import softmax
 from support import fitted, make_agent, make_batch
 from tf_agents.agents.sac.sac_agent import SacAgent
@@ -21,9 +21,10 @@ def steady_agent(name, *overrides):
     return agent
 
 
-def assert_same_weights(ours, stock):
-    for mine, theirs in zip(ours.trainable_variables, stock.trainable_variables, strict=True):
-        np.testing.assert_allclose(mine, theirs, atol=1e-6)
+def assert_same_weights(ours, twin):
+    for mine, theirs in zip(ours.trainable_variables, twin.trainable_variables, strict=True):
+        if mine.shape.rank:  # the stock agent has a temperature of its own
+            np.testing.assert_allclose(mine, theirs, atol=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -32,69 +33,87 @@ def assert_same_weights(ours, stock):
 )
 def test_sac_updates_equal_those_of_the_stock_agent(overrides):
     overrides = [*overrides, "agent.tau=0.3", "agent.initial_temperature=0.5"]
-    ours, stock = steady_agent("sac", *overrides), steady_agent("sac", *overrides)
-    stock._actions_and_log_probs = lambda step, training: stock._actor_network(step.observation)[
-        0
-    ].draw(KnownNoise())
+    ours, twin = steady_agent("sac", *overrides), steady_agent("sac", *overrides)
+    stock = stock_twin(
+        SacAgent,
+        twin,
+        alpha_optimizer=twin._alpha_optimizer,
+        target_update_tau=0.3,
+        target_update_period=twin._target_period,
+        reward_scale_factor=twin.reward_scale,
+        initial_log_alpha=np.log(0.5),
+        target_entropy=-2,
+    )
+    stock._actions_and_log_probs = lambda step, training: twin.actor.at(step.observation).draw(
+        KnownNoise()
+    )
     for seed in range(3):
         info = ours.train(make_batch(seed), WEIGHTS).extra
-        expected = SacAgent._train(stock, make_batch(seed), WEIGHTS).extra
+        expected = stock.train(make_batch(seed), WEIGHTS).extra
         assert float(info.critic_loss) == pytest.approx(float(expected.critic_loss), rel=1e-4)
         assert float(info.actor_loss) == pytest.approx(float(expected.actor_loss), rel=1e-4)
         # The stock agent measures the entropy again after the actor's step, so only nearly.
         assert float(info.alpha_loss) == pytest.approx(float(expected.alpha_loss), rel=1e-2)
-    assert_same_weights(ours, stock)
+    assert_same_weights(ours, twin)
 
 
 def test_td3_updates_equal_those_of_the_stock_agent():
     settings = ["agent.target_noise=0", "agent.policy_delay=1", "agent.tau=0.3"]
-    ours, stock = steady_agent("td3", *settings), steady_agent("td3", *settings)
+    ours, twin = steady_agent("td3", *settings), steady_agent("td3", *settings)
+    stock = stock_twin(
+        Td3Agent,
+        twin,
+        target_actor_network=twin.target_actor,
+        target_update_tau=0.3,
+        td_errors_loss_fn=tf.math.squared_difference,
+        target_policy_noise=0,
+    )
     for seed in range(3):
         info = ours.train(make_batch(seed), WEIGHTS).extra
-        expected = Td3Agent._train(stock, make_batch(seed), WEIGHTS).extra
+        expected = stock.train(make_batch(seed), WEIGHTS).extra
         assert float(info.critic_loss) == pytest.approx(float(expected.critic_loss), rel=1e-4)
         assert float(info.actor_loss) == pytest.approx(float(expected.actor_loss), rel=1e-4)
-    assert_same_weights(ours, stock)
+    assert_same_weights(ours, twin)
 
 
 def test_td3_smooths_its_target_within_bounds_and_delays_its_actor():
     agent = steady_agent("td3", "agent.target_noise=5", "agent.target_noise_clip=1.5")
     now, chosen, then = batch = make_batch(0)
     noise = np.clip(5 * KnownNoise().normal([16, 2]), -1.5, 1.5)
-    action = np.clip(agent._target_actor_network(then.observation)[0] + noise, -1, 1)
-    targets = (agent._target_critic_network_1, agent._target_critic_network_2)
+    action = np.clip(agent.target_actor(then.observation)[0] + noise, -1, 1)
+    targets = agent.target_critics
     value = np.min([net((then.observation, tf.constant(action)))[0] for net in targets], 0)
-    critics = (agent._critic_network_1, agent._critic_network_2)
+    critics = agent.critics
     errors = [
         net((now.observation, chosen.action))[0] - then.reward - 0.9 * then.discount * value
         for net in critics
     ]
-    before = agent._actor_network.variables[0].numpy()
+    before = agent.actor.variables[0].numpy()
     np.testing.assert_allclose(agent.train(batch).extra.td_error, np.abs(errors).mean(0), atol=1e-6)
-    np.testing.assert_array_equal(agent._actor_network.variables[0], before)
+    np.testing.assert_array_equal(agent.actor.variables[0], before)
     agent.train(batch)
-    assert not np.array_equal(agent._actor_network.variables[0], before)
+    assert not np.array_equal(agent.actor.variables[0], before)
 
 
 def test_dqn_picks_the_next_action_online_and_values_it_by_the_target():
     agent = steady_agent("dqn", "agent.learning_rate=0.5", "agent.target_period=3")
-    first = agent._q_network.variables[0].numpy()
+    first = agent.critics[0].variables[0].numpy()
     agent.train(make_batch(0, discrete=True))
     now, chosen, then = batch = make_batch(1, discrete=True)
     online, target = (
-        net(then.observation)[0].numpy() for net in (agent._q_network, agent._target_q_network)
+        net(then.observation)[0].numpy() for net in (agent.critics[0], agent.target_critics[0])
     )
     assert (online.argmax(1) != target.argmax(1)).any()
     goal = then.reward + 0.9 * then.discount * target[range(16), online.argmax(1)]
-    error = np.abs(goal - agent._q_network(now.observation)[0].numpy()[range(16), chosen.action])
+    error = np.abs(goal - agent.critics[0](now.observation)[0].numpy()[range(16), chosen.action])
     huber = np.where(error < 1, error**2 / 2, error - 0.5)
     assert float(agent.train(batch, WEIGHTS).loss) == pytest.approx(
         np.mean(huber * WEIGHTS), rel=1e-5
     )
-    np.testing.assert_array_equal(agent._target_q_network.variables[0], first)
+    np.testing.assert_array_equal(agent.target_critics[0].variables[0], first)
     agent.train(batch)
     np.testing.assert_array_equal(
-        agent._target_q_network.variables[0], agent._q_network.variables[0]
+        agent.target_critics[0].variables[0], agent.critics[0].variables[0]
     )
 
 
@@ -113,7 +132,7 @@ def test_dqn_explores_on_schedule(env_steps, epsilon):
 def test_crossq_normalises_both_halves_as_one_batch_and_has_no_target():
     agent = steady_agent("crossq", "agent.initial_temperature=0.5")
     now, chosen, then = batch = make_batch(0)
-    action, log_pi = agent._actor(then.observation)[0].draw(KnownNoise())
+    action, log_pi = agent.actor(then.observation)[0].draw(KnownNoise())
     joint = np.vstack(
         [np.hstack([now.observation, chosen.action]), np.hstack([then.observation, action])]
     )
@@ -127,7 +146,7 @@ def test_crossq_normalises_both_halves_as_one_batch_and_has_no_target():
             :, 0
         ]
 
-    values = np.array([value(critic) for critic in agent._critics])
+    values = np.array([value(critic) for critic in agent.critics])
     target = then.reward + 0.9 * then.discount * (values[:, 16:].min(0) - 0.5 * log_pi)
     expected = 0.5 * np.mean(((values[:, :16] - target.numpy()) ** 2).sum(0) * WEIGHTS)
     assert float(agent.train(batch, WEIGHTS).extra.critic_loss) == pytest.approx(expected, rel=1e-4)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from known_values import BATCH, KnownNoise, forward, log_normal, values
+from known_values import BATCH, KnownNoise, forward, log_normal, stock_twin, values
 from support import configure, fitted, make_agent
+from tf_agents.agents.cql.cql_sac_agent import CqlSacAgent
 
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
@@ -48,8 +49,8 @@ class Policy:
         ).sum(-1)
 
 
-def critic_loss(ensemble, next_value, gamma=0.99):
-    return ((values(ensemble.critics, S, A) - R - gamma * D * next_value) ** 2).sum(0).mean()
+def critic_loss(agent, next_value, gamma=0.99):
+    return ((values(agent.critics, S, A) - R - gamma * D * next_value) ** 2).sum(0).mean()
 
 
 def near(value):
@@ -68,7 +69,7 @@ def test_bc():
 
 
 def divergence(agent, kind, state, logged):
-    policy = Policy(agent._actor, state)
+    policy = Policy(agent.actor, state)
     if kind in ("kl", "mmd"):
         behaviour = Policy(agent._behaviour.actor, state)
         ours, theirs = policy.sample(4), behaviour.sample(4)
@@ -108,17 +109,17 @@ def test_brac(kind, penalty):
     )
 
     def mixed_and_log_pi(critics, state):
-        policy = Policy(agent._actor, state)
+        policy = Policy(agent.actor, state)
         found = values(critics, state, policy.sample())
         return 0.75 * found.min(0) + 0.25 * found.max(0), policy.log_prob(policy.sample())
 
-    value, log_pi = mixed_and_log_pi(agent._ensemble.targets, NEXT_S)
+    value, log_pi = mixed_and_log_pi(agent.target_critics, NEXT_S)
     next_value = value - 0.2 * log_pi - penalty * 3 * divergence(agent, kind, NEXT_S, NEXT_A)
-    value, log_pi = mixed_and_log_pi(agent._ensemble.critics, S)
+    value, log_pi = mixed_and_log_pi(agent.critics, S)
     for step, trusted in ((5, 0), (6, 1)):
         agent.train_step_counter.assign(step)
         found = losses(agent)
-        assert found["critic_loss"] == near(critic_loss(agent._ensemble, next_value))
+        assert found["critic_loss"] == near(critic_loss(agent, next_value))
         assert found["actor_loss"] == near(
             (0.2 * log_pi + 3 * divergence(agent, kind, S, A) - trusted * value).mean()
         )
@@ -134,7 +135,7 @@ def test_bracs_discriminator_pays_for_steep_slopes_and_makes_three_updates():
     )
     network = agent._discriminator.network
     network.variables[0].assign(8 * network.variables[0])
-    sampled = Policy(agent._actor, S).sample()
+    sampled = Policy(agent.actor, S).sample()
     between = sampled + KnownNoise().uniform([16, 1]).numpy() * (A - sampled)
     slopes = [
         (forward(network, S, between + h) - forward(network, S, between - h))[:, 0] / 2e-6
@@ -150,33 +151,31 @@ def test_bracs_discriminator_pays_for_steep_slopes_and_makes_three_updates():
 
 def test_max_q_takes_the_best_of_ten_samples():
     agent = shaken("brac")
-    best, policy = agent.test_policies["max_q"], Policy(agent._actor, S)
+    best, policy = agent.test_policies["max_q"], Policy(agent.actor, S)
     samples = np.tanh(policy.mean + policy.deviation * best._noise.numpy())
-    expected = samples[values(agent._ensemble.critics[:1], S, samples)[0].argmax(0), range(16)]
+    expected = samples[values(agent.critics[:1], S, samples)[0].argmax(0), range(16)]
     assert len(samples) == 10
     np.testing.assert_allclose(best.distribution(BATCH[0]).action.mode(), expected, atol=1e-5)
 
 
 def test_bcq():
     agent = shaken("bcq", "agent.tau=0.25")
-    decoder, ensemble = agent._proposer.decoder, agent._ensemble
+    decoder = agent._proposer.decoder
 
     def propose(proposer, state, latent):
         action = np.tanh(forward(decoder, state, latent.clip(-0.5, 0.5)))
         return (action + 0.15 * np.tanh(forward(proposer.perturbation, state, action))).clip(-1, 1)
 
     found = values(
-        ensemble.targets, NEXT_S, propose(agent._target_proposer, NEXT_S, noise(10, 16, 4))
+        agent.target_critics, NEXT_S, propose(agent._target_proposer, NEXT_S, noise(10, 16, 4))
     )
     mean, log_scale = np.split(forward(agent._encoder, S, A), 2, -1)
     error = np.tanh(forward(decoder, S, mean + np.exp(log_scale) * noise(16, 4))) - A
     kl = -log_scale + (np.exp(2 * log_scale) + mean**2 - 1) / 2
     assert losses(agent) == {
-        "critic_loss": near(
-            critic_loss(ensemble, (0.75 * found.min(0) + 0.25 * found.max(0)).max(0))
-        ),
+        "critic_loss": near(critic_loss(agent, (0.75 * found.min(0) + 0.25 * found.max(0)).max(0))),
         "actor_loss": near(
-            -values(ensemble.critics[:1], S, propose(agent._proposer, S, noise(16, 4))).mean()
+            -values(agent.critics[:1], S, propose(agent._proposer, S, noise(16, 4))).mean()
         ),
         "vae_loss": near((error**2).mean() + 0.5 * kl.mean()),
     }
@@ -194,12 +193,12 @@ def test_bcq():
 @pytest.mark.parametrize("first_form", [False, True])
 def test_iql(first_form):
     agent = shaken("iql", "agent.inverse_temperature=30", f"agent.first_form={first_form}")
-    agent._actor._log_std.assign([3, -0.5])
-    advantage = values(agent._ensemble.targets, S, A).min(0) - forward(agent._value, S)[:, 0]
-    mean, log_std = forward(agent._actor, S), [3 if first_form else 2, -0.5]
+    agent.actor._log_std.assign([3, -0.5])
+    advantage = values(agent.target_critics, S, A).min(0) - forward(agent.value, S)[:, 0]
+    mean, log_std = forward(agent.actor, S), [3 if first_form else 2, -0.5]
     log_pi = log_normal(A, mean if first_form else np.tanh(mean), np.exp(log_std)).sum(-1)
     assert losses(agent) == {
-        "critic_loss": near(critic_loss(agent._ensemble, forward(agent._value, NEXT_S)[:, 0])),
+        "critic_loss": near(critic_loss(agent, forward(agent.value, NEXT_S)[:, 0])),
         "value_loss": near((np.abs(0.7 - (advantage < 0)) * advantage**2).mean()),
         "actor_loss": near(-(np.minimum(np.exp(30 * advantage), 100) * log_pi).mean()),
     }
@@ -207,10 +206,10 @@ def test_iql(first_form):
 
 def test_iql_weighs_actions_by_the_value_after_its_step_and_lowers_the_actors_rate():
     agent = shaken("iql", "agent.learning_rate=0.1")
-    q = values(agent._ensemble.targets, S, A).min(0)
-    log_pi = log_normal(A, np.tanh(forward(agent._actor, S)), np.exp(agent._actor._log_std)).sum(-1)
+    q = values(agent.target_critics, S, A).min(0)
+    log_pi = log_normal(A, np.tanh(forward(agent.actor, S)), np.exp(agent.actor._log_std)).sum(-1)
     found = float(agent.train(BATCH).extra.actor_loss)
-    weights = np.minimum(np.exp(3 * (q - forward(agent._value, S)[:, 0])), 100)
+    weights = np.minimum(np.exp(3 * (q - forward(agent.value, S)[:, 0])), 100)
     assert found == near(-(weights * log_pi).mean())
     agent.set_progress(200, 600)
     assert float(agent.actor_optimizer.learning_rate) == near(0.075)
@@ -218,20 +217,16 @@ def test_iql_weighs_actions_by_the_value_after_its_step_and_lowers_the_actors_ra
 
 def test_td3_bc():
     agent = shaken("td3_bc")
-    agent.begin_run([S[:5], S[5:]])
+    agent.run_networks.normalizer.adopt(S.mean(0), 1 / S.std(0))
     state, next_state = ((x - S.mean(0)) / S.std(0) for x in (S, NEXT_S))
-    next_action = np.tanh(forward(agent._target_actor, next_state)) + (0.2 * noise(16, 2)).clip(
+    next_action = np.tanh(forward(agent.target_actor, next_state)) + (0.2 * noise(16, 2)).clip(
         -0.5, 0.5
     )
-    target = R + 0.99 * D * values(
-        agent._ensemble.targets, next_state, next_action.clip(-1, 1)
-    ).min(0)
-    action = np.tanh(forward(agent._actor, state))
-    value = values(agent._ensemble.critics[:1], state, action)
+    target = R + 0.99 * D * values(agent.target_critics, next_state, next_action.clip(-1, 1)).min(0)
+    action = np.tanh(forward(agent.actor, state))
+    value = values(agent.critics[:1], state, action)
     assert losses(agent) == {
-        "critic_loss": near(
-            ((values(agent._ensemble.critics, state, A) - target) ** 2).sum(0).mean()
-        ),
+        "critic_loss": near(((values(agent.critics, state, A) - target) ** 2).sum(0).mean()),
         "actor_loss": near(((action - A) ** 2).mean() - 2.5 * value.mean() / np.abs(value).mean()),
     }
 
@@ -266,7 +261,7 @@ def test_rebrac_leaves_out_the_rows_at_a_time_limit(name, rows):
     buffer = build_buffer(config, spaces, make_agent(*fitted(name)), data.table, data.training)
     [drawn] = buffer.sample(500, np.random.default_rng(0))
     assert len(np.unique(drawn["reward"])) == rows and not drawn["discount"].all()
-    assert (drawn["next_action"] == drawn["action"]).all(-1)[drawn["discount"] > 0].any() == (
+    assert (drawn["extra_next_action"] == drawn["action"]).all(-1)[drawn["discount"] > 0].any() == (
         rows == 112
     )
 
@@ -276,28 +271,30 @@ def test_cql_equals_the_stock_agent(monkeypatch):
     now, chosen, then = BATCH
 
     def draw(step, count=None, training=False):
-        return agent._actor_network(step.observation)[0].draw(agent._generator, count)
+        return agent.actor.at(step.observation).draw(agent._generator, count)
 
     uniform = tf.reshape(tf.transpose(KnownNoise().uniform([10, 16, 2], -1, 1), [1, 0, 2]), [-1, 2])
     monkeypatch.setattr(tf.random, "uniform", lambda *_, **__: uniform)
-    agent._actions_and_log_probs = draw
-    agent._sample_and_transpose_actions_and_log_probs = lambda *a, **k: [
-        agent._transpose_tile_and_batch_dims(x) for x in draw(*a, **k)
+    keys = {"cql_alpha": 1.0, "num_cql_samples": 10, "include_critic_entropy_term": False}
+    stock = stock_twin(
+        CqlSacAgent, agent, alpha_optimizer=None, use_lagrange_cql_alpha=False, **keys
+    )
+    stock._actions_and_log_probs = draw
+    stock._sample_and_transpose_actions_and_log_probs = lambda *a, **k: [
+        stock._transpose_tile_and_batch_dims(x) for x in draw(*a, **k)
     ]
-    fit = agent._critic_loss_with_optional_entropy_term(
+    fit = stock._critic_loss_with_optional_entropy_term(
         now, chosen.action, then, tf.math.squared_difference, 0.99
     )
     found = losses(agent)
     assert found["critic_loss"] == near(0.5 * float(fit))
-    assert found["conservative_loss"] == near(float(agent._cql_loss(now, chosen.action)))
-    assert found["actor_loss"] == near(float(agent.actor_loss(now, chosen.action)))
+    assert found["conservative_loss"] == near(float(stock._cql_loss(now, chosen.action)))
+    assert found["actor_loss"] == near(float(stock.actor_loss(now, chosen.action)))
 
 
 def test_weight_decay_pulls_towards_zero_and_targets_start_as_copies():
     agent = make_agent(*fitted("iql"), "agent.weight_decay=1e6", "agent.target_period=2")
-    critic, target = (
-        nets[1].variables[0] for nets in (agent._ensemble.critics, agent._ensemble.targets)
-    )
+    critic, target = (nets[1].variables[0] for nets in (agent.critics, agent.target_critics))
     before = critic.numpy()
     agent.train(BATCH)
     np.testing.assert_array_equal(target, before)

@@ -25,7 +25,11 @@ from support import (
     unbroken,
 )
 
+import rlhydra
+from rlhydra.agents.rollouts import own_rewards
 from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.building.hooks import BUILDING, TRACED
+from rlhydra.config.hooks import methods
 from rlhydra.config.signatures import signature
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
@@ -89,13 +93,16 @@ def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name
     assert "actor_losses" in offered or name in ("dqn", "pqn")
     agent = make_agent(*fitted(name))
     batch = BATCH if name in ("brac", "rebrac") else make_batch(0, discrete=name in ("dqn", "pqn"))
-    info = {"log_prob": tf.fill([16], -2.0), "return_so_far": batch.next_time_step.reward}
+    info = {"log_prob": tf.fill([16], -2.0)}
 
     def loss():
         if name not in ("ppo", "pqn"):
             return float(agent.loss(batch).loss)
         rollout = batch._replace(action_step=batch.action_step._replace(info=info))
-        return float(agent.loss(agent._preprocess_sequence(rollout)).loss)
+        if rewards := own_rewards(agent):
+            then = rollout.next_time_step._replace(reward=rewards(rollout))
+            rollout = rollout._replace(next_time_step=then)
+        return float(agent.loss(agent.preprocess_sequence(rollout)).loss)
 
     for method in offered:
         plain, original = loss(), getattr(kind, method)
@@ -144,6 +151,7 @@ def test_the_first_block_uses_the_weights_that_begin_run_set_even_with_a_lag(mon
     [
         ("MisspeltHook", "end_iteraton would never be called; did you mean end_iteration?"),
         ("StockLoss", "StockLoss.alpha_loss would never be called"),
+        ("ReplacesItsActor", "Override make_actor or make_critic instead"),
         ("MisspeltValue", "did you mean test_policies?"),
         ("LogsATakenName", "the agent logs agent/entropy itself"),
         ("SummedLoss", "SummedLoss.actor_losses must give one value for each step"),
@@ -158,6 +166,45 @@ def test_a_faulty_agent_is_refused_as_it_is_built_or_traced(name, message):
         Traced(f"agent._target_=own_code.{name}")
 
 
+def public_methods(kind):
+    ours = (base for base in kind.__mro__ if base.__module__.startswith("rlhydra."))
+    return {name for base in ours for name in methods(base) if name[0] != "_"}
+
+
+def test_every_method_of_a_built_in_agent_is_a_known_hook():
+    kinds = [get_object(configure(*fitted(name)).agent.target) for name in AGENTS]
+    found = set().union(*map(public_methods, kinds)) - public_methods(rlhydra.Agent)
+    assert found == {*BUILDING, *TRACED} - {
+        "update",
+        "pretrain",
+        "preprocess_sequence",
+        "_preprocess_sequence",
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "hook"),
+    [
+        ("dqn", "rewards"),
+        ("dqn", "actor_losses"),
+        ("dqn", "make_actor"),
+        ("dqn", "preprocess_sequence"),
+        ("cql", "fit_critics"),
+        ("bc", "td_target"),
+        ("bc", "pretrain"),
+    ],
+)
+def test_a_hook_that_this_agent_would_not_call_is_refused(name, hook, monkeypatch):
+    module, _, kind = configure(*fitted(name)).agent.target.rpartition(".")
+    Path(f"{name}_{hook}.py").write_text(
+        f"from {module} import {kind}\nclass Mine({kind}):\n"
+        f"    def {hook}(self, *arguments): return super().{hook}(*arguments)\n"
+    )
+    monkeypatch.syspath_prepend(".")
+    with pytest.raises(ConfigError, match=f"Mine.{hook} would never be called"):
+        Traced(*fitted(name), f"agent._target_={name}_{hook}.Mine")
+
+
 def test_an_agent_that_could_not_be_saved_is_refused_before_its_first_step():
     with pytest.raises(ConfigError, match="The agent cannot be checkpointed"):
         train("agent._target_=own_code.Unsaveable")
@@ -170,7 +217,7 @@ def test_an_agent_that_could_not_be_saved_is_refused_before_its_first_step():
         (["agent._target_=own_code.SetsGamma"], "agent.gamma was set after"),
         *(
             ([f"callbacks.a={{_target_:own_code.Sets,path:{path}}}"], f"{path} was set after")
-            for path in ("tau", "learning_rate", "actor.trainable")
+            for path in ("tau", "learning_rate", "actor.trainable", "critic_optimizer")
         ),
         ([*fitted("ppo"), "agent._target_=own_code.LateBonus"], "override rewards(batch)"),
     ],
@@ -192,14 +239,6 @@ def test_an_allowed_counter_and_default_widths_that_a_torso_ignores_are_noted():
     assert counter.startswith("agent.calls changed while the update was traced")
     assert widths.startswith("agent.hidden has no effect")
     assert unbroken().manifest().warnings == []
-
-
-def test_an_offline_agent_of_the_first_release_trains_validates_and_resumes():
-    settings = (*fitted("bc"), "agent._target_=own_code.Cloner", "dataset.validation_share=0.3")
-    train_unsaved(*settings, "train.updates=300")
-    first, *_, last = rows(run := train_unsaved(*settings))
-    assert last["loss/total"] < first["loss/total"] and "validation/loss/total" in last
-    assert result(run) == result(train_unsaved(*settings, "run_dir=unbroken"))
 
 
 def test_threads_may_read_constructors_at_the_same_time(monkeypatch):

@@ -2,23 +2,19 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from agent_runs import run_of
-from shortcuts import train_unsaved
+from shortcuts import Untraced, train_unsaved
 from support import (
     collect,
-    configure,
     fitted,
-    make_agent,
-    make_worker,
     minibatches,
     rows,
 )
+from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 
-from rlhydra.agents.building import acting_variables
 from rlhydra.buffers import samplers
+from rlhydra.building.agent import acting_variables
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.components import build_buffer
-from rlhydra.envs.probe import probe
-from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.engine.warm_start import SourceRun
 
 RAW = ["agent.normalize_observations=false", "agent.normalize_rewards=false"]
 
@@ -28,21 +24,21 @@ class Rollout:
 
     def __init__(self, *overrides, steps=25, envs=2):
         settings = [*fitted("ppo"), "agent.batch_size=null", f"train.num_envs={envs}", *overrides]
-        config = configure(*settings)
-        self.agent, self.worker = make_agent(*settings), make_worker(*settings)
-        self.buffer = build_buffer(config, probe(config), self.agent)
+        trainee = Untraced(*settings, "allow=[unreplayable_env]")  # Counter counts its episodes
+        self.model, self.agent, self.worker = trainee.model, trainee.agent, trainee.worker()
+        self.buffer = self.model._buffer
         self.shape = steps, envs
         self.collect(0)
 
     def collect(self, iteration):
         weights = [variable.numpy() for variable in acting_variables(self.agent)]
         self.segments = collect(self.worker, self.shape[0], iteration, self.shape[1], weights)
-        self.buffer.add(self.segments)
+        self.model.add(self.segments)
         everything = self.buffer.read(np.arange(len(self.buffer))[None])
         [(self.experience, self.weights)] = minibatches(self.buffer, everything)
 
     def value(self, observations):
-        return self.agent._value_net(tf.constant(observations, tf.float32))[0].numpy()
+        return self.agent.critics[0](tf.constant(observations, tf.float32))[0].numpy()
 
 
 @pytest.mark.parametrize("terminates", [False, True])
@@ -104,7 +100,7 @@ def test_the_ratio_is_one_before_the_first_update_of_every_rollout(overrides):
             rollout.agent.train(rollout.experience, rollout.weights).extra for _ in range(2)
         )
         assert abs(first.approximate_kl) < 1e-7 and second.approximate_kl > 1e-5
-        rollout.agent.end_iteration(0, 1)
+        rollout.model.end_iteration(0, 1)
         rollout.collect(iteration)
 
 
@@ -117,12 +113,20 @@ def test_the_loss_equals_that_of_the_stock_agent(env):
     for _ in range(5):
         agent.train(experience)
     now, (action, _, info), _ = experience
-    policy = agent._actor_net(now.observation)[0]
-    actor_loss = agent.policy_gradient_loss(
+    policy = agent.actor(now.observation)[0]
+    stock = PPOClipAgent(
+        agent.time_step_spec,
+        agent.action_spec,
+        actor_net=agent.actor,
+        value_net=agent.critics[0],
+        importance_ratio_clipping=0.2,
+        entropy_regularization=0.1,
+    )
+    actor_loss = stock.policy_gradient_loss(
         now, action, info["log_prob"], info["advantage"], policy, weights
     )
     critic_loss = 0.5 * np.mean((rollout.value(now.observation) - info["return"]) ** 2 * weights)
-    entropy_loss = agent.entropy_regularization_loss(now, policy.entropy(), weights)
+    entropy_loss = stock.entropy_regularization_loss(now, policy.entropy(), weights)
     ours = agent.train(experience, weights)
     assert ours.extra.clip_fraction > 0
     assert float(ours.extra.actor_loss) == pytest.approx(float(actor_loss), rel=1e-4)
@@ -143,13 +147,28 @@ def test_an_epoch_uses_every_step_once_in_minibatches_of_nearly_equal_size():
 
 
 def test_a_checkpoint_holds_the_statistics_of_observations_near_1000():
-    newest = Checkpoints(run_of("ppo").checkpoints).newest()
-    saved = tf.train.load_checkpoint(str(newest / "agent"))
-    count, mean, variance = (
-        saved.get_tensor(f"agent/_observation_moments/{name}/.ATTRIBUTES/VARIABLE_VALUE")
-        for name in ("count", "mean", "variance")
+    moments = SourceRun(str(run_of("ppo").path), "latest").statistics.observations
+    assert moments.count == 600 and np.allclose(moments.mean, 1000, atol=2)
+    assert 0.1 < min(moments.variance) < 5
+
+
+def test_rewards_are_scaled_by_the_returns_that_a_bonus_makes():
+    env = ("env.id=toy_envs:Counter-v0", "env.kwargs.length=3")
+    rollout = Rollout(*env, "agent._target_=own_code.Bonus", "agent.gamma=0.5", steps=3, envs=1)
+    bonus = 0.01 * np.arange(1, 4)
+    returns = [0.01, 0.02 + 0.005, 0.03 + 0.0125]
+    found = rollout.experience.next_time_step.reward
+    np.testing.assert_allclose(found, bonus / np.sqrt(np.var(returns) + 1e-8), rtol=1e-5)
+
+
+def test_a_dict_from_preprocess_sequence_joins_the_agents_own_extras():
+    plain, mine = Rollout(), Rollout("agent._target_=own_code.Preprocessing")
+    extras = dict(mine.experience.action_step.info)
+    np.testing.assert_array_equal(extras.pop("link"), 2 * mine.experience.action_step.action)
+    np.testing.assert_equal(*tf.nest.map_structure(np.array, [extras, plain.experience[1].info]))
+    assert float(mine.agent.train(mine.experience).loss) == float(
+        plain.agent.train(plain.experience).loss
     )
-    assert count == 600 and np.allclose(mean, 1000, atol=2) and 0.1 < min(variance) < 5
 
 
 def test_the_learning_rate_falls_linearly():

@@ -17,7 +17,7 @@ from support import (
     rows,
 )
 
-from rlhydra.agents.building import acting_variables
+from rlhydra.building.agent import acting_variables
 from rlhydra.config.schedule_checks import schedulable
 from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe

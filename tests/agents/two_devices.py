@@ -22,7 +22,7 @@ def main():
     import tensorflow as tf
     from support import AGENTS, configure
 
-    from rlhydra.agents.building import build_agent
+    from rlhydra.building.agent import build_agent
     from rlhydra.engine.components import build_strategy
     from rlhydra.envs.probe import probe
 

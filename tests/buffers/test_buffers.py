@@ -5,16 +5,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from small_buffers import blocks_of, small_buffer
 from support import NUMPY, collect, configure, make_agent, make_worker, minibatches
 
-from rlhydra.buffers.base import BufferContext
-from rlhydra.buffers.packed import PackedRing, Packer
-from rlhydra.buffers.uniform import UniformBuffer
+from rlhydra.buffers.packed import Packer
 from rlhydra.engine.components import build_buffer
-from rlhydra.envs.actions import Continuous
-from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe
-from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.workers.worker import Worker
 
@@ -117,38 +113,6 @@ ENDS = st.sampled_from(["terminated", "truncated", "abandoned"])
 EPISODES = st.lists(st.tuples(st.integers(1, 6), ENDS), max_size=12)
 
 
-def blocks_of(streams, block):
-    """Each stream observes (100 * stream + episode, step). Its last episode never ends."""
-    steps = [
-        [
-            (100 * stream + episode, step, end if step == length - 1 else "")
-            for episode, (length, end) in enumerate([*episodes, (99, "")])
-            for step in range(length)
-        ]
-        for stream, episodes in enumerate(streams)
-    ]
-    for at in range(0, 60, block):
-        columns = [map(np.array, zip(*own[at : at + block], strict=True)) for own in steps]
-        yield [
-            Segment(
-                observation=[np.c_[episode, step]],
-                action=np.zeros((len(step), 1)),
-                reward=step + 1.0,
-                next_observation=[np.c_[episode, step + 1]],
-                first=step == 0,
-                terminated=end == "terminated",
-                truncated=end == "truncated",
-            )
-            for episode, step, end in columns
-        ]
-
-
-def small_buffer(streams, block, capacity, n_step=1, length=None):
-    spaces = Spaces((Leaf((), (2,), "float32"),), Continuous((1,), "float32", (-1,), (1,)))
-    context = BufferContext(spaces, streams, 1, 0.5, 1000, streams * block, sequence_length=length)
-    return UniformBuffer(context, capacity=capacity, n_step=n_step)
-
-
 @given(
     st.lists(EPISODES, min_size=1, max_size=3),
     st.integers(1, 5),
@@ -184,14 +148,14 @@ def test_a_store_gives_the_items_that_packing_on_arrival_does(
 ):
     options = {"length": span} if sequences else {"n_step": span}
     buffer = small_buffer(len(streams), block, capacity, **options)
-    ring = PackedRing(Packer(buffer.columns, buffer._view, len(streams)), buffer._most_items)
+    packer, rows = Packer(buffer.columns, buffer.view, len(streams)), []
     for segments in blocks_of(streams, block):
-        for items in (buffer.items, ring):
-            items.add(segments)
-        assert len(ring) == len(buffer)
-        np.testing.assert_equal(
-            *(items.read(np.arange(len(ring))) for items in (buffer.items, ring))
-        )
+        buffer.add(segments)
+        rows.extend(packer.pack(segments))
+        assert len(rows) == buffer.items.added
+        if newest := range(len(rows) - len(buffer), len(rows)):
+            found = buffer.items.read(np.array(newest) % buffer._most_items)
+            np.testing.assert_equal(found, packer.unpack(np.array(rows[newest.start :])))
 
 
 def test_a_block_larger_than_the_store_leaves_its_last_steps():

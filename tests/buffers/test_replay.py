@@ -19,6 +19,7 @@ from support import (
     make_worker,
     result,
     rows,
+    segment_of,
     train,
     unbroken,
 )
@@ -29,7 +30,6 @@ from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.actions import Discrete
-from rlhydra.envs.episodes import Segment
 from rlhydra.envs.probe import probe
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
@@ -55,7 +55,9 @@ class Film:
         at, names = np.arange(self.step - steps, self.step), self.rng.random(steps)
         self.shown |= dict(zip(names, zip(now, then, strict=True), strict=True))
         first, last = at % self.length == 0, at % self.length == self.length - 1
-        return Segment([np.array(now)], 0 * at, names, [np.array(then)], first, last & False, last)
+        return segment_of(
+            [np.array(now)], 0 * at, names, [np.array(then)], first, last & False, last
+        )
 
     def frame(self):
         return self.rng.integers(256, size=(self.side, self.side), dtype=np.uint8)

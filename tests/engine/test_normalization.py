@@ -1,4 +1,4 @@
-"""agent.normalize_observations and agent.normalize_rewards, for agents without their own."""
+"""agent.normalize_observations and agent.normalize_rewards."""
 
 import numpy as np
 import pytest
@@ -18,14 +18,15 @@ from support import (
     rows,
 )
 
-from rlhydra.engine.running_statistics import RunningStatistics
+from rlhydra.engine.normalization import Normalization
+from rlhydra.engine.statistics import Moments
 
 
 @pytest.mark.parametrize(("bound", "divisor"), [(0.5, 3.5), (50, np.std([1, 1.5, 1.75]))])
 def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bound, divisor):
     settings = ("agent=xqc", "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     settings += (f"agent.value_bound={bound}",)
-    normalization = RunningStatistics(configure(*settings), make_agent(*settings))
+    normalization = Normalization(configure(*settings), make_agent(*settings))
     normalization.observe(collect(make_worker(*settings), 3))
     scaled = normalization.scaling(lambda batch: batch.next_time_step.reward)(make_batch(0))
     np.testing.assert_allclose(scaled, make_batch(0).next_time_step.reward / divisor, rtol=1e-5)
@@ -34,7 +35,7 @@ def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bou
 def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
     settings = (*NORMALIZED, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     agent, worker = make_agent(*settings), make_worker(*settings)
-    normalization = RunningStatistics(configure(*settings), agent)
+    normalization = Normalization(configure(*settings), agent)
     for iteration in range(3):
         normalization.observe(collect(worker, 2, iteration))
     normalization.adopt()
@@ -70,3 +71,12 @@ def test_an_offline_agent_ignores_the_units_of_its_dataset(name):
         data = ("env=none", "env.id=none", f"dataset.path={write_npz(arrays, f'{size}.npz')}")
         losses.append(Untraced(*fitted(name), *keys, *data).learn(2)["loss/total"])
     assert losses[0] == pytest.approx(losses[1], rel=1e-3)
+
+
+def test_moments_equal_those_of_all_rows_at_once():
+    rows = np.random.default_rng(0).normal(1000, [0.01, 3], (100, 2)).astype(np.float32)
+    moments = Moments.blank(2)
+    for part in np.split(rows, [1, 30]):
+        moments.update(part)
+    np.testing.assert_allclose(moments.mean, rows.astype(float).mean(0), rtol=1e-12)
+    np.testing.assert_allclose(moments.variance, rows.astype(float).var(0), rtol=1e-9)

@@ -10,7 +10,7 @@ from shortcuts import train_unsaved
 from support import NUMPY, make_agent, modification_times, result, rows, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from rlhydra.agents.building import weights_sha256
+from rlhydra.building.agent import weights_sha256
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, WorkerError
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory

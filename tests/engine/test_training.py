@@ -28,7 +28,7 @@ from tf_agents.policies import policy_loader
 from tf_agents.trajectories import restart
 
 import rlhydra
-from rlhydra.agents.building import acting_variables
+from rlhydra.building.agent import acting_variables
 from rlhydra.config.budget import Budget
 from rlhydra.config.composition import compose_config
 from rlhydra.config.schema import Train

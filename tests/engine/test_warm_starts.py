@@ -24,7 +24,7 @@ from support import (
 from warm_start import exit_code
 
 import rlhydra
-from rlhydra.agents.inventory import Inventory
+from rlhydra.agents.structure import Structure
 from rlhydra.datasets.reading import read_table
 from rlhydra.engine.warm_start import SourceRun
 from rlhydra.errors import ConfigError
@@ -59,17 +59,22 @@ def weights(networks):
 def test_the_same_agent_takes_every_network_and_statistic_but_no_optimiser(name):
     source = run_of(name)
     before, after = stored(source), begun(source, *RUNS[name], "seed=7")
-    parts = Inventory(after.agent).parts
+    parts = Structure(after.agent).parts
     for key, part in before.parts.items():
         for old, new in zip(part, parts[key], strict=True):
             pairs = zip(getattr(old, "weights", [old]), getattr(new, "weights", [new]), strict=True)
             assert all(np.array_equal(*pair) for pair in pairs), key
     if hasattr(after.agent, "target_critics"):
         np.testing.assert_equal(weights(after.agent.target_critics), weights(after.agent.critics))
-    for key in before.normalization.saved.keys() & {"observations", "returns"}:
-        found, expected = (n.saved[key] for n in (after.model._normalization, before.normalization))
-        for pair in zip(found.variables, expected.variables, strict=True):
-            np.testing.assert_allclose(*pair, rtol=1e-5)
+    for key in ("observations", "returns"):
+        found, expected = (
+            getattr(s, key) for s in (after.model._normalization.statistics, before.statistics)
+        )
+        assert (found is None) == (expected is None)
+        if found:
+            np.testing.assert_allclose(
+                [*found.mean, *found.variance], [*expected.mean, *expected.variance], rtol=1e-5
+            )
     assert int(after.agent.train_step_counter) == 0
     assert (after.source.run, after.source.progress) == (str(source.path), 600)
     assert after.source.weights_sha256 == source.manifest().weights_sha256
@@ -170,18 +175,6 @@ def test_runs_that_begin_from_their_own_seeds_are_one_group():
         source = RunDirectory(shutil.copytree(unbroken().path, f"first/seed_{seed}"))
         begun_run(source, f"seed={seed}", f"run_dir=second/{seed}")
     assert "init.run" not in rlhydra.load_results("second")
-
-
-def test_targets_are_known_whatever_their_names_and_a_frozen_network_is_a_part():
-    agent = make_agent()
-    agent.slow = agent.actor.make_target()
-    agent.slow.trainable = False
-    agent.random_target = make_agent("seed=1").actor
-    inventory = Inventory(agent)
-    assert list(inventory.parts) == ["actor", "critic", "log_alpha", "random_target"]
-    agent.actor.variables[1].assign_add(np.ones(16))
-    inventory.renew_targets()
-    np.testing.assert_equal(*weights([agent.slow, agent.actor]))
 
 
 @pytest.mark.parametrize(

@@ -186,7 +186,6 @@ class Lockstep(EnvBatch):
     def open(self, rows):
         super().open(rows)
         self.counts = np.zeros((rows, 2))
-        self.extras["mask"] = np.zeros(rows, bool)
 
     def _reset(self, row, seed, levels):
         self.counts[row] = seed, 0
@@ -194,11 +193,10 @@ class Lockstep(EnvBatch):
 
     def _step(self, rows, env_actions):
         self.counts[rows, 1] += 1
-        self.extras["mask"][:] = self.counts[:, 1] % 2
         return [(count, 1, False, count[1] == count[0], {}) for count in self.counts[rows]]
 
 
-def test_the_play_loop_serves_a_batch_that_has_no_instances_and_records_its_extras():
+def test_the_play_loop_serves_a_batch_that_has_no_instances():
     config = configure("env.id=toy_envs:Counter-v0")
     envs, trace = Lockstep(config, probe(config), evaluation=True), Trace(1)
     envs.open(2)
@@ -207,4 +205,3 @@ def test_the_play_loop_serves_a_batch_that_has_no_instances_and_records_its_extr
     play(envs, lambda *_: Decision(np.zeros((2, 1)), np.zeros((2, 1)), [], {}), [], trace=trace)
     assert [envs.summary(row)["return"] for row in (0, 1)] == [2, 5]
     assert trace.segment(0).next_observation[0].tolist() == [[2, 1], [2, 2]]
-    assert trace.segment(1).extras["mask"].tolist() == [False, True, False, True, False]

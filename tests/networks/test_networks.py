@@ -11,7 +11,7 @@ from rlhydra.engine.components import build_buffer
 from rlhydra.envs.probe import probe
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder
-from rlhydra.networks.normalization import BatchRenormalization, Moments
+from rlhydra.networks.normalization import BatchRenormalization
 
 LOC, LOG_SCALE = np.float32([[0.3, -1], [0, 0.5]]), np.float32([[-1, 0], [-0.5, -2]])
 
@@ -29,15 +29,6 @@ def test_the_normals_equal_tensorflow_probabilitys():
     raw = np.arctanh(squashed.sample(20_000, seed=tf.constant([1, 2])))
     np.testing.assert_allclose(raw.mean(0), LOC, atol=0.03)
     np.testing.assert_allclose(raw.std(0), np.exp(LOG_SCALE), rtol=0.03)
-
-
-def test_moments_equal_those_of_all_rows_at_once():
-    rows = np.random.default_rng(0).normal(1000, [0.01, 3], (100, 2)).astype(np.float32)
-    moments = Moments((2,))
-    for part in np.split(rows, [1, 30]):
-        moments.update(tf.constant(part))
-    np.testing.assert_allclose(moments.mean, rows.astype(float).mean(0), rtol=1e-12)
-    np.testing.assert_allclose(moments.variance, rows.astype(float).var(0), rtol=1e-9)
 
 
 def test_batch_renormalisation_warms_up_and_then_corrects_towards_its_running_statistics():

@@ -21,7 +21,7 @@ from tf_agents.policies import policy_loader
 from tf_agents.trajectories import time_step
 
 import rlhydra
-from rlhydra.agents.building import build_agent
+from rlhydra.building.agent import build_agent
 from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.policies import standalone

@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from scipy import stats
-from support import RECURRENT, configure, fitted
+from support import RECURRENT, configure, fitted, segment_of
 
-from rlhydra.agents.building import acting_variables, build_agent
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.numpy_call import NumpyCall, UnsupportedError
-from rlhydra.envs.episodes import Segment
+from rlhydra.building.agent import acting_variables, build_agent
 from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.system.arrays import from_bytes, to_bytes
@@ -100,7 +99,7 @@ def test_a_block_carries_each_frame_once_and_arrives_whole(stack_axis, frames):
     stacks = np.stack([film[at : at + 11] for at in range(4)], stack_axis)
     vectors, flags = np.arange(22.0).reshape(11, 2), np.zeros(10, bool)
     now, then = [stacks[:-1], vectors[:-1]], [stacks[1:], vectors[1:]]
-    block = Block([Segment(now, flags, flags, then, flags, flags, flags)], [], 0, 1.0)
+    block = Block([segment_of(now, flags, flags, then, flags, flags, flags)], [], 0, 1.0)
     message = to_bytes(packed(block))
     assert frames * 1600 < len(message) < (frames + 2) * 1600
     unpack(arrived := from_bytes(message, Block))

@@ -64,7 +64,7 @@ def unmoved_weights(trial: Trial) -> Problem:
     return (
         f"These never changed in {trial.run.manifest().updates} updates: {'; '.join(still)}.",
         "a loss misses this network, no step.descend is given it, or a stop_gradient is in the "
-        "way. If it is meant to stay as it is, make it untrainable or leave it out of parts().",
+        "way. If it is meant to stay as it is, set its trainable to False.",
     )
 
 

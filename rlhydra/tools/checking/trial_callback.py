@@ -81,7 +81,7 @@ class Probe(Callback):
 def _plain_attributes(owner: Any) -> Iterator[tuple[str, str]]:
     import tensorflow as tf
 
-    from rlhydra.agents.base import attributes_of
+    from rlhydra.agents.structure import attributes_of
 
     for name, value in attributes_of(owner):
         if name != "state":

@@ -11,10 +11,11 @@ from msgspec.structs import replace
 from tf_agents.policies import TFPolicy
 
 from rlhydra.agents import MAIN
-from rlhydra.agents.adapter import as_agent
 from rlhydra.agents.base import Agent
 from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
+from rlhydra.building.adapter import as_agent
+from rlhydra.building.hooks import check_overrides
 from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
@@ -24,6 +25,8 @@ from rlhydra.config.signatures import signature
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
 from rlhydra.networks.architecture import Networks
+from rlhydra.networks.encoders import count_numbers
+from rlhydra.networks.normalization import Normalizer
 from rlhydra.seeding import draw_seed, stream
 
 
@@ -37,16 +40,18 @@ def build_agent(
     config = settled(config)
     specs = time_step_spec(spaces, config.env.plain_bytes), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
-    networks = Networks(config.network, config.agent.normalize_observations)
     schedules = Schedules(config)
     arguments = revealed(config.agent.arguments) | schedules.variables
-    if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
-        arguments["networks"] = networks
     with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):
+        size = count_numbers(specs[0].observation) * config.agent.normalize_observations
+        networks = Networks(config.network, Normalizer(size) if size else None)
+        if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
+            arguments["networks"] = networks
         with schedules.refusing_copies():
             built = get_object(config.agent.target)(*specs, rng, **arguments)
         agent = as_agent(built, config.agent.target)
         agent.run_schedules, agent.run_networks = schedules, networks
+        check_overrides(agent)
         agent.initialize()
         own = tf.random.Generator.from_seed(draw_seed(noise))
         agent.run_generators.extend([own, *seed_random_layers(agent, noise)])

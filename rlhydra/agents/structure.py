@@ -1,0 +1,78 @@
+"""What an agent holds: the one list that warm starts, `check` and the compiler's choice read."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+from tf_agents.policies import TFPolicy
+
+from rlhydra.networks.normalization import Normalizer
+from rlhydra.networks.targets import source_of
+
+
+class Structure:
+    """The networks and trainable variables among an agent's attributes.
+
+    `targets` are those that `make_target` made or `follow` moves. The others are `parts`, under the
+    attribute's name. A part is frozen if it has `trainable = False`, and is otherwise learned.
+    """
+
+    def __init__(self, agent: tf.Module) -> None:
+        self.parts: dict[str, list[Any]] = {}
+        self.targets: list[Any] = []
+        first = {"actor": getattr(agent, "actor", None), "critic": getattr(agent, "critics", None)}
+        seen, listed = {id(agent)}, set[int]()
+        for name, value in [*first.items(), *attributes_of(agent)]:
+            for holder in _holders(value, seen):
+                if _is_target(holder):
+                    self.targets.append(holder)
+                elif not listed.issuperset(own := list(map(id, variables_of(holder)))):
+                    self.parts.setdefault(name.lstrip("_"), []).append(holder)
+                    listed.update(own)
+
+    def learned(self) -> dict[str, list[tf.Variable]]:
+        """Each part's trainable weights. One that parts share is listed with the first."""
+        learned: dict[str, list[tf.Variable]] = {}
+        listed: set[int] = set()
+        for name, part in self.parts.items():
+            for weight in (weight for holder in part for weight in _trainable(holder)):
+                if id(weight) not in listed:
+                    listed.add(id(weight))
+                    learned.setdefault(name, []).append(weight)
+        return learned
+
+    def renew_targets(self) -> None:
+        for target in self.targets:
+            sources = variables_of(source_of(target))
+            for old, new in zip(variables_of(target), sources, strict=True):
+                old.assign(new)
+
+
+def attributes_of(module: Any) -> Iterator[tuple[str, Any]]:
+    """Its attributes by name, without TensorFlow's own bookkeeping."""
+    return ((name, value) for name, value in vars(module).items() if not name.startswith("_self_"))
+
+
+def variables_of(holder: Any) -> list[tf.Variable]:
+    return [holder] if isinstance(holder, tf.Variable) else list(holder.variables)
+
+
+def _trainable(holder: Any) -> list[tf.Variable]:
+    return [holder] if isinstance(holder, tf.Variable) else holder.trainable_variables
+
+
+def _is_target(value: Any) -> bool:
+    return isinstance(value, tf.Module) and source_of(value) is not None
+
+
+def _holders(value: Any, seen: set[int]) -> Iterator[Any]:
+    for leaf in tf.nest.flatten(value):
+        if id(leaf) in seen or isinstance(leaf, TFPolicy | Normalizer):
+            continue
+        seen.add(id(leaf))
+        if isinstance(leaf, tf.keras.layers.Layer):
+            yield from [leaf] if leaf.built else []
+        elif _is_target(leaf) or (isinstance(leaf, tf.Variable) and leaf.trainable):
+            yield leaf
+        elif isinstance(leaf, tf.Module):
+            yield from _holders([inner for _, inner in attributes_of(leaf)], seen)

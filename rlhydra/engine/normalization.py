@@ -1,0 +1,103 @@
+"""`agent.normalize_observations` and `agent.normalize_rewards`, for every agent."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from tf_agents.trajectories import Transition
+
+from rlhydra.agents.base import Agent
+from rlhydra.buffers.base import Buffer
+from rlhydra.building.agent import settled
+from rlhydra.config.schema import Config
+from rlhydra.engine.statistics import Moments, Statistics, returns_so_far
+from rlhydra.envs.episodes import Segment
+from rlhydra.networks.encoders import is_numbers
+from rlhydra.networks.normalization import CLIP
+
+
+class Normalization:
+    """Keeps `statistics` of everything collected, or of a dataset. Replay keeps the raw values.
+
+    Observations are standardised inside the networks, so workers and exports do it too. Rewards
+    are divided by the deviation of the discounted return as they leave the buffer.
+    """
+
+    def __init__(self, config: Config, agent: Agent) -> None:
+        self._numbers = list(map(is_numbers, tf.nest.flatten(agent.time_step_spec.observation)))
+        self._gamma = (config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0)
+        self._layer, self._bound = agent.run_networks.normalizer, agent.return_bound
+        self._reward_factor = tf.Variable(1.0, trainable=False)
+        self.statistics = Statistics(
+            Moments.blank(self._layer.size) if self._layer else None,
+            Moments.blank(1) if settled(config).agent.normalize_rewards else None,
+        )
+
+    def begin(self, buffer: Buffer) -> None:
+        """Takes in what a buffer knows before the run."""
+        if self.statistics.observations:
+            for observation in buffer.observations():
+                self._note_observations(tf.nest.flatten(observation))
+            self.adopt()
+        if self.statistics.returns:
+            for reward, first in buffer.rewards():
+                self._note_returns(returns_so_far(reward, first, self._gamma))
+
+    def go_on_from(self, statistics: Statistics) -> None:
+        self.statistics = statistics
+        self._set_reward_factor()
+
+    def observe(self, segments: Sequence[Segment]) -> None:
+        """One from every environment, with the rewards that are learned from."""
+        statistics = self.statistics
+        if statistics.observations:
+            columns = zip(*(segment.observation for segment in segments), strict=True)
+            self._note_observations(list(columns), join=np.concatenate)
+        if statistics.returns:
+            # A run may be resumed with more environments than it had.
+            so_far = [*statistics.so_far, *[0.0] * len(segments)]
+            gamma = float(self._gamma)
+            returns = [
+                returns_so_far(segment.reward, segment.first, gamma, before)
+                for segment, before in zip(segments, so_far, strict=False)
+            ]
+            statistics.so_far = [float(some[-1]) for some in returns]
+            self._note_returns(np.concatenate(returns))
+
+    def adopt(self) -> None:
+        """Call after the updates, so that a rollout's loss sees the inputs that its policy saw."""
+        if self._layer and (moments := self.statistics.observations) and moments.count:
+            self._layer.adopt(moments.mean, moments.factor)
+
+    def scaling(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function`, whose first argument is a `Transition`, with its rewards scaled."""
+        if not self.statistics.returns:
+            return function
+
+        def scaled(experience: Transition, *more: Any) -> Any:
+            then = experience.next_time_step
+            reward = tf.clip_by_value(then.reward * self._reward_factor, -CLIP, CLIP)
+            return function(experience._replace(next_time_step=then._replace(reward=reward)), *more)
+
+        return scaled
+
+    def _note_observations(self, leaves: list[Any], join: Any = np.asarray) -> None:
+        assert self.statistics.observations is not None
+        arrays = [join(leaf) for leaf, counts in zip(leaves, self._numbers, strict=True) if counts]
+        rows = np.hstack([array.reshape(len(array), -1) for array in arrays])
+        self.statistics.observations.update(rows)
+
+    def _note_returns(self, returns: np.ndarray) -> None:
+        statistics = self.statistics
+        assert statistics.returns is not None
+        statistics.returns.update(returns[:, None])
+        statistics.largest_return = max(statistics.largest_return, float(np.abs(returns).max()))
+        self._set_reward_factor()
+
+    def _set_reward_factor(self) -> None:
+        if returns := self.statistics.returns:
+            factor, largest = returns.factor.item(), self.statistics.largest_return
+            if self._bound and largest:
+                factor = min(factor, self._bound / largest)
+            self._reward_factor.assign(factor, read_value=False)

@@ -1,0 +1,95 @@
+"""Checkpoints of earlier formats. test_release.py resumes the whole runs that they are from."""
+
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from small_buffers import blocks_of, small_buffer
+from support import TESTS, fitted, make_agent, modification_times
+
+from rlhydra.buffers.packed import Packer
+from rlhydra.building.agent import acting_variables, build_agent
+from rlhydra.engine.components import build_buffer
+from rlhydra.engine.migration import _rows_in_reverb, load_replay
+from rlhydra.engine.saved_agent import SavedAgent
+from rlhydra.engine.state import LearnerState
+from rlhydra.engine.statistics import Statistics
+from rlhydra.envs.probe import probe
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.arrays import from_bytes
+
+STORED = TESTS / "stored"
+MORE = {"sac": ["agent.critics=3", "agent.policy_delay=2"]}
+
+
+@pytest.mark.parametrize("folder", sorted(STORED.glob("c98741b/agents/*")), ids=lambda f: f.name)
+def test_every_stored_network_and_optimiser_finds_its_place(folder):
+    agent = make_agent(*fitted(folder.name), "agent.hidden=[4]", *MORE.get(folder.name, ()))
+    SavedAgent(agent).read(folder, Statistics(), traced=False)
+    state = from_bytes((folder / "learner.msgpack").read_bytes(), LearnerState)
+    np.testing.assert_equal([v.numpy() for v in acting_variables(agent)], state.weights[-1])
+    for name in ("actor_optimizer", "critic_optimizer"):
+        assert not hasattr(agent, name) or getattr(agent, name).iterations >= state.updates // 3
+    stored = tf.train.load_checkpoint(str(folder / "agent"))
+    kernels = {
+        stored.get_tensor(key).tobytes()
+        for key in stored.get_variable_to_shape_map()
+        if key.endswith("kernel/.ATTRIBUTES/VARIABLE_VALUE")
+    }
+    assert kernels == {v.numpy().tobytes() for v in agent.variables if "kernel" in v.name}
+
+
+def migrated(name):
+    run = RunDirectory(shutil.copytree(STORED / "format1" / name, "run"))
+    config, checkpoint = run.config(), run.checkpoints / "000001"
+    spaces, before = probe(config), modification_times("run")
+    buffer = build_buffer(config, spaces, build_agent(config, spaces))
+    load_replay(checkpoint, buffer)
+    assert modification_times("run") == before
+    return buffer, checkpoint
+
+
+def assert_holds(buffer, rows):
+    found = buffer.items.read(np.arange(len(rows)))
+    for name, values in Packer(buffer.columns, buffer.view, 0).unpack(rows).items():
+        np.testing.assert_array_equal(found[name], values)
+
+
+@pytest.mark.parametrize("name", ["sac", "sac_n_step"])
+def test_a_ring_of_format_1_gives_the_same_items_oldest_first(name):
+    buffer, checkpoint = migrated(name)
+    content = (checkpoint / "replay.bin").read_bytes()
+    added, width = np.frombuffer(content[:16], "<i8")
+    rows = np.frombuffer(content[16:], np.uint8).reshape(-1, width)
+    assert len(buffer) == len(rows) and (added > len(rows)) == (name == "sac_n_step")
+    assert_holds(buffer, rows[np.arange(added - len(rows), added) % len(rows)])
+
+
+def test_reverbs_rows_of_format_1_keep_their_priorities():
+    buffer, checkpoint = migrated("dqn_prioritized_pixels")
+    rows, priorities = _rows_in_reverb(checkpoint)
+    assert len(buffer) == len(rows) == 100 and len(set(priorities)) > 20
+    assert_holds(buffer, rows)
+    np.testing.assert_allclose(buffer._masses.values, priorities**0.6, rtol=1e-6)
+    # Items of two steps: an observation comes two rows after the one that led to it.
+    items = buffer.items.read(np.arange(100))
+    goes_on = (items["next_observation0"][:-2] == items["observation0"][2:]).reshape(98, -1).all(1)
+    assert goes_on.mean() > 0.3
+
+
+def test_sequences_of_format_1_keep_their_padding_and_go_on_with_the_pending_steps(tmp_path):
+    blocks = list(blocks_of([[(3, "terminated"), (6, "truncated")], []], 5))
+    old, new, unbroken = (small_buffer(2, 5, 400, length=4) for _ in range(3))
+    packer = Packer(old.columns, old.view, 2)
+    rows = np.concatenate([packer.pack(segments) for segments in blocks[:5]])
+    packer.save(tmp_path)
+    header = np.array(rows.shape, "<i8").tobytes()
+    (tmp_path / "replay.bin").write_bytes(header + rows.tobytes())
+    load_replay(tmp_path, new)
+    for at, segments in enumerate(blocks):
+        unbroken.add(segments)
+        if at >= 5:
+            new.add(segments)
+    assert len(new) == len(unbroken)
+    np.testing.assert_equal(*(b.items.read(np.arange(len(new))) for b in (new, unbroken)))
