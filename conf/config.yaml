@@ -32,6 +32,7 @@ env:  # a file of the env group sets id or _target_, and whatever else it needs
   plain_bytes: false  # as format 1: divide images by 255 whatever their bounds; its choice of axes
   replayable: true  # the same seed and actions give the same episode; false for hardware
   curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
+  extras: []  # keys of a step's info that an update finds in batch.extras; a.b is b within a
   info_metrics: {}  # KEY of a step's info: last, mean, sum or max over an episode
 
 dataset:  # to learn from, instead of the environment or beside it

@@ -10,6 +10,7 @@ import toy_envs
 
 import rlhydra
 from rlhydra.agents.dqn import Dqn
+from rlhydra.agents.iql import Iql
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
 from rlhydra.agents.updating import Batch
@@ -349,3 +350,31 @@ def blinded(kind):
             return super().update(batch, step)
 
     return Blinded
+
+
+def log_extras(agent, batch):
+    """For toy_envs.Informing: how far the extras are from where the steps led."""
+    then = getattr(batch.next_observation, "observations", batch.next_observation)
+    then = then["observation"] if isinstance(then, dict) else then
+    place = batch.extras["sim.place"]
+    agent.log("place_error", tf.abs(place - tf.reshape(then, [-1, 2])))
+    agent.log("cost_error", tf.abs(batch.extras["cost"] - place[:, 0]))
+    agent.log("size", tf.abs(place) * batch.extras["a/b"][:, None])
+
+
+class SacWithExtras(Sac):
+    def update(self, batch, step):
+        log_extras(self, batch)
+        return super().update(batch, step)
+
+
+class PpoWithExtras(Ppo):
+    def update(self, batch, step):
+        log_extras(self, batch)
+        return super().update(batch, step)
+
+
+class IqlWithExtras(Iql):
+    def update(self, batch, step):
+        log_extras(self, batch)
+        return super().update(batch, step)

@@ -330,3 +330,44 @@ class Affine(gymnasium.RewardWrapper):
 
     def reward(self, reward):
         return float(reward) * self.scale + self.shift
+
+
+@register
+class Informing(Drift):
+    """Its info tells of the place that the step led to. `fault` spoils that of step 5."""
+
+    def __init__(self, fault=None, **keys):
+        super().__init__(**keys)
+        self.fault = fault
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        info = {"cost": self.point[0], "sim": {"place": self.point}, "a/b": True, "word": "up"}
+        if self.steps == 5 and self.fault and not is_probed():
+            info["cost"] = {"missing": None, "shape": [1, 2], "nan": np.nan}[self.fault]
+        return *outcome, info
+
+
+@register
+class InformingGoal(Informing, GoalBeacon):
+    def step(self, action):
+        observation, _, _, truncated, info = super().step(action)
+        reward = self.compute_reward(observation["achieved_goal"], observation["desired_goal"], {})
+        return observation, reward, False, truncated, info
+
+
+@register
+class Gusts(gymnasium.Env):
+    """Pays for repeating what is seen. A gust that only `state` shows drowns that in noise."""
+
+    observation_space = Dict(seen=Box(-1, 1, (1,)), state=Box(-1, 1, (1,)))
+    action_space = Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen, self.state = self.np_random.uniform(-1, 1, (2, 1)).astype(np.float32)
+        return {"seen": self.seen, "state": self.state}, {}
+
+    def step(self, action):
+        reward = 1 - abs(action - self.seen)[0] + 30 * self.state[0]
+        return {"seen": self.seen, "state": self.state}, reward, True, False, {}

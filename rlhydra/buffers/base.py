@@ -87,7 +87,11 @@ class Columns:
         self.now, self.next = list(now), list(then)
         self.states = by_number(STATE, tf.nest.flatten(context.state_spec))
         self.stepwise: Specs = now | then | {"action": action_spec(context.spaces)}
-        self.stepwise |= {"reward": NUMBER, "discount": NUMBER, **as_extras(extras or {})}
+        self.stepwise |= {"reward": NUMBER, "discount": NUMBER}
+        of_env = {
+            name: tf.TensorSpec(shape) for name, shape in sorted(context.spaces.extras.items())
+        }
+        self.stepwise |= as_extras(of_env | (extras or {}))
 
     def steps(self, segment: Segment) -> Arrays:
         """With the `discount`, and `ended`, which marks where episodes do."""

@@ -71,6 +71,7 @@ class DatasetBuffer(Buffer):
             reward = reward + goes_on * gamma**offset * self._rewards.apply(table.reward[last])
         values = dict(zip(self.columns.next, table.next_observations(last), strict=True))
         values |= {"reward": reward, "discount": gamma**further * ~table.terminated[last]}
+        values |= as_extras({name: column[rows] for name, column in table.extras.items()})
         return values | self._pairs("", rows)
 
     def batch(self, values: Mapping[str, tf.Tensor]) -> Minibatch:

@@ -1,5 +1,6 @@
 """Rules that involve more than one key."""
 
+import itertools
 import re
 
 from rlhydra.config.compiler import obstacle_to_xla
@@ -12,6 +13,7 @@ _USUAL_BUFFERS = {"off_policy": "uniform", "on_policy": "rollout", "offline": "d
 _GOING_ONLINE = (
     "To go on online, set train.env_steps and train.pretrain_updates, and leave train.updates alone"
 )
+_OUR_EXTRAS = {"log_prob", "return", "advantage", "next_action", "fresh"}
 _OUR_SBATCH_OPTIONS = {
     *("job-name", "array", "output", "error", "signal", "no-requeue", "wait", "parsable"),
     *("nodes", "ntasks", "ntasks-per-node", "cpus-per-task", "time", "clusters"),
@@ -218,6 +220,13 @@ def _check_env(env: Env) -> None:
     for key, wrapper in (env.wrappers_for(False) | env.wrappers_for(True)).items():
         if not isinstance(wrapper.get("_target_"), str):
             raise ConfigError(f"{key}: needs a _target_ that names the wrapper")
+    if taken := set(env.extras) & _OUR_EXTRAS:
+        raise ConfigError(
+            f"env.extras: agents and datasets give {min(taken)} themselves; rename it in the info"
+        )
+    for one, other in itertools.permutations(env.extras, 2):
+        if f"{other}.".startswith(f"{one}."):
+            raise ConfigError(f"env.extras: names both {one} and {other}; leave one out")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
 

@@ -21,6 +21,8 @@ def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Conf
         group, *path = override.key_or_group.split(".")
         if group != "env" or override.is_sweep_override() or override.is_delete():
             raise ConfigError(f"{text}: only env=NAME and env.KEY=VALUE can change an evaluation")
+        if path[:1] == ["extras"]:
+            raise ConfigError(f"{text}: has no effect on an evaluation; use env.info_metrics")
         if path[:1] == ["train_wrappers"]:
             raise ConfigError(f"{text}: has no effect on an evaluation; use env.eval_wrappers")
         if path:

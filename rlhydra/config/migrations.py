@@ -80,6 +80,10 @@ def _one_prioritized_buffer(values: Values) -> None:
         values["buffer"]["_target_"] = "rlhydra.buffers.prioritized.PrioritizedBuffer"
 
 
+def _no_extras(values: Values) -> None:
+    values["env"].setdefault("extras", [])
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -127,6 +131,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _from_nothing,
     _nothing_allowed_or_set,
     _one_prioritized_buffer,
+    _no_extras,
 ]
 
 

@@ -9,6 +9,7 @@ from rlhydra.config.types import (
     BelowOne,
     Count,
     Finite,
+    InfoKey,
     Line,
     NonNegative,
     Positive,
@@ -123,6 +124,7 @@ class Env(Section, frozen=True):
     own_process: bool = False
     action_masks: bool = True
     plain_bytes: bool = False
+    extras: list[InfoKey] = []
 
     @property
     def name(self) -> str:

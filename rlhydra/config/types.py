@@ -17,6 +17,7 @@ BelowOne = Annotated[float, Meta(ge=0, lt=1)]
 Share = Annotated[float, Meta(gt=0, le=1)]
 Text = Annotated[str, Meta(min_length=1)]
 Line = Annotated[str, Meta(pattern=r"^[^\x00-\x1f]+\Z")]  # a line break would end an sbatch option
+InfoKey = Annotated[str, Meta(pattern=r"^[^.\x00-\x1f]+(\.[^.\x00-\x1f]+)*\Z", max_length=64)]
 Layers = list[PositiveInt]
 
 _T = TypeVar("_T")

@@ -3,7 +3,7 @@
 import math
 import re
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,10 +15,13 @@ from rlhydra.datasets.episode_ends import steps_into_episode, true_terminations
 from rlhydra.datasets.table import (
     DatasetError,
     Table,
+    arrays_in,
     discontinuities,
+    name_of_info,
     require_free_memory,
     stored_type,
 )
+from rlhydra.envs.columns import as_extras, extras_in
 
 _REQUIRED = ("observations", "actions", "rewards", "terminals")
 _OPTIONAL = ("timeouts", "next_observations", "episode_terminals")
@@ -29,10 +32,12 @@ _SPELLINGS = {
 }
 
 
-def read_hdf5(path: Path, settings: Dataset, time_limit: int | None) -> Table:
+def read_hdf5(
+    path: Path, settings: Dataset, time_limit: int | None, extras: Sequence[str]
+) -> Table:
     with h5py.File(path, "r", locking=False) as file:
-        present = [key for key in file if isinstance(file.get(key), h5py.Dataset)]
-        columns = {key: file[name] for key, name in _names(path, present, settings).items()}
+        names = _names(path, arrays_in(file), settings, extras)
+        columns = {key: file[name] for key, name in names.items()}
         types = {key: stored_type(column.dtype, column.shape) for key, column in columns.items()}
         require_free_memory(
             path, sum(math.prod(columns[k].shape) * np.dtype(t).itemsize for k, t in types.items())
@@ -46,10 +51,10 @@ def read_hdf5(path: Path, settings: Dataset, time_limit: int | None) -> Table:
     return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
 
 
-def read_npz(path: Path, settings: Dataset, time_limit: int | None) -> Table:
+def read_npz(path: Path, settings: Dataset, time_limit: int | None, extras: Sequence[str]) -> Table:
     with zipfile.ZipFile(path) as archive:
         sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.filelist}
-    names = _names(path, sizes, settings)
+    names = _names(path, sizes, settings, extras)
     require_free_memory(path, sum(sizes[name] for name in names.values()))
     arrays = {}
     with np.load(path, allow_pickle=False) as file:
@@ -61,8 +66,10 @@ def read_npz(path: Path, settings: Dataset, time_limit: int | None) -> Table:
     return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
 
 
-def _names(path: Path, present: Collection[str], settings: Dataset) -> dict[str, str]:
-    """The file's names of the arrays to read, by D4RL's."""
+def _names(
+    path: Path, present: Collection[str], settings: Dataset, extras: Sequence[str]
+) -> dict[str, str]:
+    """The file's names of the arrays to read, by D4RL's and by the extras' columns."""
     names = {}
     for key in (*_REQUIRED, *(_OPTIONAL if settings.episode_terminals else _OPTIONAL[:-1])):
         others = (name for name in present if re.fullmatch(_SPELLINGS.get(key, key), name, re.I))
@@ -72,7 +79,7 @@ def _names(path: Path, present: Collection[str], settings: Dataset) -> dict[str,
         raise DatasetError(
             path, f"lacks {', '.join(missing)}; it has {', '.join(present) or 'no arrays'}"
         )
-    return names
+    return names | as_extras({key: name_of_info(path, key, present) for key in extras})
 
 
 def flat_table(
@@ -106,12 +113,13 @@ def flat_table(
         path, settings, flags["terminals"], flags.get("timeouts"), ends, limit
     )
     common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
+    extras = {key: array.astype(np.float32, copy=False) for key, array in extras_in(arrays).items()}
     if following is not None:
-        return Table(*common, ends, np.ones(count, bool), [following])
+        return Table(*common, ends, np.ones(count, bool), [following], extras=extras)
     ends[-1] = True
     usable = terminated | ~ends  # a time-out's next observation was never logged
     last = ends | ~np.append(usable[1:], False)
-    return Table(*common, last, usable, has_successor=~ends, guessed_ends=guessed)
+    return Table(*common, last, usable, has_successor=~ends, guessed_ends=guessed, extras=extras)
 
 
 def _column(path: Path, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray:

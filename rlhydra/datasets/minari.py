@@ -7,8 +7,9 @@ them raw. So observations are read and written here, and only the rest through i
 import io
 import json
 import logging
+import math
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +26,7 @@ from PIL import Image
 
 from rlhydra.config.schema import Redact
 from rlhydra.datasets.origin import EnvRecipe, Origin, without_secrets
-from rlhydra.datasets.table import DatasetError, Table, require_free_memory
+from rlhydra.datasets.table import DatasetError, Table, arrays_in, name_of_info, require_free_memory
 from rlhydra.envs.actions import Composite
 from rlhydra.envs.nests import parts_of
 from rlhydra.envs.spaces import Leaf, Spaces
@@ -42,6 +43,7 @@ class Episode(NamedTuple):
     action: np.ndarray
     reward: np.ndarray
     terminated: bool
+    extras: Mapping[str, np.ndarray] = {}  # by the keys of env.extras
 
 
 class EnvDescription(NamedTuple):
@@ -64,7 +66,7 @@ def folder_of(dataset_id: str) -> Path:
     ).expanduser()
 
 
-def read_minari(data: Path) -> Table:
+def read_minari(data: Path, extras: Sequence[str] = ()) -> Table:
     """`data` is the folder with metadata.json."""
     metadata = json.loads((data / "metadata.json").read_bytes())
     # Without its spaces, Minari would import and run whatever the dataset's env_spec names.
@@ -85,9 +87,10 @@ def read_minari(data: Path) -> Table:
     if {"ref_min_score", "ref_max_score"} <= metadata.keys():
         table.reference_returns = (metadata["ref_min_score"], metadata["ref_max_score"])
     at, short = 0, []
-    for episode in _episodes(data, spaces):
+    for episode in _episodes(data, spaces, extras):
         if not _fill(table, spaces, at, episode):
             short.append(str(episode["id"]))
+        _fill_extras(table, at, episode)
         at += len(episode["actions"]) + 1
     if short:
         log.warning(
@@ -160,13 +163,34 @@ def _fill(table: Table, spaces: Spaces, at: int, episode: dict[str, Any]) -> boo
     return seen > steps
 
 
-def _episodes(data: Path, spaces: Spaces) -> Iterator[dict[str, Any]]:
+def _fill_extras(table: Table, at: int, episode: dict[str, Any]) -> None:
+    """Minari's first info is that of the reset."""
+    steps = len(episode["actions"])
+    for key, rows in episode["infos"].items():
+        if key not in table.extras:
+            require_free_memory(table.path, 4 * len(table.reward) * math.prod(rows.shape[1:]))
+            table.extras[key] = np.zeros((len(table.reward), *rows.shape[1:]), np.float32)
+        shape = table.extras[key].shape[1:]
+        if rows.shape not in ((steps, *shape), (steps + 1, *shape)):
+            raise DatasetError(
+                table.path,
+                f"episode {episode['id']} has {steps} steps, and its info {key} has the shape "
+                f"{rows.shape} and not {(steps + 1, *shape)}",
+            )
+        table.extras[key][at : at + steps] = rows[len(rows) - steps :]
+
+
+def _episodes(data: Path, spaces: Spaces, extras: Sequence[str]) -> Iterator[dict[str, Any]]:
     with h5py.File(data / "main_data.hdf5", "r", locking=False) as file:
         for index in range(len(file)):
             group = file[f"episode_{index}"]
             leaves = [_decoded(group[_name(leaf)][()], leaf) for leaf in spaces.leaves]
             columns = {key: group[key][()] for key in ("actions", "rewards", "terminations")}
-            yield columns | {"id": index, "observations": leaves}
+            present = (
+                arrays_in(group) if (keys := extras if len(columns["actions"]) else ()) else []
+            )
+            infos = {key: np.asarray(group[name_of_info(data, key, present)]) for key in keys}
+            yield columns | {"id": index, "infos": infos, "observations": leaves}
 
 
 def _name(leaf: Leaf) -> str:
@@ -237,7 +261,9 @@ def _add_episode(file: h5py.File, index: int, episode: Episode) -> h5py.Group:
     group.update(
         terminations=at_end & episode.terminated, truncations=at_end & (not episode.terminated)
     )
-    group.create_group("infos")
+    infos = group.create_group("infos")
+    for key, rows in episode.extras.items():  # after a row for the reset, as Minari expects
+        infos[key.replace(".", "/")] = np.concatenate([np.zeros_like(rows[:1]), rows])
     return group
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Dataset
@@ -36,7 +37,7 @@ class Selection:
 
 def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) -> Selection:
     settings = config.dataset
-    table = read_table(settings, time_limit)
+    table = read_table(settings, time_limit, config.env.extras)
     _check_finite(table)
     spaces = env_spaces or table.spaces or _spaces_from_values(table, settings.discrete_actions)
     if (kind := spaces.action.kind) not in config.agent.traits.actions:
@@ -46,6 +47,7 @@ def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) ->
             "agents, bc takes discrete ones",
         )
     _check_observations(table, spaces)
+    spaces = _with_extras(table, spaces)
     warnings = list(_mismatches(config, table, env_spaces)) if env_spaces else []
     _fit_actions(table, spaces, settings.clip_actions)
     if table.guessed_ends and config.agent.target != _CLONING:
@@ -118,6 +120,7 @@ def _subset(table: Table, settings: Dataset, seed: int) -> np.ndarray:
 
 def _check_finite(table: Table) -> None:
     columns = {"observations": table.observation, "next observations": table.next_observation or []}
+    columns |= {f"the infos {key}": [array] for key, array in table.extras.items()}
     for name, arrays in (columns | {"actions": [table.action], "rewards": [table.reward]}).items():
         for array in arrays:
             for at in range(0, len(array), CHUNK_ROWS):
@@ -172,6 +175,16 @@ def _check_observations(table: Table, spaces: Spaces) -> None:
     for leaf, array in zip(spaces.leaves, table.observation, strict=True):
         if leaf.dtype == "uint8" and array.dtype != np.uint8:
             raise DatasetError(table.path, f"{leaf.name} is not uint8, as the environment's is")
+
+
+def _with_extras(table: Table, spaces: Spaces) -> Spaces:
+    shapes = {key: array.shape[1:] for key, array in table.extras.items()}
+    for key, shape in spaces.extras.items():
+        if shapes[key] != shape:
+            raise DatasetError(
+                table.path, f"its info {key} has the shape {shapes[key]}, the environment's {shape}"
+            )
+    return replace(spaces, extras=shapes)
 
 
 def _fit_actions(table: Table, spaces: Spaces, clip_actions: bool) -> None:

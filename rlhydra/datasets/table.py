@@ -1,8 +1,10 @@
 """Logged steps as columns, whatever file they came from."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -39,6 +41,7 @@ class Table:
     guessed_ends: bool = False  # nothing marks time-outs, so they may lie elsewhere
     integer_actions: bool = False  # as the file has them
     reference_returns: tuple[float, float] | None = None
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # by the keys of env.extras
 
     def next_observations(self, rows: np.ndarray) -> list[np.ndarray]:
         if self.next_observation is not None:
@@ -58,7 +61,7 @@ class Table:
 
     def size_in_bytes(self) -> int:
         columns = (*self.observation, *(self.next_observation or []), self.action, self.reward)
-        return sum(column.nbytes for column in columns)
+        return sum(column.nbytes for column in (*columns, *self.extras.values()))
 
     def sha256(self) -> str:
         digest = hashlib.sha256()
@@ -69,9 +72,30 @@ class Table:
             self.action,
             self.reward,
             *flags,
+            *self.extras.values(),
         ):
             digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
+
+
+def arrays_in(group: Any) -> list[str]:
+    """The names of those in an HDF5 group, and at any depth in its infos."""
+    names = [name for name in group if hasattr(group.get(name), "dtype")]
+    if hasattr(infos := group.get("infos"), "visit"):
+        inner: list[str] = []
+        infos.visit(inner.append)
+        names += [f"infos/{name}" for name in inner if hasattr(infos[name], "dtype")]
+    return names
+
+
+def name_of_info(path: Path, key: str, present: Collection[str]) -> str:
+    """Which of a file's arrays holds this key of `env.extras`."""
+    for name in (f"infos/{key.replace('.', '/')}", f"infos/{key}", key):
+        if name in present:
+            return name
+    infos = (name.removeprefix("infos/") for name in present if name.startswith("infos/"))
+    listed = ", ".join(name.replace("/", ".") for name in infos)
+    raise DatasetError(path, f"lacks {key} of env.extras; its infos have {listed or 'nothing'}")
 
 
 def discontinuities(observation: np.ndarray, next_observation: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from msgspec.structs import replace
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.structure import Structure, variables_of
@@ -120,7 +121,13 @@ class WarmStart:
         if self._config.init.replay:
             agents = source.agent, self._agent
             states = [tf.nest.flatten(agent.collect_policy.policy_state_spec) for agent in agents]
-            if theirs != ours or (states[1] and states[0] != states[1]):
+            if lacking := [k for k in ours.extras if ours.extras[k] != theirs.extras.get(k)]:
+                raise ConfigError(
+                    f"init.replay: its steps have no such {lacking[0]} as env.extras gives"
+                )
+            if replace(theirs, extras=ours.extras) != ours or (
+                states[1] and states[0] != states[1]
+            ):
                 raise ConfigError(
                     "init.replay: its steps have other spaces or memories than this run's"
                 )

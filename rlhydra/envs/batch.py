@@ -9,9 +9,9 @@ import numpy as np
 
 from rlhydra.config.schema import Config
 from rlhydra.envs.actions import by_part
-from rlhydra.envs.columns import NEXT_OBSERVATION, by_number
+from rlhydra.envs.columns import NEXT_OBSERVATION, as_extras, by_number
 from rlhydra.envs.episodes import Summary
-from rlhydra.envs.infos import REDUCTIONS, as_number, looked_up
+from rlhydra.envs.infos import REDUCTIONS, as_number, extra_in, looked_up
 from rlhydra.envs.instance import Game
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
@@ -27,7 +27,7 @@ class EnvBatch(ABC):
     - `observation`: one array for each leaf. After an episode it holds the final observation.
     - `reward`, `terminated`, `truncated`: of the row's latest step.
     - `steps`: of its current episode. `playing`: that episode has not ended.
-    - `outcome`: the columns that the latest step gave, which are some of the above.
+    - `outcome`: the columns that the latest step gave, with `env.extras` unless it evaluates.
 
     `on_step` is called whenever a row has a new observation.
     """
@@ -60,6 +60,9 @@ class EnvBatch(ABC):
             **ends,
             **by_number(NEXT_OBSERVATION, self.observation),
         }
+        shapes = {} if self._evaluation else self.spaces.extras
+        self._extras = {name: np.zeros((rows, *shapes[name]), np.float32) for name in shapes}
+        self.outcome |= as_extras(self._extras)
         self._returns = [0.0] * rows
         self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
 
@@ -85,6 +88,8 @@ class EnvBatch(ABC):
             for name, values in self._reported[row].items():
                 if (value := looked_up(info, name)) is not None:
                     values.append(self._number(value, f"info[{name!r}]", row))
+            for name, column in self._extras.items():
+                column[row] = extra_in(info, name, self.steps[row], column.shape[1:])
             self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
             self.playing[row] = not (terminated or truncated)
         self._check_observations()

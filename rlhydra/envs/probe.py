@@ -8,13 +8,15 @@ from typing import Any, NamedTuple
 
 import gymnasium
 import numpy as np
+from msgspec.structs import replace
 
 from rlhydra.config.catalogue import agents_for
 from rlhydra.config.schema import Config, Env
-from rlhydra.envs.curriculum import apply_levels, final_levels
+from rlhydra.envs.curriculum import apply_levels, final_levels, levels_at
 from rlhydra.envs.factory import old_api
 from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
+from rlhydra.envs.infos import extra_in
 from rlhydra.envs.instance import mask_of
 from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
@@ -51,7 +53,8 @@ def require_effective_time_limits(settings: Env) -> None:
 def probe(config: Config) -> Spaces:
     """The spaces alone, as this config's agent sees them."""
     with closing(open_instance(config.env, evaluation=False)) as instance:
-        return read_spaces(config, instance)
+        spaces = read_spaces(config, instance)
+    return _with_extras(config, spaces)
 
 
 def read_spaces(config: Config, instance: Any) -> Spaces:
@@ -79,6 +82,8 @@ def inspect_env(config: Config) -> EnvReport:
     with closing(open_instance(settings, evaluation=False)) as first:
         spaces, plain = read_spaces(config, first), first.call(Spaces.of)
         judge(_unobeyed_mask(config, first, spaces))
+    if config.collects:  # or they come from the dataset
+        spaces = _with_extras(config, spaces)
     with (
         closing(_further_instance(settings, False, spaces)) as one,
         # Beside it, as in a worker that trains and evaluates.
@@ -97,6 +102,26 @@ def inspect_env(config: Config) -> EnvReport:
             warnings.append("env.replayable=false, so the result cannot be reproduced.")
         notices = [*one.call(_notices), *evaluation.call(_notices), *_layouts(config, spaces)]
     return EnvReport(spaces, list(dict.fromkeys(warnings)), list(dict.fromkeys(notices)))
+
+
+def _with_extras(config: Config, spaces: Spaces) -> Spaces:
+    """No space declares an info, so its shapes are those of one step."""
+    if not config.env.extras:
+        return spaces
+    with (
+        closing(open_instance(config.env, False, spaces)) as instance,
+        _naming_the_old_api(config.env),
+    ):
+        observation, _ = instance.reset(0, levels_at(config.env.curriculum, 0), True)
+        allowed = spaces.allowed([leaf[None] for leaf in spaces.split(observation)])
+        [action] = spaces.action.to_env(spaces.action.sample(np.random.default_rng(0), 1, allowed))
+        *_, info = instance.step(action)
+    try:
+        return replace(
+            spaces, extras={key: extra_in(info, key, 1).shape for key in config.env.extras}
+        )
+    except EnvError as error:
+        raise ConfigError(str(error)) from None
 
 
 def _in_play(

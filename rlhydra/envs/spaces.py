@@ -98,11 +98,13 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     """`mask` says where the environment has an action mask that is obeyed.
 
     One from outside the observation joins it, as {"action_mask": ..., "observation": ...}.
+    `extras` has the shape of each key of `env.extras`. Their type is float32.
     """
 
     leaves: tuple[Leaf, ...]
     action: ActionSpace
     mask: Literal["observation", "info", "method"] | None = None
+    extras: dict[str, tuple[int, ...]] = {}
 
     @classmethod
     def of(cls, env: gymnasium.Env) -> "Spaces":
@@ -121,7 +123,7 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
         else:
             leaves = [Leaf((MASK,), (sum(self.action.counts),), "float32")]
             leaves += [replace(leaf, path=("observation", *leaf.path)) for leaf in self.leaves]
-        return Spaces(tuple(leaves), self.action, source)
+        return replace(self, leaves=tuple(leaves), mask=source)
 
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for the one serves the other. Older policies know no bounds."""
@@ -149,6 +151,10 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def action_bytes(self) -> int:
         return math.prod(self.action.spec.shape) * np.dtype(self.action.spec.dtype).itemsize
+
+    @property
+    def extras_bytes(self) -> int:
+        return 4 * sum(map(math.prod, self.extras.values()))
 
     @property
     def input_names(self) -> list[str]:

@@ -17,6 +17,7 @@ from rlhydra.datasets.recipes import MixturePart
 from rlhydra.engine.stored_replay import stored_episodes
 from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.batch import EnvBatch, Instances
+from rlhydra.envs.columns import extras_in
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.global_random import OwnRandomness
@@ -142,7 +143,8 @@ def _episode(segment: Segment, steps: int) -> Episode:
     pairs = zip(segment.observation, segment.next_observation, strict=True)
     leaves = [np.concatenate([now[:1], then[:steps]]) for now, then in pairs]
     terminated = bool(segment.terminated[steps - 1])
-    return Episode(leaves, segment.action[:steps], segment.reward[:steps], terminated)
+    extras = {key: column[:steps] for key, column in extras_in(segment.steps).items()}
+    return Episode(leaves, segment.action[:steps], segment.reward[:steps], terminated, extras)
 
 
 def replayed_episodes(run: RunDirectory, spaces: Spaces, checkpoint: Path) -> Iterator[Episode]:

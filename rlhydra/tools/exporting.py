@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config
@@ -92,7 +93,10 @@ def live_steps(
         except (RlhydraError, ImportError) as error:
             source["why_random"] = masked_text(str(error))
     return source, _steps(
-        config, _RandomObservations(config, spaces, evaluation=False), actor, count
+        config,
+        _RandomObservations(config, replace(spaces, extras={}), evaluation=False),
+        actor,
+        count,
     )
 
 
