@@ -11,9 +11,11 @@ import toy_envs
 import rlhydra
 from rlhydra.agents.dqn import Dqn
 from rlhydra.agents.iql import Iql
+from rlhydra.agents.offline import BestOfSamples
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
 from rlhydra.agents.updating import Batch
+from rlhydra.networks.heads import NarrowActor
 
 
 class Counting(rlhydra.Callback):
@@ -160,6 +162,10 @@ class ByKey(layers.Layer):
     def call(self, observation):
         image = self.convolution(tf.cast(observation["a"]["image"], tf.float32) / 255)
         return tf.concat([tf.reduce_mean(image, (1, 2)), observation["z"][0][:, :, 0]], -1)
+
+
+def side_by_side(spec, rng):
+    return layers.Lambda(lambda parts: tf.concat(tf.nest.flatten(parts), -1))
 
 
 def flat(spec, rng):
@@ -378,3 +384,13 @@ class IqlWithExtras(Iql):
     def update(self, batch, step):
         log_extras(self, batch)
         return super().update(batch, step)
+
+
+class ActsByItsCritic(Sac):
+    def __init__(self, *arguments, **keys):
+        super().__init__(*arguments, **keys)
+        specs, noise = (self.time_step_spec, self.action_spec), np.eye(3, 1)
+        self._policy = BestOfSamples(*specs, self.actor, self.critics[0], noise)
+
+    def make_actor(self, plan):
+        return NarrowActor(plan)

@@ -7,12 +7,14 @@ torso: {}  # your own instead of kind: {_target_: a function of (features_spec, 
 share_encoder: false  # one encoder for actor and critics, trained by the critics (PPO: by both)
 image_layout: null  # channels_first or channels_last; null goes by the image's shape
 actor:  # for the actor alone; null and {} follow the keys above
+  observes: null  # the keys of a Dict observation that it sees, such as [camera,joints]; null is all
   kind: null  # mlp or residual
   activation: null  # as above
   layer_norm: null  # as above
   encoder: {}  # as above
   torso: {}  # as above
 critic:  # likewise for the critics and value networks
+  observes: null  # as above
   kind: null  # mlp or residual
   activation: null  # as above
   layer_norm: null  # as above

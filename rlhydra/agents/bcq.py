@@ -12,6 +12,7 @@ from rlhydra.agents.offline import BestOfSamples, EnsembleAgent, ensemble_value
 from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Conditioned, Head
 from rlhydra.seeding import draw_seed
@@ -67,6 +68,11 @@ class Bcq(EnsembleAgent):
         tau: Share,
         target_period: PositiveInt,
     ) -> None:
+        if networks.critic_sees_more:
+            raise ConfigError(
+                "network.actor.observes: BCQ acts by the proposal that its critic values most, so "
+                "the critic may observe only what the actor does"
+            )
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         vae = networks.actor(dataclasses.replace(plan, hidden=vae_hidden), own_encoder=True)
         size = plan.action_size

@@ -123,7 +123,7 @@ class Brac(EnsembleAgent):
         policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
         noise = rng.normal(size=(_TEST_SAMPLES, plan.action_size))
         best = BestOfSamples(time_step_spec, action_spec, self.actor, self.critics[0], noise)
-        self.test_policies = {"max_q": best}
+        self.test_policies = {} if networks.critic_sees_more else {"max_q": best}
         super().__init__(time_step_spec, action_spec, policy)
 
     def make_actor(self, plan: Architecture) -> Head:

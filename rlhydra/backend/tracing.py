@@ -55,3 +55,13 @@ def without_retracing() -> contextlib.AbstractContextManager[None]:
 def is_taped(tensors: Sequence[tf.Tensor]) -> bool:
     """Whether a gradient tape follows any of them."""
     return bool(record.should_record_backprop(tensors))
+
+
+def inputs_in_use(traced: Any) -> set[int]:
+    """The places of those flat inputs of a traced function on whose values a result depends."""
+    reached, left = set(), [tensor.op for tensor in traced.outputs]
+    while left:
+        if (operation := left.pop()) not in reached and operation.type != "Shape":
+            reached.add(operation)
+            left += [tensor.op for tensor in operation.inputs]
+    return {at for at, tensor in enumerate(traced.inputs) if tensor.op in reached}

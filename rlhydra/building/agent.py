@@ -22,6 +22,7 @@ from rlhydra.config.parsing import NORMALIZING
 from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import revealed
 from rlhydra.config.signatures import signature
+from rlhydra.envs.sides import seen_spaces
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
 from rlhydra.networks.architecture import Networks
@@ -41,10 +42,15 @@ def build_agent(
     specs = time_step_spec(spaces, config.env.plain_bytes), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
     schedules = Schedules(config)
+    seen = {
+        side: tuple(leaf.path for leaf in own.leaves)
+        for side, own in seen_spaces(config, spaces).items()
+        if own != spaces
+    }
     arguments = revealed(config.agent.arguments) | schedules.variables
     with (strategy or tf.distribute.get_strategy()).scope(), seeded_initializers(noise):
         size = count_numbers(specs[0].observation) * config.agent.normalize_observations
-        networks = Networks(config.network, Normalizer(size) if size else None)
+        networks = Networks(config.network, Normalizer(size) if size else None, seen)
         if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
             arguments["networks"] = networks
         with schedules.refusing_copies():

@@ -84,6 +84,11 @@ def _no_extras(values: Values) -> None:
     values["env"].setdefault("extras", [])
 
 
+def _both_sides_see_all(values: Values) -> None:
+    for side in ("actor", "critic"):
+        values["network"][side].setdefault("observes", None)
+
+
 # Keys that an agent's file gained after format 1: (default, that run's value). A file that derives
 # from one has another name and class, so it is known by some of the keys that it always had.
 _LATER_AGENT_KEYS: dict[tuple[str, ...], dict[str, tuple[Any, Any]]] = {
@@ -132,6 +137,7 @@ MIGRATIONS: list[Callable[[Values], None]] = [
     _nothing_allowed_or_set,
     _one_prioritized_buffer,
     _no_extras,
+    _both_sides_see_all,
 ]
 
 

@@ -26,6 +26,12 @@ def check_network(config: Config) -> None:
     check_sides(config, agent.traits.networks)
     if network.share_encoder and (own := [s for s in SIDES if getattr(network, s).encoder]):
         raise ConfigError(f"network.{own[0]}.encoder: a shared encoder is network.encoder")
+    if network.share_encoder and {*(network.actor.observes or ())} != {
+        *(network.critic.observes or ())
+    }:
+        raise ConfigError(
+            "network.share_encoder: the actor and the critics must observe the same keys"
+        )
     for prefix, level in (
         ("network", network),
         *((f"network.{s}", getattr(network, s)) for s in SIDES),
@@ -85,4 +91,5 @@ def _keys(network: Network) -> list[str]:
     keys += [
         f"network.{side}.{name}" for side in SIDES for name in getattr(network, side).choices()
     ]
+    keys += [f"network.{side}.observes" for side in SIDES if getattr(network, side).observes]
     return keys + [f"network.{n}" for n in ("share_encoder", "image_layout") if getattr(network, n)]

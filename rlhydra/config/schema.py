@@ -1,7 +1,7 @@
 """The shape and types of a run's config. Values and their comments are in conf/."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -144,7 +144,7 @@ class Env(Section, frozen=True):
         return self.id == "none"
 
 
-class NetworkSide(Section, frozen=True):
+class NetworkLayers(Section, frozen=True):
     """None and {} leave a choice open."""
 
     kind: Literal["mlp", "residual"] | None = None
@@ -154,11 +154,15 @@ class NetworkSide(Section, frozen=True):
     torso: dict[str, Any] = {}
 
     def choices(self) -> dict[str, Any]:
-        values = {name: getattr(self, name) for name in NetworkSide.__struct_fields__}
+        values = {name: getattr(self, name) for name in NetworkLayers.__struct_fields__}
         return {name: value for name, value in values.items() if value not in (None, {})}
 
 
-class Network(NetworkSide, frozen=True):
+class NetworkSide(NetworkLayers, frozen=True):
+    observes: Annotated[list[Text], msgspec.Meta(min_length=1)] | None = None
+
+
+class Network(NetworkLayers, frozen=True):
     kind: Literal["mlp", "residual"] = "mlp"
     share_encoder: bool = False
     image_layout: Literal["channels_first", "channels_last"] | None = None
@@ -170,7 +174,7 @@ class Network(NetworkSide, frozen=True):
         own, common = getattr(self, name).choices(), self.choices()
         if "kind" in own:
             common.pop("torso", None)
-        return NetworkSide(**common | own)
+        return NetworkSide(**common | own, observes=getattr(self, name).observes)
 
 
 class Dataset(Section, frozen=True):

@@ -30,6 +30,7 @@ from rlhydra.engine.saved_agent import SavedAgent
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.episodes import Segment
+from rlhydra.envs.sides import policy_spaces
 from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.system.machine import has_bfloat16
@@ -65,7 +66,9 @@ class AgentModel(Model):
                 self._updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
             # Only now that tracing has made the optimisers' variables.
             self._saved = SavedAgent(agent)
-            self._policies = PolicyWriter(agent.policy, inputs.spaces)
+            self._policies = PolicyWriter(
+                agent.policy, policy_spaces(config, inputs.spaces), inputs.spaces
+            )
             if config.has_users_agent_code:
                 self._try_saving()
             variables = acting_variables(agent)

@@ -12,6 +12,7 @@ from rlhydra.datasets.references import d4rl_references
 from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
 from rlhydra.envs.goals import check_goals
 from rlhydra.envs.probe import inspect_env, time_limit
+from rlhydra.envs.sides import seen_spaces
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import find_policy
@@ -50,6 +51,7 @@ def read_inputs(config: Config) -> Inputs:
         spaces, references = dataset.spaces, dataset.table.reference_returns or references
         warnings = [*warnings, *dataset.warnings]
     assert spaces is not None
+    seen_spaces(config, spaces)
     if config.collects:
         check_replay_fits(config, spaces)
         warnings = [*warnings, *check_goals(config, spaces)]
@@ -86,6 +88,7 @@ class InputChecks:
             inputs = try_inputs(config)
             self._found[key] = inputs and inputs._replace(dataset=None)  # or all stay in memory
         elif inputs := self._found[key]:
+            seen_spaces(config, inputs.spaces)
             check_replay_fits(config, inputs.spaces)
 
     def memory_bytes(self, config: Config) -> int | None:

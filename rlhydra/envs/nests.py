@@ -1,5 +1,7 @@
 """Values in dicts and tuples, as flat lists with a path for each."""
 
+import functools
+import operator
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -29,6 +31,13 @@ def nested(paths: Sequence[Place], values: Sequence[Any]) -> Any:
         groups.setdefault(path[0], []).append((path[1:], value))
     children = {key: nested(*zip(*group, strict=True)) for key, group in groups.items()}
     return children if isinstance(paths[0][0], str) else tuple(children.values())
+
+
+def part_of(nest: Any, paths: Sequence[Place] | None) -> Any:
+    """The values at these paths, nested as they were. None stands for all."""
+    if paths is None:
+        return nest
+    return nested(paths, [functools.reduce(operator.getitem, path, nest) for path in paths])
 
 
 def identifiers(stem: str, paths: Sequence[Place]) -> list[str]:

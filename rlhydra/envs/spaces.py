@@ -3,6 +3,7 @@
 Between the environment and the agent an observation is a flat list of arrays, its leaves.
 """
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
@@ -125,10 +126,28 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
             leaves += [replace(leaf, path=("observation", *leaf.path)) for leaf in self.leaves]
         return replace(self, leaves=tuple(leaves), mask=source)
 
+    def seen_by(self, side: str, keys: Sequence[str] | None) -> "Spaces":
+        """With only the leaves under these keys of a `Dict`, and the mask. a.b is b within a."""
+        if keys is None:
+            return self
+        names: dict[Leaf, list[str]] = {}
+        for leaf in self.leaves:
+            path = leaf.path[self.mask_is_apart and not self.is_mask(leaf) :]
+            inside = [str(key) for key in itertools.takewhile(lambda k: isinstance(k, str), path)]
+            names[leaf] = [".".join(inside[: depth + 1]) for depth in range(len(inside))]
+        known = dict.fromkeys(n for leaf in names if not self.is_mask(leaf) for n in names[leaf])
+        if unknown := [key for key in keys if key not in (*known, *[MASK] * bool(self.mask))]:
+            has = f"its keys are {', '.join(known)}" if known else "it is no Dict"
+            raise ConfigError(
+                f"network.{side}.observes: the observation has no {unknown[0]}; {has}"
+            )
+        seen = (leaf for leaf in names if self.is_mask(leaf) or set(keys) & set(names[leaf]))
+        return replace(self, leaves=tuple(seen))
+
     def fits(self, other: "Spaces") -> bool:
-        """Whether a policy for the one serves the other. Older policies know no bounds."""
-        ours, theirs = ([replace(x, bounds=None) for x in s.leaves] for s in (self, other))
-        return (ours, self.action) == (theirs, other.action)
+        """Whether a policy for these serves the other. Older policies know no bounds."""
+        ours, theirs = ({replace(x, bounds=None) for x in s.leaves} for s in (self, other))
+        return ours <= theirs and self.action == other.action
 
     @property
     def mask_is_apart(self) -> bool:

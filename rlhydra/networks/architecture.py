@@ -1,5 +1,6 @@
 """What a network is to be built from: the agent's own choices, and the `network` config."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,9 +10,11 @@ import tensorflow as tf
 
 from rlhydra.config.schema import Network
 from rlhydra.envs.actions import from_spec
-from rlhydra.networks.encoders import Encoder
+from rlhydra.envs.nests import Place, part_of
+from rlhydra.errors import ConfigError
+from rlhydra.networks.encoders import Encoder, count_numbers, is_numbers
 from rlhydra.networks.layers import Mlp, Residual
-from rlhydra.networks.normalization import Normalizer
+from rlhydra.networks.normalization import Normalizer, Standardizer
 from rlhydra.networks.users_layers import UsersEncoder, UsersTorso
 
 
@@ -29,6 +32,7 @@ class Architecture:
     renorm_warmup: int | None = None
     # `Networks` sets these.
     normalizer: Normalizer | None = None
+    observes: tuple[Place, ...] | None = None  # the leaves that the network sees; None is all
     residual: bool = False
     image_layout: str | None = None
     layer_norm: bool | None = None  # None is the torso's own
@@ -50,10 +54,14 @@ class Architecture:
         return replace(self, target=True)
 
     def make_encoder(self) -> tf.keras.layers.Layer:
-        """From a batch of observations to [N, features]."""
+        """From a batch of what the network sees to [N, features]."""
         made = {} if self.shared_encoders is None else self.shared_encoders
         if self.target not in made:
-            arguments = self.observation_spec, self.rng, self.normalizer
+            arguments = (
+                part_of(self.observation_spec, self.observes),
+                self.rng,
+                self._standardizer(),
+            )
             made[self.target] = (
                 UsersEncoder(*arguments, self.encoder)
                 if self.encoder
@@ -62,6 +70,23 @@ class Architecture:
                 )
             )
         return made[self.target]
+
+    def _standardizer(self) -> Standardizer | None:
+        """The normaliser is one for all networks, so this one reads only its own columns of it."""
+        if self.normalizer is None:
+            return None
+        spec, counter = self.observation_spec, itertools.count()
+        if count_numbers(spec) != self.normalizer.size:
+            raise ConfigError(
+                "agent.normalize_observations: a network's plan has another observation"
+            )
+
+        def columns(leaf: tf.TensorSpec) -> np.ndarray:
+            return np.fromiter(counter, int, leaf.shape.num_elements() * is_numbers(leaf))
+
+        seen = tf.nest.flatten(part_of(tf.nest.map_structure(columns, spec), self.observes))
+        own = np.concatenate(seen)
+        return Standardizer(self.normalizer, own) if len(own) else None
 
     def make_torso(self, outputs: int, output_gain: float) -> tf.keras.layers.Layer:
         """From [N, features] to [N, outputs]."""
@@ -88,8 +113,12 @@ class Networks:
     """
 
     def __init__(
-        self, settings: Network | None = None, normalizer: Normalizer | None = None
+        self,
+        settings: Network | None = None,
+        normalizer: Normalizer | None = None,
+        seen: Mapping[str, tuple[Place, ...]] | None = None,
     ) -> None:
+        self._seen = seen or {}  # for each side that does not see all
         self.normalizer = normalizer  # one for all networks
         self.settings = settings or Network()
         self.sides: set[str] = set()  # those that were asked for
@@ -105,6 +134,12 @@ class Networks:
     ) -> Architecture:
         return self._applied("critic", plan, trains_encoder, own_encoder)
 
+    @property
+    def critic_sees_more(self) -> bool:
+        """Whether it sees anything that the actor does not. Then a policy cannot act by it."""
+        actor, critic = (self._seen.get(side) for side in ("actor", "critic"))
+        return actor is not None and (critic is None or not set(critic) <= set(actor))
+
     def _applied(self, name: str, plan: Architecture, trains: bool, own: bool) -> Architecture:
         self.sides.add(name)
         side, shared = self.settings.side(name), None if own else self._shared
@@ -112,6 +147,7 @@ class Networks:
             plan,
             activation=side.activation or plan.activation,
             normalizer=self.normalizer,
+            observes=self._seen.get(name),
             image_layout=self.settings.image_layout,
             residual=side.kind == "residual",
             layer_norm=plan.layer_norm if side.layer_norm is None else side.layer_norm,

@@ -9,7 +9,7 @@ from rlhydra.backend.tracing import in_chunks
 from rlhydra.envs.spaces import image_axes
 from rlhydra.envs.specs import MASK_NAME
 from rlhydra.networks.layers import initializer, layer_normalization
-from rlhydra.networks.normalization import Normalizer
+from rlhydra.networks.normalization import Standardizer
 
 # Convolutions as (filters, size, stride), and the features that they end in.
 _ATARI = ([(32, 8, 4), (64, 4, 2), (64, 3, 1)], 512)  # Mnih et al. 2015
@@ -62,13 +62,13 @@ class Encoder(tf.keras.layers.Layer):
         self,
         spec: Any,
         rng: np.random.Generator,
-        normalizer: Normalizer | None = None,
+        standardizer: Standardizer | None = None,
         image_layout: str | None = None,
         layer_norm: bool = False,
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
-        self._normalizer = normalizer
+        self._normalizer, self.columns = standardizer or (None, None)
         self._pixels = {
             str(index): _Pixels(leaf, axes, rng, layer_norm)
             for index, leaf in enumerate(self._specs)
@@ -79,7 +79,9 @@ class Encoder(tf.keras.layers.Layer):
         leaves = tf.nest.flatten(observation)
         parts = []
         if (plain := numbers(list(self._specs), leaves)) is not None:
-            parts.append(self._normalizer(plain) if self._normalizer else plain)
+            parts.append(
+                self._normalizer.standardize(plain, self.columns) if self._normalizer else plain
+            )
         for index, (spec, leaf) in enumerate(zip(self._specs, leaves, strict=True)):
             if str(index) in self._pixels:
                 parts.append(self._pixels[str(index)](leaf))

@@ -1,6 +1,7 @@
 """Actors and critics: an encoder, perhaps a memory, hidden layers and an output."""
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from tf_agents.networks.network import Network
 
 from rlhydra.backend.tracing import is_taped
 from rlhydra.envs.actions import from_spec
+from rlhydra.envs.nests import part_of
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
@@ -72,6 +74,8 @@ class Head(Network, metaclass=_BuiltAtOnce):
         super().__init__(input_spec or plan.observation_spec, state_spec)
         self.memory_slot = 0  # which of the collecting policy's states is this network's
         self._trains_encoder = plan.trains_encoder
+        self._seen = functools.partial(part_of, paths=plan.observes)
+        self.observes = ", ".join(".".join(map(str, path)) for path in plan.observes or ()) or "all"
         self._encoder = plan.make_encoder()
         self._memory = Memory(plan.rng, plan.memory) if plan.memory else None
         self._mlp = plan.make_torso(outputs, output_gain)
@@ -135,7 +139,7 @@ class Head(Network, metaclass=_BuiltAtOnce):
 
     def features(self, observation: Any, state: Any = (), steps: int = 1) -> tuple[tf.Tensor, Any]:
         training = self._trains_encoder and id(self) in _LEARNING.get()
-        features = self._encoded(observation, training)
+        features = self._encoded(self._seen(observation), training)
         if not self._trains_encoder:
             features = tf.stop_gradient(features)
         if self._memory is None:

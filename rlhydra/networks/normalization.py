@@ -1,5 +1,7 @@
 """Layers that normalise."""
 
+from typing import NamedTuple
+
 import numpy as np
 import tensorflow as tf
 
@@ -12,7 +14,7 @@ class Normalizer(tf.keras.layers.Layer):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.size = size
+        self.size, self.built = size, True
         self._mean = self.add_weight("mean", (size,), initializer="zeros", trainable=False)
         self._factor = self.add_weight("factor", (size,), initializer="ones", trainable=False)
 
@@ -20,8 +22,19 @@ class Normalizer(tf.keras.layers.Layer):
         self._mean.assign(mean.astype(np.float32), read_value=False)
         self._factor.assign(factor.astype(np.float32), read_value=False)
 
-    def call(self, values: tf.Tensor) -> tf.Tensor:
-        return tf.clip_by_value((values - self._mean) * self._factor, -CLIP, CLIP)
+    def standardize(self, values: tf.Tensor, columns: np.ndarray) -> tf.Tensor:
+        """`values` has those of the columns, which are all unless a network sees only some."""
+        mean, factor = self._mean, self._factor
+        if len(columns) < self.size:
+            mean, factor = tf.gather(mean, columns), tf.gather(factor, columns)
+        return tf.clip_by_value((values - mean) * factor, -CLIP, CLIP)
+
+
+class Standardizer(NamedTuple):
+    """A normaliser, and which of its columns a network sees."""
+
+    normalizer: Normalizer
+    columns: np.ndarray
 
 
 class BatchRenormalization(tf.keras.layers.Layer):

@@ -67,6 +67,11 @@ class Transfer:
             variable.assign(value)
 
     def _encoder(self, name: str, theirs: Head, ours: Head) -> None:
+        if theirs.observes != ours.observes:
+            raise ConfigError(
+                f"init.run: its {name} observes {theirs.observes}, and this run's {ours.observes}. "
+                "Make the network keys agree, or leave it out with init.parts"
+            )
         if normalizer := _normalizer(ours):
             if not (source := _normalizer(theirs)):
                 raise _needs_normalizing(name, False)
@@ -100,7 +105,7 @@ class Transfer:
         plain = len(sections) == 2 and type(encoder) is Encoder and type(layers) is Mlp
         if not (plain and type(layers.first_layer) is tf.keras.layers.Dense):
             raise _needs_normalizing(name, True)
-        mean, factor = _normalizer(theirs).get_weights()
+        mean, factor = (values[encoder.columns] for values in _normalizer(theirs).get_weights())
         kernel, bias, *rest = torso
         of_numbers = kernel[: len(mean)] * factor[:, None]
         if np.abs(mean * factor).max() > 100:  # the sums would cancel, and float32 lose them

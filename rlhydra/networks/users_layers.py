@@ -13,7 +13,7 @@ from rlhydra.envs.specs import MASK_APART_NAME
 from rlhydra.errors import ConfigError
 from rlhydra.networks.encoders import is_numbers, numbers
 from rlhydra.networks.layers import Mlp
-from rlhydra.networks.normalization import BatchRenormalization, Normalizer
+from rlhydra.networks.normalization import BatchRenormalization, Standardizer
 from rlhydra.seeding import draw_seed
 
 
@@ -24,13 +24,14 @@ class UsersEncoder(tf.keras.layers.Layer):
         self,
         spec: Any,
         rng: np.random.Generator,
-        normalizer: Normalizer | None,
+        standardizer: Standardizer | None,
         keys: Mapping[str, Any],
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
-        self._normalizer, self._target = normalizer, keys["_target_"]
-        if normalizer:
+        self._normalizer, self.columns = standardizer or (None, None)
+        self._target = keys["_target_"]
+        if standardizer:
             spec = tf.nest.map_structure(
                 lambda s: tf.TensorSpec(s.shape) if is_numbers(s) else s, spec
             )
@@ -44,7 +45,9 @@ class UsersEncoder(tf.keras.layers.Layer):
         if self._normalizer and (plain := numbers(list(self._specs), leaves)) is not None:
             shapes = {at: s.shape for at, s in enumerate(self._specs) if is_numbers(s)}
             parts = tf.split(
-                self._normalizer(plain), [s.num_elements() for s in shapes.values()], 1
+                self._normalizer.standardize(plain, self.columns),
+                [s.num_elements() for s in shapes.values()],
+                1,
             )
             for (at, shape), part in zip(shapes.items(), parts, strict=True):
                 leaves[at] = tf.reshape(part, [-1, *shape])

@@ -61,7 +61,9 @@ def describe_policy(folder: Path) -> dict[str, Any]:
 
 
 def spaces_of(folder: Path) -> Spaces:
-    return msgspec.convert(describe_policy(folder)["spaces"], Spaces)
+    """Those of the agent, which may see more than its policy."""
+    description = describe_policy(folder)
+    return msgspec.convert(description.get("agent_spaces", description["spaces"]), Spaces)
 
 
 def weights_of(folder: Path) -> list[np.ndarray]:

@@ -21,11 +21,11 @@ _OPSET = 17
 
 
 def write_saved_model(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
-    _write(DeployedPolicy(policy, spaces.action), spaces, folder)
+    _write(DeployedPolicy(policy, spaces), spaces, folder)
 
 
 def write_tflite(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
-    deployed = DeployedPolicy(policy, spaces.action, widest="float32")  # Lite has no float64
+    deployed = DeployedPolicy(policy, spaces, widest="float32")  # Lite has no float64
     with tempfile.TemporaryDirectory(prefix="rlhydra-") as model:
         _write(deployed, spaces, Path(model))
         try:
@@ -42,7 +42,7 @@ def write_onnx(policy: TFPolicy, spaces: Spaces, folder: Path) -> None:
 
     from rlhydra.backend.onnx_operations import HANDLERS
 
-    _, serving = _model(DeployedPolicy(policy, spaces.action), spaces, NEXT_STATE)
+    _, serving = _model(DeployedPolicy(policy, spaces), spaces, NEXT_STATE)
     try:
         model, _ = tf2onnx.convert.from_function(
             serving,

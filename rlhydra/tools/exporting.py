@@ -15,6 +15,7 @@ from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.nests import identifiers
+from rlhydra.envs.sides import policy_spaces
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.policies.folders import (
@@ -59,14 +60,14 @@ def export(run: RunDirectory, out: Path, policy: str, kind: str) -> dict[str, An
             raise ConfigError(f"--out: {error}") from None
 
 
-def require_same_actions(folder: Path, steps: Segment, what: str) -> float:
+def require_same_actions(folder: Path, spaces: Spaces, steps: Segment, what: str) -> float:
     """Shows an agent's steps to the policy in `folder`; returns the largest gap in its actions."""
     policy, gaps = load_policy(folder), []
     space = policy.spaces.action
     for at, action in enumerate(space.to_env(steps.action)):
         if steps.first[at]:
             policy.reset()
-        observation = policy.spaces.nest([leaf[at] for leaf in steps.observation])
+        observation = spaces.nest([leaf[at] for leaf in steps.observation])
         gaps.append(np.abs(_numbers(policy.act(observation)) - _numbers(action)))
     if not np.all(np.array(gaps) <= TOLERANCE * np.ravel(space.rounding_scale)):
         raise RlhydraError(f"{what} actions differ from the live policy's by {np.max(gaps):.3g}")
@@ -113,11 +114,16 @@ def _export(
     actor = AgentActor(agent, spaces, on_policy=False)
     actor.load(weights_of(saved))
     source, steps = live_steps(config, spaces, actor)
-    description = describe_policy(saved) | {"export": kind} | _interface(config, spaces)
+    description = (
+        describe_policy(saved)
+        | {"export": kind}
+        | _interface(config, own := policy_spaces(config, spaces))
+    )
+    description.pop("agent_spaces", None)
     with output_folder(out, "--out", sources) as folder:
         write_json(folder / DESCRIPTION_FILE, description)
-        WRITERS[kind](agent.policy, spaces, folder)
-        gap = require_same_actions(folder, steps, "The export was discarded: its")
+        WRITERS[kind](agent.policy, own, folder)
+        gap = require_same_actions(folder, spaces, steps, "The export was discarded: its")
         check = source | {"steps": len(steps), "largest_gap": gap}
         write_json(folder / DESCRIPTION_FILE, description | {"check": check})
     return check

@@ -13,6 +13,7 @@ import numpy as np
 from rlhydra.engine.callbacks import Callback, LiveRun
 from rlhydra.envs.episodes import Segment
 from rlhydra.launchers.terminal.exits import short_errors
+from rlhydra.policies.folders import spaces_of
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row
 from rlhydra.tools.checking.notes import Digests, Notes
@@ -104,8 +105,9 @@ def main() -> None:
     assert steps is not None
     with short_errors():
         export(run, out, "latest", "saved_model")
-        require_same_actions(run.policy / "latest", steps, "The saved policy's")
-        require_same_actions(out, steps, "The export's")
+        spaces = spaces_of(run.policy / "latest")
+        require_same_actions(run.policy / "latest", spaces, steps, "The saved policy's")
+        require_same_actions(out, spaces, steps, "The export's")
 
 
 if __name__ == "__main__":
