@@ -33,6 +33,7 @@ from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
 from rlhydra.system.files import Location
+from rlhydra.system.opened_files import watching
 from rlhydra.system.processes import python_command
 
 
@@ -71,7 +72,8 @@ def run(
     config = _placed_for_objects(requested_config(texts, config_dir))
     if isinstance(config.compute, Slurm) and config.compute.dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
-    with environment_kept():
+    # The check imports the user's modules, which may read their data only then.
+    with environment_kept(), watching():
         (preflight := Preflight()).check([config])
         directory = RunDirectory.for_config(config)
         config = msgspec.structs.replace(config, run_dir=str(directory.path))

@@ -104,6 +104,7 @@ class Dispatcher:
                 manifest.snapshot = run.name_of(snapshot)
                 memory = self._preflight.inputs.memory_bytes(config)
                 manifest.memory_bytes = memory or manifest.memory_bytes
+            self._preflight.expect_data(run, config)
             run.forget_launch(self._preflight.asked_at)
         self.started.add(str(run.path))
 

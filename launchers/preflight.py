@@ -18,6 +18,7 @@ from rlhydra.launchers.slurm.controller import controllers_snapshot, in_controll
 from rlhydra.launchers.slurm.pool import worker_request
 from rlhydra.launchers.slurm.sbatch import QueueFullError, Request
 from rlhydra.launchers.terminal.console import say, say_once
+from rlhydra.runs.data_changes import expect_data, require_same_data
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
@@ -49,8 +50,19 @@ class Preflight:
             if inputs:
                 with env_override(revealed(config.env_set)):
                     self.inputs.check(config)
+            if config.run_dir is not None and not _is_finished(config):
+                require_same_data(RunDirectory(config.run_dir), config, self.inputs.data(config))
         check_requests(_requests([c for c in sound if not _is_finished(c)], Path(), whole=False))
         return sound
+
+    def expect_data(self, run: RunDirectory, config: Config) -> None:
+        """Records what a prepared run is to find when it starts."""
+        found = self.inputs.data(config)
+        if found and (sources := self.sources(config)):  # it reads stored settings as they were
+            names = (name for name in sources.units if name in sources.roots)
+            stored = {Path(sources.roots[name], name) for name in names}
+            found = {name: found[name] for name in found if Path(name).absolute() not in stored}
+        expect_data(run, config, found, self.inputs.written(config), int(self.asked_at * 1e9))
 
     def accepts(self, config: Config) -> bool:
         try:

@@ -16,6 +16,10 @@ class ConfigError(RlhydraError):
     exit_code = 2
 
 
+class ChangedDataError(ConfigError):
+    """Data is not what the run began with. Nothing has been learned from it."""
+
+
 class RunDirectoryError(RlhydraError):
     """A run directory is taken, damaged or not what it was said to be."""
 

@@ -20,9 +20,9 @@ from rlhydra.engine.host import Stopped
 from rlhydra.engine.inputs import (
     Inputs,
     check_accepts,
+    found_data,
     read_inputs,
     try_inputs,
-    with_checked_dataset,
 )
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool
@@ -33,14 +33,18 @@ from rlhydra.launchers.terminal.console import say, say_once, stderr_to, summary
 from rlhydra.launchers.terminal.display import Display
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.code_changes import CodeChanges
+from rlhydra.runs.data_changes import DataTracker, require_same_data
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import Code
 from rlhydra.runs.manifest import Outcome
+from rlhydra.runs.provenance import versions
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
 from rlhydra.runs.sweep import scope_of
 from rlhydra.system.files import disk_full_message, use_real_names
 from rlhydra.system.locks import PATIENCE_SECONDS, LockLostError
 from rlhydra.system.machine import usable_cores
+from rlhydra.system.opened_files import Watch, watching
 
 _LOOK_SECONDS = 1.0
 _NO_GPU = (
@@ -85,12 +89,17 @@ def run_here(
     A `queued` run has had its code stored. One that a user `asked_at` some time to run here loses
     its job, and any cancellation from before then.
     """
-    with env_override(revealed(config.env_set)):
-        return _run(config, cores, lock_patience, queued, asked_at)
+    with env_override(revealed(config.env_set)), watching(inherit=True) as watch:
+        return _run(config, watch, cores, lock_patience, queued, asked_at)
 
 
 def _run(
-    config: Config, cores: int | None, lock_patience: float, queued: bool, asked_at: float | None
+    config: Config,
+    watch: Watch,
+    cores: int | None,
+    lock_patience: float,
+    queued: bool,
+    asked_at: float | None,
 ) -> int:
     if config.run_dir is not None:
         directory = RunDirectory(config.run_dir)
@@ -112,7 +121,8 @@ def _run(
     ):
         if directory.is_finished(config):  # by the process that we have waited for
             return 0
-        inputs = inputs and with_checked_dataset(directory, config, inputs)
+        if not queued:  # nobody is there to be told, so a queued run records the cause below
+            require_same_data(directory, config, found_data(config, inputs), watch)
         directory.prepare(config)
         if asked_at is not None:
             directory.forget_launch(asked_at)
@@ -122,12 +132,10 @@ def _run(
                 with directory.changing() as manifest:
                     if not (queued and manifest.snapshot):
                         manifest.snapshot = _store_code(directory, sources)
-                    manifest.start(
-                        inputs and inputs.dataset_sha256, sources.digests if sources else {}
-                    )
+                    manifest.start()
                     manifest.memory_bytes = inputs and inputs.memory_bytes(config)
                 say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
-                outcome = _train(config, _Host(stop, directory), inputs, cores)
+                outcome = _train(config, _Host(stop, directory), inputs, sources, watch, cores)
             directory.record_finish(outcome)
         except Stopped:
             with directory.changing() as manifest:
@@ -167,13 +175,23 @@ def _naming_a_full_disk(directory: RunDirectory) -> Iterator[None]:
         ) from None
 
 
-def _train(config: Config, host: _Host, inputs: Inputs | None, cores: int) -> Outcome:
+def _train(
+    config: Config,
+    host: _Host,
+    inputs: Inputs | None,
+    sources: Sources | None,
+    watch: Watch,
+    cores: int,
+) -> Outcome:
     directory, display = host.directory, Display(config)
     if host.stop_requested:
         raise Stopped
     with stderr_to(directory.learner_log), display.showing(), ExitStack() as stack:
         try:
             inputs = inputs or read_inputs(config)
+            data = DataTracker(config, directory, watch)
+            changes = data.start(found_data(config, inputs), sources.models if sources else ())
+            inputs = inputs._replace(warnings=[*inputs.warnings, *changes])
             directory.address_file.unlink(missing_ok=True)
             if isinstance(settings := config.compute, SlurmDistributed):
                 host.public_address = learner_address(settings.address)
@@ -186,7 +204,10 @@ def _train(config: Config, host: _Host, inputs: Inputs | None, cores: int) -> Ou
                 raise RlhydraError(_NO_GPU.format(settings.gpus, directory.learner_log))
             from rlhydra.engine.assembly import train
 
-            return train(config, directory, inputs, host, display)
+            code = Code(0, packages=versions())
+            if sources:
+                code.digests, code.syntax = sources.digests, sources.syntax()
+            return train(config, directory, inputs, code, data, host, display)
         except Stopped:
             raise
         except Exception as error:

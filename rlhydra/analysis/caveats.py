@@ -3,13 +3,14 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from rlhydra.analysis.claims import OTHER_TASKS
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.grouping import Group, grouped_by, varies, varying_keys
+from rlhydra.analysis.inputs import Input
 from rlhydra.analysis.results import Result, end_apart
 from rlhydra.analysis.study import Study
+from rlhydra.runs.input_record import shown
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
 _MAX_NAMED = 12
@@ -38,7 +39,14 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         envs = dict.fromkeys(env for _, env in alike)
         yield f"In {len(alike)} of the runs on {_listed(envs)}: {alike[0][0]}"
     yield from _import_caveats(comparison)
-    yield from _unequal_code([result for result in comparison.results if result.counts])
+    if apart := sorted(comparison.kept_apart):
+        kinds = dict.fromkeys(one.kind for one in apart)
+        yield (
+            f"Seeds are not pooled, since they differ in {_listed(shown(i.name) for i in apart)}. "
+            f"To pool them all the same, give {' '.join(f'--allow {kind}' for kind in kinds)}, or "
+            f"allow: [{', '.join(kinds)}] in a figure's file."
+        )
+    yield from _unequal_inputs([result for result in comparison.results if result.counts])
     if comparison.populations:
         yield (
             "A population's members copy each other, and its winner was chosen by its score. "
@@ -117,22 +125,29 @@ def _end(runs: list[Result]) -> float:
     return max(run.end for run in runs)
 
 
-def _unequal_code(results: list[Result]) -> Iterator[str]:
-    users: dict[str, dict[str, dict[str, None]]] = {}  # the runs of each version of each part
+def _unequal_inputs(results: list[Result]) -> Iterator[str]:
+    users: dict[Input, dict[str, list[Result]]] = {}  # the runs of each version of each input
     for result in results:
-        for stretch in result.stretches:
-            for part, version in (stretch.versions | stretch.code).items():
-                users.setdefault(part, {}).setdefault(version, {})[str(result.path)] = None
-    for part, versions in users.items():
-        if len(versions) > 1:
-            shares = (
-                f"{version} in {len(runs)}, such as {Path(next(iter(runs))).name}"
-                for version, runs in versions.items()
-            )
-            yield (
-                f"The runs were made with different code for {part}: {_listed(shares)}. "
-                "rlhydra diff shows the changes."
-            )
+        for one, version in result.versions.items():
+            users.setdefault(one, {}).setdefault(version, []).append(result)
+    # Code comes first, so that a folder of data cannot crowd it out.
+    differing = sorted((one for one in users if len(users[one]) > 1), key=_is_data)
+    shown_at_most = _MAX_NAMED + sum(not _is_data(one) for one in differing)
+    for one in differing[:shown_at_most]:
+        shares = (
+            f"{version} in {len(runs)}, such as {runs[0].path.name}"
+            for version, runs in users[one].items()
+        )
+        yield (
+            f"The runs were made with different {'data' if _is_data(one) else 'code'} for "
+            f"{shown(one.name)}: {_listed(shares)}. rlhydra diff shows the changes."
+        )
+    if more := differing[shown_at_most:]:
+        yield f"The runs differ in {len(more):,} more files of data."
+
+
+def _is_data(one: Input) -> bool:
+    return one.kind == "changed_data"
 
 
 def _unequal_conditions(comparison: Comparison) -> list[str]:

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from rlhydra.analysis import statistics
 from rlhydra.analysis.claims import BEST, Judge, Pair, Verdict
 from rlhydra.analysis.grouping import (
+    INPUTS,
     Group,
     agents,
     chosen_keys,
@@ -17,6 +18,8 @@ from rlhydra.analysis.grouping import (
     imported_groups,
     make_groups,
     mark_duplicates,
+    mark_variants,
+    split_by_variant,
     varying_keys,
     with_looks,
 )
@@ -38,7 +41,8 @@ _CURVE_POINTS = 200
 class Comparison:
     """By one metric. Normalised scores rise as it gets better.
 
-    `metrics` is how many of these the report has.
+    `metrics` is how many of these the report has. Seeds whose data or code differ are pooled only
+    if `allow` says so.
     """
 
     def __init__(
@@ -49,15 +53,19 @@ class Comparison:
         metric: Metric | None = None,
         looks: Mapping[str, GroupStyle] | None = None,
         metrics: int = 1,
+        allow: Collection[str] = (),
     ) -> None:
         self.metric = metric or Metric(RETURN)
         measured = [result.measured_by(self.metric.name) for result in results]
         self.results = [result for result in measured if not result.imported]
         readable = [result for result in self.results if result.settings]
         self.varying = varying_keys(readable)
-        mark_duplicates(readable, self.varying)
         self.keys = self.varying if group_by is None else chosen_keys(readable, group_by)
         groups = make_groups(readable, self.keys)
+        self.kept_apart = {one for group in groups for one in mark_variants(group.runs, allow)}
+        if self.kept_apart:
+            self.keys, groups = [*self.keys, INPUTS], split_by_variant(groups)
+        mark_duplicates(readable, self.varying)
         if imported := [result for result in measured if result.imported]:
             if "agent" not in self.keys:  # tables name an imported method in that column
                 self.keys = ["agent", *self.keys]

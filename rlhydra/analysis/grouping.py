@@ -1,14 +1,16 @@
 """Which keys a sweep varies, and which runs differ by their seed alone."""
 
 import functools
+import itertools
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
 
+from rlhydra.analysis.inputs import Input, differing_inputs, variants
 from rlhydra.analysis.results import GROUP_KEYS, Result
 from rlhydra.analysis.spec import GroupStyle
 from rlhydra.config.changes import is_free
@@ -17,6 +19,7 @@ from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
 TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.eval_wrappers")  # they change the score itself
+INPUTS = "inputs"  # the key of groups that their data or code keeps apart
 _PER_ENVIRONMENT = "per environment"
 
 
@@ -92,7 +95,8 @@ def chosen_keys(runs: Sequence[Result], group_by: Sequence[str]) -> list[str]:
 def mark_duplicates(runs: Sequence[Result], varying: Sequence[str]) -> None:
     """The same config and seed twice is one sample; counting both would narrow the intervals."""
     finished = (run for run in runs if run.counts)
-    for first, *copies in grouped_by(finished, lambda run: _texts(run, ["env", "seed", *varying])):
+    keys = ["env", "seed", *varying]
+    for first, *copies in grouped_by(finished, lambda run: (run.variant, *_texts(run, keys))):
         for copy in copies:
             copy.status, copy.detail = "duplicate", f"has the config and seed of {first.path.name}"
 
@@ -112,6 +116,30 @@ def make_groups(runs: Sequence[Result], keys: Sequence[str]) -> list[Group]:
     return [
         Group(own, label(own, telling) or agents(group), group)
         for own, group in zip(shared, members, strict=True)
+    ]
+
+
+def mark_variants(runs: Sequence[Result], allow: Collection[str] = ()) -> set[Input]:
+    """Of one group. Returns the inputs in which its runs on one environment differ."""
+    scored = [run.status in ("finished", "unscored") for run in runs]  # by whichever metric
+    by_env = grouped_by(itertools.compress(runs, scored), lambda run: run.env)
+    differing = (one for some in by_env for one in differing_inputs(r.versions for r in some))
+    if inputs := {one for one in differing if one.kind not in ("packages", *allow)}:
+        names = variants([run.versions for run in runs], inputs, scored)
+        for run, name in zip(runs, names, strict=True):
+            run.variant = name
+    return inputs
+
+
+def split_by_variant(groups: Sequence[Group]) -> list[Group]:
+    return [
+        Group(
+            group.values | {INPUTS: runs[0].variant},
+            ", ".join(filter(None, [group.name, runs[0].variant])),
+            runs,
+        )
+        for group in groups
+        for runs in grouped_by(group.runs, lambda run: run.variant)
     ]
 
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from rlhydra.analysis.inputs import Recorded, Versions, differing_versions
 from rlhydra.analysis.scales import Scale, published_scale
 from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked, masked_text, remember
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.manifest import Stretch
 from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import run_paths
@@ -39,7 +39,9 @@ class Result:
     scale: Scale | None = None  # a published one, for its return
     imported: bool = False
     warnings: list[str] = field(default_factory=list)  # of what weakens it
-    stretches: list[Stretch] = field(default_factory=list)
+    recorded: Recorded | None = None
+    versions: Versions = field(default_factory=dict)  # of the inputs that differ among the runs
+    variant: str = ""  # names them, if they keep it apart from other seeds
     population: Population | None = None  # that it is a member of
     paused_at: int | None = None  # its train.stop_at, if that ended it short of its budget
 
@@ -106,7 +108,12 @@ def read_results(directories: Sequence[Path]) -> list[Result]:
             raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs")
         paths |= dict.fromkeys(path.resolve() for path in found)
     populations = {folder: Population.read(folder) for folder in {path.parent for path in paths}}
-    return [_in_population(_read(RunDirectory(path)), populations[path.parent]) for path in paths]
+    results = [_in_population(_read(RunDirectory(p)), populations[p.parent]) for p in paths]
+    recorded = [(result, result.recorded) for result in results if result.recorded]
+    every = differing_versions([one for _, one in recorded])
+    for (result, _), versions in zip(recorded, every, strict=True):
+        result.versions = versions
+    return results
 
 
 def _in_population(result: Result, population: Population | None) -> Result:
@@ -138,7 +145,9 @@ def _read(run: RunDirectory) -> Result:
     except KeyError as error:
         return Result(run.path, "unreadable", f"its config.yaml lacks {error}")
     result.warnings = list(map(masked_text, manifest.warnings))
-    result.stretches = manifest.stretches
+    dataset = settings.get("dataset.path") or settings.get("dataset.id")
+    names = manifest.working_directory, dataset, masked_text(values["init"]["run"] or "")
+    result.recorded = Recorded(run, manifest.inputs, *names)
     if not result.counts:
         cause = masked_text(manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")

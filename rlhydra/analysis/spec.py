@@ -59,6 +59,7 @@ class Spec(Section, frozen=True):
     runs: list[Text] = field(default_factory=list)
     where: dict[str, list[str] | str] = field(default_factory=dict)
     group_by: list[Text] | Literal["auto"] = "auto"
+    allow: list[Literal["changed_data", "changed_code"]] = field(default_factory=list)
     groups: dict[str, GroupStyle | str] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
     metrics: list[Metric | str] = field(default_factory=list)
@@ -141,7 +142,7 @@ def _as_written(value: Any) -> Any:
 def _spec(values: Any, folder: Path) -> Spec:
     if not isinstance(values, dict):
         raise ConfigError("A figure's file holds keys, such as runs and metrics")
-    for key in ("runs", "metrics", "imported", "group_by"):  # one needs no list around it
+    for key in ("runs", "metrics", "imported", "group_by", "allow"):  # one needs no list around it
         if isinstance(values.get(key), str | dict) and values[key] != "auto":
             values[key] = [values[key]] if values[key] else []
     spec = convert(values, Spec, known_keys=Spec.__struct_fields__)

@@ -44,6 +44,7 @@ class Study:
                 m,
                 spec.looks,
                 len(names),
+                spec.allow,
             )
             for m in spec.all_metrics
         ]

@@ -69,7 +69,7 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     option = add("cancel", "make runs save and stop")
     option("--timeout", type=float, default=300, help="seconds to save in before a run is killed")
 
-    option = add("diff", "show how two runs differ in config, code, packages and CPU", None)
+    option = add("diff", "show how two runs differ in config, code, data, packages and CPU", None)
     option("first", metavar="A", type=_path, help="a run")
     option("second", metavar="B", type=_path, help="another run")
 
@@ -97,6 +97,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         **many,
     )
     option("--references", metavar="FILE", type=_path, help="a CSV of task, low, high")
+    option(
+        "--allow",
+        choices=("changed_data", "changed_code"),
+        help="pool seeds that read different data, or ran different code",
+        **many,
+    )
     option("--out", type=_path, help="the report's folder; default the first DIR/report")
     option(
         "--group-by",

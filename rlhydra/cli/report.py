@@ -17,6 +17,7 @@ def report(
     reference: list[tuple[str, tuple[float, float]]],
     references: Path | None,
     imported: list[Path],
+    allow: list[str],
 ) -> int:
     names = dict.fromkeys([*metric, *lower_is_better])
     keys: dict[str, Any] = {
@@ -24,6 +25,7 @@ def report(
         "references": dict(reference),
         "references_file": references,
         "imported": imported,
+        "allow": allow,
     }
     given: dict[str, Any] = {key: value for key, value in keys.items() if value}
     if group_by is not None:

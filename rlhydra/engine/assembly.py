@@ -16,7 +16,9 @@ from rlhydra.engine.model import Model
 from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
 from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.spaces import Spaces
+from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import Code
 from rlhydra.runs.manifest import Outcome
 from rlhydra.workers.transport import DirectTransport, Transport
 from rlhydra.workers.worker import Worker
@@ -26,7 +28,13 @@ log = logging.getLogger(__name__)
 
 
 def train(
-    config: Config, directory: RunDirectory, inputs: Inputs, host: Host, display: Callback
+    config: Config,
+    directory: RunDirectory,
+    inputs: Inputs,
+    code: Code,
+    data: DataTracker,
+    host: Host,
+    display: Callback,
 ) -> Outcome:
     """Trains from the newest checkpoint to the end."""
     spaces, references = inputs.spaces, inputs.reference_returns
@@ -38,7 +46,8 @@ def train(
         model = stack.enter_context(closing(_model(config, inputs)))
         transport = transport or stack.enter_context(closing(_to_own_workers(config, spaces)))
         directory.store_compiler(model.compiler)
-        writer = stack.enter_context(closing(RunWriter(config, directory, model, inputs.rewards)))
+        writer = RunWriter(config, directory, model, inputs.rewards, code, data)
+        stack.callback(writer.close)
         for text in (*inputs.notices, *model.notices):
             log.warning(text)
         for text in (*inputs.warnings, *model.warnings):

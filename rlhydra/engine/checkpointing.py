@@ -11,8 +11,9 @@ from rlhydra.engine.state import LearnerState
 from rlhydra.envs.episodes import EnvState
 from rlhydra.redaction import masked_text
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.manifest import Source
+from rlhydra.runs.input_record import Code, Source
 from rlhydra.runs.metrics import MetricsFile, Row, read_rows
 from rlhydra.system.arrays import from_bytes, to_bytes
 
@@ -25,16 +26,23 @@ class RunWriter:
     """Making one restores the model and `state` from the newest checkpoint."""
 
     def __init__(
-        self, config: Config, directory: RunDirectory, model: Model, rewards: RewardMap
+        self,
+        config: Config,
+        directory: RunDirectory,
+        model: Model,
+        rewards: RewardMap,
+        code: Code,
+        data: DataTracker,
     ) -> None:
         self.rewards, self._directory, self._model = rewards, directory, model
+        self._data = data
         self._resumed_from = Checkpoints(directory.checkpoints).newest()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._publish_progress()
         with directory.changing() as manifest:
             manifest.reward_scale = rewards.scale
-            changes = manifest.begin_stretch(self.state.progress, model.kernels, model.device)
+            changes = manifest.begin_stretch(self.state.progress, model.kernels, model.device, code)
         for change in changes:
             self.warn(change)
 
@@ -49,12 +57,18 @@ class RunWriter:
             with self._directory.changing() as manifest:
                 manifest.warnings.append(text)
 
+    def check_data(self) -> None:
+        """Raises if a file that has been opened since the last call is not what it was."""
+        for text in self._data.check(has_steps=bool(self.state.progress or self.state.updates)):
+            self.warn(text)
+
     def rows(self) -> list[Row]:
         return read_rows(self._directory.metrics_file)
 
     def write_row(self, row: Row) -> None:
         self._directory.lock.require_kept()
         self._metrics.write(row)
+        self._data.save()
         speed = row.get(f"speed/{'updates' if self.state.offline else 'env_steps'}_per_second")
         self._publish_progress(train_return=row.get("train/return"), speed=speed)
 
@@ -67,6 +81,7 @@ class RunWriter:
         )
 
     def save_checkpoint(self) -> None:
+        self._data.save()
         self.state.metrics_bytes = self._metrics.sync()
         checkpoints = Checkpoints(self._directory.for_writing().checkpoints)
         with checkpoints.writing() as folder:
@@ -79,7 +94,7 @@ class RunWriter:
 
     def note_source(self, source: Source) -> None:
         with self._directory.changing() as manifest:
-            manifest.source = source
+            manifest.inputs.source = source
 
     def close(self) -> None:
         self._metrics.close()

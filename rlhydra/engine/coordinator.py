@@ -9,6 +9,7 @@ import msgspec
 from rlhydra.engine.host import Host, Stopped
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import WorkerError
+from rlhydra.system.opened_files import note_opened
 from rlhydra.workers.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
 from rlhydra.workers.transport import Transport
 
@@ -23,8 +24,14 @@ class Coordinator:
     """
 
     def __init__(
-        self, transport: Transport, host: Host, states_of: Callable[[int], list[EnvState]]
+        self,
+        transport: Transport,
+        host: Host,
+        states_of: Callable[[int], list[EnvState]],
+        check_data: Callable[[], None] = lambda: None,
     ) -> None:
+        """`check_data` may refuse the answers, for the files that were opened to make them."""
+        self._check_data = check_data
         self._transport = transport
         self._host = host
         self._states_of = states_of
@@ -52,11 +59,13 @@ class Coordinator:
             reply = self._transport.receive(_WAIT_SECONDS)
             if reply and self._settles_order(reply):
                 answers[reply.worker] = reply.content
+                note_opened(reply.opened)
                 del self._open[reply.worker]
             # By the clock, because many workers' heartbeats leave no silence.
             if time.monotonic() - supervised_at >= _WAIT_SECONDS:
                 self._host.supervise({w: self._heard_at.get(w, 0.0) for w in self._open})
                 supervised_at = time.monotonic()
+        self._check_data()
         return [answers[worker] for worker in sorted(answers)]
 
     def _settles_order(self, reply: Reply) -> bool:

@@ -2,11 +2,12 @@
 
 import importlib.metadata
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlhydra.buffers.memory import check_replay_fits, replay_size
-from rlhydra.config.risks import refuse_unless_allowed
+from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.datasets.rewards import RAW, RewardMap, reward_map
@@ -15,9 +16,13 @@ from rlhydra.envs.probe import inspect_env, time_limit
 from rlhydra.envs.sides import seen_spaces
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
-from rlhydra.policies.folders import find_policy
+from rlhydra.policies.folders import WEIGHTS_FILE, find_policy
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.data_changes import DataSeen, require_same_data
+from rlhydra.runs.data_files import file_digest
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content
+from rlhydra.system.opened_files import watching
 
 if TYPE_CHECKING:
     from rlhydra.datasets.selection import Selection
@@ -56,8 +61,8 @@ def read_inputs(config: Config) -> Inputs:
         check_replay_fits(config, spaces)
         warnings = [*warnings, *check_goals(config, spaces)]
     rewards = reward_map(config.train, dataset.table if dataset else None)
-    size = dataset.table.size_in_bytes() if dataset else 0
-    return Inputs(spaces, dataset, references, warnings, notices, rewards, size)
+    size, digest = (dataset.table.size_in_bytes(), dataset.table.sha256()) if dataset else (0, None)
+    return Inputs(spaces, dataset, references, warnings, notices, rewards, size, digest)
 
 
 def try_inputs(config: Config) -> Inputs | None:
@@ -78,6 +83,7 @@ class InputChecks:
 
     def __init__(self) -> None:
         self._found: dict[str, Inputs | None] = {}
+        self._seen: dict[str, DataSeen] = {}
 
     def check(self, config: Config) -> None:
         if config.run_dir and RunDirectory(config.run_dir).is_finished(config):
@@ -85,7 +91,11 @@ class InputChecks:
         _require_extras(config)
         _require_source(config)
         if (key := self._key(config)) not in self._found:
-            inputs = try_inputs(config)
+            with watching() as watch:
+                inputs = try_inputs(config)
+            seen = self._seen[key] = DataSeen(to_plain(config), began_ns=watch.began_ns)
+            seen.look_at(watch.take())
+            seen.look_at_named()
             self._found[key] = inputs and inputs._replace(dataset=None)  # or all stay in memory
         elif inputs := self._found[key]:
             seen_spaces(config, inputs.spaces)
@@ -96,23 +106,31 @@ class InputChecks:
         inputs = self._found.get(self._key(config))
         return inputs.memory_bytes(config) if inputs else None
 
+    def data(self, config: Config) -> dict[str, Content]:
+        """As far as a check has found it."""
+        seen = self._seen.get(key := self._key(config))
+        return (seen.known if seen else {}) | found_data(config, self._found.get(key))
+
+    def written(self, config: Config) -> Collection[bytes]:
+        """The files that its environment wrote while it was tried."""
+        seen = self._seen.get(self._key(config))
+        return seen.written if seen else ()
+
     def _key(self, config: Config) -> str:
         parts = (config.env, config.dataset, config.agent.traits, config.buffer.target)
         return repr((*parts, config.allow, config.env_set))
 
 
-def with_checked_dataset(directory: RunDirectory, config: Config, inputs: Inputs) -> Inputs:
-    """With the dataset's hash. Raises if the manifest remembers another."""
-    if inputs.dataset is None:
-        return inputs
-    table = inputs.dataset.table
-    digest, warnings = table.sha256(), list(inputs.warnings)
-    manifest = directory.manifest() if directory.exists() else None
-    if manifest and not manifest.failed_at_once and manifest.dataset_sha256 not in (None, digest):
-        problem = f"Dataset {table.path}: has changed since {directory.path} began, or is another."
-        cure = "Restore it, or choose a new run_dir."
-        warnings.append(refuse_unless_allowed(config, "changed_data", problem, cure))
-    return inputs._replace(dataset_sha256=digest, warnings=warnings)
+def found_data(config: Config, inputs: Inputs | None) -> dict[str, Content]:
+    """What rlhydra itself reads: the dataset, and the policy that the run has yet to take."""
+    found = {DATASET: Content(inputs.dataset_sha256)} if inputs and inputs.dataset_sha256 else {}
+    if _awaits_source(config) and "init_unfinished" not in config.allow:  # which takes any moment's
+        with suppress(RunDirectoryError, OSError):
+            policies = RunDirectory(str(config.init.run)).policy
+            file = find_policy(policies, str(config.init.policy)) / WEIGHTS_FILE
+            if digest := file_digest(str(file), file.stat().st_size, file.stat().st_mtime_ns):
+                found[SOURCE_POLICY] = Content(digest)
+    return found
 
 
 def check_accepts(directory: RunDirectory, config: Config) -> None:
@@ -120,14 +138,18 @@ def check_accepts(directory: RunDirectory, config: Config) -> None:
     directory.check_accepts(config)
     has_begun = directory.exists() and not directory.manifest().failed_at_once
     if has_begun and directory.config().dataset != config.dataset:
-        with_checked_dataset(directory, config, read_inputs(config))
+        require_same_data(directory, config, found_data(config, read_inputs(config)))
+
+
+def _awaits_source(config: Config) -> bool:
+    """A run with a checkpoint of its own needs that of `init.run` no more."""
+    if config.init.run is None:
+        return False
+    return not (config.run_dir and Checkpoints(RunDirectory(config.run_dir).checkpoints).folders())
 
 
 def _require_source(config: Config) -> None:
-    """A run with a checkpoint of its own needs that of `init.run` no more."""
-    if config.init.run is None:
-        return
-    if config.run_dir and Checkpoints(RunDirectory(config.run_dir).checkpoints).folders():
+    if config.init.run is None or not _awaits_source(config):
         return
     if not (source := RunDirectory(config.init.run)).exists():
         raise ConfigError(f"init.run: {source.path} is not a run")

@@ -20,7 +20,7 @@ from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.hazards import WRAPPED_SCORE
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ConfigError, WorkerError
+from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
 from rlhydra.workers.transport import Transport
@@ -52,7 +52,7 @@ class Learner:
         self._model = model
         self._writer, self._state = writer, writer.state
         self._callbacks, self._host = callbacks, host
-        self._coordinator = Coordinator(transport, host, self._states_of)
+        self._coordinator = Coordinator(transport, host, self._states_of, writer.check_data)
         self._collection = None
         if config.collects:
             self._collection = Collection(config, spaces, writer, model, self._coordinator)
@@ -65,11 +65,13 @@ class Learner:
         try:
             self._report()
             while not (self._ending() or self.reached_target()):
+                self._writer.check_data()
                 if time.monotonic() - self._saved_at >= self._config.checkpoint.every_seconds:
                     self._save()
                 self._iterate()
                 self._report()
-        except (Stopped, WorkerError):
+            self._writer.check_data()
+        except (Stopped, WorkerError, ChangedDataError):
             self._save()
             raise
         self._save()
@@ -88,6 +90,7 @@ class Learner:
         if not self._writer.resumed:
             self._model.begin(self._writer)
         self._callbacks.start()
+        self._writer.check_data()
         if not self._writer.resumed:
             state.weights = [self._model.weights()] * len(state.weights)
             if self._config.init.run:  # from now on, its source may go

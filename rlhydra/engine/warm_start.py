@@ -28,7 +28,7 @@ from rlhydra.networks.transfer import Transfer
 from rlhydra.policies.folders import copy_of_policy, describe_policy, spaces_of, weights_of
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.manifest import Source
+from rlhydra.runs.input_record import Source
 
 _OF_RETURNS = {"critic", "value"}  # the parts whose outputs are in the rewards' units
 _OF_THE_TASK = ("id", "target", "kwargs", "wrappers", "train_wrappers", "action_repeat")

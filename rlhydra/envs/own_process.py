@@ -9,6 +9,7 @@ import subprocess
 import sys
 import traceback
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,6 +19,7 @@ from rlhydra.envs.instance import Game, Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
 from rlhydra.redaction import remember
+from rlhydra.system.opened_files import Watch, current_journal, note_opened, watching
 from rlhydra.system.processes import (
     describe_exit,
     ignore_stop_signals,
@@ -36,7 +38,7 @@ class RemoteInstance:
         self._link, theirs = multiprocessing.Pipe()
         with theirs, stop_signals_blocked():
             self._process = subprocess.Popen(
-                python_command(__name__, [str(theirs.fileno())]),
+                python_command(__name__, [str(theirs.fileno()), str(current_journal() or "")]),
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
             )
@@ -64,10 +66,12 @@ class RemoteInstance:
 
     def receive(self) -> Any:
         try:
-            answer, error = self._link.recv()
+            answer, error, opened = self._link.recv()
         except (EOFError, ConnectionError):
             how = describe_exit(self._process.wait())
             raise EnvError(f"the process of an environment {how}") from None
+        if opened:
+            note_opened(opened)
         if error:
             raise error
         return answer
@@ -90,7 +94,7 @@ def open_instance(
     return (RemoteInstance if settings.own_process else Instance)(settings, evaluation, spaces)
 
 
-def _serve(link: Connection) -> None:
+def _serve(link: Connection, watch: Watch) -> None:
     guard_output()
     ignore_stop_signals()
     instance = Instance.__new__(Instance)
@@ -100,14 +104,17 @@ def _serve(link: Connection) -> None:
             if method == "__init__":  # this process reads no config, but prints may show secrets
                 remember({"env": msgspec.to_builtins(arguments[0])})
             try:
-                link.send((getattr(instance, method)(*arguments), None))
+                link.send((getattr(instance, method)(*arguments), None, watch.take()))
             except RlhydraError as error:
-                link.send((None, error))
+                link.send((None, error, watch.take()))
             except Exception:
-                link.send((None, EnvError(traceback.format_exc().rstrip())))
+                link.send((None, EnvError(traceback.format_exc().rstrip()), watch.take()))
     if hasattr(instance, "env"):
         instance.close()
 
 
 if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+    with watching() as _watch:
+        if sys.argv[2]:
+            _watch.keep_journal(Path(sys.argv[2]))
+        _serve(Connection(int(sys.argv[1])), _watch)

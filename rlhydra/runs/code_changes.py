@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.runs.data_changes import changed_files
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sources import Sources
 
@@ -19,6 +20,9 @@ def take_working_copy(run: RunDirectory) -> "CodeChanges":
     changes = CodeChanges()
     with suppress(ConfigError):  # code that is too large to keep was not recorded either
         changes.add(run, Sources(sys.path).add(run.stored_values()))
+    for name, (then, now) in changed_files(run).items():
+        changes.files.add(name)
+        changes.versions[name] = {"trained": then, "now": now}
     if changes:
         print(changes.notice(run.path))
     return changes
@@ -36,9 +40,9 @@ class CodeChanges:
     def add(self, run: RunDirectory, sources: Sources) -> "CodeChanges":
         """Against the run's last steps; or against what it was submitted with, if it made none."""
         manifest = run.manifest()
-        stretch = manifest.stretches[-1] if manifest.stretches else None
-        name = stretch.snapshot if stretch else manifest.snapshot
-        snapshot, then = run.snapshot(name), stretch.code if stretch else {}
+        last = manifest.inputs.code[-1] if manifest.inputs.code else None
+        snapshot = run.snapshot(last.snapshot if last else manifest.snapshot)
+        then = last.digests if last else {}
         with suppress(RunDirectoryError):
             then = then or (snapshot.index.digests if snapshot else {})
         for unit, digest in then.items():

@@ -100,7 +100,7 @@ class RunDirectory(LaunchRecord):
         return Manifest.read(self.manifest_file)
 
     def snapshot(self, name: str | None) -> Snapshot | None:
-        """The one that its manifest or a stretch calls so."""
+        """The one that its manifest or its record of inputs calls so."""
         return None if name is None else _snapshot(os.path.normpath(self.path.resolve() / name))
 
     def name_of(self, snapshot: Snapshot | None) -> str | None:
@@ -202,6 +202,10 @@ class RunDirectory(LaunchRecord):
             Checkpoints(parent.checkpoints).copy_newest(copy.checkpoints)
             shutil.copytree(parent.policy, copy.policy)
             shutil.copy(parent.metrics_file, copy.metrics_file)
+            if parent.inputs_file.exists():
+                shutil.copy(parent.inputs_file, copy.inputs_file)
+            if parent.written_folder.exists():
+                shutil.copytree(parent.written_folder, copy.written_folder)
             msgspec.structs.replace(parent.manifest(), wandb_id=None).write(copy.manifest_file)
             copy._write_config(config)
 
@@ -251,9 +255,11 @@ class RunDirectory(LaunchRecord):
         else:
             is_same = True
         with self.changing() as manifest:
-            if is_same and (manifest.seconds or manifest.source):
+            if not (is_same and manifest.inputs.refused):  # its data may have been mended
+                manifest.inputs.forget_data(keep_dataset=is_same and manifest.seconds > 0)
+            if is_same and (manifest.seconds or manifest.inputs.source):
                 return
-            manifest.dataset_sha256, manifest.warnings = None, []
+            manifest.warnings = []
         for path in self._results():
             shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
         if not is_same:

@@ -21,6 +21,8 @@ class Layout:
     config_file = _Inside("config.yaml")
     manifest_file = _Inside("run.json")
     metrics_file = _Inside("metrics.jsonl")
+    inputs_file = _Inside("inputs.jsonl")  # the files of data that run.json has no room for
+    written_folder = _Inside(".written")  # lists the files that the user's code writes
     tensorboard = _Inside("tensorboard")
     checkpoints = _Inside("checkpoints")
     policy = _Inside("policy")

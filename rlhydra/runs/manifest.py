@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
@@ -11,7 +11,8 @@ import msgspec
 from rlhydra.config.former_defaults import DEFAULTS_VERSION
 from rlhydra.errors import DamagedRunError, RunDirectoryError
 from rlhydra.redaction import masked_text
-from rlhydra.runs.provenance import provenance, versions
+from rlhydra.runs.input_record import Code, InputRecord, from_earlier_fields
+from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.machine import cpu_model, cpu_type
 
@@ -27,17 +28,6 @@ class Outcome(msgspec.Struct):
     reference_returns: tuple[float, float] | None
 
 
-class Source(msgspec.Struct):
-    """What a run took from `init.run`."""
-
-    run: str
-    policy: str
-    progress: int  # of that run, when it had these weights
-    weights_sha256: str  # of a checkpoint as in its run.json; of a snapshot, of its own weights
-    parts: list[str]
-    replay_steps: int
-
-
 class Stretch(msgspec.Struct):
     """From this progress on, the learner ran there. Format 1 knew only its host and CPU."""
 
@@ -47,17 +37,10 @@ class Stretch(msgspec.Struct):
     cpu_type: str | None = None
     kernels: str | None = None
     device: str | None = None
-    code: dict[str, str] = {}  # a digest of each package, module and file of settings
-    snapshot: str | None = None  # the file that has them, from the run directory
-    versions: dict[str, str] = {}
 
     @property
     def arithmetic(self) -> str:
         return f"{self.cpu} ({self.cpu_type}; {self.kernels})" if self.cpu_type else str(self.cpu)
-
-    def other_code(self, code: Mapping[str, str]) -> list[str]:
-        """The parts of its code of which `code` has another version."""
-        return [unit for unit, digest in self.code.items() if code.get(unit, digest) != digest]
 
     def rounds_like(self, later: "Stretch") -> bool:
         if self.cpu_type is None:
@@ -91,17 +74,14 @@ class Manifest(msgspec.Struct, kw_only=True):
     error: str | None = None  # of a finished run: why an extension failed
     cleaned: bool = False  # its replay has been removed
     warnings: list[str] = []  # of what weakens the result
-    dataset_sha256: str | None = None
-    source: Source | None = None
+    inputs: InputRecord = msgspec.field(default_factory=InputRecord)
     reward_scale: float = 1.0  # the number that train.reward_scale came to
     wandb_id: str | None = None
     host: str | None = None
     cpu: str | None = None
     device: str | None = None
-    code: dict[str, str] = {}
     snapshot: str | None = None  # the code as submitted, which a queue or a job starts
     stretches: list[Stretch] = []
-    versions: dict[str, str] = {}
     working_directory: str = "."
     git_commit: str | None = None
     git_dirty: bool | None = None
@@ -121,7 +101,10 @@ class Manifest(msgspec.Struct, kw_only=True):
                     f"{path.parent} has format {version}, and this rlhydra reads up to "
                     f"{FORMAT_VERSION}. Upgrade rlhydra."
                 )
-            return msgspec.convert(values, cls)
+            manifest = msgspec.convert(values, cls)
+            if "inputs" not in values:
+                manifest.inputs = from_earlier_fields(values)
+            return manifest
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise DamagedRunError(f"Cannot read {path}: {error}") from None
 
@@ -156,22 +139,22 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.format_version = FORMAT_VERSION
         self.status, self.budget, self.error, self.weights_sha256 = "pending", budget, None, None
 
-    def start(self, dataset_sha256: str | None, code: dict[str, str]) -> None:
+    def start(self) -> None:
         if self.progress and not self.stretches:
             self.stretches = [Stretch(0, self.host, self.cpu)]
         self.status, self.host, self.cpu = "running", socket.gethostname(), cpu_model()
-        self.dataset_sha256 = dataset_sha256 or self.dataset_sha256
-        self.code, self.speed = code, None
+        self.speed = None
 
-    def begin_stretch(self, progress: int, kernels: str, device: str) -> list[str]:
+    def begin_stretch(self, progress: int, kernels: str, device: str, code: Code) -> list[str]:
         """From a checkpoint at `progress`. Returns warnings of what changes there."""
-        place = (self.host, self.cpu, cpu_type(), kernels, device)
-        new = Stretch(progress, *place, self.code, self.snapshot, versions())
+        new = Stretch(progress, self.host, self.cpu, cpu_type(), kernels, device)
         # Pretraining's updates come before step 1, so a stretch of no steps may have done work.
         last = progress + (not progress and self.updates > 0)
         kept = [stretch for stretch in self.stretches if stretch.progress < last]
         self.stretches, self.device = [*kept, new], device
-        return list(_changes(kept[-1], new)) if kept else []
+        code = msgspec.structs.replace(code, progress=progress, snapshot=self.snapshot)
+        units = self.inputs.begin_code(code, last)
+        return list(_changes(kept[-1], new, units)) if kept else []
 
     def finish(self, outcome: Outcome) -> None:
         self.status = "finished"
@@ -185,11 +168,11 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.status, self.error = "failed", error
 
 
-def _changes(old: Stretch, new: Stretch) -> Iterator[str]:
+def _changes(old: Stretch, new: Stretch, units: list[str]) -> Iterator[str]:
     if not old.rounds_like(new):
         yield (
             f"At step {new.progress:,} the run moved from {old.arithmetic} to {new.arithmetic}. "
             "They may round differently, so the result may differ from an unbroken run's."
         )
-    if units := old.other_code(new.code):
+    if units:
         yield f"At step {new.progress:,} the run went on with changed code: {', '.join(units)}."

@@ -21,6 +21,10 @@ _AS_DEFAULT = re.compile(
 )
 _IN_XML = re.compile(r"<(?P<name>[\w-]{,60})>\s*(?P<value>[^<\n]{6,})")
 _IN_URL = re.compile(r"://[^/\s:@]*:(?P<value>[^/\s@${}]+)@")
+_BARE = re.compile(
+    rb"(?s)\s*+((?=\S*\d)(?=([^A-Za-z]*+[A-Za-z]){3})[\w.+/=:-]{20,2000}\s*"
+    rb"|-----BEGIN [A-Z ]+-----.*)"
+)
 # The name of a variable, a placeholder, a reference, a file or a phrase.
 _NO_SECRET = re.compile(
     r"[A-Z]+(_[A-Z]+)+|[<${%?~./].*|.*\.(json|ya?ml|txt|pem)|[A-Za-z ]+ [a-z]+.*"
@@ -30,7 +34,7 @@ _NO_SECRET = re.compile(
 def without_secrets(name: str, content: bytes) -> bytes:
     """What may be hashed and shown of a file. It is `content` itself if that holds no secret."""
     text = content.decode("latin-1")
-    if _has_secret_name(Path(name)):
+    if has_secret_name(Path(name)):
         code = re.sub(r"""(?s)("{3}|'{3}|"|').*?\1""", MASK, text)
         return (code if name.endswith(".py") else "").encode("latin-1") + b"\n"
 
@@ -46,6 +50,11 @@ def without_secrets(name: str, content: bytes) -> bytes:
     return text.encode("latin-1")
 
 
+def is_bare_secret(content: bytes) -> bool:
+    """Whether a file is nothing but a token, a key or a certificate."""
+    return len(content) < 20_000 and bool(_BARE.fullmatch(content))
+
+
 def private_files(files: Mapping[str, bytes], roots: Mapping[str, str]) -> dict[str, str]:
     """The reason for each one in `roots`, which gives the folder that its name starts from."""
     paths = {name: Path(root, name) for name, root in roots.items()}
@@ -59,7 +68,7 @@ def private_files(files: Mapping[str, bytes], roots: Mapping[str, str]) -> dict[
     shares_code = any(is_open[name] for name in paths if name.endswith(".py"))
     reasons = {}
     for name in paths:
-        if _has_secret_name(Path(name)) or _has_secret_name(Path(real[name].name)):
+        if has_secret_name(Path(name)) or has_secret_name(Path(real[name].name)):
             reasons[name] = "named like a secret"
         elif without_secrets(name, files[name]) != files[name] or holds_long_secret(files[name]):
             reasons[name] = "holds a secret"
@@ -72,7 +81,7 @@ def private_files(files: Mapping[str, bytes], roots: Mapping[str, str]) -> dict[
     return reasons
 
 
-def _has_secret_name(path: Path) -> bool:
+def has_secret_name(path: Path) -> bool:
     if any(_SECRET_FILE.search(part.lower()) for part in (*path.parent.parts, path.stem)):
         return True
     is_settings = path.suffix not in (".py", ".xml", ".urdf")

@@ -38,7 +38,6 @@ def versions() -> dict[str, str]:
 def provenance(working_directory: Path) -> dict[str, Any]:
     changes = _git(working_directory, "status", "--porcelain", "--untracked-files=no")
     return {
-        "versions": versions(),
         "working_directory": str(working_directory),
         "git_commit": _git(working_directory, "rev-parse", "HEAD"),
         "git_dirty": None if changes is None else bool(changes),

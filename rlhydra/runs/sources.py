@@ -8,12 +8,15 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import Any
 
 from rlhydra.config.signatures import syntax_tree
 from rlhydra.errors import ConfigError
+from rlhydra.runs.data_files import texts_in
+from rlhydra.runs.input_record import DIGITS, MODELS
 from rlhydra.runs.private_files import without_secrets
 
 OWN = "rlhydra/"
@@ -21,7 +24,6 @@ MAX_FILES, MAX_BYTES = 5000, 50_000_000
 _MAX_ENTRIES = 100_000  # of a package's folders, data included
 _LARGEST_SETTINGS_BYTES = 1_000_000
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".xml", ".urdf")
-_MODELS = (".xml", ".urdf")  # which include each other
 _NAMED_MODULE = re.compile(r"([A-Za-z_][\w.]*)(?::[\w./-]+|\.[A-Z]\w*)")  # a.b:Id or a.b.Class
 _SUBFOLDER = re.compile(r"[\w-]+(/[\w-]+)*/?")
 _SIGNS_OF_OUTPUT = {"run.json", "sweep.json", "pyvenv.cfg"}
@@ -41,7 +43,8 @@ class Sources:
         self.files: dict[str, bytes] = {}  # by their path below their root
         self.roots: dict[str, str] = {}  # of each file
         self.units: dict[str, list[str]] = {}
-        self.digests: dict[str, str] = {}  # of each unit, and of files that are opened in place
+        self.digests: dict[str, str] = {}  # of each unit
+        self.models: list[str] = []  # the paths of those that the code names and reads in place
         self._seen: set[str] = set()
         self._bytes = 0
         package = Path(__file__).parent.parent
@@ -50,14 +53,21 @@ class Sources:
     def add(self, values: Mapping[str, Any]) -> "Sources":
         """Whatever this config needs."""
         modules: list[str] = []
-        for key, text in _texts({k: v for k, v in values.items() if k != "run_dir"}):
-            modules += [text] if key == "_target_" else _modules_named_by(text)
-            self._note_file(text)
+        for key, text in texts_in({k: v for k, v in values.items() if k != "run_dir"}):
+            modules += [text] if key.endswith("_target_") else _modules_named_by(text)
         while modules:
             if (module := modules.pop()) not in self._seen:
                 self._seen.add(module)
                 modules += self._add_module(module)
         return self
+
+    def syntax(self) -> dict[str, str]:
+        """For each of the user's units, a digest that comments and layout do not change."""
+        return {
+            unit: syntax_digest({name: self.files[name] for name in names})
+            for unit, names in self.units.items()
+            if unit != OWN
+        }
 
     def add_configs(self, folder: Path) -> None:
         files = list(_files_below(folder, (".yaml", ".yml"), importable=False))
@@ -85,8 +95,8 @@ class Sources:
                 for file in _settings_beside(root / name, literals):
                     self._add_unit(file.relative_to(root).as_posix(), root, [file])
             else:
-                for text in literals:
-                    self._note_file(text)
+                models = (Path(text) for text in literals if text.endswith(MODELS))
+                self.models += (str(path.absolute()) for path in models if _is_settings(path))
         return imported
 
     def _locate(self, module: str) -> tuple[Path, Path] | None:
@@ -129,15 +139,29 @@ class Sources:
             if unit != OWN or name.endswith(".py"):  # a run's config holds its defaults already
                 code = self.files[name] if unit == OWN else without_secrets(name, self.files[name])
                 digest.update(name.encode(errors="replace") + b"\0" + code)
-        self.digests[unit] = digest.hexdigest()[:12]
+        self.digests[unit] = digest.hexdigest()[:DIGITS]
 
-    def _note_file(self, text: str) -> None:
-        """A path from the working directory leads to the real file, so it cannot be frozen."""
-        if _is_settings(path := Path(text)) and (unit := os.path.join(".", text)) not in self._seen:  # noqa: PTH118
-            self._seen.add(unit)
-            self.digests[unit] = hashlib.sha256(
-                without_secrets(path.name, path.read_bytes())
-            ).hexdigest()[:12]
+
+def syntax_digest(files: Mapping[str, bytes]) -> str:
+    """Docstrings count as comments."""
+    digest = hashlib.sha256()
+    for name in sorted(files):
+        content = without_secrets(name, files[name])
+        with suppress(SyntaxError, ValueError, RecursionError):
+            if name.endswith(".py"):
+                content = ast.dump(_without_docstrings(syntax_tree(content, Path(name)))).encode()
+        digest.update(name.encode(errors="replace") + b"\0" + content)
+    return digest.hexdigest()[:DIGITS]
+
+
+def _without_docstrings(tree: ast.Module) -> ast.Module:
+    def is_text(node: ast.AST) -> bool:
+        return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+
+    for node in ast.walk(tree):
+        if isinstance(body := getattr(node, "body", None), list):
+            body[:] = [statement for statement in body if not is_text(statement)]
+    return tree
 
 
 def is_installed(path: str) -> bool:
@@ -146,17 +170,6 @@ def is_installed(path: str) -> bool:
     library = Path(os.path.realpath(sysconfig.get_path("stdlib")))
     in_packages = not {"site-packages", "dist-packages"}.isdisjoint(real.parts)
     return in_packages or real.is_relative_to(library) or real.suffix == ".zip"
-
-
-def _texts(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield key, value
-    elif isinstance(value, Mapping):
-        for name, inner in value.items():
-            yield from _texts(inner, name)
-    elif isinstance(value, list | tuple):
-        for inner in value:
-            yield from _texts(inner)
 
 
 def _modules_named_by(text: str) -> list[str]:
@@ -184,7 +197,8 @@ def _settings_beside(module: Path, literals: Sequence[str]) -> Iterator[Path]:
     below = (module.parent / text for text in literals if names and _SUBFOLDER.fullmatch(text))
     for folder in (module.parent, *filter(Path.is_dir, below)):
         for file in filter(_is_settings, (folder / name for name in names)):
-            models = file.parent.glob(f"*{file.suffix}") if file.suffix in _MODELS else [file]
+            # Models include each other.
+            models = file.parent.glob(f"*{file.suffix}") if file.suffix in MODELS else [file]
             yield from filter(_is_settings, models)
 
 

@@ -1,16 +1,21 @@
-"""How two runs differ: in config, code, packages, machine and result."""
+"""How two runs differ: in config, code, data, packages, machine and result."""
 
 import difflib
 import itertools
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked
+from rlhydra.runs.data_files import real_path, written_by_runs_in
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import DATASET, Code, is_file, shown
 from rlhydra.runs.manifest import Manifest, Stretch
 from rlhydra.runs.private_files import without_secrets
+
+_MAX_FILES = 10  # that differ, and that only one run has read
 
 
 def differences(one: RunDirectory, other: RunDirectory) -> dict[str, list[str]]:
@@ -22,7 +27,7 @@ def differences(one: RunDirectory, other: RunDirectory) -> dict[str, list[str]]:
     return {
         "Config": _changed(_settings(one), _settings(other)),
         "Code": list(_code(one, other)),
-        "Data": _changed(_data(before), _data(after)),
+        "Data": list(_data(one, other)),
         "Packages": _changed(_packages(before), _packages(after)),
         "CPU": _changed(_machine(before), _machine(after)),
         "Result": _changed(_result(before), _result(after)),
@@ -44,26 +49,27 @@ def _settings(run: RunDirectory) -> dict[str, Any]:
 
 def _code(one: RunDirectory, other: RunDirectory) -> Iterator[str]:
     """Of their last steps."""
-    stretches = [run.manifest().stretches for run in (one, other)]
-    for run, own in zip((one, other), stretches, strict=True):
-        if not (own and own[-1].code):
+    histories = [run.manifest().inputs.code for run in (one, other)]
+    for run, own in zip((one, other), histories, strict=True):
+        if not (own and own[-1].digests):
             yield f"{run.path} has no record of its code"
             return
         for earlier, later in itertools.pairwise(own):
-            if units := earlier.other_code(later.code):
+            if units := earlier.changed_in(later):
                 yield f"{run.path} changed at step {later.progress:,}: {', '.join(units)}"
-    before, after = (own[-1] for own in stretches)
-    for unit in before.code | after.code:
-        if unit not in before.code or unit not in after.code:
-            yield f"{unit}: only in {(one if unit in before.code else other).path}"
-        elif before.code[unit] != after.code[unit]:
-            yield f"{unit}: {before.code[unit]} -> {after.code[unit]}"
+    before, after = (own[-1] for own in histories)
+    for unit in before.digests | after.digests:
+        if unit not in before.digests or unit not in after.digests:
+            yield f"{unit}: only in {(one if unit in before.digests else other).path}"
+        elif before.digests[unit] != after.digests[unit]:
+            remark = "" if unit in before.changed_in(after) else " (only comments and layout)"
+            yield f"{unit}: {before.digests[unit]} -> {after.digests[unit]}{remark}"
             yield from _lines(_files(one, before, unit), _files(other, after, unit))
 
 
-def _files(run: RunDirectory, stretch: Stretch, unit: str) -> dict[str, bytes]:
+def _files(run: RunDirectory, code: Code, unit: str) -> dict[str, bytes]:
     try:
-        return snapshot.files_of(unit) if (snapshot := run.snapshot(stretch.snapshot)) else {}
+        return snapshot.files_of(unit) if (snapshot := run.snapshot(code.snapshot)) else {}
     except RunDirectoryError:  # it was copied out of its sweep
         return {}
 
@@ -77,14 +83,36 @@ def _lines(before: dict[str, bytes], after: dict[str, bytes]) -> Iterator[str]:
         yield from difflib.unified_diff(old, new, f"a/{name}", f"b/{name}", lineterm="")
 
 
-def _data(manifest: Manifest) -> dict[str, Any]:
-    source = manifest.source and manifest.source.weights_sha256
-    return {"dataset_sha256": manifest.dataset_sha256, "weights of init.run": source}
+def _data(one: RunDirectory, other: RunDirectory) -> Iterator[str]:
+    written = set().union(*map(written_by_runs_in, {one.path.parent, other.path.parent}))
+    before, after = _versions(one, written), _versions(other, written)
+    shared = [name for name in before if name in after]
+    changed = [f"{n}: {before[n]} -> {after[n]}" for n in shared if before[n] != after[n]]
+    apart = [
+        f"{name}: only in {(one if name in before else other).path}"
+        for name in sorted(before.keys() ^ after.keys())
+    ]
+    for lines in (changed, apart):
+        yield from lines[:_MAX_FILES]
+        if lines[_MAX_FILES:]:
+            yield f"and {len(lines) - _MAX_FILES:,} more"
+
+
+def _versions(run: RunDirectory, written: set[bytes]) -> dict[str, str]:
+    manifest = run.manifest()
+    data, folder = manifest.inputs.all_data(run.inputs_file), manifest.working_directory
+    versions = {DATASET: data[DATASET].version} if DATASET in data else {}
+    if source := manifest.inputs.source:
+        versions["weights of init.run"] = source.weights_sha256
+    return versions | {
+        shown(name): data[name].version
+        for name in sorted(filter(is_file, data))
+        if not (written and real_path(Path(folder, name)) in written)
+    }
 
 
 def _packages(manifest: Manifest) -> dict[str, str]:
-    every = [stretch.versions for stretch in manifest.stretches if stretch.versions]
-    return _in_turn(every or [manifest.versions])
+    return _in_turn([code.packages for code in manifest.inputs.code])
 
 
 def _machine(manifest: Manifest) -> dict[str, str]:

@@ -11,6 +11,7 @@ from rlhydra.launchers.dispatch import follow
 from rlhydra.launchers.preflight import Preflight, check_requests
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.terminal.console import say
+from rlhydra.runs.data_changes import changed_files
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Manifest
 from rlhydra.runs.snapshot import Snapshot
@@ -29,6 +30,9 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
         )
     require_empty(out, "--out")
     snapshot = _code_of(source)
+    if changed := sorted(changed_files(source)):
+        more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
+        say(f"Changed since the run read it: {changed[0]}{more}. The repeat reads it as it is now.")
     if isinstance(settings := source.compute(), Slurm) and not here:
         try:
             check_requests([Backlog(out).request(settings)])
@@ -42,8 +46,8 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
 
 def _code_of(source: RunDirectory) -> Snapshot | None:
     """That of its last steps."""
-    stretches = source.manifest().stretches
-    if snapshot := source.snapshot(stretches[-1].snapshot if stretches else None):
+    history = source.manifest().inputs.code
+    if snapshot := source.snapshot(history[-1].snapshot if history else None):
         snapshot.index  # noqa: B018 - raises if it cannot be read
     else:
         say(f"{source.path} has no stored code, so this uses the files as they are now")
@@ -64,6 +68,8 @@ def _lay_out(run: RunDirectory, source: RunDirectory, code: Snapshot | None, her
     manifest = Manifest.new(earlier.budget)
     for name in ("working_directory", "git_commit", "git_dirty", "memory_bytes"):
         setattr(manifest, name, getattr(earlier, name))
+    if source.written_folder.exists():
+        shutil.copytree(source.written_folder, run.written_folder)
     if code:
         (run.path / "code").mkdir()
         manifest.snapshot = run.name_of(Snapshot(Path(shutil.copy(code.file, run.path / "code"))))

@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from rlhydra.envs.episodes import EnvState, Segment, Summary
+from rlhydra.system.opened_files import Opened
 
 
 class Collect(msgspec.Struct, tag=True):
@@ -64,3 +65,4 @@ class Reply(msgspec.Struct):
     worker: int
     serial: int  # of the order that it answers
     content: Block | Scores | Failure | NeedsStates | Heartbeat
+    opened: Opened = {}  # the files that its process has opened since its last answer

@@ -4,6 +4,7 @@ import time
 from contextlib import closing
 
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.opened_files import Watch, watching
 from rlhydra.workers.messages import Heartbeat, NeedsStates, Reply
 from rlhydra.workers.worker import Worker
 from rlhydra.workers.zmq_transport import Address, LearnerLink
@@ -20,7 +21,7 @@ class RemoteWorker:
         self._link = LearnerLink(address)
         self._next_heartbeat = 0.0
 
-    def serve(self) -> None:
+    def serve(self, watch: Watch) -> None:
         """Returns when this learner has left."""
         last: Reply | None = None
         with closing(self._worker), closing(self._link):
@@ -34,9 +35,9 @@ class RemoteWorker:
                     self._beat(idle=True)
                 elif last is None or order.serial > last.serial:
                     reply = Reply(self._index, order.serial, self._worker.serve(order))
-                    self._link.send(reply)
                     if not isinstance(reply.content, NeedsStates):
-                        last = reply
+                        reply.opened, last = watch.take(), reply
+                    self._link.send(reply)
                 elif order.serial == last.serial:  # the answer may have been lost
                     self._link.send(last)
 
@@ -52,4 +53,6 @@ class RemoteWorker:
 def serve(directory: RunDirectory, index: int) -> None:
     while (address := Address.read(directory.address_file)) is None:
         time.sleep(0.01)
-    RemoteWorker(directory, index, address).serve()
+    with watching() as watch:
+        watch.keep_journal(directory.written_folder)
+        RemoteWorker(directory, index, address).serve(watch)

@@ -68,7 +68,7 @@ def test_a_finished_run_holds_what_the_contract_names():
     manifest, last = run.manifest(), rows(run)[-1]
     assert (manifest.env_steps, manifest.updates, manifest.error) == (600, 500, None)
     assert manifest.eval_return == last["eval/return"]
-    assert manifest.versions["tensorflow"] == tf.__version__
+    assert manifest.inputs.code[0].packages["tensorflow"] == tf.__version__
     speeds = ["env_steps", "updates", "collect_steps", "eval_steps"]
     expected = {"train/return", "train/episode_length", "loss/critic", "speed/learner_wait_share"}
     assert expected | {f"speed/{name}_per_second" for name in speeds} <= last.keys()

@@ -111,7 +111,7 @@ def test_a_run_begins_its_curve_with_the_snapshot_that_it_is_given():
     [row] = rows(run)
     assert (row["env_steps"], row["updates"]) == (0, 0)
     assert row["eval/return"] == rows(source)[2]["eval/return"]
-    assert run.manifest().source.parts == ["actor"]
+    assert run.manifest().inputs.source.parts == ["actor"]
 
 
 def test_some_parts_can_be_chosen():
@@ -161,7 +161,7 @@ def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_
     )
     run = train(*settings, f"init.run={source.path}", "init.replay=true", "train.env_steps=102")
     old, new = replayed(source, "old-v0"), replayed(run, "new-v0")
-    assert len(old) == run.manifest().source.replay_steps == 600 and len(new) == 702
+    assert len(old) == run.manifest().inputs.source.replay_steps == 600 and len(new) == 702
     np.testing.assert_allclose(new[:600], old, rtol=1e-5, atol=1e-6)
     policy = rlhydra.load_policy(source.path)
     np.testing.assert_allclose(

@@ -186,4 +186,7 @@ def test_stored_code_is_run_again_and_compared(capsys):
     cli("rerun", run.path, "--out", "again")  # other CPUs round differently
     again = RunDirectory("again").manifest()
     assert again.eval_return == pytest.approx(run.manifest().eval_return, rel=2e-3)
-    assert again.code["own_env.py"] == run.manifest().code["own_env.py"]
+    assert (
+        again.inputs.code[-1].digests["own_env.py"]
+        == run.manifest().inputs.code[-1].digests["own_env.py"]
+    )

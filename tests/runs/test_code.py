@@ -107,16 +107,6 @@ def test_stored_code_runs_unchanged_and_finds_its_data(project):
     assert Path("project/data.bin").exists() and not Path("project/lab").exists()
 
 
-def test_a_file_that_the_config_names_is_recorded_as_it_is_read():
-    digests = []
-    for text in ("<a/>", "<b/>"):
-        Path("robot.xml").write_text(text)
-        digests.append(
-            Sources([]).add({"kwargs": {"xml_file": "robot.xml"}}).digests["./robot.xml"]
-        )
-    assert digests[0] != digests[1]
-
-
 def test_too_much_code_is_refused_before_anything_is_written(own_env):
     with Path("own_env.py").open("ab") as file:
         file.truncate(sources.MAX_BYTES + 1)
@@ -165,7 +155,7 @@ def test_evaluate_names_the_code_that_has_changed(own_env, capsys):
     assert cli("evaluate", run.path, "--json", "--episodes=1") == 0
     printed = capsys.readouterr()
     assert "was trained: own_env.py." in printed.err
-    versions = [one.manifest().code["own_env.py"] for one in (run, now)]
+    versions = [one.manifest().inputs.code[-1].digests["own_env.py"] for one in (run, now)]
     assert list(json.loads(printed.out)["changed_code"]["own_env.py"].values()) == versions
 
 
@@ -185,7 +175,7 @@ def test_a_resume_with_other_code_records_both_and_rerun_says_why_it_differs(own
     assert "was trained: own_env.py." in forked_succeeds(
         *tiny(*NUMPY, *OWN_ENV, "train.env_steps=400")
     )
-    first, second = run.manifest().stretches
+    first, second = run.manifest().inputs.code
     assert (first.progress, second.progress) == (0, 200) and first.snapshot != second.snapshot
     assert run.manifest().warnings == ["At step 200 the run went on with changed code: own_env.py."]
     assert cli("rerun", run.path, "--out", "again") == 1

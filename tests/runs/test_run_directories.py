@@ -283,7 +283,10 @@ def test_clean_says_what_it_removes_and_keeps_results_policies_and_weights(capsy
     assert result(run) == result(unbroken()) and Checkpoints(run.checkpoints).newest()
     assert cli("evaluate", run.path, "--episodes=1") == 0
     source = f"init.run='{run.path}'"
-    assert train(source, "train.env_steps=200").manifest().source.weights_sha256 == result(run)[0]
+    assert (
+        train(source, "train.env_steps=200").manifest().inputs.source.weights_sha256
+        == result(run)[0]
+    )
     with pytest.raises(ConfigError, match="rlhydra clean has removed"):
         train(source, "init.replay=true", "run_dir=other")
     with pytest.raises(RunDirectoryError, match="rlhydra clean has removed"):
