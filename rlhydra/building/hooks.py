@@ -17,8 +17,11 @@ STEPWISE = (
     *("td_target", "next_value", "q_values", "rewards", "advantages"),
     *("critic_losses", "actor_losses", "value_losses", "vae_losses"),
 )
-TRACED = (*STEPWISE, "update", "fit_critics", "fit_actor", "estimates", "pretrain")
-TRACED += ("preprocess_sequence", "_preprocess_sequence")
+TRACED = (
+    *STEPWISE,
+    *("update", "fit_critics", "fit_actor", "estimates", "pretrain"),
+    *("preprocess_sequence", "_preprocess_sequence"),
+)
 _STOCK_LOSSES = (
     *("critic_loss", "actor_loss", "alpha_loss", "get_loss", "policy_gradient_loss"),
     *("value_estimation_loss", "entropy_regularization_loss"),
@@ -100,7 +103,7 @@ def _require_networks_as_built(agent: Agent) -> None:
     structure = Structure(agent)
     holders = [*structure.targets, *(h for part in structure.parts.values() for h in part)]
     held = {id(variable) for holder in holders for variable in variables_of(holder)}
-    users = [agent.policy, agent.collect_policy, *map(source_of, structure.targets)]
+    users: list[Any] = [agent.policy, agent.collect_policy, *map(source_of, structure.targets)]
     if any(v.trainable and id(v) not in held for user in users for v in user.trainable_variables):
         raise ConfigError(
             f"{type(agent).__name__} has replaced a network that a policy or a target still uses. "

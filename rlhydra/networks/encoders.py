@@ -68,7 +68,8 @@ class Encoder(tf.keras.layers.Layer):
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
-        self._normalizer, self.columns = standardizer or (None, None)
+        self._normalizer: Any = standardizer and standardizer.normalizer
+        self.columns: Any = standardizer and standardizer.columns
         self._pixels = {
             str(index): _Pixels(leaf, axes, rng, layer_norm)
             for index, leaf in enumerate(self._specs)

@@ -29,7 +29,8 @@ class UsersEncoder(tf.keras.layers.Layer):
     ) -> None:
         super().__init__(autocast=False)
         self._specs = tf.nest.flatten(spec)
-        self._normalizer, self.columns = standardizer or (None, None)
+        self._normalizer: Any = standardizer and standardizer.normalizer
+        self.columns: Any = standardizer and standardizer.columns
         self._target = keys["_target_"]
         if standardizer:
             spec = tf.nest.map_structure(
