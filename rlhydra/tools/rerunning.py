@@ -71,6 +71,7 @@ def _lay_out(run: RunDirectory, source: RunDirectory, code: Snapshot | None, her
     if source.written_folder.exists():
         shutil.copytree(source.written_folder, run.written_folder)
     if code:
+        manifest.format_version = earlier.format_version  # or the stored rlhydra would refuse it
         (run.path / "code").mkdir()
         manifest.snapshot = run.name_of(Snapshot(Path(shutil.copy(code.file, run.path / "code"))))
     manifest.write(run.manifest_file)
