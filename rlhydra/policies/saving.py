@@ -60,7 +60,7 @@ class DeployedPolicy(TFPolicy):
             """Any value will do for one that the policy does not read."""
             if path in given:
                 return given[path]
-            return tf.zeros(tf.concat([batch, tf.constant(spec.shape, tf.int32)], 0), spec.dtype)
+            return tf.zeros(tf.concat([batch, np.array(spec.shape, np.int32)], 0), spec.dtype)
 
         specs = self._policy.time_step_spec.observation
         whole = tf.nest.pack_sequence_as(specs, [leaf(*entry) for entry in _by_path(specs)])
