@@ -1,14 +1,14 @@
-"""The public names of the modules that users' programs import, with their arguments.
+"""The names that the reference lists, with their arguments.
 
-`python tests/public_names.py > tests/stored/formatN/public_names.txt` pins a release.
+`python tests/public_names.py > tests/stored/RELEASE/public_names.txt` pins a release.
 """
 
-import importlib
 import inspect
 import pkgutil
+import runpy
+from pathlib import Path
 
-PACKAGES = ["rlhydra.agents", "rlhydra.networks"]
-MODULES = ["rlhydra.config.types", "rlhydra.errors", "rlhydra.seeding"]
+REFERENCE = Path(__file__).parent.parent / "docs/tools/reference.py"
 
 
 def arguments(function):
@@ -19,35 +19,20 @@ def arguments(function):
             star = "*" * (parameter.kind == parameter.KEYWORD_ONLY)
             default = parameter.default
             found.append(star + parameter.name + f"={default!r}" * (default is not parameter.empty))
-    return found
-
-
-def _lines(module):
-    for name, value in vars(module).items():
-        if name.startswith("_"):
-            continue
-        path, own = f"{module.__name__}:{name}", getattr(value, "__module__", "") == module.__name__
-        if own and inspect.isfunction(value):
-            yield path, *arguments(value)
-        elif own and inspect.isclass(value):
-            yield path, *getattr(value, "_fields", ())
-            for member, thing in vars(value).items():
-                if inspect.isfunction(thing) and (member == "__init__" or member[0] != "_"):
-                    yield f"{path}.{member}", *arguments(thing)
-                elif member[0] != "_" and not hasattr(value, "_fields"):
-                    yield (f"{path}.{member}",)
-        elif f"\n{name} = " in inspect.getsource(module):
-            yield (path,)
+    return [text.replace(" ", "") for text in found]
 
 
 if __name__ == "__main__":
     import rlhydra
+    from rlhydra import errors
+    from rlhydra.config import types
 
-    for name in rlhydra.__all__:
-        value = getattr(rlhydra, name)
-        print(f"rlhydra:{name}", *(arguments(value) if inspect.isfunction(value) else ()))
-    for package in map(importlib.import_module, PACKAGES):
-        MODULES += [m.name for m in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")]
-    for module in map(importlib.import_module, sorted(MODULES)):
-        for line in _lines(module):
-            print(*line)
+    modules = {f"rlhydra.{m}": names for m, names in runpy.run_path(REFERENCE)["PUBLIC"].items()}
+    for module in (errors, types):
+        source = inspect.getsource(module)
+        defined = (n for n in vars(module) if f"\n{n} = " in source or f"\nclass {n}(" in source)
+        modules[module.__name__] = [name for name in defined if name[0] != "_"]
+    for module, names in ({"rlhydra": rlhydra.__all__} | modules).items():
+        for name in names:
+            value = pkgutil.resolve_name(path := f"{module}:{name}")
+            print(path, *(arguments(value) if inspect.isfunction(value) else ()))

@@ -13,7 +13,20 @@ import rlhydra
 ROOT = Path(__file__).parent.parent.parent
 FOLDER = ROOT / "docs/reference"
 GROUPS = ("agent", "regime", "buffer", "network", "env", "compute", "hydra/sweeper")
-MODULES = ("agents/*.py", "networks/*.py", "errors.py")
+_AGENTS = ("Sac", "Td3", "Dqn", "Ppo", "Pqn", "CrossQ", "Xqc", "Bc", "Bcq", "Brac", "Cql", "Iql")
+# The names that the guides teach. Any other may change.
+PUBLIC = {
+    **{f"agents.{name.lower()}": [name] for name in (*_AGENTS, "Rebrac")},
+    "agents.td3_bc": ["Td3Bc"],
+    "agents.updating": ["Batch", "Step"],
+    "agents.training": ["adam", "follow", "step_counter"],
+    "agents.exploration": ["StochasticPolicy", "NoisyPolicy", "EpsilonGreedyPolicy"],
+    "networks.architecture": ["Architecture", "Networks"],
+    "networks.heads": [
+        *("Head", "DeterministicActor", "SquashedActor", "stochastic_actor"),
+        *("ActionScores", "Value", "Critic"),
+    ],
+}
 _NOTE = "<!-- make docs writes this page from the source. -->"
 
 
@@ -69,15 +82,10 @@ def _python() -> Iterator[str]:
         ("policies/policy.py", "Policy"),
     ):
         yield from _described(_definitions(module)[name])
-    for file in (file for pattern in MODULES for file in sorted((ROOT / "rlhydra").glob(pattern))):
-        module = file.relative_to(ROOT / "rlhydra").as_posix()
-        found = _definitions(module).values()
-        if classes := [
-            one for one in found if isinstance(one, ast.ClassDef) and one.name != "Agent"
-        ]:
-            yield f"## rlhydra.{module.removesuffix('.py').replace('/', '.')}\n"
-            for definition in classes:
-                yield from _described(definition)
+    for module, names in (PUBLIC | {"errors": list(_definitions("errors.py"))}).items():
+        yield f"## rlhydra.{module}\n"
+        for name in names:
+            yield from _described(_definitions(f"{module.replace('.', '/')}.py")[name])
 
 
 def _definitions(module: str) -> dict[str, ast.ClassDef | ast.FunctionDef]:

@@ -14,6 +14,7 @@ from rlhydra.networks.targets import declare_target
 
 
 def step_counter() -> tf.Variable:
+    """For a stock agent's `train_step_counter`. It counts once, however many devices there are."""
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
     return tf.Variable(0, dtype=tf.int64, trainable=False, aggregation=first)
 
@@ -24,6 +25,7 @@ def last_value() -> tf.Variable:
 
 
 def adam(learning_rate: float, kind: type = tf.keras.optimizers.legacy.Adam, **options: Any) -> Any:
+    """Keras' Adam, ready for a checkpoint. `options` are those of its constructor."""
     # The legacy Adam is one fused operation per variable; the newer one is slower.
     limits = {name: options.pop(name) for name in list(options) if "clip" in name}
     optimizer = kind(learning_rate, **options)

@@ -172,9 +172,7 @@ def test_a_queued_script_finds_its_module():
 def test_every_public_name_takes_the_arguments_that_it_took(file):
     for path, *before in map(str.split, file.read_text().splitlines()):
         found = pkgutil.resolve_name(path)
-        if hasattr(found, "_fields"):
-            assert list(found._fields) == before, path
-        elif inspect.isfunction(found):
+        if inspect.isfunction(found):
             now = arguments(found)
             in_order = [text for text in before if text[0] != "*"]
             assert now[: len(in_order)] == in_order and set(before) <= set(now), path
