@@ -344,7 +344,7 @@ class Informing(Drift):
         *outcome, _ = super().step(action)
         info = {"cost": self.point[0], "sim": {"place": self.point}, "a/b": True, "word": "up"}
         if self.steps == 5 and self.fault and not is_probed():
-            info["cost"] = {"missing": None, "shape": [1, 2], "nan": np.nan}[self.fault]
+            info["cost"] = {"missing": None, "shape": [1, 2], "endless": np.inf}[self.fault]
         return *outcome, info
 
 

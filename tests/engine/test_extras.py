@@ -140,7 +140,7 @@ def test_a_key_that_cannot_be_stored_is_refused_before_the_run(keys, message):
     [
         ("missing", "is missing"),
         ("shape", "has the shape (2,), and had ()"),
-        ("nan", "is not a fin"),
+        ("endless", "is not a fin"),
     ],
 )
 def test_a_key_that_fails_later_is_named_with_its_step(fault, message):

@@ -21,7 +21,10 @@ QUICK = ("train.compiler=graph", "agent.hidden=[32,32]")
 
 @pytest.mark.parametrize(
     ("name", "most"),
-    [("mean_target", 25), ("fourier", 25), ("resets", 25), ("cloning", 25), ("own_ddpg", 50)],
+    [
+        *((n, 25) for n in ("mean_target", "fourier", "resets", "cloning", "predicting", "gusts")),
+        ("own_ddpg", 50),
+    ],
 )
 def test_an_example_is_short_uses_no_private_name_and_stands_in_the_guide(name, most):
     source = (EXAMPLES / f"{name}.py").read_text()
@@ -48,7 +51,9 @@ def test_one_of_the_guides_commands_passes_every_check_in_new_processes(capsys):
 OTHERS = {
     ("mean_target", "ResetCritics"): [KILL],
     ("cloning",): [KILL],
-    ("agent=ppo",): [KILL, EXPORT],
+    ("predicting",): [KILL],
+    ("gusts",): [EXPORT],
+    ("agent=ppo env=cartpole",): [KILL, EXPORT],
     ("agent=dqn",): [],
 }
 
