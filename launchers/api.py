@@ -28,7 +28,7 @@ from rlhydra.launchers.objects import CURE, unimportable_keys, with_objects
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.single import launch_one
-from rlhydra.launchers.sweeps.command import as_override
+from rlhydra.launchers.stored_command import as_override
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of

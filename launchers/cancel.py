@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from rlhydra.errors import RunDirectoryError, SlurmError
-from rlhydra.launchers.roles.background import record_end
+from rlhydra.launchers.children import record_end
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.pool import workers_of
 from rlhydra.launchers.status import controller_status, statuses

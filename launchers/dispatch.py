@@ -10,7 +10,7 @@ from rlhydra.errors import DamagedRunError, RunDirectoryError
 from rlhydra.launchers.cancel import await_departure
 from rlhydra.launchers.local.run_queue import LocalQueue
 from rlhydra.launchers.preflight import Preflight
-from rlhydra.launchers.roles.signals import StopRequest, stop_signals
+from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.status import Status, statuses
 from rlhydra.launchers.terminal.console import say

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from rlhydra.config.schema import InProcess, Local, Slurm, SlurmDistributed
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.roles.background import record_end, start_learner, submitted_code
+from rlhydra.launchers.children import record_end, start_learner, submitted_code
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus

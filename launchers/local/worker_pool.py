@@ -1,18 +1,13 @@
 """Worker processes on this machine."""
 
-import signal
-from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 
 import psutil
 
-from rlhydra.launchers.roles.background import submitted_code
+from rlhydra.launchers.children import dismiss, start_worker, submitted_code
 from rlhydra.launchers.supervision import WorkerCondition
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.processes import Child, describe_exit, end_children, stop_signals_blocked
-
-DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
-_LEAVE_SECONDS = 3.0
+from rlhydra.system.processes import describe_exit
 
 
 class LocalPool:
@@ -37,14 +32,3 @@ class LocalPool:
     def close(self) -> None:
         with self._mirror:
             dismiss(self._children)
-
-
-def start_worker(run: RunDirectory, index: int, search_path: Sequence[str] | None = None) -> Child:
-    module, arguments = "rlhydra.launchers.roles.worker_process", [str(run.path), str(index)]
-    with stop_signals_blocked():
-        return Child(module, arguments, run.worker_log(index), None, search_path)
-
-
-def dismiss(workers: Iterable[Child]) -> None:
-    """Gives workers a moment to close their environments."""
-    end_children(list(workers), DISMISSAL, _LEAVE_SECONDS)

@@ -26,7 +26,7 @@ from rlhydra.engine.inputs import (
 )
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool
-from rlhydra.launchers.roles.signals import StopRequest, stop_signals
+from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
 from rlhydra.launchers.terminal.console import say, say_once, stderr_to, summary

@@ -7,7 +7,7 @@ import signal
 import sys
 
 from rlhydra.backend.startup import start_tensorflow
-from rlhydra.launchers.local.worker_pool import DISMISSAL
+from rlhydra.launchers.children import DISMISSAL
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.processes import ignore_stop_signals
 from rlhydra.system.streams import guard_output

@@ -15,7 +15,7 @@ from rlhydra.config.schema import Compute, Section, Slurm, WorkerJob
 from rlhydra.config.types import Line, Positive, PositiveInt
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.slurm.sbatch import Request, own_job
-from rlhydra.launchers.sweeps.command import sweep_command
+from rlhydra.launchers.stored_command import sweep_command
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.snapshot import Snapshot, UnpackedCode
 from rlhydra.runs.sweep import sweep_description

@@ -21,10 +21,9 @@ import msgspec
 
 from rlhydra.config.schema import SlurmDistributed
 from rlhydra.errors import RunDirectoryError, SlurmError
+from rlhydra.launchers.children import dismiss, start_worker, submitted_code
 from rlhydra.launchers.local.run_queue import LocalQueue
-from rlhydra.launchers.local.worker_pool import dismiss, start_worker
-from rlhydra.launchers.roles.background import submitted_code
-from rlhydra.launchers.roles.signals import StopRequest, stop_signals
+from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.controller import running_controller
 from rlhydra.launchers.slurm.sbatch import own_job, repeat_early_signal

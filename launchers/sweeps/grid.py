@@ -20,9 +20,9 @@ from rlhydra.errors import ConfigError, SlurmError
 from rlhydra.launchers.dispatch import dispatching, launch, report, wants_wait
 from rlhydra.launchers.hydra_task import NO_SECOND_LAUNCHER
 from rlhydra.launchers.preflight import Preflight, print_dry_run
-from rlhydra.launchers.roles.signals import StopRequest
+from rlhydra.launchers.signals import StopRequest
 from rlhydra.launchers.status import statuses
-from rlhydra.launchers.sweeps.command import as_override
+from rlhydra.launchers.stored_command import as_override
 from rlhydra.launchers.sweeps.naming import checked_name, directory_name, place
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say

@@ -12,7 +12,7 @@ from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.launchers.dispatch import Dispatcher, dispatching
 from rlhydra.launchers.preflight import Preflight, print_dry_run
-from rlhydra.launchers.roles.signals import stop_signals
+from rlhydra.launchers.signals import stop_signals
 from rlhydra.launchers.slurm.controller import (
     ControllerSettings,
     controller_request,

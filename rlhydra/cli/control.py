@@ -41,7 +41,7 @@ def resume(directory: Path, wait: bool, allow: Sequence[str]) -> int:
     from rlhydra.config.risks import allowing
     from rlhydra.launchers.dispatch import launch  # status has no use for these
     from rlhydra.launchers.preflight import Preflight
-    from rlhydra.launchers.sweeps.command import sweep_command
+    from rlhydra.launchers.stored_command import sweep_command
 
     description = sweep_description(directory)
     if description.get("kind") in ("search", "population"):  # only its command knows what is left

@@ -9,7 +9,7 @@ from undrawn import undrawn
 
 from rlhydra.config.composition import compose_config
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.sweeps.command import as_override
+from rlhydra.launchers.stored_command import as_override
 from rlhydra.runs.directory import RunDirectory
 
 CLEAN = """# @package _global_

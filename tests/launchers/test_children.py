@@ -10,8 +10,8 @@ import pytest
 from support import configure, wait_until
 
 from rlhydra.envs.own_process import RemoteInstance
+from rlhydra.launchers.children import dismiss, start_worker
 from rlhydra.launchers.local.run_queue import LocalQueue
-from rlhydra.launchers.local.worker_pool import dismiss, start_worker
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.processes import STOP_SIGNALS, Child
 

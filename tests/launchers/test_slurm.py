@@ -24,7 +24,7 @@ from support import (
 from test_population import CLIMBING, outcome, unbroken_population
 
 from rlhydra.errors import SlurmError
-from rlhydra.launchers.sweeps.command import as_override
+from rlhydra.launchers.stored_command import as_override
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import runs_in
 

@@ -29,7 +29,7 @@ from warm_start import exit_code
 from rlhydra.launchers.dispatch import Dispatcher, report
 from rlhydra.launchers.local import run_queue
 from rlhydra.launchers.preflight import Preflight
-from rlhydra.launchers.roles.signals import StopRequest
+from rlhydra.launchers.signals import StopRequest
 from rlhydra.launchers.status import Status
 from rlhydra.launchers.sweeps.naming import directory_name
 from rlhydra.runs.directory import RunDirectory

@@ -24,7 +24,7 @@ from rlhydra.errors import ChangedDataError
 from rlhydra.launchers.dispatch import dispatching
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.roles.learner_process import run_here
-from rlhydra.launchers.roles.signals import StopRequest
+from rlhydra.launchers.signals import StopRequest
 from rlhydra.runs import data_changes
 from rlhydra.runs.data_changes import DataSeen, require_same_data
 from rlhydra.runs.directory import RunDirectory

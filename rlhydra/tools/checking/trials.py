@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from rlhydra.config.schema import Config
-from rlhydra.launchers.roles.background import record_end, start_learner
+from rlhydra.launchers.children import record_end, start_learner
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.system.processes import Child, describe_exit

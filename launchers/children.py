@@ -1,0 +1,78 @@
+"""A run's learner and workers as child processes: starting them, and what follows their end."""
+
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from rlhydra.errors import RlhydraError
+from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.files import tail
+from rlhydra.system.processes import (
+    Child,
+    describe_exit,
+    end_children,
+    stop_signals_blocked,
+    was_stopped,
+)
+
+DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
+_LEAVE_SECONDS = 3.0
+
+
+@contextmanager
+def submitted_code(run: RunDirectory) -> Iterator[list[str]]:
+    """Yields where its processes import from: its snapshot, or else the working copy."""
+    manifest = run.manifest()
+    if snapshot := run.snapshot(manifest.snapshot):
+        with snapshot.unpacked() as mirror:
+            yield mirror.search_path()
+    else:
+        yield [manifest.working_directory, *sys.path]
+
+
+def users_folder(run: RunDirectory) -> str | None:
+    """Where the run was first started, which its relative paths lead from."""
+    return folder if Path(folder := run.manifest().working_directory).is_dir() else None
+
+
+def start_learner(
+    run: RunDirectory,
+    cores: int | None = None,
+    search_path: Sequence[str] | None = None,
+    variables: Mapping[str, str] | None = None,
+) -> Child:
+    arguments = [str(run.path), *([str(cores)] if cores else [])]
+    module = "rlhydra.launchers.roles.background"
+    with suppress(RlhydraError):  # the learner will report it
+        variables = {**(variables or {}), **run.env_set()}  # some act only as libraries load
+    return Child(module, arguments, run.console_log, users_folder(run), search_path, variables)
+
+
+def start_worker(run: RunDirectory, index: int, search_path: Sequence[str] | None = None) -> Child:
+    module, arguments = "rlhydra.launchers.roles.worker_process", [str(run.path), str(index)]
+    with stop_signals_blocked():
+        return Child(module, arguments, run.worker_log(index), None, search_path)
+
+
+def dismiss(workers: Iterable[Child]) -> None:
+    """Gives workers a moment to close their environments."""
+    end_children(list(workers), DISMISSAL, _LEAVE_SECONDS)
+
+
+def record_end(run: RunDirectory, exit_code: int, stopping: bool) -> None:
+    """Says on a crashed learner's behalf what became of it."""
+    if not run.manifest().under_way or run.lock.is_held():
+        return
+    with run.lock.held():
+        if not run.manifest().under_way:  # it has come and gone meanwhile
+            return
+        if stopping or was_stopped(exit_code):  # before the learner had its handlers
+            with run.changing() as manifest:
+                manifest.interrupt()
+        else:
+            error = (
+                f"{tail(run.console_log)}\nThe learner {describe_exit(exit_code)}; see {run.logs}"
+            )
+            run.record_failure(error.strip())
