@@ -10,9 +10,11 @@ from rlhydra.errors import DamagedRunError, RunDirectoryError
 from rlhydra.launchers.cancel import await_departure
 from rlhydra.launchers.local.run_queue import LocalQueue
 from rlhydra.launchers.preflight import Preflight
+from rlhydra.launchers.scheduler import Scheduler
 from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.backlog import Backlog
-from rlhydra.launchers.status import Status, statuses
+from rlhydra.launchers.slurm.scheduler import SlurmScheduler
+from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.terminal.console import say
 from rlhydra.launchers.terminal.status_table import live_table, print_table
 from rlhydra.runs.code_changes import CodeChanges
@@ -24,20 +26,26 @@ _POLL_SECONDS = 0.2
 _LONGEST_SLURM_POLL_SECONDS = 30.0
 
 
+class CommandStopped(Exception):
+    """A signal has told the command to stop."""
+
+
 class Dispatcher:
     """Its maker holds the launch lock of `scope`, which is the runs' sweep or the one run."""
 
     def __init__(self, scope: Path, stop: StopRequest, preflight: Preflight) -> None:
         self._scope, self._stop, self._preflight = scope, stop, preflight
-        self._backlog: Backlog | None = None
         self._compared = False
-        self.local = LocalQueue()
+        self._local: Scheduler = LocalQueue()
+        self._slurm: Scheduler = SlurmScheduler(scope, self._rest)
+        self._waiting_since, self._has_jobs = time.monotonic(), False
         self.started: set[str] = set()  # paths
         self.damaged = preflight.damaged
 
     @property
-    def stop_requested(self) -> bool:
-        return self._stop.received is not None
+    def busy(self) -> bool:
+        """Whether runs would stop if this process left."""
+        return self._local.busy or self._slurm.busy
 
     def start(self, configs: Sequence[Config]) -> list[Config]:
         """Returns those that needed starting."""
@@ -69,32 +77,37 @@ class Dispatcher:
         return ready
 
     def submit(self, runs: Sequence[tuple[RunDirectory, Compute]]) -> None:
-        """Prepared runs. Those on SLURM that the site has no room for wait in the backlog."""
-        for run, settings in runs:
-            if not isinstance(settings, Slurm):
-                self.local.add(run, settings)
-        if jobs := [(run, settings) for run, settings in runs if isinstance(settings, Slurm)]:
-            if self._backlog is None:
-                self._backlog = Backlog(self._scope)
-                self._backlog.drop_runs_without_jobs(slurm.Queue(slurm.PATIENCE_SECONDS))
-            snapshot = jobs[0][0].snapshot(jobs[0][0].manifest().snapshot)
-            self._backlog.add(jobs, snapshot)
-            if not self._backlog.submit(whole=True, patience=slurm.PATIENCE_SECONDS):
-                self._wait_for_queue_slot(self._backlog)
+        """Prepared runs."""
+        for scheduler, on_slurm in ((self._local, False), (self._slurm, True)):
+            if own := [pair for pair in runs if isinstance(pair[1], Slurm) == on_slurm]:
+                self._has_jobs |= on_slurm
+                scheduler.submit(own)
 
-    def pause(self, waited: float, on_slurm: bool) -> None:
-        """Tends the local runs until it is time to look again. SLURM is asked ever less often."""
-        self._rest(min(1 + waited / 30, _LONGEST_SLURM_POLL_SECONDS) if on_slurm else 0.5)
+    def look(self, runs: Sequence[RunDirectory]) -> list[Status]:
+        """After a pause that grows, so that SLURM is asked less. May raise `CommandStopped`."""
+        waited = time.monotonic() - self._waiting_since
+        if not self._rest(
+            min(1 + waited / 30, _LONGEST_SLURM_POLL_SECONDS) if self._has_jobs else 0.5
+        ):
+            raise CommandStopped
+        self._slurm.poll()
+        found = statuses(runs)
+        if self._stop.received:  # then these may tell of the signal, and not of the runs
+            raise CommandStopped
+        self._has_jobs |= any(status.job_id for status in found)
+        return found
 
-    def top_up(self) -> None:
-        """For a command that goes on submitting: there may be room for the runs that wait."""
-        with suppress(slurm.SlurmSilentError):
-            if self._backlog and self._backlog.waiting:
-                self._backlog.submit()
+    def wait_for(self, runs: Sequence[RunDirectory]) -> list[Status]:
+        """Until they have ended and their processes have gone. May raise `CommandStopped`."""
+        self._waiting_since, found = time.monotonic(), statuses(runs)
+        while self.busy or any_under_way(found):
+            found = self.look(runs)
+        return found
 
     def close(self) -> None:
         """Local runs save and exit. SLURM jobs go on."""
-        self.local.close()
+        self._slurm.close()
+        self._local.close()
 
     def _prepare(self, run: RunDirectory, config: Config) -> None:
         with run.lock.held():
@@ -108,19 +121,13 @@ class Dispatcher:
             run.forget_launch(self._preflight.asked_at)
         self.started.add(str(run.path))
 
-    def _wait_for_queue_slot(self, backlog: Backlog) -> None:
-        cause = backlog.refusal or "compute.max_queued is reached"
-        say(f"Your other jobs fill the queue, so this waits until it can submit one ({cause})")
-        for pause in slurm.pauses(2):
-            self._rest(pause)
-            if self.stop_requested or backlog.submit(patience=slurm.PATIENCE_SECONDS):
-                return
-
-    def _rest(self, seconds: float) -> None:
+    def _rest(self, seconds: float) -> bool:
+        """Tends the local runs meanwhile. Returns False if a signal has come."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not self.stop_requested:
-            self.local.poll()
+        while time.monotonic() < deadline and not self._stop.received:
+            self._local.poll()
             time.sleep(_POLL_SECONDS)
+        return not self._stop.received
 
     def _name_changed_code(self, configs: Sequence[Config]) -> None:
         """Against all that the sweep has run so far, since a report would pool them."""
@@ -172,20 +179,16 @@ def follow(
     with stop_signals() as stop, ExitStack() as stack:
         dispatcher = stack.enter_context(dispatching(scope, stop, preflight))
         start(dispatcher)
-        if not dispatcher.local.busy:
+        if not dispatcher.busy:
             stack.close()  # so that others may resume or cancel while we only watch
             if not wait:
                 print_table(statuses(runs))
                 return stop.exit_code
-        began, found = time.monotonic(), []
-        with live_table() as show:
-            while not dispatcher.stop_requested:
-                show(found := statuses(runs))
-                watched = [status for status in found if wait and status.alive]
-                if not (watched or dispatcher.local.busy):
-                    break
-                dispatcher.pause(time.monotonic() - began, any(s.job_id for s in found))
-    if wait and not stop.received and not any(status.alive for status in found):
+        with live_table() as show, suppress(CommandStopped):
+            show(found := statuses(runs))
+            while dispatcher.busy or (wait and any(status.alive for status in found)):
+                show(found := dispatcher.look(runs))
+    if wait and not stop.received:
         await_departure([run for run, status in zip(runs, found, strict=True) if status.job_id])
     outcome = report(statuses(runs), dispatcher.started)
     return stop.exit_code or outcome

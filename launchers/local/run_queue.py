@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections import Counter, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from rlhydra.config.schema import InProcess, Local, Slurm, SlurmDistributed
@@ -32,7 +33,10 @@ class _Entry:
 
 
 class LocalQueue:
-    """Each run gets cores of its own, the least used GPU, and its code as it was submitted."""
+    """The `Scheduler` of this machine.
+
+    Each run gets cores of its own, the least used GPU, and its code as it was submitted.
+    """
 
     def __init__(self) -> None:
         allowed = sorted(os.sched_getaffinity(0))
@@ -52,10 +56,13 @@ class LocalQueue:
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def add(self, run: RunDirectory, settings: InProcess) -> None:
-        memory = (1 + _workers_here(settings)) * PROCESS_BYTES + (run.manifest().memory_bytes or 0)
-        retries = settings.retries if isinstance(settings, Slurm) else 0
-        self._waiting.append(_Entry(run, settings, memory, retries))
+    def submit(self, runs: Sequence[tuple[RunDirectory, InProcess]]) -> None:
+        for run, settings in runs:
+            memory = (1 + _workers_here(settings)) * PROCESS_BYTES + (
+                run.manifest().memory_bytes or 0
+            )
+            retries = settings.retries if isinstance(settings, Slurm) else 0
+            self._waiting.append(_Entry(run, settings, memory, retries))
 
     def poll(self) -> list[RunDirectory]:
         """Starts what there is room for. Returns the runs that have left the queue."""

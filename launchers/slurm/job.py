@@ -66,7 +66,7 @@ class Allocation:
             if run.path not in self._seconds_before:
                 try:
                     seconds = run.manifest().seconds
-                    queue.add(run, run.compute())
+                    queue.submit([(run, run.compute())])
                 except RunDirectoryError as error:
                     self._leave(run, str(error))
                 else:

@@ -1,6 +1,5 @@
 """Population-based training: runs that stop together, after which the worst copy the best."""
 
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +8,10 @@ import msgspec
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schedule_checks import schedulable
-from rlhydra.config.schema import Config, Init, Slurm
+from rlhydra.config.schema import Config, Init
 from rlhydra.errors import ConfigError, DamagedRunError, RlhydraError
 from rlhydra.launchers.dispatch import Dispatcher
-from rlhydra.launchers.status import Status, any_under_way, statuses
+from rlhydra.launchers.status import Status, statuses
 from rlhydra.launchers.sweeps.evolution import (
     PopulationSettings,
     Ranges,
@@ -43,9 +42,9 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
     if Population.read(planner.path):  # its members have checkpoints, and need no source any more
         sample = msgspec.structs.replace(sample, init=Init())
 
-    def work(dispatcher: Dispatcher) -> bool:
+    def work(dispatcher: Dispatcher) -> None:
         say(f"Training a population of {settings.population} in {planner.path}")
-        return PopulationTraining(setup, dispatcher).run()
+        PopulationTraining(setup, dispatcher).run()
 
     return steer(planner, "population", [sample], controller, work)
 
@@ -145,16 +144,13 @@ class PopulationTraining:
         self._population = Population.read(self._path) or setup.initial_population()
         self._runs = list(map(setup.run, range(setup.settings.population)))
 
-    def run(self) -> bool:
-        """False if it was stopped."""
+    def run(self) -> None:
         setup, population = self._setup, self._population
         while population.winner is None:
             population.write(self._path)
             configs = [setup.config(population, member) for member in range(len(self._runs))]
             self._copy_parents(configs)
-            if (found := self._train(configs)) is None:
-                return False
-            self._score(found)
+            self._score(self._train(configs))
             members, number = population.generations[-1], len(population.generations)
             if number > len(setup.stops):
                 population.winner = ranked(members)[0]
@@ -165,7 +161,6 @@ class PopulationTraining:
                 )
         population.write(self._path)
         self._conclude(population.winner)
-        return True
 
     def _copy_parents(self, configs: Sequence[Config]) -> None:
         """No parent is replaced in the same generation, and none goes on before this is done."""
@@ -177,20 +172,14 @@ class PopulationTraining:
             population.copied = len(population.generations)
             population.write(self._path)
 
-    def _train(self, configs: Sequence[Config]) -> list[Status] | None:
-        began, on_slurm = time.monotonic(), isinstance(self._setup.sample.compute, Slurm)
+    def _train(self, configs: Sequence[Config]) -> list[Status]:
         # A job of an earlier command may be about to end without a result, so start once more.
         for _ in range(1 + any(s.alive for s in statuses([r for r in self._runs if r.exists()]))):
             self._dispatcher.start(configs)
             if self._dispatcher.damaged:  # to go on without a member would change the result
                 raise DamagedRunError(self._dispatcher.damaged[0])
-            # Until the processes have gone too, since a member's directory may be replaced next.
-            while self._dispatcher.local.busy or any_under_way(statuses(self._runs)):
-                self._dispatcher.pause(time.monotonic() - began, on_slurm)
-                if self._dispatcher.stop_requested:
-                    return None
-                self._dispatcher.top_up()
-        return statuses(self._runs)
+            found = self._dispatcher.wait_for(self._runs)  # a directory may be replaced next
+        return found
 
     def _score(self, found: Sequence[Status]) -> None:
         population, metric = self._population, self._population.metric

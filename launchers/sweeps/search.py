@@ -3,7 +3,6 @@
 import math
 import re
 import statistics
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -15,11 +14,11 @@ from optuna.trial import FrozenTrial, TrialState
 from rlhydra import significance
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RlhydraError, RunDirectoryError
 from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Dispatcher
-from rlhydra.launchers.status import Status, any_under_way, statuses
+from rlhydra.launchers.status import Status
 from rlhydra.launchers.sweeps.optuna_study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import how_to_use, write_experiment
@@ -58,10 +57,11 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
         raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
     require_same_search(planner, settings)
 
-    def work(dispatcher: Dispatcher) -> bool:
+    def work(dispatcher: Dispatcher) -> None:
         say(f"Searching in {planner.path}")
         search = Search(planner, settings, space, samples[0], dispatcher)
-        return search.run_trials() and search.run_finals()
+        search.run_trials()
+        search.run_finals()
 
     return steer(planner, "search", samples, controller, work)
 
@@ -80,13 +80,10 @@ class Search:
         self._space = space
         self._dispatcher = dispatcher
         self._study = open_study(planner, settings)
-        self._on_slurm = isinstance(sample.compute, Slurm)
-        self._began = time.monotonic()
         self._seeds = range(sample.seed, sample.seed + settings.seeds)
         self._final_seeds = range(self._seeds.stop, self._seeds.stop + settings.final_seeds)
 
-    def run_trials(self) -> bool:
-        """False if it was stopped before the last trial ended."""
+    def run_trials(self) -> None:
         study, settings = self._study, self._settings
         active: dict[optuna.Trial, Runs] = {}
         for unfinished in study.get_trials(states=[TrialState.RUNNING]):
@@ -104,24 +101,19 @@ class Search:
                     n_startup_trials=settings.startup_trials, seed=seed, constant_liar=True
                 )
                 self._begin(study.ask(self._space.distributions), active)
-            found = self._look([run for runs in active.values() for run in runs])
-            if self._dispatcher.stop_requested:
-                return False
+            found = _by_path(
+                self._dispatcher.look([run for runs in active.values() for run in runs])
+            )
             active = {t: runs for t, runs in active.items() if self._goes_on(t, runs, found)}
-        return True
 
-    def run_finals(self) -> bool:
+    def run_finals(self) -> None:
         """The best trials' scores are lucky by selection, so fresh seeds decide between them."""
         complete = self._study.get_trials(states=[TrialState.COMPLETE])
         scored = [trial for trial in complete if trial.value != _WORST]
         best = sorted(scored, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
         finals = {trial.number: self._start(trial, self._final_seeds) for trial in best}
         everyone = [run for runs in finals.values() for run in runs]
-        while any_under_way((found := self._look(everyone)).values()):
-            if self._dispatcher.stop_requested:
-                return False
-        if self._dispatcher.stop_requested:
-            return False
+        found = _by_path(self._dispatcher.wait_for(everyone))
         scores = {}
         for number, runs in finals.items():
             if lost := _first_lost(runs, found):
@@ -135,7 +127,6 @@ class Search:
                 scores[number] = [self._curve(run)[-1] for run in runs]
                 say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
         self._conclude(scores)
-        return True
 
     def _begin(self, trial: optuna.Trial, active: dict[optuna.Trial, Runs]) -> None:
         try:
@@ -154,11 +145,6 @@ class Search:
         ]
         self._dispatcher.start(configs)
         return [RunDirectory.for_config(config) for config in configs]
-
-    def _look(self, runs: Sequence[RunDirectory]) -> dict[str, Status]:
-        self._dispatcher.pause(time.monotonic() - self._began, self._on_slurm)
-        self._dispatcher.top_up()
-        return {status.path: status for status in statuses(runs)}
 
     def _goes_on(self, trial: optuna.Trial, runs: Runs, found: Mapping[str, Status]) -> bool:
         if lost := _first_lost(runs, found):
@@ -245,6 +231,10 @@ def _judge(finals: Mapping[int, list[float]], winner: int) -> tuple[bool, str]:
     if close := [n for n, s in others.items() if significance.p_value(ours, s, level) > level]:
         return False, f"They do not show that it beats trial {' or '.join(map(str, close))}."
     return True, "They show that it beats every other finalist."
+
+
+def _by_path(found: Sequence[Status]) -> dict[str, Status]:
+    return {status.path: status for status in found}
 
 
 def _first_lost(runs: Runs, found: Mapping[str, Status]) -> _Loss | None:

@@ -1,6 +1,7 @@
 """What a search and a population share: a command that goes on starting runs, here or in a job."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from rlhydra.config.hydra_keys import names_subdirs, refuse_early_callbacks
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RunDirectoryError
-from rlhydra.launchers.dispatch import Dispatcher, dispatching
+from rlhydra.launchers.dispatch import CommandStopped, Dispatcher, dispatching
 from rlhydra.launchers.preflight import Preflight, print_dry_run
 from rlhydra.launchers.signals import stop_signals
 from rlhydra.launchers.slurm.controller import (
@@ -38,9 +39,9 @@ def steer(
     kind: str,
     samples: Sequence[Config],
     controller: ControllerSettings,
-    work: Callable[[Dispatcher], bool],
+    work: Callable[[Dispatcher], None],
 ) -> int:
-    """`samples` stand for its runs. `work` returns False if it was stopped."""
+    """`samples` stand for its runs."""
     path, first = planner.path, samples[0]
     if planner.foreign_launcher:
         raise ConfigError(f"hydra/launcher: a {kind} runs on SLURM with compute=slurm instead")
@@ -69,7 +70,8 @@ def steer(
         if not in_controller_job():
             planner.describe(kind)
             LaunchRecord(path).forget_launch(preflight.asked_at)
-        if work(dispatcher):
+        with suppress(CommandStopped):
+            work(dispatcher)
             return 0
     say(f"The {kind} was stopped. Repeat the command, or use rlhydra resume, to go on.")
     return stop.exit_code

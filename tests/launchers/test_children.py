@@ -76,7 +76,7 @@ def test_a_python_that_an_environments_own_process_starts_is_as_the_users(simula
 def test_a_learner_that_is_stopped_while_it_starts_has_not_failed(slow_start, number):
     run = prepared()
     with closing(LocalQueue()) as queue:
-        queue.add(run, run.compute())
+        queue.submit([(run, run.compute())])
         queue.poll()
         wait_until(Path("starting").exists)
         queue._running[0].child.process.send_signal(number)

@@ -53,7 +53,7 @@ def search(play, *arguments, **settings):
         stack.enter_context(mock.patch.dict(os.environ))
         for target, name, replacement in (
             (Dispatcher, "start", start),
-            (Dispatcher, "pause", lambda *_: None),
+            (Dispatcher, "_rest", lambda *_: True),
             (Preflight, "check", lambda _, configs: configs),
             (HydraConfig.instance(), "cfg", None),
             (faulthandler, "enable", lambda: None),

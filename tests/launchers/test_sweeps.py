@@ -170,7 +170,7 @@ def queue_starts(monkeypatch, *overrides):
     (preflight := Preflight()).check(configs)
     dispatcher = Dispatcher(Path("s").absolute(), StopRequest(), preflight)
     dispatcher.start(configs)
-    dispatcher.local.poll()
+    dispatcher._local.poll()
     return started
 
 

@@ -20,6 +20,7 @@ from support import TESTS, cli, command, fitted, replayed_return, rows, succeeds
 import rlhydra
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.tools import rerunning
 
 STORED = TESTS / "stored"
 FIRST, SECOND = STORED / "format1", STORED / "c98741b"
@@ -188,3 +189,10 @@ def test_stored_code_is_run_again_and_compared(capsys):
         again.inputs.code[-1].digests["own_env.py"]
         == run.manifest().inputs.code[-1].digests["own_env.py"]
     )
+
+
+def test_a_rerun_is_laid_out_in_the_format_that_its_stored_code_can_read(monkeypatch):
+    run = RunDirectory(shutil.copytree(STORED / "format2/with_code", "run"))
+    monkeypatch.setattr(rerunning, "follow", lambda *_: 0)
+    rerunning.rerun(run, Path("again"), here=True)
+    assert RunDirectory("again").manifest().format_version == 2
