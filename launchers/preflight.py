@@ -57,12 +57,13 @@ class Preflight:
 
     def expect_data(self, run: RunDirectory, config: Config) -> None:
         """Records what a prepared run is to find when it starts."""
-        found = self.inputs.data(config)
-        if found and (sources := self.sources(config)):  # it reads stored settings as they were
-            names = (name for name in sources.units if name in sources.roots)
-            stored = {Path(sources.roots[name], name) for name in names}
-            found = {name: found[name] for name in found if Path(name).absolute() not in stored}
-        expect_data(run, config, found, self.inputs.written(config), int(self.asked_at * 1e9))
+        found, written, sources = (
+            self.inputs.data(config),
+            self.inputs.written(config),
+            self.sources(config),
+        )
+        models = sources.models if sources else ()
+        expect_data(run, config, found, models, written, int(self.asked_at * 1e9))
 
     def accepts(self, config: Config) -> bool:
         try:

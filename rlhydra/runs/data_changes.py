@@ -199,6 +199,7 @@ def expect_data(
     run: RunDirectory,
     config: Config,
     found: Mapping[str, Content],
+    named: Iterable[str],
     written: Iterable[bytes],
     submitted_ns: int,
 ) -> None:
@@ -212,7 +213,7 @@ def expect_data(
     for name, content in found.items():
         if name not in seen.known:
             seen.put(name, content)
-    seen.look_at_named()
+    seen.look_at_named(named)
     _store(run, seen, journaled, manifest.inputs.refused, submitted_ns)
 
 

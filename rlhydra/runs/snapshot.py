@@ -2,31 +2,30 @@
 
 import functools
 import hashlib
+import inspect
 import io
 import itertools
 import os
-import shutil
 import sys
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from rlhydra.errors import RunDirectoryError
+from rlhydra.runs import import_hook
 from rlhydra.runs.private_files import private_files
-from rlhydra.runs.sources import OWN, Sources, is_installed
+from rlhydra.runs.sources import OWN, UNPACKED, Sources, is_installed
 from rlhydra.system.files import read_bytes, write_bytes
 from rlhydra.system.outputs import no_more_readable_than
+from rlhydra.system.processes import HOOK_FOLDER, HOOK_MODULE, scratch_folder
 
 _INDEX = "snapshot.json"
 _CONFIGS = f"{OWN}conf/"  # in a checkout, users put their own files there
-_PREFIX = "rlhydra-code-"
-_LEVELS_ABOVE = 2  # how far up from its root a module may look for its data
 
 
 class Index(msgspec.Struct):
@@ -95,66 +94,38 @@ class Snapshot:
 
     @contextmanager
     def unpacked(self) -> Iterator["UnpackedCode"]:
-        with tempfile.TemporaryDirectory(prefix=_PREFIX, ignore_cleanup_errors=True) as folder:
-            mirror = UnpackedCode(self, Path(folder))
-            try:
-                yield mirror
-            finally:
-                mirror.hand_over_new_files()
+        with scratch_folder(UNPACKED) as folder:
+            yield UnpackedCode(self, folder.resolve())
 
 
 class UnpackedCode:
-    """The stored files in their old places below a temporary folder, with links to all beside them.
-
-    So a module still finds its data by way of `__file__`.
-    """
+    """Copies of the stored files, which `import_hook` runs as if they were at their real place."""
 
     def __init__(self, snapshot: Snapshot, top: Path) -> None:
-        self._index, self._top = snapshot.index, top
-        self._written: dict[Path, int] = {}  # when each stored file was
-        self._folders: set[Path] = set()
-        for name, root in self._index.roots.items():
-            (copy := self.place(Path(root, name))).parent.mkdir(parents=True, exist_ok=True)
-            copy.write_bytes(snapshot.read(name))
-            self._written[Path(root, name)] = copy.stat().st_mtime_ns
-            self._folders.update(Path(root, name).parents[: name.count("/") + 1 + _LEVELS_ABOVE])
-        for folder in self._folders:
-            with suppress(OSError):  # it has gone, or may not be listed
-                for entry in folder.iterdir():
-                    if entry.name != "__pycache__" and not os.path.lexists(self.place(entry)):
-                        self.place(entry).symlink_to(entry)
+        self._index, self._top, index = snapshot.index, top, snapshot.index
+        own = top / HOOK_FOLDER
+        own.mkdir()
+        (own / f"{HOOK_MODULE}.py").write_text(inspect.getsource(import_hook) + "\ninstall()\n")
+        # For the workers of a stored rlhydra that hands its path on as PYTHONPATH.
+        (own / "sitecustomize.py").write_text(f"import {HOOK_MODULE}")
+        for unit, names in index.units.items():
+            if root := next((index.roots[name] for name in names if name in index.roots), None):
+                for name in names:
+                    copy = own / name if unit == OWN else self.place(Path(root, name))
+                    copy.parent.mkdir(parents=True, exist_ok=True)
+                    if name in index.roots:
+                        copy.write_bytes(snapshot.read(name))
+                    elif not os.path.lexists(copy):  # a private part of a stored package
+                        copy.symlink_to(Path(root, name))
 
     def place(self, original: Path) -> Path:
-        return self._top / original.relative_to("/")
+        return self._top / import_hook.COPIES / original.relative_to("/")
 
     def search_path(self) -> list[str]:
         """For a child: the stored modules, and else whatever this process can import."""
-        roots = self._index.import_roots
-        ours = (os.path.realpath(e) for e in sys.path if _PREFIX not in e and e[-4:] != ".zip")
-        entries = dict.fromkeys([*self._index.search_path, *ours, *roots])
-        return [str(self.place(Path(entry))) if entry in roots else entry for entry in entries]
-
-    def hand_over_new_files(self) -> None:
-        """What the code has written beside itself goes where it was meant to."""
-        ours = {above for folder in self._folders for above in (folder, *folder.parents)}
-        for folder in self._folders:
-            with suppress(OSError):
-                for copy in self.place(folder).iterdir():
-                    original = folder / copy.name
-                    if copy.is_symlink() or copy.name == "__pycache__" or original in ours:
-                        continue
-                    if copy.is_dir():
-                        shutil.copytree(
-                            copy, original, True, copy_function=_keep, dirs_exist_ok=True
-                        )
-                    elif copy.stat().st_mtime_ns != self._written.get(original):
-                        _keep(copy, original)
-
-
-def _keep(source: str | Path, target: str | Path) -> None:
-    """Beside a file of that name, which may be another job's or the user's."""
-    names = (Path(f"{target}.{number}" if number else target) for number in itertools.count())
-    shutil.copy(source, next(name for name in names if not name.exists()))
+        ours = (os.path.realpath(e) for e in sys.path if UNPACKED not in e and e[-4:] != ".zip")
+        entries = [*self._index.search_path, *ours, *self._index.import_roots]
+        return list(dict.fromkeys([str(self._top / HOOK_FOLDER), *entries]))
 
 
 _is_installed = functools.cache(is_installed)

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import importlib
 import os
+import pkgutil
 import re
 import sys
 import sysconfig
@@ -20,6 +21,7 @@ from rlhydra.runs.input_record import DIGITS, MODELS
 from rlhydra.runs.private_files import without_secrets
 
 OWN = "rlhydra/"
+UNPACKED = "rlhydra-code-"  # begins the name of the folder with a snapshot's copies
 MAX_FILES, MAX_BYTES = 5000, 50_000_000
 _MAX_ENTRIES = 100_000  # of a package's folders, data included
 _LARGEST_SETTINGS_BYTES = 1_000_000
@@ -44,7 +46,7 @@ class Sources:
         self.roots: dict[str, str] = {}  # of each file
         self.units: dict[str, list[str]] = {}
         self.digests: dict[str, str] = {}  # of each unit
-        self.models: list[str] = []  # the paths of those that the code names and reads in place
+        self.models: list[str] = []  # the paths of the XML files that the code names
         self._seen: set[str] = set()
         self._bytes = 0
         package = Path(__file__).parent.parent
@@ -94,6 +96,8 @@ class Sources:
             if re.search(rb"__file__|resources", self.files[name]):
                 for file in _settings_beside(root / name, literals):
                     self._add_unit(file.relative_to(root).as_posix(), root, [file])
+                    if file.suffix in MODELS and UNPACKED not in str(root):
+                        self.models.append(str(file))
             else:
                 models = (Path(text) for text in literals if text.endswith(MODELS))
                 self.models += (str(path.absolute()) for path in models if _is_settings(path))
@@ -122,8 +126,11 @@ class Sources:
         specs = (finder.find_spec(name, None) for finder in others)
         spec = PathFinder.find_spec(name, self.search_path) or next(filter(None, specs), None)
         if spec and spec.origin is None:  # or its folders would be looked for on sys.path again
-            folders = (Path(entry, name) for entry in self.search_path)
-            spec.submodule_search_locations = [str(path) for path in folders if path.is_dir()]
+            finders = filter(None, map(pkgutil.get_importer, self.search_path))
+            parts = filter(None, (finder.find_spec(name) for finder in finders))
+            spec.submodule_search_locations = [
+                folder for part in parts for folder in part.submodule_search_locations or ()
+            ]
         return spec
 
     def _add_unit(self, unit: str, root: Path, paths: Sequence[Path]) -> None:

@@ -6,18 +6,24 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 # Thread pools of numerical libraries would fight the learner for its cores.
 SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # Waits for its input to close, which the kernel does when we die, then kills its process group.
 _GUARD = ["/bin/sh", "-c", "trap '' HUP INT TERM USR2; read -r line; kill -9 0"]
+_CLEANER = ["/bin/sh", "-c", "trap '' HUP INT TERM USR2; read -r line; rm -rf -- \"$0\""]
+# A child that has this folder on its path imports this module before any other.
+HOOK_FOLDER, HOOK_MODULE = "rlhydra-first", "rlhydra_import_hook"
 _RUN_MODULE = (
     "import json, runpy, sys; "
     "sys.path[:] = dict.fromkeys(json.loads(sys.argv.pop()) + sys.path); "
+    f"any(e.endswith('/{HOOK_FOLDER}') for e in sys.path) and __import__('{HOOK_MODULE}'); "
     "runpy.run_module(sys.argv.pop(1), run_name='__main__', alter_sys=True)"
 )
 
@@ -60,6 +66,17 @@ class Child:
                 os.killpg(self._guard.pid, signal.SIGKILL)
             self._guard.communicate()
         self.process.wait()
+
+
+@contextlib.contextmanager
+def scratch_folder(prefix: str) -> Iterator[Path]:
+    """A temporary folder that is removed even if this process is killed."""
+    folder = tempfile.mkdtemp(prefix=prefix)
+    quiet: dict[str, Any] = dict.fromkeys(["stdout", "stderr"], subprocess.DEVNULL)
+    with subprocess.Popen(
+        [*_CLEANER, folder], stdin=subprocess.PIPE, cwd="/", process_group=0, **quiet
+    ):
+        yield Path(folder)
 
 
 def end_children(children: Sequence[Child], number: signal.Signals, seconds: float) -> None:

@@ -1,7 +1,6 @@
 """The code as submitted: what is stored, who runs it, and who is told when it has changed."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -29,6 +28,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.runs.sources import Sources
 from rlhydra.runs.sweep import runs_in
+from rlhydra.system.processes import python_command
 
 PROJECT = {
     "task.py": """
@@ -94,17 +94,48 @@ def test_stored_code_runs_unchanged_and_finds_its_data(project):
     Path("project/tools/constants.py").write_text("gain = 100")
     Path("project/assets/limits.json").write_text("300")
     shutil.rmtree("project/lab")
-    with snapshot.unpacked() as mirror:
-        Path("project/written.txt").write_text("another job's")
-        script = "import task, rlhydra; print(*task.make(), 'rlhydra-code-' in rlhydra.__file__)"
-        variables = os.environ | {"PYTHONPATH": os.pathsep.join(mirror.search_path())}
-        printed = subprocess.check_output([sys.executable, "-c", script], env=variables, text=True)
-    assert printed.split() == ["1", "2", "3", "big", "above", "True"]
-    assert [path.read_text() for path in sorted(Path("project").glob("writ*"))] == [
-        "another job's",
-        "kept",
-    ]
-    assert Path("project/data.bin").exists() and not Path("project/lab").exists()
+    Path("project/lab/assets").mkdir(parents=True)
+    Path("project/lab/assets/map.txt").write_text("map")
+    Path("project/lab/added.py").write_text("")
+    Path("project/late.py").write_text("broken(")
+    Path("project/show.py").write_text(SHOW)
+    with snapshot.unpacked() as code:
+        line = python_command("show", [], code.search_path())
+        printed = subprocess.check_output(line, text=True).split()
+    assert printed == ["1", "2", "300", "big", "above", "map", "added", "True", "True"]
+    assert Path("project/written.txt").read_text() == "kept"
+
+
+SHOW = """
+import os, pkgutil, sys
+from importlib import resources
+sys.path.insert(0, os.path.dirname(__file__))
+import lab, rlhydra, task
+from rlhydra.runs.sources import Sources
+print(*task.make(), (resources.files(lab) / "assets/map.txt").read_text())
+print(*(module.name for module in pkgutil.iter_modules(lab.__path__)))
+print("rlhydra-code-" in rlhydra.__file__)
+print(Sources(sys.path).add({"_target_": "task.make"}).files["tools/constants.py"] == b"gain = 1")
+"""
+WRITER = """
+import os, toy_envs
+class Own(toy_envs.Drift):
+    def step(self, action):
+        if not toy_envs.is_probed():
+            open(os.path.join(os.path.dirname(__file__), f"step{self.lifetime}.txt"), "w").close()
+        return super().step(action)
+"""
+
+
+def test_files_beside_a_module_outlast_a_kill_and_no_copy_does(own_env, tmp_path_factory):
+    Path("own_env.py").write_text(WRITER)
+    scratch = tmp_path_factory.mktemp("scratch")
+    words = tiny_sweep(*NUMPY, *OWN_ENV, "compute=local", "train.env_steps=100000")
+    with in_background(*words, TMPDIR=str(scratch)):
+        wait_until(Path("step60.txt").exists)
+        assert list(scratch.glob("rlhydra-code-*"))
+    wait_until(lambda: not list(scratch.glob("rlhydra-code-*")), 30)
+    assert all(Path(f"step{step}.txt").exists() for step in range(60))
 
 
 def test_too_much_code_is_refused_before_anything_is_written(own_env):

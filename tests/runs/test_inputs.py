@@ -258,6 +258,17 @@ def test_a_queued_run_stops_if_its_source_has_trained_on():
         run_here(config, queued=True)
 
 
+@pytest.mark.parametrize("name", ["fees.json", "robot.xml"])
+def test_a_queued_run_stops_if_settings_beside_its_module_have_changed(name):
+    write(name, "1")
+    read = ".read_text()" * name.endswith(".json")  # a simulator opens a model in C
+    market(top=f"SETTINGS = (Path(__file__).parent / {name!r}){read}")
+    [config] = submit(*MARKET)
+    write(name, "22")
+    with pytest.raises(ChangedDataError, match=name):
+        run_here(config, queued=True)
+
+
 def test_a_queued_run_knows_its_dataset():
     arrays = d4rl_arrays()
     [config] = submit(*fitted("bc"), f"dataset.path={write_npz(arrays)}")
