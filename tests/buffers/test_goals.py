@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from msgspec.structs import replace
 from support import collect, configure, fitted, make_agent, make_worker, train
 
 from rlhydra.engine.components import build_buffer
@@ -24,7 +23,7 @@ def relabelled(*settings):
     buffer = build_buffer(config, inputs.spaces, make_agent(*settings), rewards=inputs.rewards)
     segments = collect(make_worker(*settings), 200, envs=2)
     assert any(segment.reward.any() for segment in segments)
-    buffer.add([replace(s, reward=inputs.rewards.apply(s.reward)) for s in segments])
+    buffer.add([s.with_reward(inputs.rewards.apply(s.reward)) for s in segments])
     [batch] = buffer.sample(200, np.random.default_rng(0))
     names = ("next_observation0", "observation1", "reward", "discount")
     return [batch[name].ravel() for name in names]
