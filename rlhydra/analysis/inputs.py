@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from rlhydra.errors import RunDirectoryError
-from rlhydra.runs.data_files import real_path, written_by_runs_in
+from rlhydra.runs.data_files import WritesNearby, real_path
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, Code, InputRecord, is_file, parse_line, shown
 from rlhydra.runs.sources import OWN, syntax_digest
@@ -41,13 +41,14 @@ def differing_versions(runs: Sequence[Recorded]) -> list[Versions]:
     overflowing = _differing_overflow(runs)
     every = [_code(run.record.code, syntax) | _data(run, overflowing) for run in runs]
     differing = differing_inputs(every)
-    written = functools.cache(written_by_runs_in)
+    nearby = functools.cache(WritesNearby)
     for run, versions in zip(runs, every, strict=True):
         for one in differing & versions.keys():
             if one.kind == "changed_data" and is_file(one.name):
                 path = real_path(Path(run.working_directory, one.name))
-                if path in written(run.run.path.parent):  # a cache that another of them writes
-                    differing = differing - {one}
+                if nearby(run.run.path.parent).explain(path, run.record.data):
+                    del versions[one]  # a log or a state that the others write
+    differing = differing_inputs(every)
     return [{one: v for one, v in versions.items() if one in differing} for versions in every]
 
 
@@ -71,6 +72,8 @@ def variants(
         if not scored[at]:
             chosen[at] = (fitting or sets)[0]
         elif own[at]:
+            # With no input in common, nothing shows that they read the same.
+            fitting = [s for s in fitting if s.keys() & own[at].keys()]
             if not fitting:
                 sets.append({})
             chosen[at] = fitting[0] if fitting else sets[-1]

@@ -15,7 +15,7 @@ from rlhydra.config.parsing import to_plain
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
 from rlhydra.errors import ChangedDataError, ConfigError, RunDirectoryError
-from rlhydra.runs.data_files import DataFiles, file_digest, written_by_runs_in
+from rlhydra.runs.data_files import DataFiles, WritesNearby, file_digest
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content, is_file, shown
 from rlhydra.runs.sweep import runs_in, scope_of
@@ -48,12 +48,23 @@ class DataSeen:
             self.written = read_journal(run.written_folder)
             self._submitted_ns, folder = manifest.inputs.submitted_ns, manifest.working_directory
         self.files = DataFiles(values, folder)
-        self._written_nearby: set[bytes] | None = None
+        self._nearby: WritesNearby | None = None
 
     def look_at(self, opened: Opened) -> dict[str, Content]:
         """Notes what is new, and returns what has changed, as it is now."""
         found = ((self.files.name_of(os.fsdecode(path)), path) for path in opened)
         return self._compare({name: (path, opened[path]) for name, path in found if name})
+
+    def look_at_start(self, opened: Opened) -> dict[str, Content]:
+        """A known file that has been written from new ones is a cache, and may hold other data."""
+        known = len(self.known)
+        changed = self.look_at({path: mode for path, mode in opened.items() if mode != "w"})
+        written: Opened = {path: mode for path, mode in opened.items() if mode == "w"}
+        if len(self.known) > known:
+            caches = [p for p in written if self.files.name_of(os.fsdecode(p)) in self.known]
+            changed |= self.look_at(dict.fromkeys(caches, "r"))
+            written = {path: mode for path, mode in written.items() if path not in caches}
+        return changed | self.look_at(written)
 
     def look_again(self, found: Mapping[str, Content]) -> dict[str, Content]:
         """At each known file that still exists, and at the data that the caller has `found`."""
@@ -76,7 +87,7 @@ class DataSeen:
             self.news[name] = None
 
     def _compare(self, files: Mapping[str, tuple[bytes, str]]) -> dict[str, Content]:
-        self._written_nearby, changed = None, {}
+        self._nearby, changed = None, {}
         for name, (path, mode) in files.items():
             if mode == "w":
                 self._disown(name, path)
@@ -119,9 +130,10 @@ class DataSeen:
         self.put(name, None)
 
     def _is_written_nearby(self, path: bytes) -> bool:
-        if self._written_nearby is None:
-            self._written_nearby = written_by_runs_in(self._run.path.parent) if self._run else set()
-        return os.path.realpath(path) in self._written_nearby
+        if self._run is None:
+            return False
+        self._nearby = self._nearby or WritesNearby(self._run.path.parent)
+        return self._nearby.explain(os.path.realpath(path), self.known)
 
     @functools.cached_property
     def _read_by_others(self) -> dict[str, Content]:
@@ -139,7 +151,6 @@ class DataTracker:
 
     def __init__(self, config: Config, run: RunDirectory, watch: Watch) -> None:
         self._config, self._run, self._watch = config, run, watch
-        watch.keep_journal(run.written_folder)
         self._seen = DataSeen(to_plain(config), run, watch.began_ns)
         self._journaled = set(self._seen.written)
         self._warned = self._refused = False
@@ -148,10 +159,11 @@ class DataTracker:
         """`named` are files that the code names. Once it has steps, they may be its outputs."""
         manifest = self._run.manifest()
         has_steps = bool(manifest.progress or manifest.updates or manifest.seconds)
-        changed = self._seen.look_at(self._watch.take())
+        changed = self._seen.look_at_start(self._watch.take())
         changed |= {} if has_steps else self._seen.look_at_named(named)
         warnings = self._judge(changed | self._seen.look_again(found), has_steps)
         _store(self._run, self._seen, self._journaled, refused=False)
+        self._watch.keep_journal(self._run.written_folder)
         return warnings
 
     def check(self, has_steps: bool) -> list[str]:
@@ -191,7 +203,9 @@ def require_same_data(
     if run.exists() and not run.manifest().failed_at_once:
         seen = DataSeen(to_plain(config), run, watch.began_ns if watch else 0)
         _refuse(
-            config, run, seen.look_at(dict(watch.opened) if watch else {}) | seen.look_again(found)
+            config,
+            run,
+            seen.look_at_start(dict(watch.opened) if watch else {}) | seen.look_again(found),
         )
 
 

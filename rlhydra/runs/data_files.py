@@ -5,14 +5,18 @@ import hashlib
 import os
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rlhydra.config.changes import is_free
+from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import is_secret_key, is_secret_variable, masked_text
-from rlhydra.runs.input_record import DIGITS
+from rlhydra.runs.input_record import DIGITS, Content, is_file
 from rlhydra.runs.layout import Layout
+from rlhydra.runs.manifest import Manifest
 from rlhydra.runs.private_files import has_secret_name, is_bare_secret, without_secrets
 from rlhydra.system.opened_files import is_library, read_journal
 
@@ -98,10 +102,29 @@ def file_digest(path: str, size: int, mtime_ns: int) -> str | None:
     return hashlib.sha256(content).hexdigest()[:DIGITS]
 
 
-def written_by_runs_in(folder: Path) -> set[bytes]:
-    """The real paths of the files that the user's code has written in them."""
-    journals = (Layout(run).written_folder for run in folder.glob("*"))
-    return set().union(*map(read_journal, journals))
+class WritesNearby:
+    """The files that the user's code has written in a folder's runs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._writes: dict[frozenset[tuple[str, str]], set[bytes]] = defaultdict(set)  # by data
+        for run in map(Layout, folder.glob("*")):
+            with suppress(RunDirectoryError):
+                if written := read_journal(run.written_folder):
+                    data = Manifest.read(run.manifest_file).inputs.data
+                    self._writes[_file_versions(data)] |= written
+
+    def explain(self, path: bytes, data: Mapping[str, Content]) -> bool:
+        """Whether they wrote it, from nothing that a run with this `data` has not read too.
+
+        Otherwise it is a cache of other files, and all that such a run knows of those.
+        """
+        known = _file_versions(data)
+        sources = [read for read, written in self._writes.items() if path in written]
+        return bool(sources) and all(read <= known for read in sources)
+
+
+def _file_versions(data: Mapping[str, Content]) -> frozenset[tuple[str, str]]:
+    return frozenset((name, content.digest) for name, content in data.items() if is_file(name))
 
 
 def real_path(path: str | Path) -> bytes:

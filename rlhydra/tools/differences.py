@@ -9,7 +9,7 @@ from typing import Any
 from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked
-from rlhydra.runs.data_files import real_path, written_by_runs_in
+from rlhydra.runs.data_files import WritesNearby, real_path
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, Code, is_file, shown
 from rlhydra.runs.manifest import Manifest, Stretch
@@ -84,8 +84,7 @@ def _lines(before: dict[str, bytes], after: dict[str, bytes]) -> Iterator[str]:
 
 
 def _data(one: RunDirectory, other: RunDirectory) -> Iterator[str]:
-    written = set().union(*map(written_by_runs_in, {one.path.parent, other.path.parent}))
-    before, after = _versions(one, written), _versions(other, written)
+    before, after = _versions(one), _versions(other)
     shared = [name for name in before if name in after]
     changed = [f"{n}: {before[n]} -> {after[n]}" for n in shared if before[n] != after[n]]
     apart = [
@@ -98,8 +97,8 @@ def _data(one: RunDirectory, other: RunDirectory) -> Iterator[str]:
             yield f"and {len(lines) - _MAX_FILES:,} more"
 
 
-def _versions(run: RunDirectory, written: set[bytes]) -> dict[str, str]:
-    manifest = run.manifest()
+def _versions(run: RunDirectory) -> dict[str, str]:
+    manifest, nearby = run.manifest(), WritesNearby(run.path.parent)
     data, folder = manifest.inputs.all_data(run.inputs_file), manifest.working_directory
     versions = {DATASET: data[DATASET].version} if DATASET in data else {}
     if source := manifest.inputs.source:
@@ -107,7 +106,7 @@ def _versions(run: RunDirectory, written: set[bytes]) -> dict[str, str]:
     return versions | {
         shown(name): data[name].version
         for name in sorted(filter(is_file, data))
-        if not (written and real_path(Path(folder, name)) in written)
+        if not nearby.explain(real_path(Path(folder, name)), manifest.inputs.data)
     }
 
 

@@ -338,6 +338,23 @@ def test_a_cache_that_another_seed_renews_splits_no_group():
     assert len(groups()[0]) == 1 and differences(first, last)["Data"] == []
 
 
+def test_a_cache_that_was_made_from_other_data_is_that_data():
+    market(
+        make="os.path.exists('cache') or Path('cache').write_text(open('prices.csv').read()); "
+        "self.bonus = float(open('cache').read())"
+    )
+    seed(0), seed(1)
+    write("prices.csv", "1000")
+    Path("cache").unlink()
+    with pytest.raises(ChangedDataError, match="cache: has changed"):  # which it has made itself
+        seed(1, LONGER)
+    Path("cache").unlink()
+    seed(2), seed(3)
+    with pytest.raises(ChangedDataError, match="cache: has changed"):  # which another has made
+        seed(1, LONGER)
+    assert all({*names} <= {"0", "1"} or {*names} <= {"2", "3"} for names in groups()[0].values())
+
+
 def test_a_write_is_known_though_the_run_is_killed_at_once():
     write("state.json", "0")
     late = (
