@@ -15,7 +15,8 @@ from rlhydra.agents.offline import BestOfSamples
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
 from rlhydra.agents.updating import Batch
-from rlhydra.networks.heads import NarrowActor
+from rlhydra.networks.architecture import Architecture
+from rlhydra.networks.heads import Critic, DeterministicActor, NarrowActor
 
 
 class Counting(rlhydra.Callback):
@@ -394,3 +395,27 @@ class ActsByItsCritic(Sac):
 
     def make_actor(self, plan):
         return NarrowActor(plan)
+
+
+class IgnoresItsPlan(Sac):
+    def make_critic(self, plan):
+        return Critic(Architecture(plan.observation_spec, plan.action_spec, plan.rng, [4]))
+
+
+class MakesTheWrongHead(Sac):
+    def make_actor(self, plan):
+        return DeterministicActor(plan)
+
+
+class Doubling:
+    def td_target(self, batch):
+        return 2 * super().td_target(batch)
+
+
+class MixesInTooLate(Sac, Doubling):
+    pass
+
+
+class ForgetsItsResult(Ppo):
+    def preprocess_sequence(self, rollout):
+        pass

@@ -140,7 +140,7 @@ class CriticAgent(Agent):
     critic_optimizer: Any
 
     def make_critic(self, plan: Architecture) -> Head:
-        """One of `critics`. The constructor calls it, and copies the result for a target."""
+        """Like `Critic`, its `at(observation, action)` gives [N]."""
         return Critic(plan)
 
     def td_target(self, batch: Batch) -> tf.Tensor:

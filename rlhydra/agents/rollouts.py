@@ -45,8 +45,13 @@ def own_rewards(agent: Agent) -> Callable[[Transition], tf.Tensor] | None:
 def preprocessed(agent: Agent, rollout: Transition) -> Transition:
     """A dict that `preprocess_sequence` returns joins the extras, also the agent's own."""
     result = agent.preprocess_sequence(rollout)
-    if not isinstance(result, Mapping):
+    if isinstance(result, Transition):
         return result
+    if not isinstance(result, Mapping):
+        raise ConfigError(
+            f"{type(agent).__name__}.preprocess_sequence must return a dict of extras, "
+            f"not {result!r:.60}"
+        )
     own = agent.estimates(rollout) if isinstance(agent, RolloutAgent) else {}
     return _with_extras(rollout, {**own, **result})
 

@@ -11,6 +11,11 @@ from rlhydra.agents.training import batch_loss, descend, every, steer_temperatur
 from rlhydra.networks.heads import History, learning
 
 
+class _Extras(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise KeyError(f"batch.extras has {list(self)}. For {name}, set env.extras=[{name}].")
+
+
 class Batch:
     """N steps to learn from. A batch of B sequences of T steps has N = B * T.
 
@@ -34,7 +39,8 @@ class Batch:
         if then.reward.shape.rank == 2:
             self.observation = History(now.observation, chosen.state)
             columns = tf.nest.map_structure(lambda x: tf.reshape(x, [-1, *x.shape[2:]]), columns)
-        self.action, self.reward, self.discount, self.extras = columns
+        self.action, self.reward, self.discount, extras = columns
+        self.extras: dict[str, Any] = _Extras(extras)
         self._given = experience, self.reward, self.discount
 
     @property
@@ -52,7 +58,7 @@ class Batch:
     def experience(self) -> Transition:
         """The batch as it now is, as TF-Agents' `Transition`. Sequences are [B, T, ...] there."""
         (now, chosen, then), observation = self._given[0], self.observation
-        columns = self.action, self.reward, self.discount, self.extras or ()
+        columns = self.action, self.reward, self.discount, dict(self.extras) or ()
         if isinstance(observation, History):
             chosen = chosen._replace(state=observation.states)
             outer, observation = [-1, observation.steps], observation.observations

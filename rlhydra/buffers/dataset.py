@@ -80,7 +80,7 @@ class DatasetBuffer(Buffer):
             for p in self._fresh
         )
         experience = self.columns.transition(values)
-        info = experience.action_step.info | {"fresh": fresh}
+        info = experience.action_step.info | ({"fresh": fresh} if fresh else {})
         return Minibatch(
             experience._replace(action_step=experience.action_step._replace(info=info)), None
         )

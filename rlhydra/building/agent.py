@@ -15,7 +15,7 @@ from rlhydra.agents.base import Agent
 from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
 from rlhydra.building.adapter import as_agent
-from rlhydra.building.hooks import check_overrides
+from rlhydra.building.hooks import check_overrides, naming_made_networks
 from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
@@ -53,8 +53,11 @@ def build_agent(
         networks = Networks(config.network, Normalizer(size) if size else None, seen)
         if takes_networks(config.agent.target) and _names(config.agent.target, "networks"):
             arguments["networks"] = networks
-        with schedules.refusing_copies():
-            built = get_object(config.agent.target)(*specs, rng, **arguments)
+        with (
+            schedules.refusing_copies(),
+            naming_made_networks(kind := get_object(config.agent.target)),
+        ):
+            built = kind(*specs, rng, **arguments)
         agent = as_agent(built, config.agent.target)
         agent.run_schedules, agent.run_networks = schedules, networks
         check_overrides(agent)

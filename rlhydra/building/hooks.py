@@ -1,6 +1,8 @@
 """Makes sure that what a user's subclass overrides is called and gives the right shape."""
 
 import difflib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import tensorflow as tf
@@ -12,7 +14,8 @@ from rlhydra.errors import ConfigError
 from rlhydra.networks.targets import source_of
 
 # Of all built-in agents. Constructors call the first, and tracing calls the others.
-BUILDING = ("make_actor", "make_critic", "make_value", "critic_plan")
+_MADE = {"make_actor": "actor", "make_critic": "critics", "make_value": "value"}
+BUILDING = (*_MADE, "critic_plan")
 STEPWISE = (
     *("td_target", "next_value", "q_values", "rewards", "advantages"),
     *("critic_losses", "actor_losses", "value_losses", "vae_losses"),
@@ -50,6 +53,31 @@ def check_overrides(agent: Agent) -> None:
             raise ConfigError(f"{kind.__name__}.{name} has no effect; did you mean {close[0]}?")
     if ours.intersection(BUILDING):
         _require_networks_as_built(agent)
+    for hook in _overridden(kind) & ours & _MADE.keys():
+        for network in tf.nest.flatten(getattr(agent, _MADE[hook])):
+            if getattr(network, "side", None) is None:
+                raise ConfigError(
+                    f"{kind.__name__}.{hook} must return a head that is made from its `plan`, or "
+                    "the network keys and normalisation would have no effect. To change the plan, "
+                    "use dataclasses.replace(plan, hidden=...)."
+                )
+
+
+@contextmanager
+def naming_made_networks(kind: Any) -> Iterator[None]:
+    """A head of the wrong kind fails deep in our code, where nothing points to the user's hook."""
+    try:
+        yield
+    except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+        for hook in sorted(_overridden(kind) & _MADE.keys()) if isinstance(kind, type) else ():
+            ours = (
+                vars(base).get(hook) for base in kind.__mro__ if base not in users_classes(kind)
+            )
+            if usual := next(filter(None, ours), None):
+                error.add_note(
+                    f"Does {kind.__name__}.{hook} return a head that fits? {usual.__doc__}"
+                )
+        raise
 
 
 class WatchedHooks:
@@ -57,10 +85,15 @@ class WatchedHooks:
 
     def __init__(self, agent: Agent) -> None:
         kind = self._kind = type(agent)
-        own = {name for base in users_classes(kind) for name in methods(base)} & set(TRACED)
+        own = _overridden(kind) & set(TRACED)
         # If the user's other code names it, that code decides when it is needed.
         self._uncalled = own - called_by_name(kind)
         for name in own:
+            if next(base for base in kind.__mro__ if name in vars(base)) not in users_classes(kind):
+                raise ConfigError(
+                    f"{kind.__name__}.{name} would never be called, since the agent's own comes "
+                    "first. Put the class that has it before the agent among the bases."
+                )
             stepwise = name in STEPWISE and name in _our_methods(kind)
             setattr(agent, name, self._watched(getattr(agent, name), name, stepwise))
 
@@ -80,6 +113,10 @@ class WatchedHooks:
             return result
 
         return watched
+
+
+def _overridden(kind: type) -> set[str]:
+    return {name for base in users_classes(kind) for name in methods(base)}
 
 
 def _our_methods(kind: type) -> set[str]:

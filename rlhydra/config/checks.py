@@ -226,7 +226,7 @@ def _check_env(env: Env) -> None:
         )
     for one, other in itertools.permutations(env.extras, 2):
         if f"{other}.".startswith(f"{one}."):
-            raise ConfigError(f"env.extras: names both {one} and {other}; leave one out")
+            raise ConfigError(f"env.extras: {one} already covers {other}; leave one out")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
 

@@ -16,7 +16,7 @@ from rlhydra.backend.products import kernels_in_use
 from rlhydra.backend.startup import device_name, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
 from rlhydra.building.agent import acting_variables, build_agent, greedy_policies, weights_sha256
-from rlhydra.building.hooks import WatchedHooks
+from rlhydra.building.hooks import WatchedHooks, naming_made_networks
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import RunWriter
@@ -49,7 +49,7 @@ class AgentModel(Model):
         hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
         data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
         with ExitStack() as stack:
-            with self._traced.tracing(), splitting_batches():
+            with self._traced.tracing(), splitting_batches(), naming_made_networks(type(agent)):
                 self._buffer = build_buffer(
                     config,
                     inputs.spaces,

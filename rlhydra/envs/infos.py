@@ -64,7 +64,7 @@ def extra_in(info: Any, name: str, step: int, shape: tuple[int, ...] | None = No
     except ValueError:  # a ragged list
         array = np.asarray(None)
     if value is None:
-        problem = f"is missing; it has {', '.join(_keys(info)) or 'no keys'}. Give it at every step"
+        problem = f"is missing or None; it has {', '.join(_keys(info)) or 'no keys'}"
     elif isinstance(value, Mapping):
         problem = f"is a dict; name its keys, such as {next(_keys({name: value}), name)}"
     elif array.dtype.kind not in "biuf":

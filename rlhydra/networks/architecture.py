@@ -31,6 +31,7 @@ class Architecture:
     orthogonal: bool = False
     renorm_warmup: int | None = None
     # `Networks` sets these.
+    side: str | None = None  # "actor" or "critic"
     normalizer: Normalizer | None = None
     observes: tuple[Place, ...] | None = None  # the leaves that the network sees; None is all
     residual: bool = False
@@ -145,6 +146,7 @@ class Networks:
         side, shared = self.settings.side(name), None if own else self._shared
         return replace(
             plan,
+            side=name,
             activation=side.activation or plan.activation,
             normalizer=self.normalizer,
             observes=self._seen.get(name),

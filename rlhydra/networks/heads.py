@@ -73,7 +73,7 @@ class Head(Network, metaclass=_BuiltAtOnce):
         state_spec = tf.TensorSpec([2 * plan.memory]) if plan.memory else ()
         super().__init__(input_spec or plan.observation_spec, state_spec)
         self.memory_slot = 0  # which of the collecting policy's states is this network's
-        self._trains_encoder = plan.trains_encoder
+        self._trains_encoder, self.side = plan.trains_encoder, plan.side
         self._seen = functools.partial(part_of, paths=plan.observes)
         self.observes = ", ".join(".".join(map(str, path)) for path in plan.observes or ()) or "all"
         self._encoder = plan.make_encoder()

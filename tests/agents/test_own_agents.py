@@ -152,6 +152,8 @@ def test_the_first_block_uses_the_weights_that_begin_run_set_even_with_a_lag(mon
         ("MisspeltHook", "end_iteraton would never be called; did you mean end_iteration?"),
         ("StockLoss", "StockLoss.alpha_loss would never be called"),
         ("ReplacesItsActor", "Override make_actor or make_critic instead"),
+        ("IgnoresItsPlan", "make_critic must return a head that is made from its `plan`"),
+        ("MixesInTooLate", "Put the class that has it before the agent"),
         ("MisspeltValue", "did you mean test_policies?"),
         ("LogsATakenName", "the agent logs agent/entropy itself"),
         ("SummedLoss", "SummedLoss.actor_losses must give one value for each step"),
@@ -164,6 +166,15 @@ def test_the_first_block_uses_the_weights_that_begin_run_set_even_with_a_lag(mon
 def test_a_faulty_agent_is_refused_as_it_is_built_or_traced(name, message):
     with pytest.raises((ConfigError, ValueError), match=re.escape(message)):
         Traced(f"agent._target_=own_code.{name}")
+
+
+def test_slips_that_fail_deep_in_the_update_are_named():
+    with pytest.raises(AttributeError, match=r"MakesTheWrongHead\.make_actor return a head that"):
+        Traced("agent._target_=own_code.MakesTheWrongHead")
+    with pytest.raises(ConfigError, match="must return a dict of extras, not None"):
+        Traced(*fitted("ppo"), "agent._target_=own_code.ForgetsItsResult")
+    with pytest.raises(KeyError, match=r"set env\.extras=\[sim\.place\]"):
+        Traced("agent._target_=own_code.SacWithExtras")
 
 
 def public_methods(kind):

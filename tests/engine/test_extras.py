@@ -122,10 +122,10 @@ def test_a_dataset_whose_infos_do_not_fit_is_refused(change, message):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ("costs", "costs in the info is missing; it has cost, sim.place, a/b, word"),
+        ("costs", "costs in the info is missing or None; it has cost, sim.place, a/b, word"),
         ("sim", "is a dict; name its keys, such as sim.place"),
         ("word", "is 'up', and not a number"),
-        ("cost,cost", "names both cost and cost"),
+        ("cost,cost", "cost already covers cost"),
         ("advantage", "agents and datasets give advantage themselves"),
     ],
 )
