@@ -16,7 +16,10 @@ from rlhydra import Callback
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.assembly import train
 from rlhydra.engine.inputs import read_inputs
+from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import Code
+from rlhydra.system.opened_files import Watch
 
 CUT_AT, CUT_SECONDS = (200, 400), 3
 times = {}
@@ -52,7 +55,8 @@ with second_host() as there, run.lock.held():
         )
         display = Callback()
         display.on_iteration = show
-        outcome = train(config, run, read_inputs(config), host, display)
+        data = DataTracker(config, run, Watch())
+        outcome = train(config, run, read_inputs(config), Code(0), data, host, display)
         with run.changing() as manifest:
             manifest.finish(outcome)
         assert Path(f"/proc/{worker.pid}/ns/net").readlink() != Path("/proc/self/ns/net").readlink()
