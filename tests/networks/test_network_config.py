@@ -213,7 +213,7 @@ def test_an_agents_normalisation_comes_before_the_users_encoder():
         ),
         (
             "network.torso._target_=own_code.whole_torso network.torso.surplus=1 agent.hidden=[]",
-            "gives 2 outputs, not 1",
+            "gives 5 outputs, not 4",
         ),
         *(
             (
