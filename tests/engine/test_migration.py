@@ -1,12 +1,15 @@
 """Checkpoints of earlier formats. test_release.py resumes the whole runs that they are from."""
 
+import json
 import shutil
+import signal
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from small_buffers import blocks_of, small_buffer
-from support import TESTS, fitted, make_agent, modification_times
+from support import TESTS, fitted, make_agent, modification_times, result, train
+from warm_start import exit_code
 
 from rlhydra.buffers.packed import Packer
 from rlhydra.building.agent import acting_variables, build_agent
@@ -93,3 +96,15 @@ def test_sequences_of_format_1_keep_their_padding_and_go_on_with_the_pending_ste
             new.add(segments)
     assert len(new) == len(unbroken)
     np.testing.assert_equal(*(b.items.read(np.arange(len(new))) for b in (new, unbroken)))
+
+
+def test_a_kill_in_the_first_save_after_a_migration_loses_nothing():
+    words = json.loads((STORED / "format1/runs.json").read_text())["sac_n_step"]["command"].split()
+    shutil.copytree(STORED / "format1/sac_n_step", "whole")
+    run = RunDirectory(shutil.copytree(STORED / "format1/sac_n_step", "run"))
+    before = modification_times(run.checkpoints / "000001")
+    assert exit_code(*words, DIE_SAVING="000002") == -signal.SIGKILL
+    assert modification_times(run.checkpoints / "000001") == before
+    unbroken = train(base=[word.replace("=run", "=whole") for word in words])
+    assert result(train(base=words)) == result(unbroken)
+    assert run.manifest().format_version == 3

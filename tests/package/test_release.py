@@ -3,7 +3,7 @@
 Paths and hosts were blanked. runs.json has the command of each run, the step at which it was
 stored, and the last row that its own release went on to (with Reverb, which samples by
 chance, only its counters). The commit c98741b wrote the folder of its name, and earlier
-commits of the same format wrote format2.
+commits of the same format wrote format2. format3 has what that format added.
 """
 
 import csv
@@ -34,7 +34,8 @@ RUNS = {
 @pytest.fixture(params=RUNS)
 def stored(request, monkeypatch):
     """A copy of the run, with the files that it was started beside, and its facts."""
-    shutil.copytree((STORED / request.param).parent / "examples", "examples")
+    examples = (STORED / request.param).parent / "examples"
+    shutil.copytree(examples if examples.exists() else SECOND / "examples", "examples")
     shutil.copy(FIRST / "data.npz", ".")
     monkeypatch.syspath_prepend("examples")
     return RunDirectory(shutil.copytree(STORED / request.param, "run")), RUNS[request.param]
@@ -79,6 +80,7 @@ EXPORTED = {
     "format1": ["sac", "ppo_recurrent", "dqn_prioritized_pixels", "td3_bc", "ddpg"],
     "format2": ["own_idea", "dqn_prioritized_normalized", "new_agent_on_frames", "xqc", "pqn"],
     "c98741b": ["recurrent", "hindsight", "offline"],
+    "format3": ["extras_and_sides"],
 }
 
 
