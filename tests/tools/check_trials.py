@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import warm_start
 
-from rlhydra.launchers.roles import background
+from rlhydra.launchers import children
 from rlhydra.tools.checking import trials
 
 REPEAT, KILL, WORKER, EXPORT = "repeat", "repeat with a kill", "worker", "export"
@@ -34,7 +34,7 @@ def make_only(monkeypatch, *wanted):
     monkeypatch.setattr(trials.Trials, "run", run_if_wanted)
     if EXPORT not in wanted:
         monkeypatch.setattr(trials.Trials, "export", lambda self, trial: None)
-    for module in (background, trials):
+    for module in (children, trials):
         monkeypatch.setattr(module, "Child", Forked)
 
 
