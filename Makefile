@@ -33,7 +33,7 @@ race: .venv/.ready .venv-peers/.ready
 	.venv/bin/python benchmarks/race.py --peers .venv-peers/bin/python $(ARGS)
 
 faults: .venv/.ready
-	TF_CPP_MIN_LOG_LEVEL=3 .venv/bin/python tests/campaign.py $(ARGS)
+	.venv/bin/python tests/campaign.py $(ARGS)
 
 lock: .venv/.ready
 	.venv/bin/uv pip compile --quiet --no-header --no-annotate pyproject.toml \

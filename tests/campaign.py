@@ -18,11 +18,11 @@ from collections import Counter, deque
 from pathlib import Path
 from typing import NamedTuple
 
+import conftest  # noqa: F401 - starts TensorFlow as a run does, before `support` imports it
 import numpy as np
 import psutil
 from support import OFFLINE, REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
 
-from rlhydra.backend.startup import start_tensorflow
 from rlhydra.runs.directory import RunDirectory
 
 COMMON = ("env.id=toy_envs:Beacon-v0", "env.eval_kwargs.evaluation=true", "logging.progress=false")
@@ -183,7 +183,6 @@ def main():
     os.chdir(tempfile.mkdtemp(prefix="rlhydra-faults-"))
     os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
     print(f"The runs are in {Path.cwd()}")
-    start_tensorflow(threads=2)
     rng, runs, struck = np.random.default_rng(options.seed), 0, Counter()
     shares = np.array_split(range(options.faults), len(options.work))
     for name, share in zip(options.work, shares, strict=True):
