@@ -202,13 +202,13 @@ def _naming_the_old_api(settings: Env) -> Iterator[None]:
 
 
 def _layouts(config: Config, spaces: Spaces) -> Iterator[str]:
-    layout = config.network.image_layout or ("format 1" if config.env.plain_bytes else None)
+    layout, bounded = config.network.image_layout, not config.env.plain_bytes
     images = [leaf for leaf in spaces.leaves if leaf.is_image]
-    if config.network.image_layout and not images:
+    if layout and not images:
         raise ConfigError(f"network.image_layout: {config.env.name} has no image")
     for leaf in [] if config.network.encoder else images:
-        height, width = (leaf.shape[axis] for axis in image_axes(leaf.shape, layout) or ())
-        low, high = (not config.env.plain_bytes and leaf.bounds) or (0, 255)
+        height, width = (leaf.shape[axis] for axis in image_axes(leaf.shape, layout, bounded) or ())
+        low, high = (bounded and leaf.bounds) or (0, 255)
         yield (
             f"{leaf.name} {leaf.shape} is convolved as {height}x{width} pixels with "
             f"{int(np.prod(leaf.shape)) // (height * width)} channels, from {low} to {high}. "

@@ -79,18 +79,18 @@ def flat_mask(mask: Any) -> np.ndarray:
     return np.ravel(mask)
 
 
-def image_axes(shape: Sequence[int], layout: str | None = None) -> tuple[int, int] | None:
+def image_axes(
+    shape: Sequence[int], layout: str | None = None, squarest: bool = True
+) -> tuple[int, int] | None:
     """Which axes of a uint8 array are height and width. The others are channels or frames."""
     if len(shape) not in (2, 3, 4):
         return None
     sides = [sorted(shape[axis : axis + 2]) for axis in range(len(shape) - 1)]
-    # The neighbours with the longest shorter side; of several, the squarest.
-    at = sides.index(max(sides, key=lambda pair: (pair[0], -pair[1])))
+    # The neighbours with the longest shorter side; of several, the squarest or else the first.
+    at = sides.index(max(sides, key=lambda pair: (pair[0], -pair[1] * squarest)))
     if sides[at][0] < _SMALLEST_IMAGE:
         return None
-    if layout == "format 1":
-        at = [pair[0] for pair in sides].index(sides[at][0])
-    elif layout:
+    if layout:
         at = len(shape) - 2 if layout == "channels_first" else max(0, len(shape) - 3)
     return at, at + 1
 

@@ -18,8 +18,8 @@ _SMALL = ([(16, 3, 1), (16, 3, 2)], 128)
 
 
 def _image_axes(spec: tf.TensorSpec, layout: str | None = None) -> tuple[int, int] | None:
-    layout = layout or (None if hasattr(spec, "maximum") else "format 1")
-    return image_axes(spec.shape.as_list(), layout) if spec.dtype == tf.uint8 else None
+    bounded = hasattr(spec, "maximum")  # false under env.plain_bytes
+    return image_axes(spec.shape.as_list(), layout, bounded) if spec.dtype == tf.uint8 else None
 
 
 def is_mask(spec: tf.TensorSpec) -> bool:
