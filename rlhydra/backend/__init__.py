@@ -1,4 +1,4 @@
-"""Every setting of, and patch to, TensorFlow, Keras, Reverb and Hydra, with its reason.
+"""Every setting of, and patch to, a library, with its reason.
 
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
   of cores nor timing changes a result. It turns oneDNN and a GPU's TF32 off, sets XLA's flags, and
@@ -12,6 +12,8 @@
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
 - `reverb_server`: closes Reverb's port once the learner has connected, and keeps proxies away.
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
+- `simulators`: seeds Gymnasium's spaces at their first draw, which is quicker; chooses renderers
+  that need no screen; and keeps MuJoCo's and ALE's messages off the disk and the terminal.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.
 - `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry,

@@ -83,13 +83,12 @@ class EnvBatch(ABC):
             observation, reward, terminated, truncated, info = outcome
             self.steps[row] += 1
             self._observe(row, observation)
-            self.reward[row] = reward = self._number(reward, "the reward", row)
+            if type(reward) is not float or not math.isfinite(reward):
+                reward = self._number(reward, "the reward", row)
+            self.reward[row] = reward
             self._returns[row] += reward
-            for name, values in self._reported[row].items():
-                if (value := looked_up(info, name)) is not None:
-                    values.append(self._number(value, f"info[{name!r}]", row))
-            for name, column in self._extras.items():
-                column[row] = extra_in(info, name, self.steps[row], column.shape[1:])
+            if self._metrics or self._extras:
+                self._read_info(row, info)
             self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
             self.playing[row] = not (terminated or truncated)
         self._check_observations()
@@ -130,6 +129,13 @@ class EnvBatch(ABC):
         for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
             values[row] = leaf.view(observation)
         self.on_step()
+
+    def _read_info(self, row: int, info: Any) -> None:
+        for name, values in self._reported[row].items():
+            if (value := looked_up(info, name)) is not None:
+                values.append(self._number(value, f"info[{name!r}]", row))
+        for name, column in self._extras.items():
+            column[row] = extra_in(info, name, self.steps[row], column.shape[1:])
 
     def _check_observations(self) -> None:
         if (allowed := self.allowed()) is not None:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import importlib
-import logging
 import re
 import sys
 import traceback
@@ -12,14 +11,15 @@ from typing import Any
 
 import gymnasium
 
+from rlhydra.backend.simulators import log_mujoco_warnings
 from rlhydra.backend.startup import quiet_imports
 from rlhydra.config.parsing import merged
 from rlhydra.config.schema import Env
 from rlhydra.config.secret_references import revealed
 from rlhydra.envs.actions import has_usable_bounds
 from rlhydra.envs.arguments import with_tuples
-from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.py_environment import PyEnvironmentAdapter
+from rlhydra.envs.randomness import OwnRandomness
 from rlhydra.envs.suites import suite_of
 from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
 from rlhydra.errors import ConfigError
@@ -48,9 +48,7 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
 
 def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gymnasium.Env:
     kwargs = merged(settings.kwargs, settings.eval_kwargs if evaluation else {})
-    if "mujoco" in sys.modules:
-        # Otherwise MuJoCo drops MUJOCO_LOG.TXT into the working directory.
-        sys.modules["mujoco"].set_mju_user_warning(logging.getLogger(__name__).info)
+    log_mujoco_warnings()
     try:
         env = make(**_built(kwargs, "env.kwargs"))
     except gymnasium.error.Error as error:

@@ -10,9 +10,8 @@ from rlhydra.config.parsing import merged
 from rlhydra.config.schema import Env
 from rlhydra.envs.curriculum import apply_levels
 from rlhydra.envs.factory import make_env
-from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.layers import layers_of
-from rlhydra.envs.space_random import OwnSpaces
+from rlhydra.envs.randomness import OwnRandomness, OwnSpaces
 from rlhydra.envs.spaces import MASK, Spaces, flat_mask
 from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
 from rlhydra.errors import EnvError
@@ -77,8 +76,9 @@ class Instance:
             return function(argument)
 
     def _reset(self, levels: Mapping[str, Any]) -> tuple[Any, Any]:
-        fixed = {name: value for name, value in self._eval_kwargs.items() if name in levels}
-        apply_levels(self.env, merged(levels, fixed))
+        if levels:
+            fixed = {name: value for name, value in self._eval_kwargs.items() if name in levels}
+            apply_levels(self.env, merged(levels, fixed))
         self._own_spaces.seed(self._seed)
         observation, info, goes_on = self._next_episode()
         self._steps, self._episodes = (self._steps, self._episodes + 1) if goes_on else (0, 1)

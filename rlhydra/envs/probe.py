@@ -14,12 +14,12 @@ from rlhydra.config.catalogue import agents_for
 from rlhydra.config.schema import Config, Env
 from rlhydra.envs.curriculum import apply_levels, final_levels, levels_at
 from rlhydra.envs.factory import old_api
-from rlhydra.envs.global_random import OwnRandomness
 from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
 from rlhydra.envs.infos import extra_in
 from rlhydra.envs.instance import mask_of
 from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.randomness import OwnRandomness
 from rlhydra.envs.spaces import MASK, Spaces, image_axes
 from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes
 from rlhydra.errors import ConfigError, EnvError

@@ -1,12 +1,10 @@
 """Frames to an MP4 or GIF file as they come, so that memory does not grow with their number."""
 
 import contextlib
-import ctypes.util
 import logging
 import os
 import shutil
 import subprocess
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from operator import attrgetter, methodcaller
@@ -17,6 +15,7 @@ import numpy as np
 from msgspec.structs import replace
 from PIL import GifImagePlugin, Image
 
+from rlhydra.backend.simulators import choose_mujoco_renderer, choose_sdl_drivers
 from rlhydra.config.schema import Env
 from rlhydra.envs.factory import RefusedArgumentError
 from rlhydra.envs.own_process import open_instance
@@ -37,15 +36,6 @@ class Video(NamedTuple):
     sources: list[Path]  # it is no more readable than these
 
 
-def prepare_rendering() -> None:
-    """Without a screen, chooses a renderer that needs none. Call before MuJoCo is imported."""
-    if _has_screen():
-        return
-    for backend, library in (("osmesa", "OSMesa"), ("egl", "EGL")):
-        if ctypes.util.find_library(library):
-            os.environ.setdefault("MUJOCO_GL", backend)
-
-
 def prepare_video(path: Path) -> None:
     """Call before the environment is imported."""
     if path.suffix.lower() not in (".mp4", ".gif"):
@@ -56,28 +46,8 @@ def prepare_video(path: Path) -> None:
             "ffmpeg). A name that ends in .gif needs nothing."
         )
     require_replaceable([path], "--video")
-    prepare_rendering()
-    warnings.filterwarnings("ignore", module="pygame")  # of its own use of pkg_resources
-    if not _has_screen():
-        os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
-        if "SDL_VIDEODRIVER" not in os.environ:
-            _choose_sdl_driver()
-
-
-def _has_screen() -> bool:
-    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
-
-
-def _choose_sdl_driver() -> None:
-    """Under "dummy", highway-env draws nothing, not even its observations."""
-    os.environ["SDL_VIDEODRIVER"] = "offscreen"
-    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    import pygame
-
-    try:
-        pygame.display.init()
-    except pygame.error:  # pygame 2.1, which TF-Agents asks for, has no other
-        os.environ["SDL_VIDEODRIVER"] = "dummy"
+    choose_mujoco_renderer()
+    choose_sdl_drivers()
 
 
 @contextmanager

@@ -20,7 +20,7 @@ from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.columns import extras_in
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.global_random import OwnRandomness
+from rlhydra.envs.randomness import OwnRandomness
 from rlhydra.envs.spaces import MASK, Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory

@@ -11,7 +11,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.episodes import Summary
-from rlhydra.envs.global_random import global_state
+from rlhydra.envs.randomness import global_state
 from rlhydra.envs.spaces import Spaces
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor

@@ -11,31 +11,31 @@ class Suite(NamedTuple):
     extra: str
     ids: str  # a pattern for the start of its Gymnasium ids
     packages: tuple[str, ...]
-    module: str  # importing it registers them
+    module: str  # importing it registers and mends them
 
 
-_HERE = __name__
+_HERE, _PATCH = __name__, "rlhydra.backend"
 SUITES = {
     suite.extra: suite
     for suite in (
         Suite("atari", r"ALE/|\w+NoFrameskip-v", ("ale_py", "cv2"), f"{_HERE}.atari"),
         Suite("dmc", "dm_control/", ("dm_control", "shimmy"), f"{_HERE}.dmc"),
         Suite("minigrid", "MiniGrid-|BabyAI-", ("minigrid",), f"{_HERE}.minigrid"),
-        Suite("box2d", "LunarLander|BipedalWalker|CarRacing", ("Box2D",), f"{_HERE}.box2d"),
+        Suite("box2d", "LunarLander|BipedalWalker|CarRacing", ("Box2D",), f"{_PATCH}.box2d_patch"),
         Suite(
             "fetch",
             "Fetch[A-Z]|Hand[A-Z]|AdroitHand|(Point|Ant)Maze_|FrankaKitchen",
             ("gymnasium_robotics",),
-            f"{_HERE}.fetch",
+            f"{_PATCH}.robotics_patch",
         ),
     )
 }
 
 
 def suite_of(name: str) -> Suite | None:
-    """By a Gymnasium id, or by a module of this package. Raises if its extra is missing."""
+    """By a Gymnasium id, or by its module. Raises if its extra is missing."""
     for suite in SUITES.values():
-        if re.match(suite.ids, name) or name == f"{_HERE}.{suite.extra}":
+        if re.match(suite.ids, name) or name == suite.module:
             if not all(map(importlib.util.find_spec, suite.packages)):
                 raise ConfigError(
                     f"env: this task needs the {suite.extra} extra. Add it with: "

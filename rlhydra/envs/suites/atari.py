@@ -3,13 +3,13 @@
 import difflib
 from typing import Any
 
-import ale_py
 import gymnasium
 import numpy as np
 
+from rlhydra.backend.simulators import silence_ale
 from rlhydra.errors import ConfigError
 
-ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+silence_ale()  # importing ale-py also registers its games
 
 
 def make(

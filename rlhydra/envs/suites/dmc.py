@@ -7,10 +7,10 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rlhydra.envs.video import prepare_rendering
+from rlhydra.backend.simulators import choose_mujoco_renderer
 from rlhydra.errors import ConfigError
 
-prepare_rendering()  # dm_control chooses its renderer as it is imported
+choose_mujoco_renderer()  # dm_control chooses its renderer as it is imported
 import shimmy  # noqa: E402, F401
 
 _CAMERAS = {"quadruped": 2}  # the others' is 0

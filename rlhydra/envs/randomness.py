@@ -1,14 +1,45 @@
-"""The generators of an environment's spaces, which `reset(seed=...)` does not seed."""
+"""Generators that `reset(seed=...)` does not seed: the global ones, and those of spaces."""
 
 import copy
+import random
 from collections import ChainMap
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import gymnasium
+import numpy as np
 
+from rlhydra.backend.simulators import seed_lazily
 from rlhydra.envs.layers import everything_in
 
 _STRIDE = 0x9E3779B9  # large and odd, so that seeds near each other share no stream
+
+
+def global_state() -> tuple[Any, ...]:
+    """Two of these are equal unless `random` or `np.random` was used in between."""
+    kind, key, *rest = np.random.get_state()
+    return random.getstate(), (kind, key.tobytes(), *rest)  # type: ignore[attr-defined]
+
+
+class OwnRandomness:
+    """A state of the global generators for one instance alone."""
+
+    def __init__(self, seed: int) -> None:
+        self._states = random.Random(seed).getstate(), np.random.RandomState(seed).get_state()
+
+    @contextmanager
+    def in_place(self) -> Iterator[None]:
+        self._swap()
+        try:
+            yield
+        finally:
+            self._swap()
+
+    def _swap(self) -> None:
+        (python, numpy), self._states = self._states, (random.getstate(), np.random.get_state())
+        random.setstate(python)
+        np.random.set_state(numpy)
 
 
 class OwnSpaces:
@@ -27,7 +58,7 @@ class OwnSpaces:
     def seed(self, seed: int) -> None:
         """Each gets another stream than the others, and than the environment's `np_random`."""
         for position, space in enumerate(self._spaces, 1):
-            space.seed((seed + position * _STRIDE) % 2**32)
+            seed_lazily(space, (seed + position * _STRIDE) % 2**32)
 
 
 def _copied(space: Any) -> Any:

@@ -1,5 +1,0 @@
-"""Gymnasium's Box2D tasks."""
-
-from rlhydra.backend.box2d_patch import renew_worlds
-
-renew_worlds()
