@@ -1,7 +1,9 @@
 """Frames to an MP4 or GIF file as they come, so that memory does not grow with their number."""
 
 import contextlib
+import itertools
 import logging
+import math
 import os
 import shutil
 import subprocess
@@ -11,9 +13,10 @@ from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import imageio.v2 as imageio
 import numpy as np
 from msgspec.structs import replace
-from PIL import GifImagePlugin, Image
+from PIL import Image
 
 from rlhydra.backend.simulators import choose_mujoco_renderer, choose_sdl_drivers
 from rlhydra.config.schema import Env
@@ -142,21 +145,8 @@ def _mp4(path: Path, rate: float) -> Iterator[AddFrame]:
 
 @contextmanager
 def _gif(path: Path, rate: float) -> Iterator[AddFrame]:
-    # Pillow's own save holds every frame until the end.
-    stride, seen = int(np.ceil(rate / _FASTEST_GIF)), 0
-
-    def add(frame: np.ndarray) -> None:
-        nonlocal seen
-        if seen % stride == 0:
-            image = Image.fromarray(frame).quantize(method=Image.Quantize.FASTOCTREE)
-            if not seen:
-                file.writelines(GifImagePlugin.getheader(image, info={"loop": 0})[0])
-            duration = 1000 * stride / rate
-            parts = GifImagePlugin.getdata(image, duration=duration, include_color_table=True)
-            file.writelines(parts)
-            parts.clear()  # the list belongs to a class, which only a full collection frees
-        seen += 1
-
-    with path.open("wb") as file:
-        yield add
-        file.write(b";")
+    stride, counter = math.ceil(rate / _FASTEST_GIF), itertools.count()
+    # Of imageio's GIF writers and Pillow's, this one alone does not hold every frame to the end.
+    options: dict[str, Any] = {"format": "GIF-PIL", "quantizer": Image.Quantize.FASTOCTREE}
+    with path.open("wb") as file, imageio.get_writer(file, fps=rate / stride, **options) as gif:
+        yield lambda frame: None if next(counter) % stride else gif.append_data(frame)
