@@ -206,7 +206,7 @@ class Instances(EnvBatch):
 
 def vector_reward(reward: Any) -> str | None:
     """What to tell the user, if the reward is several numbers."""
-    if not (isinstance(reward, Mapping) or np.size(reward) > 1):
+    if isinstance(reward, float) or not (isinstance(reward, Mapping) or np.size(reward) > 1):
         return None
     return (
         f"the reward is {reward}, and agents learn from one number. A wrapper can weigh the "

@@ -10,6 +10,7 @@ from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.trial_episodes import random_steps
 from rlhydra.errors import ConfigError
 
 HINDSIGHT_BUFFER = "rlhydra.buffers.hindsight.HindsightBuffer"
@@ -153,14 +154,9 @@ def _goals_that_step_may_have_used(steps: GoalSteps) -> Iterator[np.ndarray]:
 
 def _tried_steps(config: Config, spaces: Spaces, instance: Any) -> Iterator[tuple[Any, ...]]:
     """The rows of a `GoalSteps`: the first steps of some episodes."""
-    rng, places = np.random.default_rng(0), goal_leaves(spaces)
+    places = goal_leaves(spaces)
     for seed in range(_TRIED_STEPS):
-        now = then = spaces.split(instance.reset(seed, {}, True)[0])
-        reward, terminated = 0.0, False
-        if config.env.replayable:  # never move hardware for a check
-            allowed = spaces.allowed([leaf[None] for leaf in now])
-            action = spaces.action.to_env(spaces.action.sample(rng, 1, allowed))[0]
-            observation, reward, terminated, *_ = instance.step(action)
-            then = spaces.split(observation)
-        goals = (leaves[at] for leaves in (now, then) for at in places)
-        yield *goals, float(reward), bool(terminated)
+        now = next(steps := random_steps(instance, spaces, seed, {}))
+        then = next(steps) if config.env.replayable else now  # never move hardware for a check
+        goals = (step.observation[at] for step in (now, then) for at in places)
+        yield *goals, then.reward, then.terminated

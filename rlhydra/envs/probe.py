@@ -21,7 +21,7 @@ from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.randomness import OwnRandomness
 from rlhydra.envs.spaces import MASK, Spaces, image_axes
-from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes
+from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes, random_steps
 from rlhydra.errors import ConfigError, EnvError
 
 _SIGNS_OF_THE_OLD_API = {
@@ -112,10 +112,8 @@ def _with_extras(config: Config, spaces: Spaces) -> Spaces:
         closing(open_instance(config.env, False, spaces)) as instance,
         _naming_the_old_api(config.env),
     ):
-        observation, _ = instance.reset(0, levels_at(config.env.curriculum, 0), True)
-        allowed = spaces.allowed([leaf[None] for leaf in spaces.split(observation)])
-        [action] = spaces.action.to_env(spaces.action.sample(np.random.default_rng(0), 1, allowed))
-        *_, info = instance.step(action)
+        steps = random_steps(instance, spaces, 0, levels_at(config.env.curriculum, 0))
+        _, info = next(steps), next(steps).info
     try:
         return replace(
             spaces, extras={key: extra_in(info, key, 1).shape for key in config.env.extras}

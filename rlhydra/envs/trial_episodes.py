@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, redirect_stdout
 from typing import Any, NamedTuple
 
@@ -39,7 +39,24 @@ class Step(NamedTuple):
 
     def fingerprint(self) -> list[Any]:
         """In bytes, so that a NaN equals itself; it is reported once the run meets it."""
-        return [*(leaf.tobytes() for leaf in self.observation), repr(self[2:])]
+        return [*(leaf.tobytes() for leaf in self.observation), repr(self.reward), *self[3:]]
+
+
+def random_steps(
+    instance: Any, spaces: Spaces, seed: int, levels: Mapping[str, Any], own_randomness: bool = True
+) -> Iterator[Step]:
+    """The reset, and then the steps of one episode of random actions."""
+    rng = np.random.default_rng(seed)
+    observation, info = instance.reset(seed, levels, own_randomness)
+    yield (step := Step(spaces.split(observation), info))
+    while not (step.terminated or step.truncated):
+        allowed = spaces.allowed([leaf[None] for leaf in step.observation]) if spaces.mask else None
+        [action] = spaces.action.to_env(spaces.action.sample(rng, 1, allowed))
+        observation, reward, terminated, truncated, info = instance.step(action)
+        if problem := vector_reward(reward):
+            raise ConfigError(f"env: {problem}")
+        ends = bool(terminated), bool(truncated)
+        yield (step := Step(spaces.split(observation), info, as_number(reward), *ends))
 
 
 Record = list[Step] | None  # None if a wrapper went on with the last game, instead of a new one
@@ -160,20 +177,8 @@ class TrialEpisodes:
         return record if instance.game().episodes == 1 else None
 
     def _steps(self, instance: Any, seed: int, count: int) -> Iterator[Step]:
-        """The reset, and then up to `count` steps of one episode."""
-        spaces, rng = self._spaces, np.random.default_rng(seed)
-        observation, info = instance.reset(seed, self._levels, self._own_randomness)
-        yield (step := Step(spaces.split(observation), info))
-        for _ in range(count):
-            allowed = spaces.allowed([leaf[None] for leaf in step.observation])
-            action = spaces.action.to_env(spaces.action.sample(rng, 1, allowed))[0]
-            observation, reward, terminated, truncated, info = instance.step(action)
-            if problem := vector_reward(reward):
-                raise ConfigError(f"env: {problem}")
-            ends = bool(terminated), bool(truncated)
-            yield (step := Step(spaces.split(observation), info, as_number(reward), *ends))
-            if any(ends):
-                return
+        steps = random_steps(instance, self._spaces, seed, self._levels, self._own_randomness)
+        return itertools.islice(steps, 1 + count)
 
     def _shared_state(self) -> ConfigError:
         apart = self._config.env.own_process
