@@ -68,9 +68,6 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
     def clip(self, actions: np.ndarray) -> np.ndarray:
         return np.minimum(np.maximum(actions, -1), 1)
 
-    def with_noise(self, actions: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
-        return actions + rng.normal(0, std, actions.shape)
-
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         low, high = self.bounds
         bounded = np.minimum(np.maximum(self._stretched(actions), low), high)
@@ -129,9 +126,6 @@ class Discrete(msgspec.Struct, frozen=True, tag="discrete"):
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
         return actions
-
-    def with_noise(self, actions: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
-        raise ConfigError("--recipe: Gaussian noise needs continuous actions")
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         return actions.astype(np.int64) + self.start
@@ -215,9 +209,6 @@ class Composite(msgspec.Struct, frozen=True, dict=True, tag="composite"):
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
         return np.clip(actions, *self.spec[2:]).astype(np.float32)
-
-    def with_noise(self, actions: np.ndarray, std: float, rng: np.random.Generator) -> np.ndarray:
-        raise ConfigError("--recipe: Gaussian noise needs a Box of continuous actions")
 
     def to_env(self, actions: np.ndarray) -> Any:
         """Nested actions come as a list, with one for each row."""

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium
 
 from rlhydra.config.schema import Schedule
-from rlhydra.envs.layers import layers_of
+from rlhydra.envs.wrappers import layers_of
 from rlhydra.errors import ConfigError
 
 Curriculum = Mapping[str, Schedule]

@@ -32,11 +32,11 @@ class RefusedArgumentError(ConfigError):
 def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
     """Whatever it draws from the global generators meanwhile is the same in every instance."""
     with OwnRandomness(0).in_place():  # modules draw too, but only when they are first imported
-        make = _maker(settings)
+        make, constructor = _maker(settings)
         wrappers = settings.wrappers_for(evaluation)
         kinds = {key: _find(wrapper["_target_"], key) for key, wrapper in wrappers.items()}
     with OwnRandomness(1).in_place():
-        env = _make_base(make, settings, evaluation)
+        env = _make_base(make, constructor, settings, evaluation)
         if settings.action_repeat > 1:
             env = ActionRepeat(env, settings.action_repeat, settings.info_metrics)
         if wrappers:
@@ -46,11 +46,13 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
     return env
 
 
-def _make_base(make: Callable[..., Any], settings: Env, evaluation: bool) -> gymnasium.Env:
+def _make_base(
+    make: Callable[..., Any], constructor: Any, settings: Env, evaluation: bool
+) -> gymnasium.Env:
     kwargs = merged(settings.kwargs, settings.eval_kwargs if evaluation else {})
     log_mujoco_warnings()
     try:
-        env = make(**_built(kwargs, "env.kwargs"))
+        env = make(**with_tuples(constructor, _built(kwargs, "env.kwargs")))
     except gymnasium.error.Error as error:
         raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
     except ImportError as error:
@@ -128,12 +130,7 @@ def _built(value: Any, key: str) -> Any:
     return call if partial else call()
 
 
-def _maker(settings: Env) -> Callable[..., Any]:
-    make, constructor = _maker_and_constructor(settings)
-    return lambda **arguments: make(**with_tuples(constructor, arguments))
-
-
-def _maker_and_constructor(settings: Env) -> tuple[Callable[..., Any], Any]:
+def _maker(settings: Env) -> tuple[Callable[..., Any], Any]:
     """What to call, and the class or function that gets the arguments in the end."""
     if settings.target is not None:
         return (found := _find(settings.target, "env._target_")), found

@@ -7,9 +7,8 @@ import numpy as np
 
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Env, Risk
-from rlhydra.envs.layers import everything_in, has_class, layers_of, time_limits
 from rlhydra.envs.spaces import Spaces
-from rlhydra.envs.wrappers import GameMonitor
+from rlhydra.envs.wrappers import GameMonitor, everything_in, has_class, layers_of, time_limits
 from rlhydra.errors import ConfigError, WorkerError
 
 _NORMALIZERS = {

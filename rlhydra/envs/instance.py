@@ -10,10 +10,9 @@ from rlhydra.config.parsing import merged
 from rlhydra.config.schema import Env
 from rlhydra.envs.curriculum import apply_levels
 from rlhydra.envs.factory import make_env
-from rlhydra.envs.layers import layers_of
 from rlhydra.envs.randomness import OwnRandomness, OwnSpaces
 from rlhydra.envs.spaces import MASK, Spaces, flat_mask
-from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
+from rlhydra.envs.wrappers import ActionRepeat, GameMonitor, layers_of
 from rlhydra.errors import EnvError
 
 

@@ -4,10 +4,12 @@ Calls travel as pickles, over a socket pair that only this process and its child
 """
 
 import contextlib
+import functools
 import multiprocessing
 import subprocess
 import sys
 import traceback
+from collections.abc import Callable
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -15,7 +17,7 @@ from typing import Any
 import msgspec
 
 from rlhydra.config.schema import Env
-from rlhydra.envs.instance import Game, Instance
+from rlhydra.envs.instance import Instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError, RlhydraError
 from rlhydra.redaction import remember
@@ -48,17 +50,10 @@ class RemoteInstance:
             self.close()
             raise
 
-    def reset(self, *arguments: Any) -> tuple[Any, Any]:
-        return self._ask("reset", *arguments)
-
-    def step(self, action: Any) -> tuple[Any, ...]:
-        return self._ask("step", action)
-
-    def game(self) -> Game:
-        return self._ask("game")
-
-    def call(self, *arguments: Any) -> Any:
-        return self._ask("call", *arguments)
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        if method not in ("reset", "step", "game", "call"):
+            raise AttributeError(method)
+        return functools.partial(self._ask, method)
 
     def send(self, method: str, *arguments: Any) -> None:
         with contextlib.suppress(ConnectionError):  # `receive` says what became of it

@@ -17,11 +17,11 @@ from rlhydra.envs.factory import old_api
 from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
 from rlhydra.envs.infos import extra_in
 from rlhydra.envs.instance import mask_of
-from rlhydra.envs.layers import layers_of, time_limits
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.randomness import OwnRandomness
 from rlhydra.envs.spaces import MASK, Spaces, image_axes
 from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes, random_steps
+from rlhydra.envs.wrappers import layers_of, time_limits
 from rlhydra.errors import ConfigError, EnvError
 
 _SIGNS_OF_THE_OLD_API = {

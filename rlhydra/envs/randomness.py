@@ -11,7 +11,7 @@ import gymnasium
 import numpy as np
 
 from rlhydra.backend.simulators import seed_lazily
-from rlhydra.envs.layers import everything_in
+from rlhydra.envs.wrappers import everything_in
 
 _STRIDE = 0x9E3779B9  # large and odd, so that seeds near each other share no stream
 

@@ -37,10 +37,6 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_image(self) -> bool:
         return self.dtype == "uint8" and image_axes(self.shape) is not None
 
-    def take(self, observation: Any) -> np.ndarray:
-        """A copy of its values, since environments may reuse their arrays."""
-        return self.view(observation).copy()
-
     def view(self, observation: Any) -> np.ndarray:
         """Its values, checked. They may be the environment's own array."""
         try:
@@ -181,7 +177,8 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
         return identifiers("observation", [leaf.path for leaf in self.leaves])
 
     def split(self, observation: Any) -> list[np.ndarray]:
-        return [leaf.take(observation) for leaf in self.leaves]
+        """Copies, since environments may reuse their arrays."""
+        return [leaf.view(observation).copy() for leaf in self.leaves]
 
     def nest(self, values: Sequence[Any]) -> Any:
         """One value per leaf, in the observation's own dicts and tuples."""

@@ -96,9 +96,8 @@ def played_episodes(
     seed: int,
 ) -> Iterator[Episode]:
     """Each component begins a new episode, and its last one is cut to fit."""
-    for part in mixture:  # so that a space refuses noise before any playing
-        if part.noise:
-            spaces.action.with_noise(np.empty(0), part.noise, np.random.default_rng(0))
+    if any(part.noise for part in mixture) and not isinstance(spaces.action, Continuous):
+        raise ConfigError("--recipe: Gaussian noise needs continuous actions in one Box")
     levels = final_levels(config.env.curriculum)
     with closing(Instances(config, spaces, evaluation=False)) as envs:
         envs.open(config.eval.num_envs if isinstance(actor, AgentActor) else 1)
@@ -126,7 +125,7 @@ def _play(
     def decide(envs: EnvBatch, state: State) -> Decision:
         actions, _, after, _ = actor.act(envs, state, policy or rng)
         if part.noise:
-            actions = space.with_noise(actions, part.noise, rng)
+            actions = actions + rng.normal(0, part.noise, actions.shape)
         random, allowed = rng.random(len(envs)) < part.epsilon, envs.allowed()
         actions[random] = space.sample(
             rng, random.sum(), None if allowed is None else allowed[random]
