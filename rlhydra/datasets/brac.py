@@ -17,7 +17,8 @@ _COUNTERS = ("current_size", "current_idx")
 
 def read_brac(prefix: Path, settings: Dataset, time_limit: int | None) -> Table:
     with plain_name(prefix.parent) as folder:
-        return flat_table(prefix, _read(prefix, str(folder / prefix.name)), settings, time_limit)
+        arrays = _read(prefix, str(folder / prefix.name))
+    return flat_table(prefix, arrays.items(), settings, time_limit)
 
 
 def _read(prefix: Path, plain_prefix: str) -> dict[str, np.ndarray]:

@@ -1,11 +1,10 @@
 """D4RL's flat arrays, in an HDF5 or an .npz file."""
 
-import math
+import functools
 import re
-import zipfile
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
@@ -19,7 +18,6 @@ from rlhydra.datasets.table import (
     discontinuities,
     name_of_info,
     require_free_memory,
-    stored_type,
 )
 from rlhydra.envs.columns import as_extras, extras_in
 
@@ -38,32 +36,25 @@ def read_hdf5(
     with h5py.File(path, "r", locking=False) as file:
         names = _names(path, arrays_in(file), settings, extras)
         columns = {key: file[name] for key, name in names.items()}
-        types = {key: stored_type(column.dtype, column.shape) for key, column in columns.items()}
-        require_free_memory(
-            path, sum(math.prod(columns[k].shape) * np.dtype(t).itemsize for k, t in types.items())
+        sizes = (
+            column.size * np.dtype(_stored_type(column)).itemsize for column in columns.values()
         )
-        arrays: dict[str, np.ndarray] = {}
-        for key, column in columns.items():
-            # HDF5 converts numbers as it reads, but keeps booleans as an enumeration.
-            source = column if column.dtype == bool else column.astype(types[key])
-            arrays[key] = np.asarray(source[()], types[key])
-        integers = columns["actions"].dtype.kind in "iu"
-    return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
+        require_free_memory(path, sum(sizes))
+        return flat_table(path, columns.items(), settings, time_limit)
 
 
 def read_npz(path: Path, settings: Dataset, time_limit: int | None, extras: Sequence[str]) -> Table:
-    with zipfile.ZipFile(path) as archive:
-        sizes = {entry.filename.removesuffix(".npy"): entry.file_size for entry in archive.filelist}
-    names = _names(path, sizes, settings, extras)
-    require_free_memory(path, sum(sizes[name] for name in names.values()))
-    arrays = {}
     with np.load(path, allow_pickle=False) as file:
-        for key, name in names.items():
-            column = file[name]
-            arrays[key] = column.astype(stored_type(column.dtype, column.shape), copy=False)
-            if key == "actions":
-                integers = column.dtype.kind in "iu"
-    return replace(flat_table(path, arrays, settings, time_limit), integer_actions=integers)
+        sizes = {one.filename.removesuffix(".npy"): one.file_size for one in file.zip.filelist}
+        names = _names(path, sizes, settings, extras)
+        require_free_memory(path, sum(sizes[name] for name in names.values()))
+        columns = ((key, file[name]) for key, name in names.items())
+        return flat_table(path, columns, settings, time_limit)
+
+
+def _stored_type(column: Any) -> type:
+    """Images stay bytes, and everything else becomes float32."""
+    return np.uint8 if column.dtype == np.uint8 and column.ndim > 1 else np.float32
 
 
 def _names(
@@ -83,9 +74,16 @@ def _names(
 
 
 def flat_table(
-    path: Path, arrays: Mapping[str, np.ndarray], settings: Dataset, time_limit: int | None
+    path: Path, columns: Iterable[tuple[str, Any]], settings: Dataset, time_limit: int | None
 ) -> Table:
     """From arrays under D4RL's names. `time_limit` is the environment's."""
+    arrays: dict[str, np.ndarray] = {}
+    integers = False
+    for key, column in columns:  # one by one, so that no more than one is held twice
+        integers |= key == "actions" and column.dtype.kind in "iu"
+        # HDF5 converts numbers as it reads, but keeps booleans as an enumeration.
+        source = column[()] if column.dtype == bool else column
+        arrays[key] = np.asarray(source, _stored_type(column))
     lengths = {key: len(np.atleast_1d(array)) for key, array in arrays.items()}
     if len(set(lengths.values())) > 1:
         raise DatasetError(
@@ -112,14 +110,15 @@ def flat_table(
     terminated = true_terminations(
         path, settings, flags["terminals"], flags.get("timeouts"), ends, limit
     )
-    common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
     extras = {key: array.astype(np.float32, copy=False) for key, array in extras_in(arrays).items()}
+    common = path, [observation], arrays["actions"], _column(path, arrays, "rewards"), terminated
+    table = functools.partial(Table, *common, integer_actions=integers, extras=extras)
     if following is not None:
-        return Table(*common, ends, np.ones(count, bool), [following], extras=extras)
+        return table(ends, np.ones(count, bool), [following])
     ends[-1] = True
     usable = terminated | ~ends  # a time-out's next observation was never logged
     last = ends | ~np.append(usable[1:], False)
-    return Table(*common, last, usable, has_successor=~ends, guessed_ends=guessed, extras=extras)
+    return table(last, usable, has_successor=~ends, guessed_ends=guessed)
 
 
 def _column(path: Path, arrays: Mapping[str, np.ndarray], key: str) -> np.ndarray:

@@ -60,22 +60,16 @@ class Table:
         return np.cumsum(closing) - closing
 
     def size_in_bytes(self) -> int:
-        columns = (*self.observation, *(self.next_observation or []), self.action, self.reward)
-        return sum(column.nbytes for column in (*columns, *self.extras.values()))
+        return sum(column.nbytes for column in (*self._values(), *self.extras.values()))
 
     def sha256(self) -> str:
-        digest = hashlib.sha256()
-        flags = [self.terminated, self.last, self.usable]
-        for column in (
-            *self.observation,
-            *(self.next_observation or []),
-            self.action,
-            self.reward,
-            *flags,
-            *self.extras.values(),
-        ):
+        digest, flags = hashlib.sha256(), (self.terminated, self.last, self.usable)
+        for column in (*self._values(), *flags, *self.extras.values()):
             digest.update(np.ascontiguousarray(column).data)
         return digest.hexdigest()
+
+    def _values(self) -> list[np.ndarray]:
+        return [*self.observation, *(self.next_observation or []), self.action, self.reward]
 
 
 def arrays_in(group: Any) -> list[str]:
@@ -106,11 +100,6 @@ def discontinuities(observation: np.ndarray, next_observation: np.ndarray) -> np
         differs = following != next_observation[at : at + len(following)]
         found[at : at + len(following)] = differs.reshape(len(following), -1).any(1)
     return found
-
-
-def stored_type(dtype: np.dtype, shape: tuple[int, ...]) -> type:
-    """Images stay bytes, and everything else becomes float32."""
-    return np.uint8 if dtype == np.uint8 and len(shape) > 1 else np.float32
 
 
 def require_free_memory(path: Path, size: int) -> None:
