@@ -58,7 +58,9 @@ def evaluate(
             played = _episodes(config, folder, seeds)
     facts |= {key: description[key] for key in ("env_steps", "updates")}
     returns = [episode["return"] for episode in played]
-    mean, low, high = statistics.mean(np.array(returns, float))
+    mean, low, high = (
+        x if x is None else float(x) for x in statistics.mean(np.array(returns, float))
+    )
     scores = {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
     return facts | scores | {"video": video and str(video), "changed_code": changes.versions}
 

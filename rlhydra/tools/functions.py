@@ -4,7 +4,8 @@ They work in a child process, so that the caller's TensorFlow does not matter. A
 notebook's own objects is handled here instead.
 """
 
-import json
+import pickle
+import pkgutil
 import subprocess
 import sys
 import tempfile
@@ -41,8 +42,8 @@ def evaluate(
 
     require_overrides(overrides, "rlhydra.evaluate")
     _require_counts(episodes=episodes)
-    file = _text(video) if video else None
-    result = _call(_evaluate, run, list(overrides), str(policy), episodes, seed, file)
+    file = _absolute(video) if video else None
+    result = _call("evaluating:evaluate", run, list(overrides), str(policy), episodes, seed, file)
     frame = pd.DataFrame(result.pop("episodes"))
     frame.attrs = result
     return frame
@@ -55,8 +56,8 @@ def export(
     if format not in EXPORT_FORMATS:
         *others, last = EXPORT_FORMATS
         raise ConfigError(f"format={format}: there are {', '.join(others)} and {last}")
-    _call(_export, run, _text(out), str(policy), format)
-    return Path(_text(out))
+    _call("exporting:export", run, _absolute(out), str(policy), format)
+    return _absolute(out)
 
 
 def collect(
@@ -73,59 +74,32 @@ def collect(
 ) -> Path:
     """As `rlhydra collect`; a `function` acts in the policy's place. Returns its folder."""
     _require_counts(steps=steps, episodes=episodes)
-    options: dict[str, Any] = {
-        "out": _text(out) if out else None,
-        "policy": str(policy),
-        "recipe": recipe,
-    }
-    options |= {"steps": int(steps), "episodes": episodes, "seed": seed, "replay": replay}
-    options["function"] = path_of(function, "function") if function else None
-    return Path(_call(_collect, run, options))
+    folder, name = _absolute(out) if out else None, function and path_of(function, "function")
+    arguments = folder, str(policy), recipe, int(steps), seed, replay, name, episodes
+    return _call("collecting:collect", run, *arguments)[0]
 
 
-def _evaluate(
-    run: str, overrides: list[str], policy: str, episodes: int | None, seed: int, video: str | None
-) -> dict[str, Any]:
-    from rlhydra.tools import evaluating
-
-    file = Path(video) if video else None
-    return evaluating.evaluate(RunDirectory(run), overrides, policy, episodes, seed, file)
-
-
-def _export(run: str, out: str, policy: str, kind: str) -> None:
-    from rlhydra.tools import exporting
-
-    exporting.export(RunDirectory(run), Path(out), policy, kind)
-
-
-def _collect(run: str, options: dict[str, Any]) -> str:
-    from rlhydra.tools import collecting
-
-    options["out"] = options["out"] and Path(options["out"])
-    return str(collecting.collect(RunDirectory(run), **options)[0])
-
-
-def _call(function: Callable[..., Any], run: Location, *arguments: Any) -> Any:
-    values = RunDirectory(path := _text(run)).stored_values()
+def _call(tool: str, location: Location, *arguments: Any) -> Any:
+    """`tool` is MODULE:FUNCTION in this package."""
+    values = RunDirectory(path := _absolute(location)).stored_values()
     if unimportable_keys(values | {"arguments": arguments}):
         with environment_kept(), borrowed_tensorflow():
-            return function(path, *arguments)
+            return _run(tool, path, *arguments)
     with tempfile.TemporaryDirectory(prefix="rlhydra-") as folder:
-        answer = Path(folder, "answer.json")
-        done = subprocess.run(
-            python_command(__name__, [function.__name__, str(answer)]),
-            input=json.dumps([path, *arguments]),
-            capture_output=True,
-            text=True,
-            errors="replace",
-        )
+        (file := Path(folder, "call.pickle")).write_bytes(pickle.dumps((tool, path, *arguments)))
+        command = python_command(__name__, [str(file)])
+        done = subprocess.run(command, input="", capture_output=True, text=True, errors="replace")
         print(done.stdout, end="")
         if done.returncode:
-            raise RlhydraError(f"{function.__name__[1:]} failed:\n{done.stderr[-4000:]}")
-        kind, result = json.loads(answer.read_bytes())
-    if kind:
-        raise getattr(errors, kind)(result)
-    return result
+            raise RlhydraError(f"{tool.partition(':')[2]} failed:\n{done.stderr[-4000:]}")
+        answer = pickle.loads(file.read_bytes())
+    if isinstance(answer, RlhydraError):
+        raise answer
+    return answer
+
+
+def _run(tool: str, path: Path, *arguments: Any) -> Any:
+    return pkgutil.resolve_name(f"rlhydra.tools.{tool}")(RunDirectory(path), *arguments)
 
 
 def _require_counts(**counts: int | None) -> None:
@@ -134,20 +108,19 @@ def _require_counts(**counts: int | None) -> None:
             raise ConfigError(f"{name}={count}: needs to be at least 1")
 
 
-def _text(location: Location) -> str:
-    return str(Path(location).expanduser().absolute())
+def _absolute(location: Location) -> Path:
+    return Path(location).expanduser().absolute()
 
 
-def _answer() -> None:
+def _answer(file: Path) -> None:
     guard_output()
-    name, file = sys.argv[1:]
     try:
-        answer = [None, globals()[name](*json.load(sys.stdin))]
+        answer = _run(*pickle.loads(file.read_bytes()))
     except RlhydraError as error:
-        known = (kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
-        answer = [next(known).__name__, str(error)]
-    Path(file).write_text(json.dumps(answer))
+        public = (kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)
+        answer = next(public)(str(error))
+    file.write_bytes(pickle.dumps(answer))
 
 
 if __name__ == "__main__":
-    _answer()
+    _answer(Path(sys.argv[1]))
