@@ -123,9 +123,6 @@ class Comparison:
         chances = {pair: found.value for pair, found in self.improvements.items()}
         return self._judge.pairs(chances, list(self.scales), len(self.complete))
 
-    def verdict(self, x: Group, y: Group) -> str:
-        return self.verdicts[x, y].words
-
     @functools.cached_property
     def leads(self) -> dict[str, Verdict]:
         """Of the group with the best mean, on each task that has several."""

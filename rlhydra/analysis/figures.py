@@ -13,6 +13,7 @@ from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import AGGREGATES, MAX_DRAWN, Comparison, curve
 from rlhydra.analysis.family_tree import family_tree
 from rlhydra.analysis.grouping import Group, as_text, grouped_by, label, sort_key
+from rlhydra.analysis.heat_map import heat_maps
 from rlhydra.analysis.results import Result
 
 _UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
@@ -62,6 +63,9 @@ def make_plots(comparison: Comparison, smoothing: int = 1, first: bool = True) -
     for key, stem in zip(swept, stems(swept), strict=True):
         caption = f"Mean final score against {key}: a point for each group, with {INTERVALS}."
         yield Plot(f"score_by_{stem}", "keys", caption, _score_by(comparison, key))
+    for at, (x, y, figure) in enumerate(heat_maps(comparison)):
+        caption = f"Mean final score over {x} and {y}. The summary has the seeds and intervals."
+        yield Plot("heat_map" + f"_{at}" * bool(at), "keys", caption, figure)
     for at, (path, population) in enumerate(comparison.populations.items() if first else ()):
         caption = (
             f"The family tree of {path.name}. Each line leads from a member's parent to itself."

@@ -16,7 +16,6 @@ from rlhydra.analysis import drawing, spec, tables
 from rlhydra.analysis.caveats import study_caveats
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.figures import Plot, make_plots, stems
-from rlhydra.analysis.heat_map import heat_maps
 from rlhydra.analysis.paper import paper_plot, paper_tables
 from rlhydra.analysis.study import Study
 from rlhydra.errors import ConfigError
@@ -103,10 +102,7 @@ def report(
 
 
 def _part(study: Study, comparison: Comparison, suffix: str) -> _Part:
-    plots = list(make_plots(comparison, study.spec.smoothing, first=not suffix))
-    for at, (x, y, figure) in enumerate(heat_maps(comparison)):
-        caption = f"Mean final score over {x} and {y}. The summary has the seeds and intervals."
-        plots.append(Plot("heat_map" + f"_{at}" * bool(at), "keys", caption, figure))
+    plots = make_plots(comparison, study.spec.smoothing, first=not suffix)
     return _Part(comparison, suffix, [plot._replace(name=plot.name + suffix) for plot in plots])
 
 

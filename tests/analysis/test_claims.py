@@ -47,7 +47,7 @@ def compare(scores):
 
 
 def winners(comparison):
-    verdicts = {pair: comparison.verdict(*pair) for pair in comparison.improvements}
+    verdicts = {pair: comparison.verdicts[*pair].words for pair in comparison.improvements}
     return {pair[words[0] == "y"].name for pair, words in verdicts.items() if "better" in words}
 
 
@@ -201,7 +201,10 @@ def test_a_method_does_not_win_by_failing_on_its_bad_seeds():
 def test_no_method_wins_by_having_an_easier_task():
     two_agents(5, env__kwargs__gravity=1)
     comparison = study().first
-    assert (comparison.verdict(*comparison.groups), bold(comparison)) == ("tasks differ", set())
+    assert (comparison.verdicts[*comparison.groups].words, bold(comparison)) == (
+        "tasks differ",
+        set(),
+    )
     assert winners(study(group_by=["agent", "env.kwargs.gravity"]).first) == {"sac, gravity=1"}
 
 
@@ -212,8 +215,12 @@ def test_a_key_gets_no_credit_for_an_easier_task_that_came_with_it():
             make_run(name, [0, score], seed=seed, agent__tau=tau, env__kwargs__gravity=gravity)
     comparison = study().first
     best, second, last = comparison.ranked
-    assert "gravity=2" in best.name and comparison.verdict(best, last) == "tasks differ"
-    assert comparison.verdict(best, second) == comparison.verdict(second, last) == "x is better"
+    assert "gravity=2" in best.name and comparison.verdicts[best, last].words == "tasks differ"
+    assert (
+        comparison.verdicts[best, second].words
+        == comparison.verdicts[second, last].words
+        == "x is better"
+    )
 
 
 def test_imported_results_are_judged_like_our_own():
@@ -223,7 +230,7 @@ def test_imported_results_are_judged_like_our_own():
         rows = "".join(f"Theirs,A,{seed},900,{100 + seed}\n" for seed in range(seeds))
         Path("theirs.csv").write_text(f"method,task,seed,step,value\n{rows}")
         comparison = study(imported="theirs.csv").first
-        assert comparison.verdict(*comparison.ranked) == verdict
+        assert comparison.verdicts[*comparison.ranked].words == verdict
         assert [row[-1] for row in make_tables(comparison)["summary"].rows] == ["200", "900"]
 
 

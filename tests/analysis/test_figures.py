@@ -146,7 +146,7 @@ def test_three_seeds_that_lie_apart_are_too_few_for_a_claim():
     for seed, agent in itertools.product(range(3), ["sac", "td3"]):
         make_run(f"{agent}{seed}", [seed + 100 * (agent == "sac")], agent=agent, seed=seed)
     comparison = study().first
-    assert comparison.verdict(*comparison.groups) == "too few seeds"
+    assert comparison.verdicts[*comparison.groups].words == "too few seeds"
     assert comparison.clear_best("A") is None
 
 
