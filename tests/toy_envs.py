@@ -121,11 +121,12 @@ class Drift(gymnasium.Env):
         return self.observe(), {}
 
     def step(self, action):
-        assert self.action_space.contains(action), action
+        assert self.allows(action), action
         self.point += self.push(action) + self.np_random.normal(0, 0.05, 2)
         self.steps += 1
         self.lifetime += 1
-        time.sleep(self.sleep)
+        if self.sleep:
+            time.sleep(self.sleep)
         distance = float(np.abs(self.point).sum())
         outcome = [
             self.observe(),
@@ -135,11 +136,22 @@ class Drift(gymnasium.Env):
             {},
         ]
         when, _, what = os.environ.get("FAULT", "").partition(":")
-        aimed = re.search(os.environ.get("FAULT_IN", ""), " ".join(sys.argv))
         due = when == str(self.lifetime) and self.evaluation == what.endswith("@evaluation")
-        if due and aimed and not is_probed():
+        if (
+            due
+            and re.search(os.environ.get("FAULT_IN", ""), " ".join(sys.argv))
+            and not is_probed()
+        ):
             strike(what.removesuffix("@evaluation"), outcome)
         return tuple(outcome)
+
+    def allows(self, action):
+        """As `action_space.contains`, which would be a third of a step."""
+        space = self.action_space
+        if not isinstance(space, Box) or getattr(action, "dtype", None) != space.dtype:
+            return space.contains(action)
+        ranges = zip(space.low.tolist(), action.tolist(), space.high.tolist(), strict=True)
+        return action.shape == space.shape and all(low <= x <= high for low, x, high in ranges)
 
     def push(self, action):
         return np.array([action[0], (action[1] - 5) / 25])
