@@ -3,7 +3,7 @@
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
   of cores nor timing changes a result. It turns oneDNN and a GPU's TF32 off, sets XLA's flags, and
   imports TensorFlow quietly, without pandas or dm_control.
-- `products`: chooses the kernels and the precision of matrix products and convolutions.
+- `kernels`: chooses the kernels and the precision of matrix products and convolutions.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
 - `numpy_call`: runs the graph of a small policy in NumPy, which is quicker still.
 - `tracing`: splits convolutions for several cores, and spares an update its second tracing.

@@ -12,7 +12,7 @@ from tensorflow.python import pywrap_tfe
 from tensorflow.python.eager import context, core
 from tensorflow.python.framework.ops import EagerTensor
 
-from rlhydra.backend.products import WithFastProducts
+from rlhydra.backend.kernels import RewrittenFunction
 
 _HOST = "/job:localhost/replica:0/task:0/device:CPU:0"  # naming it spares an operation a tensor
 # An operation may run on the caller's thread. A function always wakes one of the pool's, which
@@ -31,7 +31,7 @@ class DirectCall:
         bfloat16: bool = False,
     ) -> None:
         self.traced = traced = trace(function, specs, xla)
-        self.rewritten = WithFastProducts(traced, bfloat16)
+        self.rewritten = RewrittenFunction(traced, bfloat16)
         self._outputs, self._captured = len(traced.outputs), traced.captured_inputs
         self._context = context.context()
         self._operation, attributes = _CALL, self._context.function_call_options.as_attrs()

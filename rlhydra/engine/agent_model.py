@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.backend.direct_call import DirectCall
-from rlhydra.backend.products import kernels_in_use
+from rlhydra.backend.kernels import kernels_in_use
 from rlhydra.backend.startup import device_name, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
 from rlhydra.building.agent import acting_variables, build_agent, greedy_policies, weights_sha256

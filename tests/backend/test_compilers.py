@@ -9,17 +9,7 @@ import numpy as np
 import pytest
 from agent_runs import BFLOAT16, WIDE, XLA
 from shortcuts import Traced, Untraced, train_unsaved
-from support import (
-    NUMPY,
-    RECURRENT,
-    configure,
-    fitted,
-    result,
-    succeeds,
-    tiny,
-    train,
-    unbroken,
-)
+from support import NUMPY, RECURRENT, configure, fitted, result, succeeds, tiny, train, unbroken
 
 from rlhydra.errors import ConfigError, DivergedError
 from rlhydra.runs import manifest
@@ -97,7 +87,7 @@ def test_a_loss_that_turns_nan_is_noticed_under_xla():
 
 
 def test_bfloat16_learns_and_says_when_the_cpu_lacks_it(monkeypatch):
-    for module in ("engine.agent_model", "backend.products"):
+    for module in ("engine.agent_model", "backend.kernels"):
         monkeypatch.setattr(f"rlhydra.{module}.has_bfloat16", lambda: False)
     quick = ("agent.gamma=0.4", "agent.learning_rate=2e-3", "agent.epsilon_steps=1000")
     task = ("env.id=toy_envs:IdentityByChoice-v0", "train.env_steps=2000", "eval.every=0")

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from rlhydra.backend import products
+from rlhydra.backend import kernels
 from rlhydra.backend.direct_call import DirectCall
-from rlhydra.backend.products import ONEDNN_PRODUCT
+from rlhydra.backend.kernels import ONEDNN_PRODUCT
 from rlhydra.backend.tracing import in_chunks, splitting_batches
 
 
@@ -86,7 +86,7 @@ def test_convolutions_and_their_gradients_agree_with_the_stock_kernels(
 @pytest.mark.parametrize("how", ["this CPU", "a CPU without the instructions", "xla"])
 def test_bfloat16_rounds_wide_products_once_and_leaves_narrow_ones(how, monkeypatch):
     if "without" in how:
-        monkeypatch.setattr(products, "has_bfloat16", lambda: False)
+        monkeypatch.setattr(kernels, "has_bfloat16", lambda: False)
     rng = np.random.default_rng(0)
     x, wide, narrow = (
         rng.normal(size=shape).astype(np.float32) for shape in [(32, 64), (64, 32), (64, 1)]
@@ -100,9 +100,9 @@ def test_bfloat16_rounds_wide_products_once_and_leaves_narrow_ones(how, monkeypa
     np.testing.assert_allclose(of_narrow, x @ narrow, atol=1e-4)
 
 
-@pytest.mark.parametrize("instructions", [products.has_bfloat16(), False])
+@pytest.mark.parametrize("instructions", [kernels.has_bfloat16(), False])
 def test_convolutions_in_bfloat16_are_close(instructions, monkeypatch):
-    monkeypatch.setattr(products, "has_bfloat16", lambda: instructions)
+    monkeypatch.setattr(kernels, "has_bfloat16", lambda: instructions)
     rng = np.random.default_rng(0)
     images = rng.normal(size=(2, 4, 9, 9)).astype(np.float32)
     kernel = tf.constant(rng.normal(0, 0.1, (3, 3, 4, 8)), tf.float32)

@@ -3,6 +3,7 @@
 oneDNN is off, since TensorFlow would turn it on by CPU type, and loses on small operations what it
 gains on large ones. Its kernels are put in where they win: for convolutions, and for products with
 a transposed operand, which TensorFlow's own kernel first copies number by number.
+`benchmarks/optimisations.py` measures each choice.
 """
 
 import math
@@ -14,7 +15,7 @@ import tensorflow as tf
 from tensorflow.core.framework.function_pb2 import FunctionDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.eager import context
-from tensorflow.python.framework import kernels
+from tensorflow.python.framework.kernels import get_registered_kernels_for_op
 
 from rlhydra.backend.startup import onednn_is_on
 from rlhydra.system.machine import has_bfloat16
@@ -41,11 +42,11 @@ def kernels_in_use() -> str:
 
 
 def _onednn_serves() -> bool:
-    built_in = kernels.get_registered_kernels_for_op(ONEDNN_PRODUCT).kernel  # not in every build
+    built_in = get_registered_kernels_for_op(ONEDNN_PRODUCT).kernel  # not in every build
     return bool(built_in) and not tf.config.get_visible_devices("GPU")
 
 
-class WithFastProducts:
+class RewrittenFunction:
     """A rewritten copy of a traced function, which gradients, exports and other calls never see."""
 
     def __init__(self, traced: Any, bfloat16: bool = False) -> None:
