@@ -71,13 +71,13 @@ class Untraced(Traced):
 
     def __init__(self, *overrides):
         with (
-            mock.patch("rlhydra.engine.compiling.Updater", _EagerUpdater),
+            mock.patch("rlhydra.engine.compiling.UpdateLoop", _EagerLoop),
             mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
         ):
             super().__init__(*overrides)
 
 
-class _EagerUpdater:
+class _EagerLoop:
     def __init__(self, update, logged, buffer, *how):
         self._update, self._buffer = update, buffer
 

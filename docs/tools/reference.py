@@ -27,6 +27,11 @@ PUBLIC = {
         *("ActionScores", "Value", "Critic"),
     ],
 }
+_DEFINED_IN = {
+    "adam": "backend.optimizers",
+    "follow": "networks.structure",
+    "step_counter": "agents.updating",
+}
 _NOTE = "<!-- make docs writes this page from the source. -->"
 
 
@@ -85,7 +90,8 @@ def _python() -> Iterator[str]:
     for module, names in (PUBLIC | {"errors": list(_definitions("errors.py"))}).items():
         yield f"## rlhydra.{module}\n"
         for name in names:
-            yield from _described(_definitions(f"{module.replace('.', '/')}.py")[name])
+            home = _DEFINED_IN.get(name, module)
+            yield from _described(_definitions(f"{home.replace('.', '/')}.py")[name])
 
 
 def _definitions(module: str) -> dict[str, ast.ClassDef | ast.FunctionDef]:

@@ -16,7 +16,7 @@ from rlhydra.backend.startup import device_name, start_tensorflow
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config, Local, Slurm, SlurmDistributed
 from rlhydra.config.secret_references import revealed, secrets_notice
-from rlhydra.engine.host import Stopped
+from rlhydra.engine.coordinator import Stopped
 from rlhydra.engine.inputs import (
     Inputs,
     check_accepts,

@@ -10,13 +10,10 @@ from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import TimeStep, Transition
 
-from rlhydra.agents.logged import LoggedNumbers
-from rlhydra.agents.schedules import Schedules
-from rlhydra.agents.structure import Structure
-from rlhydra.agents.training import step_counter, total, twin_error
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, LoggedNumbers, Step, step_counter, total
 from rlhydra.networks.architecture import Architecture, Networks
 from rlhydra.networks.heads import Critic, Head
+from rlhydra.networks.structure import Structure
 
 _WEIGHTS: ContextVar[tf.Tensor | None] = ContextVar("weights", default=None)
 
@@ -36,6 +33,7 @@ class Agent(TFAgent):
     return_bound: float | None = None  # that `normalize_rewards` keeps discounted returns within
     _weight_decay = 0.0
     _generator: Any = None
+    run_schedules: Any  # the `Schedules` that it was built with
 
     def __init__(
         self,
@@ -100,10 +98,6 @@ class Agent(TFAgent):
         return Networks()
 
     @functools.cached_property
-    def run_schedules(self) -> Schedules:
-        return Schedules()
-
-    @functools.cached_property
     def run_generators(self) -> list[tf.random.Generator]:
         """Those that the run adds and saves: the agent's first, and then its random layers'."""
         return []
@@ -164,3 +158,8 @@ class CriticAgent(Agent):
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
         """Every critic's value of the actions that were taken, each [N]."""
         return [critic.at(batch.observation, batch.action) for critic in self.critics]
+
+
+def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:
+    """The mean size of the critics' errors, by which prioritized replay ranks a transition."""
+    return total([tf.abs(error) for error in errors]) / len(errors)

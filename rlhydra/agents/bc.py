@@ -10,8 +10,8 @@ from tf_agents.trajectories import TimeStep
 from rlhydra.agents.base import Agent
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import Multiplier, inside_bounds
-from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import CategoricalActor, Head, NarrowActor

@@ -9,12 +9,13 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.offline import BestOfSamples, EnsembleAgent, ensemble_value
-from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Conditioned, Head
+from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 _LOG_SCALE_RANGE = (-4.0, 15.0)

@@ -1,7 +1,7 @@
 """Behaviour Regularized Actor Critic (Wu, Tucker and Nachum 2019)."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -10,17 +10,16 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.bc import Bc
-from rlhydra.agents.behaviour import load_behaviour
-from rlhydra.agents.divergences import Discriminator, mmd, primal_kl
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import (
     BestOfSamples,
     EnsembleAgent,
     Multiplier,
     ensemble_value,
+    inside_bounds,
 )
-from rlhydra.agents.training import adam, follow
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Count,
     Fixed,
@@ -34,10 +33,18 @@ from rlhydra.config.types import (
 )
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
+from rlhydra.networks.distributions import SquashedNormal
 from rlhydra.networks.heads import Critic, Head, NarrowActor
+from rlhydra.networks.structure import follow
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed
+from rlhydra.system.files import plain_name
 
-_PRIMAL = {"kl": primal_kl, "mmd": mmd}
+_SAMPLES = 4
+_KERNEL_WIDTH = 20.0
+_PENALTY_WEIGHT = 5.0
+
 _LARGEST_ALPHA = 500.0
 _TEST_SAMPLES = 10
 
@@ -49,6 +56,58 @@ class BracInfo(NamedTuple):
     divergence: tf.Tensor
     alpha: tf.Tensor
     entropy_weight: tf.Tensor
+
+
+def primal_kl(policy: SquashedNormal, behaviour: SquashedNormal, generator: Any) -> tf.Tensor:
+    """As every divergence here, an estimate of how far each state's policy is from the data."""
+    actions, log_pi = policy.draw(generator, _SAMPLES)
+    return tf.reduce_mean(log_pi - behaviour.log_prob(inside_bounds(actions)), 0)
+
+
+def mmd(policy: SquashedNormal, behaviour: SquashedNormal, generator: Any) -> tf.Tensor:
+    ours, theirs = (side.draw(generator, _SAMPLES)[0] for side in (policy, behaviour))
+
+    def closeness(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+        distances = tf.reduce_sum(tf.abs(x[:, None] - y[None]), -1)
+        return tf.reduce_mean(tf.exp(-distances / _KERNEL_WIDTH), (0, 1))
+
+    return closeness(ours, ours) + closeness(theirs, theirs) - 2 * closeness(ours, theirs)
+
+
+_PRIMAL = {"kl": primal_kl, "mmd": mmd}
+
+
+class Discriminator(tf.Module):
+    """The dual form: a network that learns to tell the policy's actions from logged ones."""
+
+    def __init__(self, network: Critic, kl: bool, learning_rate: float) -> None:
+        super().__init__()
+        self.network = network
+        self._kl = kl
+        self._optimizer = adam(learning_rate)
+
+    def divergence(self, observation: Any, sampled: tf.Tensor, logged: tf.Tensor) -> tf.Tensor:
+        features = self.network.features_at(observation)
+        ours, theirs = (self.network.value(features, action) for action in (sampled, logged))
+        if self._kl:
+            return 1 + tf.math.log(tf.nn.softplus(ours) + 1e-8) - tf.nn.softplus(theirs)
+        return ours - theirs
+
+    def fit(
+        self, observation: Any, sampled: tf.Tensor, logged: tf.Tensor, generator: Any, step: Step
+    ) -> tf.Tensor:
+        between = sampled + generator.uniform([tf.shape(logged)[0], 1]) * (logged - sampled)
+
+        def losses() -> tf.Tensor:
+            features = self.network.features_at(observation)
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                tape.watch(between)
+                score = self.network.value(features, between)
+            slope = tf.sqrt(tf.reduce_sum(tf.square(tape.gradient(score, between)), -1) + 1e-8)
+            penalty = _PENALTY_WEIGHT * tf.square(tf.nn.relu(slope - 1))
+            return penalty - self.divergence(observation, sampled, logged)
+
+        return step.descend(self._optimizer, [self.network], losses)
 
 
 class Brac(EnsembleAgent):
@@ -142,7 +201,7 @@ class Brac(EnsembleAgent):
                 f"agent.behaviour_run={self._behaviour_run}: "
                 f"agent.divergence={self._divergence_name} has no behaviour model"
             )
-        load_behaviour(
+        _load_behaviour(
             self._behaviour.actor, self._behaviour_hidden, self._behaviour_run, self._networks
         )
 
@@ -210,3 +269,25 @@ class Brac(EnsembleAgent):
                 self._discriminator.fit(observation, sampled, logged, self.generator, step)
             )
         return losses[0]
+
+
+def _load_behaviour(actor: Head, hidden: Sequence[int], path: str, networks: Networks) -> None:
+    """Takes a finished run of behaviour cloning as the model of the data."""
+    key, run = f"agent.behaviour_run={path}", RunDirectory(path)
+    finished = run.exists() and run.manifest().finished
+    if not finished or (agent := (config := run.config()).agent).name != "bc":
+        raise ConfigError(f"{key}: not a finished run of agent=bc")
+    if agent.arguments["hidden"] != list(hidden):
+        raise ConfigError(f"{key}: needs agent.behaviour_hidden={agent.arguments['hidden']}")
+    if config.network.side("actor") != networks.settings.side("actor"):
+        raise ConfigError(f"{key}: its network keys differ from those of this run's actor")
+    if agent.normalize_observations or networks.normalizer:
+        raise ConfigError(f"{key}: neither run may have agent.normalize_observations")
+    if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
+        raise ConfigError(f"{key}: its checkpoints are gone")
+    saved = tf.train.Checkpoint(agent=tf.train.Checkpoint(actor=actor))
+    try:
+        with plain_name(checkpoint) as folder:
+            saved.read(str(folder / "agent")).expect_partial().assert_existing_objects_matched()
+    except (ValueError, AssertionError):
+        raise ConfigError(f"{key}: was trained on other spaces") from None

@@ -11,12 +11,8 @@ from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
-from rlhydra.agents.training import (
-    adam,
-    follow,
-    total,
-)
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, total
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Fixed,
     Layers,
@@ -28,6 +24,7 @@ from rlhydra.config.types import (
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, SquashedActor
+from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 

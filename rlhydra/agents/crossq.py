@@ -10,16 +10,11 @@ import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.base import Agent
+from rlhydra.agents.base import Agent, twin_error
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.training import (
-    adam,
-    entropy_goal,
-    last_value,
-    total,
-    twin_error,
-)
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.sac import entropy_goal
+from rlhydra.agents.updating import Batch, Step, last_value, total
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     BelowOne,
     Count,

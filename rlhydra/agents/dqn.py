@@ -13,11 +13,12 @@ from tf_agents.utils.common import element_wise_huber_loss
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.training import adam, decay, follow
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import adam, decay
 from rlhydra.config.types import Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import ActionScores, Head
+from rlhydra.networks.structure import follow
 
 
 class DqnInfo(NamedTuple):

@@ -9,8 +9,8 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import EnsembleAgent, ensemble_value
-from rlhydra.agents.training import adam, decay, follow
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import adam, decay
 from rlhydra.config.types import (
     BelowOne,
     Layers,
@@ -22,6 +22,7 @@ from rlhydra.config.types import (
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import GaussianActor, Head, Value
+from rlhydra.networks.structure import follow
 
 _LARGEST_WEIGHT = 100.0
 _LOG_STD_RANGE = (-5.0, 2.0)

@@ -10,9 +10,9 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
 from rlhydra.agents.base import CriticAgent
-from rlhydra.agents.schedules import is_always_one, may_be_nonzero
-from rlhydra.agents.training import adam
 from rlhydra.agents.updating import Step
+from rlhydra.backend.optimizers import adam
+from rlhydra.backend.tracing import is_always_one, may_be_nonzero
 from rlhydra.networks.architecture import Architecture
 
 _INSIDE_BOUNDS = 1 - 1e-3

@@ -9,15 +9,10 @@ from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.rollouts import RolloutAgent
-from rlhydra.agents.schedules import may_be_nonzero
-from rlhydra.agents.training import (
-    adam,
-    decay,
-    sum_backwards,
-    weighted_mean,
-)
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.rollouts import RolloutAgent, sum_backwards
+from rlhydra.agents.updating import Batch, Step, weighted_mean
+from rlhydra.backend.optimizers import adam, decay
+from rlhydra.backend.tracing import may_be_nonzero
 from rlhydra.config.types import (
     Finite,
     Fixed,

@@ -12,10 +12,9 @@ from tf_agents.trajectories import TimeStep, Transition
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.dqn import DqnInfo
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.radam import RAdam
-from rlhydra.agents.rollouts import RolloutAgent
-from rlhydra.agents.training import adam, decay, sum_backwards
+from rlhydra.agents.rollouts import RolloutAgent, sum_backwards
 from rlhydra.agents.updating import Batch, Step
+from rlhydra.backend.optimizers import RAdam, adam, decay
 from rlhydra.config.types import Fixed, Layers, Positive, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import ActionScores, Head

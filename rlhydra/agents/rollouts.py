@@ -1,13 +1,11 @@
 """What agents share that work out their returns once for each rollout, before their updates."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
-
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
 from rlhydra.agents.base import Agent
 from rlhydra.agents.updating import Batch
+from rlhydra.buffers.base import with_extras
 from rlhydra.errors import ConfigError
 
 
@@ -32,30 +30,15 @@ class RolloutAgent(Agent):
         return batch.extras["return"]
 
     def _preprocess_sequence(self, rollout: Transition) -> Transition:
-        return _with_extras(rollout, self.estimates(rollout))
+        return with_extras(rollout, self.estimates(rollout))
 
 
-def own_rewards(agent: Agent) -> Callable[[Transition], tf.Tensor] | None:
-    """None unless the agent overrides `rewards`, which spares a pass over each rollout."""
-    if not isinstance(agent, RolloutAgent) or type(agent).rewards is RolloutAgent.rewards:
-        return None
-    return lambda rollout: agent.rewards(Batch(rollout))
+def sum_backwards(terms: tf.Tensor, carry: tf.Tensor) -> tf.Tensor:
+    """Solves x[t] = terms[t] + carry[t] * x[t + 1], doubling the horizon in each pass."""
 
+    def double(reach: tf.Tensor, sums: tf.Tensor, carry: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        later_sums, later_carry = (tf.pad(x[reach:], [[0, reach]]) for x in (sums, carry))
+        sums, carry = sums + carry * later_sums, carry * later_carry
+        return 2 * reach, tf.ensure_shape(sums, terms.shape), tf.ensure_shape(carry, terms.shape)
 
-def preprocessed(agent: Agent, rollout: Transition) -> Transition:
-    """A dict that `preprocess_sequence` returns joins the extras, also the agent's own."""
-    result = agent.preprocess_sequence(rollout)
-    if isinstance(result, Transition):
-        return result
-    if not isinstance(result, Mapping):
-        raise ConfigError(
-            f"{type(agent).__name__}.preprocess_sequence must return a dict of extras, "
-            f"not {result!r:.60}"
-        )
-    own = agent.estimates(rollout) if isinstance(agent, RolloutAgent) else {}
-    return _with_extras(rollout, {**own, **result})
-
-
-def _with_extras(rollout: Transition, more: Mapping[str, Any]) -> Transition:
-    chosen = rollout.action_step
-    return rollout._replace(action_step=chosen._replace(info={**dict(chosen.info), **more}))
+    return tf.while_loop(lambda reach, *_: reach < tf.size(terms), double, (1, terms, carry))[1]

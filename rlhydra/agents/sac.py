@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,16 +13,8 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.training import (
-    adam,
-    entropy_goal,
-    follow,
-    last_value,
-    minimum,
-    total,
-    weighted_mean,
-)
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, last_value, total, weighted_mean
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Finite,
     Fixed,
@@ -36,6 +28,7 @@ from rlhydra.config.types import (
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, SquashedActor
+from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 
@@ -113,7 +106,7 @@ class Sac(CriticAgent):
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         action, log_pi = self.actor.at(batch.next_observation).draw(self.generator)
-        next_value = minimum(self._next_q(batch, action))
+        next_value = _lowest(self._next_q(batch, action))
         if self._entropy_in_target:
             next_value -= self.temperature * log_pi
         return self.reward_scale * batch.reward + self.gamma * batch.discount * next_value
@@ -124,7 +117,7 @@ class Sac(CriticAgent):
     def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
         q = [critic.at(batch.observation, action) for critic in self.critics]
-        value = total(q) / len(q) if self._actor_value == "mean" else minimum(q)
+        value = total(q) / len(q) if self._actor_value == "mean" else _lowest(q)
         return self.temperature * log_pi - value
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
@@ -162,3 +155,14 @@ class Sac(CriticAgent):
             return [call() for call in calls]
         order = tf.argsort(self.generator.normal([len(calls)]))
         return [tf.switch_case(order[at], calls) for at in range(self._critics_in_target)]
+
+
+def entropy_goal(setting: Any, action_spec: tf.TensorSpec) -> Any:
+    """What `agent.target_entropy` stands for."""
+    if isinstance(setting, str):
+        return -action_spec.shape[0] / 2
+    return -action_spec.shape[0] if setting is None else setting
+
+
+def _lowest(values: Sequence[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(tf.minimum, values)

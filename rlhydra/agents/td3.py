@@ -11,15 +11,12 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import NoisyPolicy
-from rlhydra.agents.training import (
-    adam,
-    follow,
-    last_value,
-)
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, last_value
+from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import DeterministicActor, Head
+from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 

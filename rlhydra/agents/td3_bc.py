@@ -10,13 +10,14 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.exploration import NoisyPolicy
 from rlhydra.agents.offline import EnsembleAgent, ensemble_value
-from rlhydra.agents.schedules import may_be_nonzero
 from rlhydra.agents.td3 import smoothed
-from rlhydra.agents.training import adam, follow, last_value
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, last_value
+from rlhydra.backend.optimizers import adam
+from rlhydra.backend.tracing import may_be_nonzero
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import DeterministicActor, Head
+from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 

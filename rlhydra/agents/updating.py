@@ -1,14 +1,21 @@
-"""What an agent's `update` is handed: a batch, and the step that learns from it."""
+"""What `Agent.update` works with: a batch, the step that learns from it, and logged numbers.
 
+All of it does the same on one device and on every replica of a strategy.
+"""
+
+import contextvars
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 from tf_agents.trajectories import Transition
 
-from rlhydra.agents.schedules import may_be_nonzero
-from rlhydra.agents.training import batch_loss, descend, every, steer_temperature, total, trainable
+from rlhydra.backend.tracing import may_be_nonzero, without_retracing
 from rlhydra.networks.heads import History, learning
+from rlhydra.networks.structure import trainable
+
+_MAX_NAMES = 1024
 
 
 class _Extras(dict[str, Any]):
@@ -100,7 +107,7 @@ class Step:
         """One loss from each step's, [N], under the batch's weights, on any number of devices."""
         if losses.shape.rank != 1:
             raise ValueError(f"a loss must have one value for each step, not shape {losses.shape}")
-        return batch_loss(losses, self.weights)
+        return _replicas_share(weighted_mean(losses, self.weights))
 
     def descend(self, optimizer: Any, networks: Sequence[Any], objective: Callable[[], Any]) -> Any:
         """One step of `optimizer` on the weights of `networks`, which are in training mode.
@@ -117,26 +124,111 @@ class Step:
                 results = (loss, *more) if isinstance(results, tuple | list) else loss
             return loss, results
 
-        def penalised() -> tuple[tf.Tensor, Any]:
+        if not self.learning:
+            return averaged()[1]
+        variables = trainable(networks)
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(variables)
             with learning(networks):
                 loss, results = averaged()
             penalties = [term for network in networks for term in getattr(network, "losses", ())]
             if may_be_nonzero(self._weight_decay):
-                squares = total([tf.reduce_sum(tf.square(v)) for v in trainable(networks)])
+                squares = total([tf.reduce_sum(tf.square(variable)) for variable in variables])
                 penalties.append(self._weight_decay * squares)
-            return total([loss, *(batch_loss(term, None) for term in penalties)]), results
-
-        return descend(optimizer, networks, penalised)[1] if self.learning else averaged()[1]
+            loss = total([loss, *(_replicas_share(tf.reduce_mean(term)) for term in penalties)])
+        _apply(optimizer, tape.gradient(loss, variables), variables)
+        return results
 
     def steer_temperature(
         self, optimizer: Any, log_temperature: tf.Variable, excess: tf.Tensor
     ) -> tf.Tensor:
         """One step against each sample's entropy in `excess` of the target; returns the loss."""
-        if not self.learning:
-            return log_temperature * self.mean(excess)
-        return steer_temperature(optimizer, log_temperature, excess, self.weights)
+        gradient = self.mean(excess)  # the loss is linear in log(temperature)
+        loss = log_temperature * gradient
+        if self.learning:
+            _apply(optimizer, [gradient], [log_temperature])
+        return loss
 
     def every(self, period: int, action: Callable[..., None], *arguments: Any) -> None:
         """Runs `action(*arguments)` in every `period`th update. A Python `if` runs only once."""
-        if self.learning:
-            every(period, self._counter, action, *arguments)
+
+        def merged(strategy: tf.distribute.Strategy, own_action: Any) -> None:
+            # Replicas cannot meet inside a conditional, so they meet first and part again in it.
+            def run() -> None:
+                strategy.extended.call_for_each_replica(lambda call: call(), (own_action,))
+
+            tf.cond(self._counter % period == 0, run, lambda: None)
+
+        if self.learning and period == 1:
+            action(*arguments)
+        elif self.learning:
+            own = functools.partial(contextvars.copy_context().run, action, *arguments)
+            tf.distribute.get_replica_context().merge_call(merged, (own,))
+
+
+def metric_name(name: str) -> str:
+    if "/" in name:
+        return name
+    return f"loss/{name.removesuffix('_loss')}" if name.endswith("_loss") else f"agent/{name}"
+
+
+class LoggedNumbers:
+    """Sums and counts in one variable, which unlike a result can be written inside a condition."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, int] = {}
+        with tf.init_scope(), tf.device("CPU"):
+            self._sums = tf.Variable(tf.zeros((_MAX_NAMES, 2), tf.float64), trainable=False)
+
+    def add(self, name: str, value: Any, weights: tf.Tensor | None) -> None:
+        """A value for each step counts only where the step has a weight, so not for padding."""
+        row = self.names.setdefault(metric_name(name), len(self.names))
+        if row >= _MAX_NAMES:
+            raise ValueError(f"an agent may log {_MAX_NAMES} names, and {name!r} is one more")
+        value = tf.stop_gradient(tf.cast(value, tf.float64))
+        if weights is not None and value.shape.rank:
+            real = tf.reshape(weights > 0, [-1])
+            if value.shape[:1].is_compatible_with(real.shape):
+                # Not by boolean_mask, whose shape XLA could not know.
+                by_step = tf.reduce_mean(value, list(range(1, value.shape.rank)))
+                count = tf.reduce_sum(tf.cast(real, tf.float64))
+                value = tf.reduce_sum(tf.where(real, by_step, 0)) / count
+        self._sums.scatter_add(tf.IndexedSlices(tf.stack([tf.reduce_mean(value), 1])[None], [row]))
+
+    def take(self) -> dict[str, tuple[float, float]]:
+        """Each name's sum and count since the last time."""
+        if not self.names:
+            return {}
+        sums = self._sums.numpy().tolist()
+        self._sums.assign(tf.zeros_like(self._sums))
+        return {name: (sums[at][0], sums[at][1]) for name, at in self.names.items() if sums[at][1]}
+
+
+def step_counter() -> tf.Variable:
+    """For a stock agent's `train_step_counter`. It counts once, however many devices there are."""
+    first = tf.VariableAggregation.ONLY_FIRST_REPLICA
+    return tf.Variable(0, dtype=tf.int64, trainable=False, aggregation=first)
+
+
+def last_value() -> tf.Variable:
+    """Holds a loss for the log between the updates that compute it."""
+    return tf.Variable(0.0, trainable=False, aggregation=tf.VariableAggregation.MEAN)
+
+
+def weighted_mean(values: tf.Tensor, weights: tf.Tensor | None) -> tf.Tensor:
+    return tf.reduce_mean(values if weights is None else values * tf.reshape(weights, [-1]))
+
+
+def total(terms: Sequence[tf.Tensor]) -> tf.Tensor:
+    return sum(terms[1:], terms[0])
+
+
+def _replicas_share(loss: tf.Tensor) -> tf.Tensor:
+    """Of a mean loss, since optimisers add the replicas' gradients up."""
+    replicas = tf.distribute.get_strategy().num_replicas_in_sync
+    return loss if replicas == 1 else loss / replicas
+
+
+def _apply(optimizer: Any, gradients: Sequence[Any], variables: Sequence[tf.Variable]) -> None:
+    with without_retracing():
+        optimizer.apply_gradients(zip(gradients, variables, strict=True))

@@ -2,13 +2,15 @@
 
 - `startup`: one thread for each operation, and sums in a fixed order, so that neither the number
   of cores nor timing changes a result. It turns oneDNN and a GPU's TF32 off, sets XLA's flags, and
-  imports TensorFlow quietly, without pandas or dm_control.
+  imports TensorFlow quietly, without pandas or dm_control. It stops a leak of some 40 bytes with
+  every eager tensor, and splits the CPU into devices for replicas.
 - `kernels`: chooses the kernels and the precision of matrix products and convolutions.
 - `direct_call`: calls a traced function without TensorFlow's checks, which outlast a small policy.
 - `numpy_call`: runs the graph of a small policy in NumPy, which is quicker still.
-- `tracing`: splits convolutions for several cores, and spares an update its second tracing.
+- `tracing`: splits convolutions for several cores, spares an update its second tracing, and keeps
+  a constructor from reading a scheduled value.
 - `xla`: what keeps a compiled loop of updates vectorised, and what XLA would change in one.
-- `tensor_leak`: stops a leak of some 40 bytes with every eager tensor.
+- `optimizers`: Adam with its variables made ahead, and Rectified Adam, which Keras lacks.
 - `keras_settings`: seeds layers that were given no seed, and saves them without training graphs.
 - `reverb_server`: closes Reverb's port once the learner has connected, and keeps proxies away.
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.

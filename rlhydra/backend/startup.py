@@ -1,6 +1,7 @@
 """Starts TensorFlow so that results depend neither on the number of cores nor on timing."""
 
 import contextlib
+import ctypes
 import functools
 import gc
 import importlib.util
@@ -10,8 +11,9 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from rlhydra.backend.tensor_leak import plug_leak
-from rlhydra.errors import RlhydraError
+from rlhydra.errors import ConfigError, RlhydraError
+
+_NEW_SLOT_OFFSET = 312  # of tp_new in CPython 3.11's type objects, on x86-64
 
 # For Model.fit, at half a second in every process.
 _WANTED_BY_KERAS_ALONE = ("pandas", "scipy")
@@ -76,7 +78,7 @@ def import_tensorflow() -> None:
 
         suite.suite = LazyLoader("suite", vars(suite), "dm_control.suite")
         suite.pixels = LazyLoader("pixels", vars(suite), "dm_control.suite.wrappers.pixels")
-    plug_leak(tf.__internal__.EagerTensor)
+    _plug_leak(tf.__internal__.EagerTensor)
 
 
 def tensorflow_can_start() -> bool:
@@ -174,6 +176,25 @@ def start_tensorflow(threads: int, logged: bool = False) -> None:
     tf.config.optimizer.set_experimental_options({_MERGING: False})
 
 
+def mirrored_strategy(replicas: int | None) -> Any:
+    """On the GPUs, or else on parts of the CPU. Call before TensorFlow's first operation."""
+    import tensorflow as tf
+
+    gpus = tf.config.list_physical_devices("GPU")
+    count = replicas or len(gpus)
+    if not count or 0 < len(gpus) < count:
+        raise ConfigError(
+            f"compute.strategy=mirrored found {len(gpus)} GPUs, with compute.replicas={replicas}"
+        )
+    if not gpus:
+        [cpu] = tf.config.list_physical_devices("CPU")
+        parts = [tf.config.LogicalDeviceConfiguration()] * count
+        tf.config.set_logical_device_configuration(cpu, parts)
+    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")[:count]
+    # Collective operations would sum in an order of their own, and clash between runs.
+    return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
+
+
 def device_name() -> str:
     """Of the GPUs that TensorFlow sees, or else CPU."""
     import tensorflow as tf
@@ -188,3 +209,17 @@ def _add_in_order(add_n: Any, inputs: Sequence[Any], name: str | None = None) ->
         return add_n([left, right]) if getattr(left, "dtype", None) == "variant" else left + right
 
     return functools.reduce(add, inputs)
+
+
+def _plug_leak(tensor_type: type) -> None:
+    """Under Python 3.11, TensorFlow 2.15 leaks some 40 bytes with every eager tensor.
+
+    `object.__new__` sets room aside for attributes, which the tensor's destructor never frees.
+    CPython's plain constructor does not. See https://github.com/tensorflow/tensorflow/issues/62551.
+    """
+    # Not by assigning __new__: a signal handler could raise in it, where TensorFlow never checks.
+    ours, inherited = (
+        ctypes.c_void_p.from_address(id(kind) + _NEW_SLOT_OFFSET) for kind in (tensor_type, object)
+    )
+    if ours.value == inherited.value:
+        ours.value = ctypes.cast(ctypes.pythonapi.PyType_GenericNew, ctypes.c_void_p).value

@@ -1,6 +1,7 @@
-"""What makes the learner's graphs quicker to trace, or lets them share the cores."""
+"""Tools for tracing: what makes a graph smaller, quicker to trace, or fit to share the cores."""
 
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextvars import ContextVar
@@ -65,3 +66,28 @@ def inputs_in_use(traced: Any) -> set[int]:
             reached.add(operation)
             left += [tensor.op for tensor in operation.inputs]
     return {at for at, tensor in enumerate(traced.inputs) if tensor.op in reached}
+
+
+def may_be_nonzero(weight: float | tf.Variable | None) -> bool:
+    """Whether a term with this weight belongs in the graph."""
+    return tf.is_tensor(weight) or bool(weight)
+
+
+def is_always_one(share: float | tf.Variable) -> bool:
+    """Whether the term that it leaves no weight can stay out of the graph."""
+    return not tf.is_tensor(share) and share == 1
+
+
+@contextlib.contextmanager
+def refusing_eager_reads(variable: tf.Variable, error: Exception) -> Iterator[None]:
+    """Meanwhile only a graph may read the variable. Anything else gets the error."""
+
+    def guarded(read: Callable[[], tf.Tensor]) -> tf.Tensor:
+        if tf.executing_eagerly():
+            raise error
+        return read()
+
+    variable.value = functools.partial(guarded, variable.value)
+    variable.read_value = functools.partial(guarded, variable.read_value)
+    yield
+    del variable.value, variable.read_value

@@ -184,6 +184,11 @@ class Buffer(ABC):
         pass
 
 
+def with_extras(steps: Transition, more: Mapping[str, Any]) -> Transition:
+    chosen = steps.action_step
+    return steps._replace(action_step=chosen._replace(info={**dict(chosen.info), **more}))
+
+
 def batched(specs: Specs, count: int | None) -> Specs:
     return {name: tf.TensorSpec([count, *s.shape], s.dtype) for name, s in specs.items()}
 

@@ -18,6 +18,7 @@ from rlhydra.buffers.base import (
     batched,
     pieces,
     size_in_bytes,
+    with_extras,
 )
 from rlhydra.datasets.table import DatasetError
 from rlhydra.envs.columns import as_extras
@@ -80,10 +81,7 @@ class DatasetBuffer(Buffer):
             for p in self._fresh
         )
         experience = self.columns.transition(values)
-        info = experience.action_step.info | ({"fresh": fresh} if fresh else {})
-        return Minibatch(
-            experience._replace(action_step=experience.action_step._replace(info=info)), None
-        )
+        return Minibatch(with_extras(experience, {"fresh": fresh} if fresh else {}), None)
 
     def observations(self) -> Iterator[Any]:
         """Every row's, in pieces."""

@@ -3,19 +3,20 @@
 import hashlib
 import inspect
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
 from msgspec.structs import replace
+from tf_agents.agents import TFAgent
 from tf_agents.policies import TFPolicy
 
 from rlhydra.agents import MAIN
 from rlhydra.agents.base import Agent
-from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
-from rlhydra.building.adapter import as_agent
 from rlhydra.building.hooks import check_overrides, naming_made_networks
+from rlhydra.building.schedules import Schedules
 from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
@@ -25,9 +26,11 @@ from rlhydra.config.signatures import signature
 from rlhydra.envs.sides import seen_spaces
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import action_spec, time_step_spec
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Networks
 from rlhydra.networks.encoders import count_numbers
 from rlhydra.networks.normalization import Normalizer
+from rlhydra.networks.structure import declare_target
 from rlhydra.seeding import draw_seed, stream
 
 
@@ -58,7 +61,7 @@ def build_agent(
             naming_made_networks(kind := get_object(config.agent.target)),
         ):
             built = kind(*specs, rng, **arguments)
-        agent = as_agent(built, config.agent.target)
+        agent = _as_agent(built, config.agent.target)
         agent.run_schedules, agent.run_networks = schedules, networks
         check_overrides(agent)
         agent.initialize()
@@ -88,6 +91,21 @@ def _names(target: str, argument: str) -> bool:
     made = get_object(target)
     functions = [kind.__init__ for kind in made.__mro__] if isinstance(made, type) else [made]  # type: ignore[misc]
     return any(argument in inspect.signature(function).parameters for function in functions)
+
+
+def _as_agent(built: Any, target: str) -> Agent:
+    """A plain `TFAgent` keeps its own methods and attribute names, and gains `Agent`'s defaults."""
+    if not isinstance(built, TFAgent):
+        raise ConfigError(f"agent._target_: {target} gave a {type(built).__name__}, not an Agent")
+    if not isinstance(built, Agent):
+        kind = type(built)
+        bases = (Agent,) if kind is TFAgent else (kind, Agent)
+        built.__class__ = type(kind.__name__, bases, {"__module__": __name__})
+        # Every agent of TF-Agents holds the target of its _x as _target_x.
+        for name, source in vars(built).items():
+            if isinstance(copy := vars(built).get(f"_target{name}"), tf.keras.layers.Layer):
+                declare_target(copy, source)
+    return built
 
 
 def greedy_policies(agent: Agent) -> dict[str, TFPolicy]:

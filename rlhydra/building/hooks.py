@@ -8,10 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.structure import Structure, variables_of
 from rlhydra.config.hooks import called_by_name, methods, misspelt_hook, users_classes
 from rlhydra.errors import ConfigError
-from rlhydra.networks.targets import source_of
+from rlhydra.networks.structure import Structure, source_of, variables_of
 
 # Of all built-in agents. Constructors call the first, and tracing calls the others.
 _MADE = {"make_actor": "actor", "make_critic": "critics", "make_value": "value"}

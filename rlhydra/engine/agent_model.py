@@ -13,15 +13,15 @@ import tensorflow as tf
 from rlhydra.agents.base import Agent
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.kernels import kernels_in_use
-from rlhydra.backend.startup import device_name, onednn_is_on
+from rlhydra.backend.startup import device_name, mirrored_strategy, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
 from rlhydra.building.agent import acting_variables, build_agent, greedy_policies, weights_sha256
 from rlhydra.building.hooks import WatchedHooks, naming_made_networks
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import RunWriter
-from rlhydra.engine.compiling import Updaters, UpdateTask, build_updaters
-from rlhydra.engine.components import build_buffer, build_strategy
+from rlhydra.engine.compiling import UpdateLoops, UpdateTask, build_loops
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.migration import load_replay
 from rlhydra.engine.model import Model, Sums
@@ -43,7 +43,9 @@ class AgentModel(Model):
 
     def __init__(self, config: Config, inputs: Inputs) -> None:
         self._config, self._spaces = config, inputs.spaces
-        strategy = build_strategy(config.compute)
+        strategy = tf.distribute.get_strategy()
+        if config.compute.strategy == "mirrored":
+            strategy = mirrored_strategy(config.compute.replicas)
         self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
         self._normalization = normalization = Normalization(config, agent)
         hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
@@ -59,11 +61,11 @@ class AgentModel(Model):
                     rewards=inputs.rewards,
                 )
                 stack.enter_context(closing(self._buffer))
-                self._updaters = self._build_updaters(inputs, strategy)
+                self._loops = self._build_loops(inputs, strategy)
             hooks.require_called()
             # On several devices, two calls at once could take each other's tensors.
             if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
-                self._updaters.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
+                self._loops.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
             # Only now that tracing has made the optimisers' variables.
             self._saved = SavedAgent(agent)
             self._policies = PolicyWriter(
@@ -74,7 +76,7 @@ class AgentModel(Model):
             variables = acting_variables(agent)
             self._read_weights = DirectCall(lambda: list(map(tf.convert_to_tensor, variables)), [])
             self._closing = stack.pop_all()
-        self.compiler, self.kernels = self._updaters.compiler, kernels_in_use()
+        self.compiler, self.kernels = self._loops.compiler, kernels_in_use()
         self.device, self.policy_names = device_name(), list(greedy_policies(agent))
         self.notices = list(_precision_notices(config, self.compiler))
         self.warnings = [
@@ -85,7 +87,7 @@ class AgentModel(Model):
 
     @property
     def pretraining_updates(self) -> int:
-        return self.agent.pretraining_updates if self._updaters.pretraining else 0
+        return self.agent.pretraining_updates if self._loops.pretraining else 0
 
     @property
     def has_data(self) -> bool:
@@ -113,14 +115,14 @@ class AgentModel(Model):
         self._buffer.add(segments)
 
     def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
-        return self._updaters.training.run(due, rng)
+        return self._loops.training.run(due, rng)
 
     def pretrain(self, count: int, rng: np.random.Generator) -> Sums:
-        assert self._updaters.pretraining is not None
-        return self._updaters.pretraining.run(count, rng)[1]
+        assert self._loops.pretraining is not None
+        return self._loops.pretraining.run(count, rng)[1]
 
     def validate(self, count: int, rng: np.random.Generator) -> Sums:
-        return self._updaters.validation.run(count, rng)[1] if self._updaters.validation else {}
+        return self._loops.validation.run(count, rng)[1] if self._loops.validation else {}
 
     def end_iteration(self, progress: int, budget: int) -> None:
         self._normalization.adopt()
@@ -159,7 +161,7 @@ class AgentModel(Model):
     def close(self) -> None:
         self._closing.close()
 
-    def _build_updaters(self, inputs: Inputs, strategy: tf.distribute.Strategy) -> Updaters:
+    def _build_loops(self, inputs: Inputs, strategy: tf.distribute.Strategy) -> UpdateLoops:
         config, agent, scaling = self._config, self.agent, self._normalization.scaling
         # A rollout is scaled once, before its returns are worked out.
         train = agent.train if config.agent.traits.on_policy else scaling(agent.train)
@@ -172,7 +174,7 @@ class AgentModel(Model):
                 config, inputs.spaces, agent, *data, rewards=inputs.rewards, held_out=True
             )
             tasks["validation"] = UpdateTask(scaling(agent.loss), held_out)
-        return build_updaters(config, agent, strategy, **tasks)
+        return build_loops(config, agent, strategy, **tasks)
 
     def _try_saving(self) -> None:
         """Finds out now, and not at the end of the budget, if the agent cannot be saved."""

@@ -9,19 +9,17 @@ from hydra.utils import get_object
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
 from rlhydra.engine.checkpointing import RunWriter
-from rlhydra.engine.host import Host
+from rlhydra.engine.coordinator import Host
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.learner import Learner
+from rlhydra.engine.mirrors import TensorBoardMirror, WandbMirror
 from rlhydra.engine.model import Model
-from rlhydra.engine.tensorboard_mirror import TensorBoardMirror
-from rlhydra.engine.wandb_mirror import WandbMirror
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import Code
 from rlhydra.runs.manifest import Outcome
-from rlhydra.workers.transport import DirectTransport, Transport
-from rlhydra.workers.worker import Worker
+from rlhydra.workers.worker import DirectTransport, Transport, Worker
 from rlhydra.workers.zmq_transport import ZmqTransport
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from hydra.utils import get_object
 from rlhydra.config.hooks import misspelt_hook
 from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import revealed
-from rlhydra.engine.state import LearnerState
+from rlhydra.engine.checkpointing import LearnerState
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import CallbackError, ConfigError
 from rlhydra.runs.directory import RunDirectory

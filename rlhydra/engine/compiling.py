@@ -1,4 +1,4 @@
-"""Builds a run's updaters, and settles `train.compiler=auto`."""
+"""Builds a run's loops of updates, and settles `train.compiler=auto`."""
 
 import logging
 from collections.abc import Callable
@@ -12,7 +12,7 @@ from rlhydra.buffers.base import Buffer, pieces, size_in_bytes
 from rlhydra.config.budget import Budget
 from rlhydra.config.compiler import obstacle_to_xla
 from rlhydra.config.schema import Config
-from rlhydra.engine.updater import Updater
+from rlhydra.engine.update_loop import UpdateLoop
 from rlhydra.errors import ConfigError
 from rlhydra.networks.normalization import BatchRenormalization
 
@@ -28,39 +28,41 @@ class UpdateTask(NamedTuple):
     buffer: Buffer
 
 
-class Updaters(NamedTuple):
+class UpdateLoops(NamedTuple):
     compiler: str
-    training: Updater
-    pretraining: Updater | None = None
-    validation: Updater | None = None
+    training: UpdateLoop
+    pretraining: UpdateLoop | None = None
+    validation: UpdateLoop | None = None
 
 
-def build_updaters(
+def build_loops(
     config: Config, agent: Agent, strategy: tf.distribute.Strategy, **tasks: UpdateTask
-) -> Updaters:
+) -> UpdateLoops:
     """`tasks` are named as the fields of the result."""
     bfloat16, asked = config.train.precision == "bfloat16", config.train.compiler
 
-    def build(xla: bool) -> dict[str, Updater]:
+    def build(xla: bool) -> dict[str, UpdateLoop]:
         made = {}
         for name, (function, buffer) in tasks.items():
             length = _loop_length(config, buffer) if xla else None
-            made[name] = Updater(function, agent.logged_numbers, buffer, strategy, length, bfloat16)
+            made[name] = UpdateLoop(
+                function, agent.logged_numbers, buffer, strategy, length, bfloat16
+            )
         return made
 
     if asked == "graph" or (asked == "auto" and not _suits_xla(config, agent)):
-        return Updaters("graph", **build(xla=False))
-    updaters = build(xla=True)
-    reason = _why_not(updaters, careful=asked == "auto" and config.has_users_agent_code)
+        return UpdateLoops("graph", **build(xla=False))
+    loops = build(xla=True)
+    reason = _why_not(loops, careful=asked == "auto" and config.has_users_agent_code)
     if reason is None:
-        return Updaters("xla", **updaters)
+        return UpdateLoops("xla", **loops)
     if asked == "xla":
         raise ConfigError(
             f"train.compiler: XLA cannot compile the update of {config.agent.target}; "
             f"a new run can use train.compiler=graph. {reason}"
         )
     log.info("The updates run as a graph, not in XLA. %s", reason)
-    return Updaters("graph", **build(xla=False))
+    return UpdateLoops("graph", **build(xla=False))
 
 
 def _suits_xla(config: Config, agent: Agent) -> bool:
@@ -79,12 +81,12 @@ def _loop_length(config: Config, buffer: Buffer) -> int:
     return next(pieces(updates, size_in_bytes(buffer.specs))).stop
 
 
-def _why_not(updaters: dict[str, Updater], careful: bool) -> str | None:
-    for updater in updaters.values():
-        if careful and (operations := changed_by_xla(updater.update)):
+def _why_not(loops: dict[str, UpdateLoop], careful: bool) -> str | None:
+    for loop in loops.values():
+        if careful and (operations := changed_by_xla(loop.update)):
             return f"XLA would change what these operations do: {', '.join(operations)}."
         try:
-            updater.compile()
+            loop.compile()
         except tf.errors.OpError as error:
             return str(error.message).strip().partition("\n")[0]
     return None

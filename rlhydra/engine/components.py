@@ -1,20 +1,22 @@
-"""Builds the buffer and the distribution strategy that a config names."""
+"""Builds the buffer that a config names, and joins it to the agent."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from hydra.utils import get_object
+from tf_agents.trajectories import Transition
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.rollouts import own_rewards, preprocessed
-from rlhydra.buffers.base import Buffer, BufferContext
+from rlhydra.agents.rollouts import RolloutAgent
+from rlhydra.agents.updating import Batch
+from rlhydra.buffers.base import Buffer, BufferContext, with_extras
 from rlhydra.buffers.dataset import DatasetBuffer
 from rlhydra.buffers.mixture import Mixture
 from rlhydra.config.budget import Budget
-from rlhydra.config.schema import Config, InProcess
+from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import revealed
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
@@ -22,27 +24,6 @@ from rlhydra.envs.goals import hold_against_steps
 from rlhydra.envs.own_process import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
-
-
-def build_strategy(compute: InProcess) -> tf.distribute.Strategy:
-    """Call before TensorFlow's first operation."""
-    if compute.strategy == "none":
-        return tf.distribute.get_strategy()
-    gpus = tf.config.list_physical_devices("GPU")
-    replicas = compute.replicas or len(gpus)
-    if not replicas or 0 < len(gpus) < replicas:
-        raise ConfigError(
-            f"compute.strategy=mirrored found {len(gpus)} GPUs, "
-            f"with compute.replicas={compute.replicas}"
-        )
-    if not gpus:
-        [cpu] = tf.config.list_physical_devices("CPU")
-        tf.config.set_logical_device_configuration(
-            cpu, [tf.config.LogicalDeviceConfiguration()] * replicas
-        )
-    devices = tf.config.list_logical_devices("GPU" if gpus else "CPU")[:replicas]
-    # Collective operations would sum in an order of their own, and clash between runs.
-    return tf.distribute.MirroredStrategy(devices, tf.distribute.ReductionToOneDevice())
 
 
 def build_buffer(
@@ -69,7 +50,7 @@ def build_buffer(
         inherits_steps=config.init.replay,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,
         state_spec=agent.collect_policy.policy_state_spec,
-        preprocess=scaling(functools.partial(preprocessed, agent)),
+        preprocess=scaling(functools.partial(_preprocessed, agent)),
         reward_of=own_rewards(agent),
         open_env=functools.partial(open_instance, config.env, False),
         check_goals=functools.partial(hold_against_steps, config),
@@ -86,3 +67,24 @@ def build_buffer(
         return buffer
     n_step = config.buffer.arguments.get("n_step", 1)
     return Mixture(buffer, DatasetBuffer(context), config.dataset.share, n_step)
+
+
+def own_rewards(agent: Agent) -> Callable[[Transition], tf.Tensor] | None:
+    """None unless the agent overrides `rewards`, which spares a pass over each rollout."""
+    if not isinstance(agent, RolloutAgent) or type(agent).rewards is RolloutAgent.rewards:
+        return None
+    return lambda rollout: agent.rewards(Batch(rollout))
+
+
+def _preprocessed(agent: Agent, rollout: Transition) -> Transition:
+    """A dict that `preprocess_sequence` returns joins the extras, also the agent's own."""
+    result = agent.preprocess_sequence(rollout)
+    if isinstance(result, Transition):
+        return result
+    if not isinstance(result, Mapping):
+        raise ConfigError(
+            f"{type(agent).__name__}.preprocess_sequence must return a dict of extras, "
+            f"not {result!r:.60}"
+        )
+    own = agent.estimates(rollout) if isinstance(agent, RolloutAgent) else {}
+    return with_extras(rollout, {**own, **result})

@@ -2,19 +2,35 @@
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
-from rlhydra.engine.host import Host, Stopped
 from rlhydra.envs.episodes import EnvState
 from rlhydra.errors import WorkerError
 from rlhydra.system.opened_files import note_opened
 from rlhydra.workers.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
-from rlhydra.workers.transport import Transport
+from rlhydra.workers.worker import Transport
 
 _WAIT_SECONDS = 0.1
 _REPEAT_AFTER_SECONDS = 2.0
+
+
+class Stopped(Exception):
+    """The run was asked to stop, and is between two iterations."""
+
+
+class Host(Protocol):
+    public_address: str | None  # at which workers on other machines reach the learner
+
+    @property
+    def stop_requested(self) -> bool: ...
+
+    def supervise(self, last_heard: Mapping[int, float]) -> None:
+        """Called while the learner waits for these workers, last heard at these monotonic times.
+
+        May replace workers, or raise `WorkerError`.
+        """
 
 
 class Coordinator:

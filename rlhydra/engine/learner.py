@@ -11,11 +11,9 @@ from rlhydra.config.schedules import scheduled_values
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import RunWriter
-from rlhydra.engine.collection import Collection
-from rlhydra.engine.coordinator import Coordinator
-from rlhydra.engine.evaluation import evaluate
-from rlhydra.engine.host import Host, Stopped
+from rlhydra.engine.coordinator import Coordinator, Host, Stopped
 from rlhydra.engine.model import Model
+from rlhydra.engine.orders import Collection, evaluate
 from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.hazards import WRAPPED_SCORE
@@ -23,7 +21,7 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
-from rlhydra.workers.transport import Transport
+from rlhydra.workers.worker import Transport
 
 _VALIDATION_BATCHES = 20
 log = logging.getLogger(__name__)

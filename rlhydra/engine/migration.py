@@ -18,7 +18,7 @@ from rlhydra.buffers.prioritized import PrioritizedBuffer
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.datasets.table import discontinuities
 from rlhydra.engine.checkpointing import AGENT_PREFIX
-from rlhydra.engine.statistics import STEPS_OF_A_DATASET, Moments, Statistics
+from rlhydra.engine.normalization import STEPS_OF_A_DATASET, Moments, Statistics
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.arrays import from_bytes

@@ -7,7 +7,7 @@ import tensorflow as tf
 from rlhydra.agents.base import Agent
 from rlhydra.engine.checkpointing import AGENT_PREFIX
 from rlhydra.engine.migration import read_old_agent
-from rlhydra.engine.statistics import Statistics
+from rlhydra.engine.normalization import Statistics
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import plain_name
 

@@ -9,64 +9,24 @@ import tensorflow as tf
 from msgspec.structs import replace
 
 from rlhydra.agents.base import Agent
-from rlhydra.agents.structure import Structure, variables_of
 from rlhydra.buffers.base import Buffer
-from rlhydra.building.agent import acting_variables, build_agent, sha256_of, weights_sha256
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Risk
 from rlhydra.engine.checkpointing import RunWriter
-from rlhydra.engine.normalization import Normalization
-from rlhydra.engine.saved_agent import SavedAgent
-from rlhydra.engine.statistics import STEPS_OF_A_DATASET, Moments, Statistics
-from rlhydra.engine.stored_replay import stored_episodes
+from rlhydra.engine.normalization import STEPS_OF_A_DATASET, Moments, Normalization, Statistics
+from rlhydra.engine.source_run import SourceRun, stored_episodes
 from rlhydra.envs.actions import ActionSpace, Continuous
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import Head
+from rlhydra.networks.structure import Structure, variables_of
 from rlhydra.networks.transfer import Transfer
-from rlhydra.policies.folders import copy_of_policy, describe_policy, spaces_of, weights_of
-from rlhydra.runs.checkpoints import Checkpoints
-from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import Source
 
 _OF_RETURNS = {"critic", "value"}  # the parts whose outputs are in the rewards' units
 _OF_THE_TASK = ("id", "target", "kwargs", "wrappers", "train_wrappers", "action_repeat")
 log = logging.getLogger(__name__)
-
-
-class SourceRun:
-    """The agent of `init.run`, as it was. `parts` are those whose weights were kept."""
-
-    def __init__(self, path: str, policy: str) -> None:
-        self.run = run = RunDirectory(path)
-        run.reach_users_modules()
-        try:
-            self.config = run.config()
-        except ConfigError as error:
-            raise ConfigError(f"init.run: its agent cannot be built here: {error}") from None
-        self.manifest = run.manifest()  # before the weights, in case it finishes meanwhile
-        self.checkpoint = Checkpoints(run.checkpoints).newest()
-        with copy_of_policy(run.policy, policy) as saved:
-            self.spaces, acting = spaces_of(saved), weights_of(saved)
-            self.progress: int = describe_policy(saved)["progress"]
-        self.agent = agent = build_agent(self.config, self.spaces)
-        self.parts = Structure(agent).parts
-        self.statistics = Normalization(self.config, agent).statistics
-        self.is_whole = policy == "latest" and self.checkpoint is not None
-        if self.checkpoint and self.is_whole:
-            self.statistics = SavedAgent(agent).read(self.checkpoint, self.statistics, traced=False)
-            agent.run_schedules.advance(self.progress)
-            self.sha256 = weights_sha256(agent)
-        else:
-            for variable, value in zip(variables := acting_variables(agent), acting, strict=True):
-                variable.assign(value)
-            self.sha256, known = sha256_of(variables), set(map(id, variables))
-            self.parts = {
-                name: part
-                for name, part in self.parts.items()
-                if all(id(v) in known for holder in part for v in variables_of(holder))
-            }
 
 
 class WarmStart:

@@ -19,7 +19,7 @@ from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal
 from rlhydra.networks.encoders import allowed_actions, is_mask
 from rlhydra.networks.layers import Memory
-from rlhydra.networks.targets import declare_target
+from rlhydra.networks.structure import declare_target
 
 _FORBIDDEN = -1e9  # the logit or value of a masked action; finite, so that 0 times it is 0
 _LEARNING = ContextVar("learning", default=frozenset[int]())  # each replica has a thread

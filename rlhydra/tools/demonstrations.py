@@ -14,7 +14,7 @@ from rlhydra.building.agent import build_agent
 from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode
 from rlhydra.datasets.recipes import MixturePart
-from rlhydra.engine.stored_replay import stored_episodes
+from rlhydra.engine.source_run import stored_episodes
 from rlhydra.envs.actions import Continuous, Discrete
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.columns import extras_in

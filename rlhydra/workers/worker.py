@@ -1,8 +1,10 @@
-"""A worker: carries out orders on its environments, and decides nothing."""
+"""A worker, which carries out orders and decides nothing, and how orders reach it."""
 
 import contextlib
 import traceback
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Protocol
 
 from hydra.utils import get_object
 
@@ -16,7 +18,7 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector
-from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Scores
+from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Reply, Scores
 
 
 class Worker:
@@ -88,3 +90,31 @@ def _actor(config: Config, spaces: Spaces) -> Actor:
 
     on_policy, numpy = config.agent.traits.on_policy, config.train.collect_in_numpy
     return AgentActor(build_agent(config, spaces), spaces, on_policy, numpy)
+
+
+class Transport(Protocol):
+    """May lose or repeat messages; `Coordinator` makes up for both."""
+
+    def send(self, worker: int, order: Order) -> None:
+        """Never waits for the worker."""
+
+    def receive(self, timeout: float) -> Reply | None: ...
+
+    def close(self) -> None: ...
+
+
+class DirectTransport:
+    def __init__(self, workers: Sequence[Worker]) -> None:
+        self._workers = workers
+        self._orders: deque[tuple[int, Order]] = deque()
+
+    def send(self, worker: int, order: Order) -> None:
+        self._orders.append((worker, order))
+
+    def receive(self, timeout: float) -> Reply:
+        worker, order = self._orders.popleft()
+        return Reply(worker, order.serial, self._workers[worker].serve(order))
+
+    def close(self) -> None:
+        for worker in self._workers:
+            worker.close()

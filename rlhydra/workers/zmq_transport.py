@@ -19,8 +19,7 @@ from zmq.utils import z85
 from rlhydra.envs.spaces import Spaces
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.system.files import write_bytes
-from rlhydra.workers.messages import Block, Order, Reply
-from rlhydra.workers.packing import packed, unpack
+from rlhydra.workers.messages import Block, Order, Reply, packed, unpack
 
 _QUEUE_LENGTH = 16  # messages, for each worker and direction
 _HANDSHAKE_MS = 10_000  # a connection that has shown no key by then is closed

@@ -26,11 +26,11 @@ from support import (
 )
 
 import rlhydra
-from rlhydra.agents.rollouts import own_rewards
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.building.hooks import BUILDING, TRACED
 from rlhydra.config.hooks import methods
 from rlhydra.config.signatures import signature
+from rlhydra.engine.components import own_rewards
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 

@@ -3,18 +3,13 @@ import pytest
 import tensorflow as tf
 from agent_runs import run_of
 from shortcuts import Untraced, train_unsaved
-from support import (
-    collect,
-    fitted,
-    minibatches,
-    rows,
-)
+from support import collect, fitted, minibatches, rows
 from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 
 from rlhydra.buffers import samplers
 from rlhydra.building.agent import acting_variables
 from rlhydra.config.composition import compose_config
-from rlhydra.engine.warm_start import SourceRun
+from rlhydra.engine.source_run import SourceRun
 
 RAW = ["agent.normalize_observations=false", "agent.normalize_rewards=false"]
 

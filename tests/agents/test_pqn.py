@@ -6,8 +6,8 @@ import tensorflow as tf
 from support import fitted, make_agent, make_batch
 from tf_agents.trajectories import StepType
 
-from rlhydra.agents.radam import RAdam
 from rlhydra.agents.training import adam
+from rlhydra.backend.optimizers import RAdam
 
 
 def q_values(agent, observation):

@@ -9,11 +9,11 @@ from hydra.utils import get_object
 from known_values import batch_for
 from support import AGENTS, REPOSITORY, configure, fitted, make_agent
 
-from rlhydra.agents.structure import Structure
 from rlhydra.agents.training import follow
 from rlhydra.building.agent import acting_variables
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.heads import Head
+from rlhydra.networks.structure import Structure
 
 
 def test_a_name_makes_no_target_and_equal_weights_do_not_either():

@@ -5,7 +5,7 @@ It needs a process of its own, because devices are fixed once TensorFlow has sta
 
 import json
 
-from rlhydra.backend.startup import start_tensorflow
+from rlhydra.backend.startup import mirrored_strategy, start_tensorflow
 
 UPDATES = 4  # enough for a delayed actor's step to show in the next loss
 
@@ -23,10 +23,9 @@ def main():
     from support import AGENTS, configure
 
     from rlhydra.building.agent import build_agent
-    from rlhydra.engine.components import build_strategy
     from rlhydra.envs.probe import probe
 
-    strategy = build_strategy(configure("compute.strategy=mirrored", "compute.replicas=2").compute)
+    strategy = mirrored_strategy(2)
     from known_values import KnownNoise, batch_for  # which runs operations
 
     def losses(name):

@@ -9,8 +9,8 @@ import tensorflow as tf
 from support import NUMPY, configure, fitted, make_agent, tiny_sweep, train
 from warm_start import exit_code
 
-from rlhydra.agents.schedules import Schedules
 from rlhydra.backend.startup import borrowed_tensorflow, start_tensorflow
+from rlhydra.building.schedules import Schedules
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
 from rlhydra.config.parsing import flatten, to_plain

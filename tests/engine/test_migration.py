@@ -13,11 +13,11 @@ from warm_start import exit_code
 
 from rlhydra.buffers.packed import Packer
 from rlhydra.building.agent import acting_variables, build_agent
+from rlhydra.engine.checkpointing import LearnerState
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.migration import _rows_in_reverb, load_replay
+from rlhydra.engine.normalization import Statistics
 from rlhydra.engine.saved_agent import SavedAgent
-from rlhydra.engine.state import LearnerState
-from rlhydra.engine.statistics import Statistics
 from rlhydra.envs.probe import probe
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.arrays import from_bytes

@@ -18,8 +18,7 @@ from support import (
     rows,
 )
 
-from rlhydra.engine.normalization import Normalization
-from rlhydra.engine.statistics import Moments
+from rlhydra.engine.normalization import Moments, Normalization
 
 
 @pytest.mark.parametrize(("bound", "divisor"), [(0.5, 3.5), (50, np.std([1, 1.5, 1.75]))])

@@ -14,7 +14,7 @@ import rlhydra
 from rlhydra.datasets.recipes import MixturePart, mixture_parts
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.engine.learner import Learner
-from rlhydra.engine.warm_start import SourceRun
+from rlhydra.engine.source_run import SourceRun
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.tools.collecting import collect
 

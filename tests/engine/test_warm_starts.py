@@ -9,25 +9,14 @@ import pytest
 import tensorflow as tf
 from agent_runs import MARKED, NORMALIZED, RUNS, run_of
 from shortcuts import Untraced, train_unsaved
-from support import (
-    TESTS,
-    cli,
-    configure,
-    fitted,
-    make_agent,
-    result,
-    rows,
-    tiny,
-    train,
-    unbroken,
-)
+from support import TESTS, cli, configure, fitted, make_agent, result, rows, tiny, train, unbroken
 from warm_start import exit_code
 
 import rlhydra
-from rlhydra.agents.structure import Structure
 from rlhydra.datasets.reading import read_table
-from rlhydra.engine.warm_start import SourceRun
+from rlhydra.engine.source_run import SourceRun
 from rlhydra.errors import ConfigError
+from rlhydra.networks.structure import Structure
 from rlhydra.runs.directory import RunDirectory
 
 AS_BC = ("agent.activation=relu", "agent.normalize_observations=false", "agent.squash_mean=true")

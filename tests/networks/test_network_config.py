@@ -23,7 +23,7 @@ from support import (
 
 from rlhydra.agents.updating import Batch, Step
 from rlhydra.config.schema import Activation
-from rlhydra.engine.warm_start import SourceRun
+from rlhydra.engine.source_run import SourceRun
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import learning
 

@@ -13,8 +13,7 @@ from rlhydra.envs.probe import probe
 from rlhydra.envs.specs import as_time_step
 from rlhydra.system.arrays import from_bytes, to_bytes
 from rlhydra.workers.agent_actor import AgentActor
-from rlhydra.workers.messages import Block
-from rlhydra.workers.packing import packed, unpack
+from rlhydra.workers.messages import Block, packed, unpack
 
 SEED = tf.TensorSpec([2], tf.int32)
 ROWS = 4000

@@ -82,7 +82,7 @@ class Probe(Callback):
 def _plain_attributes(owner: Any) -> Iterator[tuple[str, str]]:
     import tensorflow as tf
 
-    from rlhydra.agents.structure import attributes_of
+    from rlhydra.networks.structure import attributes_of
 
     for name, value in attributes_of(owner):
         if name != "state":

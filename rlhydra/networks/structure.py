@@ -1,13 +1,49 @@
-"""What an agent holds: the one list that warm starts, `check` and the compiler's choice read."""
+"""What an agent holds: the one list that warm starts, `check` and the compiler's choice read.
 
-from collections.abc import Iterator
+A network is another's target if `make_target` or `follow` says so, and for no other reason.
+"""
+
+from collections.abc import Iterator, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import tensorflow as tf
 from tf_agents.policies import TFPolicy
 
+from rlhydra.backend.tracing import is_always_one
 from rlhydra.networks.normalization import Normalizer
-from rlhydra.networks.targets import source_of
+
+# Not an attribute of the target, or TensorFlow would count the source's weights among its own.
+_SOURCES: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
+
+
+def declare_target(target: Any, source: Any) -> None:
+    """A network that is now and then set back to its own target stays the one that learns."""
+    if source_of(source) is not target:
+        _SOURCES.setdefault(target, source)
+
+
+def source_of(network: Any) -> Any | None:
+    """The network that this one is the target of."""
+    return _SOURCES.get(network)
+
+
+def follow(targets: Sequence[Any], sources: Sequence[Any], tau: float) -> None:
+    """Polyak averaging: moves each target network by the share `tau` towards its source."""
+    for target, source in zip(targets, sources, strict=True):
+        declare_target(target, source)
+
+    def move(_: tf.distribute.Strategy) -> None:
+        pairs = {  # each once, though networks may share an encoder
+            id(old): (old, new)
+            for target, source in zip(targets, sources, strict=True)
+            for old, new in zip(target.variables, source.variables, strict=True)
+        }
+        for old, new in pairs.values():
+            whole = is_always_one(tau) or not old.dtype.is_floating  # a layer may count its steps
+            old.assign(new if whole else old + tau * (new - old), read_value=False)
+
+    tf.distribute.get_replica_context().merge_call(move)
 
 
 class Structure:
@@ -35,7 +71,7 @@ class Structure:
         learned: dict[str, list[tf.Variable]] = {}
         listed: set[int] = set()
         for name, part in self.parts.items():
-            for weight in (weight for holder in part for weight in _trainable(holder)):
+            for weight in trainable(part):
                 if id(weight) not in listed:
                     listed.add(id(weight))
                     learned.setdefault(name, []).append(weight)
@@ -57,8 +93,10 @@ def variables_of(holder: Any) -> list[tf.Variable]:
     return [holder] if isinstance(holder, tf.Variable) else list(holder.variables)
 
 
-def _trainable(holder: Any) -> list[tf.Variable]:
-    return [holder] if isinstance(holder, tf.Variable) else holder.trainable_variables
+def trainable(modules: Sequence[Any]) -> list[tf.Variable]:
+    """Each once, though networks may share some. A module may also be a single variable."""
+    own = ([m] if isinstance(m, tf.Variable) else m.trainable_variables for m in modules)
+    return list({id(variable): variable for some in own for variable in some}.values())
 
 
 def _is_target(value: Any) -> bool:

@@ -1,16 +1,18 @@
-"""The learner's side of collecting: orders out, and steps into the buffer."""
+"""The learner's side of collecting and evaluating: orders out, and steps or scores in."""
 
 import time
+from statistics import fmean, pstdev
 
-from rlhydra.config.budget import Budget
+from rlhydra.config.budget import Budget, share
 from rlhydra.config.schema import Config
-from rlhydra.engine.checkpointing import RunWriter
+from rlhydra.engine.checkpointing import LearnerState, RunWriter
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.model import Model
-from rlhydra.envs.episodes import Segment
+from rlhydra.envs.episodes import Segment, without_equal_raw_returns
 from rlhydra.envs.hazards import images_beyond_bounds
 from rlhydra.envs.spaces import Spaces
-from rlhydra.workers.messages import Block, Collect
+from rlhydra.runs.metrics import Row
+from rlhydra.workers.messages import Block, Collect, Evaluate, Scores
 
 
 class Collection:
@@ -78,3 +80,32 @@ class Collection:
             if hazard.problem not in self._warned_of:
                 self._writer.warn(hazard.refuse_mid_run(self._config))
                 self._warned_of.add(hazard.problem)
+
+
+def evaluate(
+    config: Config,
+    state: LearnerState,
+    coordinator: Coordinator,
+    policy: str,
+    references: tuple[float, float] | None,
+) -> Row:
+    """Means over the episodes, with the newest weights."""
+    workers = config.compute.workers
+    parts = {w: list(share(config.eval.episodes, workers, w)) for w in range(workers)}
+    weights = state.weights[-1]
+    coordinator.order(
+        {w: Evaluate(p, state.env_steps, weights, policy) for w, p in parts.items() if p}
+    )
+    answers: list[Scores] = coordinator.gather()
+    summaries = [summary for answer in answers for summary in answer.summaries]
+    summaries = without_equal_raw_returns(summaries, config.env.info_metrics)
+    scores = {
+        name: fmean(summary[name] for summary in summaries)
+        for name in summaries[0]
+        if all(name in summary for summary in summaries)
+    }
+    scores["return_std"] = pstdev(summary["return"] for summary in summaries)
+    if references:
+        low, high = references
+        scores["normalized_return"] = 100 * (scores["return"] - low) / (high - low)
+    return scores

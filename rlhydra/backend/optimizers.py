@@ -1,5 +1,6 @@
-"""Rectified Adam (Liu et al. 2020), which Keras lacks."""
+"""Adam and its like, for checkpoints and schedules. This leans on the internals of Keras 2.15."""
 
+import math
 from typing import Any
 
 import tensorflow as tf
@@ -7,8 +8,30 @@ import tensorflow as tf
 _MIN_LENGTH = 5  # of the moving average, below which its variance is not trusted
 
 
+def adam(learning_rate: float, kind: type = tf.keras.optimizers.legacy.Adam, **options: Any) -> Any:
+    """Keras' Adam, ready for a checkpoint. `options` are those of its constructor."""
+    # The legacy Adam is one fused operation per variable; the newer one is slower.
+    limits = {name: options.pop(name) for name in list(options) if "clip" in name}
+    optimizer = kind(learning_rate, **options)
+    for name, limit in limits.items():  # the constructor would read a scheduled one
+        setattr(optimizer, name, limit)
+    optimizer._create_all_weights([])  # if made while tracing, the update is traced twice
+    return optimizer
+
+
+def decay(
+    optimizer: Any, initial_rate: float | None, progress: int, budget: int, cosine: bool = False
+) -> None:
+    """Lowers the learning rate to 0 at the budget, unless it is None or scheduled."""
+    if initial_rate is not None and not tf.is_tensor(initial_rate):
+        left = max(0, 1 - progress / budget)
+        optimizer.learning_rate = initial_rate * (
+            math.sin(left * math.pi / 2) ** 2 if cosine else left
+        )
+
+
 class RAdam(tf.keras.optimizers.legacy.Adam):
-    """As PyTorch has it. The first steps are plain momentum, so it needs no warm-up."""
+    """Rectified Adam (Liu et al. 2020), as PyTorch has it. Its first steps are plain momentum."""
 
     def _prepare_local(self, device: str, dtype: tf.DType, state: dict[Any, Any]) -> None:
         super()._prepare_local(device, dtype, state)

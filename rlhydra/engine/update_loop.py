@@ -10,14 +10,14 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 
-from rlhydra.agents.logged import LoggedNumbers, metric_name
+from rlhydra.agents.updating import LoggedNumbers, metric_name
 from rlhydra.backend.direct_call import DirectCall, trace
 from rlhydra.backend.xla import LoopCarriedWeights, tracing_for_xla
 from rlhydra.buffers.base import Arrays, Buffer, Minibatch, batched
 from rlhydra.errors import ConfigError, DivergedError
 
 
-class Updater:
+class UpdateLoop:
     """With `xla_updates`, XLA compiles the loop, once, for calls of up to that many updates."""
 
     def __init__(
