@@ -44,9 +44,7 @@ class BufferContext:
     sequence_length: int | None = None  # of an item, for recurrent agents
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
-    reward_of: Callable[[Transition], tf.Tensor] | None = (
-        None  # a rollout's, if the agent has its own
-    )
+    reward_of: Callable[[Transition], tf.Tensor] | None = None  # the agent's own, for a rollout
     open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
     # Holds that instance's goal functions against real steps, and raises if they differ.
     check_goals: Callable[[Any, GoalSteps], None] = lambda instance, steps: None

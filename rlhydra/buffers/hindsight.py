@@ -57,7 +57,7 @@ class HindsightBuffer(UniformBuffer):
         self._achieved = self.columns.next[achieved]
         self._desired = self.columns.now[desired], self.columns.next[desired]
         self._relabelled = round(relabel_share * self._batch_items)
-        self._futures = FutureSteps(self.items.store, context.num_envs)
+        self._futures = FutureSteps(self.store, context.num_envs)
         self._env = context.open_env()
 
     def add(self, segments: Sequence[Segment]) -> None:
@@ -69,14 +69,14 @@ class HindsightBuffer(UniformBuffer):
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
         size = size_in_bytes(self.specs)
         for places in samplers.uniform(rng, len(self), updates, self._batch_items, size):
-            values = self.items.read(places)
+            values = self.read(places)
             if self._relabelled:
-                self._relabel(values, self.items.numbers(places[:, : self._relabelled]), rng)
+                self._relabel(values, self.numbers(places[:, : self._relabelled]), rng)
             yield values
 
     def load(self, folder: Path) -> None:
         super().load(folder)
-        self._futures = FutureSteps(self.items.store, self._context.num_envs)
+        self._futures = FutureSteps(self.store, self._context.num_envs)
         self._futures.catch_up()
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ class HindsightBuffer(UniformBuffer):
     def _relabel(self, values: Arrays, numbers: np.ndarray, rng: np.random.Generator) -> None:
         """The first items of each update, which are as random as the rest."""
         rows = np.s_[:, : self._relabelled]
-        goals = self.items.store.read(self._achieved, self._futures.draw(rng, numbers))
+        goals = self.store.read(self._achieved, self._futures.draw(rng, numbers))
         for name in self._desired:
             values[name][rows] = goals
         flat = (

@@ -60,7 +60,5 @@ def replay_size(config: Config, spaces: Spaces) -> tuple[int, int]:
     observations = BOOKKEEPING_BYTES + sum(map(stored_bytes, spaces.leaves))
     if config.buffer.in_reverb:
         observations = 2 * spaces.observation_bytes + REVERB_ITEM_BYTES
-    return (
-        steps,
-        observations + spaces.action_bytes + spaces.extras_bytes + 8,
-    )  # reward and discount
+    reward_and_discount = 8
+    return steps, observations + spaces.action_bytes + spaces.extras_bytes + reward_and_discount

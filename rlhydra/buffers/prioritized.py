@@ -33,25 +33,23 @@ class PrioritizedBuffer(UniformBuffer):
         self.specs = update_specs(self.view, self._batch_items, weighted=True)
         self._priority_exponent = priority_exponent
         self._importance_schedule = ((0, context.budget), (importance_exponent, 1))
-        self._masses = self.items.companions["masses"] = PagedArray(
-            self._most_items, (), np.float32
-        )
+        self._masses = self.companions["masses"] = PagedArray(self._most_items, (), np.float32)
         self._tree = SumTree(self._most_items)
         self._largest_priority = 1.0  # which a new item gets
         self._drawn = np.empty(0, int)
 
     def add(self, segments: Sequence[Segment]) -> None:
-        before = self.items.added
+        before = self.added
         super().add(segments)
-        places = np.arange(before, self.items.added) % self._most_items
+        places = np.arange(before, self.added) % self._most_items
         self.set_priorities(places, np.full(len(places), self._largest_priority))
 
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:
-        exponent = float(np.interp(self.items.store.state.added, *self._importance_schedule))
+        exponent = float(np.interp(self.store.state.added, *self._importance_schedule))
         for piece in pieces(updates, size_in_bytes(self.specs)):
             shape = (piece.stop - piece.start, self._batch_items)
             self._drawn, masses = self._tree.draw(rng, shape)
-            yield with_importance(with_weights(self.items.read(self._drawn)), masses, exponent)
+            yield with_importance(with_weights(self.read(self._drawn)), masses, exponent)
 
     def reprioritize(self, errors: np.ndarray) -> None:
         used = ~np.isnan(errors)

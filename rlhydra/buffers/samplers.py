@@ -1,4 +1,4 @@
-"""Which items each update gets, as numbers in range(size). Reverb's buffers sample in Reverb."""
+"""Which items each update gets, as numbers in range(size). Reverb draws its own."""
 
 from collections.abc import Iterator
 

@@ -103,13 +103,13 @@ def load_replay(checkpoint: Path, buffer: Buffer) -> None:
     if rows.shape[1] != packer.width:
         raise RunDirectoryError(f"{checkpoint} was filled from an environment with other spaces")
     for at in range(0, len(rows), _ROWS_AT_ONCE):
-        buffer.items.add(0, _as_steps(packer.unpack(rows[at : at + _ROWS_AT_ONCE]), buffer))
+        buffer.add_steps(0, _as_steps(packer.unpack(rows[at : at + _ROWS_AT_ONCE]), buffer))
     if isinstance(buffer, PrioritizedBuffer):
         buffer.set_priorities(np.arange(len(rows)), priorities)
     pending = from_bytes((checkpoint / PENDING_FILE).read_bytes(), list[Arrays | None])
     for stream, steps in enumerate(pending):
         if steps:  # too few for an item yet
-            buffer.items.add(stream, steps)
+            buffer.add_steps(stream, steps)
 
 
 def why_steps_are_lost(run: RunDirectory) -> str | None:

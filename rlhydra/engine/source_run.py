@@ -74,7 +74,7 @@ def stored_episodes(
         raise ConfigError(f"{key}: {reason}")
     if not len(buffer):
         raise ConfigError(f"{key}: the replay of {run.path} is empty")
-    for steps in buffer.items.episodes():
+    for steps in buffer.episodes():
         terminated = steps.pop("discount") == 0
         first = np.arange(len(terminated)) == 0
         ends = {"first": first, "terminated": terminated, "truncated": first[::-1] & ~terminated}

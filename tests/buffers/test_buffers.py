@@ -125,7 +125,7 @@ def test_n_step_returns_equal_the_definition_in_any_blocks_and_ring(
     buffer = small_buffer(len(streams), block, capacity, n_step)
     for segments in blocks_of(streams, block):
         buffer.add(segments)
-    [batch] = minibatches(buffer, buffer.items.read(np.arange(len(buffer))[None]))
+    [batch] = minibatches(buffer, buffer.read(np.arange(len(buffer))[None]))
     found = as_tuples(batch.experience)
     assert len(set(found)) == len(found) >= min(capacity, len(streams) * (61 - n_step))
     for episode, step, *rest in found:
@@ -152,9 +152,9 @@ def test_a_store_gives_the_items_that_packing_on_arrival_does(
     for segments in blocks_of(streams, block):
         buffer.add(segments)
         rows.extend(packer.pack(segments))
-        assert len(rows) == buffer.items.added
+        assert len(rows) == buffer.added
         if newest := range(len(rows) - len(buffer), len(rows)):
-            found = buffer.items.read(np.array(newest) % buffer._most_items)
+            found = buffer.read(np.array(newest) % buffer._most_items)
             np.testing.assert_equal(found, packer.unpack(np.array(rows[newest.start :])))
 
 
@@ -162,7 +162,7 @@ def test_a_block_larger_than_the_store_leaves_its_last_steps():
     buffer = small_buffer(1, 1, capacity=4)
     for segments in blocks_of([[(3, "terminated")] * 20], 30):
         buffer.add(segments)
-    found = [steps["next_observation0"].tolist() for steps in buffer.items.episodes()]
+    found = [steps["next_observation0"].tolist() for steps in buffer.episodes()]
     assert found == [[[18, 3]], [[19, 1], [19, 2], [19, 3]]]
 
 

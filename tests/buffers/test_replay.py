@@ -71,7 +71,7 @@ def buffer_for(film, capacity, streams=1, block=100):
 
 
 def assert_holds(buffer, *films):
-    values, shown = buffer.items.read(np.arange(len(buffer))), {}
+    values, shown = buffer.read(np.arange(len(buffer))), {}
     for film in films:
         shown |= film.shown
     now, then = zip(*(shown[name] for name in values["reward"]), strict=True)
@@ -88,7 +88,7 @@ def test_stacks_come_back_exactly_and_each_frame_is_held_once(
     for _ in range(80 // block):
         buffer.add([film.segment(block) for film in films])
         assert_holds(buffer, *films)
-    store = buffer.items.store
+    store = buffer.store
     steps = store.capacity + block
     assert store.state.planes["observation0"] <= steps + -(-steps // length) + 5 * streams
 

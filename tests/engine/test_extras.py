@@ -55,7 +55,7 @@ def test_n_step_returns_have_those_of_their_first_step():
     trainee = Untraced(*SAC, "buffer.n_step=3", "train.num_envs=1")
     [segment] = collect(trainee.worker(), 20)
     trainee.model.add([segment])
-    items = trainee.model._buffer.items.read(np.arange(10))
+    items = trainee.model._buffer.read(np.arange(10))
     np.testing.assert_array_equal(items["extra_sim.place"], segment.next_observation[0][:10])
 
 

@@ -54,7 +54,7 @@ def migrated(name):
 
 
 def assert_holds(buffer, rows):
-    found = buffer.items.read(np.arange(len(rows)))
+    found = buffer.read(np.arange(len(rows)))
     for name, values in Packer(buffer.columns, buffer.view, 0).unpack(rows).items():
         np.testing.assert_array_equal(found[name], values)
 
@@ -76,7 +76,7 @@ def test_reverbs_rows_of_format_1_keep_their_priorities():
     assert_holds(buffer, rows)
     np.testing.assert_allclose(buffer._masses.values, priorities**0.6, rtol=1e-6)
     # Items of two steps: an observation comes two rows after the one that led to it.
-    items = buffer.items.read(np.arange(100))
+    items = buffer.read(np.arange(100))
     goes_on = (items["next_observation0"][:-2] == items["observation0"][2:]).reshape(98, -1).all(1)
     assert goes_on.mean() > 0.3
 
@@ -95,7 +95,7 @@ def test_sequences_of_format_1_keep_their_padding_and_go_on_with_the_pending_ste
         if at >= 5:
             new.add(segments)
     assert len(new) == len(unbroken)
-    np.testing.assert_equal(*(b.items.read(np.arange(len(new))) for b in (new, unbroken)))
+    np.testing.assert_equal(*(b.read(np.arange(len(new))) for b in (new, unbroken)))
 
 
 def test_a_kill_in_the_first_save_after_a_migration_loses_nothing():

@@ -87,7 +87,7 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
     buffer = build_buffer(config, probe(config), agent)
     for iteration in range(7):  # blocks end in the middle of sequences
         buffer.add(collect(worker, 3, iteration))
-    second_episode = with_weights(buffer.items.read(np.array([[3, 4, 5]])))
+    second_episode = with_weights(buffer.read(np.array([[3, 4, 5]])))
     [(experience, weights)] = minibatches(buffer, second_episode)
     real = np.ravel(weights) > 0
     batch = Batch(experience)
