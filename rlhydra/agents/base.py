@@ -33,7 +33,9 @@ class Agent(TFAgent):
     return_bound: float | None = None  # that `normalize_rewards` keeps discounted returns within
     _weight_decay = 0.0
     _generator: Any = None
-    run_schedules: Any  # the `Schedules` that it was built with
+    # What it was built with.
+    run_networks: Networks
+    run_schedules: Any
 
     def __init__(
         self,
@@ -94,10 +96,6 @@ class Agent(TFAgent):
         return LoggedNumbers()
 
     @functools.cached_property
-    def run_networks(self) -> Networks:
-        return Networks()
-
-    @functools.cached_property
     def run_generators(self) -> list[tf.random.Generator]:
         """Those that the run adds and saves: the agent's first, and then its random layers'."""
         return []
@@ -131,6 +129,7 @@ class CriticAgent(Agent):
     """An agent whose `critics` are fitted to a temporal-difference target."""
 
     critics: list[Any]
+    target_critics: list[Any]
     critic_optimizer: Any
 
     def make_critic(self, plan: Architecture) -> Head:
@@ -158,6 +157,12 @@ class CriticAgent(Agent):
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
         """Every critic's value of the actions that were taken, each [N]."""
         return [critic.at(batch.observation, batch.action) for critic in self.critics]
+
+    def _make_critics(self, plan: Architecture, count: int, optimizer: Any) -> None:
+        """With a target for each."""
+        self.critics = [self.make_critic(plan) for _ in range(count)]
+        self.target_critics = [critic.make_target() for critic in self.critics]
+        self.critic_optimizer = optimizer
 
 
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -1,7 +1,5 @@
 """Behaviour cloning by maximum likelihood, with a floor under the entropy (Wu et al. 2019)."""
 
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
@@ -10,18 +8,12 @@ from tf_agents.trajectories import TimeStep
 from rlhydra.agents.base import Agent
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import Multiplier, inside_bounds
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import CategoricalActor, Head, NarrowActor
 from rlhydra.seeding import draw_seed
-
-
-class BcInfo(NamedTuple):
-    actor_loss: tf.Tensor
-    log_likelihood: tf.Tensor
-    entropy_weight: tf.Tensor
 
 
 class Bc(Agent):
@@ -71,4 +63,5 @@ class Bc(Agent):
         weight = self._entropy_weight.value.read_value()
         loss, log_pi, likelihood = step.descend(self.actor_optimizer, [self.actor], objective)
         self._entropy_weight.adapt(log_pi - self.action_spec.shape.num_elements(), step)
-        return LossInfo(loss, BcInfo(loss, tf.reduce_mean(likelihood), weight))
+        measures = {"log_likelihood": tf.reduce_mean(likelihood), "entropy_weight": weight}
+        return loss_info(loss, actor_loss=loss, **measures)

@@ -1,15 +1,16 @@
 """Batch-Constrained Q-learning (Fujimoto et al. 2019), as Wu et al. (2019) configure it."""
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
-from rlhydra.agents.offline import BestOfSamples, EnsembleAgent, ensemble_value
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.base import CriticAgent
+from rlhydra.agents.offline import BestOfSamples, ensemble_value
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.errors import ConfigError
@@ -20,12 +21,6 @@ from rlhydra.seeding import draw_seed
 
 _LOG_SCALE_RANGE = (-4.0, 15.0)
 _LARGEST_LATENT = 0.5
-
-
-class BcqInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    vae_loss: tf.Tensor
 
 
 class Proposer(tf.Module):
@@ -45,7 +40,7 @@ class Proposer(tf.Module):
         return tf.clip_by_value(action + self._reach * tf.tanh(move), -1, 1)
 
 
-class Bcq(EnsembleAgent):
+class Bcq(CriticAgent):
     """Override `td_target`, `critic_losses`, `actor_losses` or `vae_losses`."""
 
     def __init__(
@@ -84,7 +79,7 @@ class Bcq(EnsembleAgent):
         self.target_actor = self.actor.make_target()
         self._proposer = Proposer(decoder, self.actor, max_perturbation)
         self._target_proposer = Proposer(decoder, self.target_actor, max_perturbation)
-        self._make_ensemble(networks.critic(plan), critics, learning_rate)
+        self._make_critics(networks.critic(plan), critics, adam(learning_rate))
         self.actor_optimizer = adam(actor_learning_rate)
         self._vae_optimizer = adam(vae_learning_rate)
         self.gamma, self._weight_decay, self._samples = gamma, weight_decay, samples
@@ -130,8 +125,8 @@ class Bcq(EnsembleAgent):
         actor_loss = step.descend(self.actor_optimizer, [self.actor], actors_losses)
         vae = [self._encoder, self._proposer.decoder]
         vae_loss = step.descend(self._vae_optimizer, vae, lambda: self.vae_losses(batch))
-        info = BcqInfo(critic_loss, actor_loss, vae_loss)
-        return LossInfo(critic_loss + actor_loss + vae_loss, info)
+        loss = critic_loss + actor_loss + vae_loss
+        return loss_info(loss, critic_loss=critic_loss, actor_loss=actor_loss, vae_loss=vae_loss)
 
     def _latent_noise(self, batch: Batch, *samples: int) -> tf.Tensor:
         return self.generator.normal([*samples, tf.shape(batch.reward)[0], self._latent_size])

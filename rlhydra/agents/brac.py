@@ -2,23 +2,23 @@
 
 import dataclasses
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep, Transition
 
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.bc import Bc
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.offline import (
     BestOfSamples,
-    EnsembleAgent,
     Multiplier,
     ensemble_value,
     inside_bounds,
 )
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Count,
@@ -47,15 +47,6 @@ _PENALTY_WEIGHT = 5.0
 
 _LARGEST_ALPHA = 500.0
 _TEST_SAMPLES = 10
-
-
-class BracInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    discriminator_loss: tf.Tensor | None
-    divergence: tf.Tensor
-    alpha: tf.Tensor
-    entropy_weight: tf.Tensor
 
 
 def primal_kl(policy: SquashedNormal, behaviour: SquashedNormal, generator: Any) -> tf.Tensor:
@@ -110,7 +101,7 @@ class Discriminator(tf.Module):
         return step.descend(self._optimizer, [self.network], losses)
 
 
-class Brac(EnsembleAgent):
+class Brac(CriticAgent):
     """Override `td_target`, `critic_losses` or `actor_losses`."""
 
     def __init__(
@@ -149,7 +140,7 @@ class Brac(EnsembleAgent):
         wide = dataclasses.replace(plan, hidden=critic_hidden)
         self.actor = self.make_actor(networks.actor(plan))
         self.actor_optimizer = adam(actor_learning_rate)
-        self._make_ensemble(networks.critic(wide), critics, critic_learning_rate)
+        self._make_critics(networks.critic(wide), critics, adam(critic_learning_rate))
         self.pessimism, self.tau = pessimism, tau
         self._alpha = Multiplier(alpha, learning_rate if learn_alpha else None, _LARGEST_ALPHA)
         self._entropy_weight = Multiplier(
@@ -246,9 +237,15 @@ class Brac(EnsembleAgent):
         discriminator_loss = self._fit_discriminator(batch, step)
         self._alpha.adapt(divergence - self._target_divergence, step)
         self._entropy_weight.adapt(log_pi - self.action_spec.shape[0], step)
-        measures = tf.reduce_mean(divergence), alpha, entropy_weight
-        info = BracInfo(critic_loss, actor_loss, discriminator_loss, *measures)
-        return LossInfo(critic_loss + actor_loss, info)
+        return loss_info(
+            critic_loss + actor_loss,
+            critic_loss=critic_loss,
+            actor_loss=actor_loss,
+            discriminator_loss=discriminator_loss,
+            divergence=tf.reduce_mean(divergence),
+            alpha=alpha,
+            entropy_weight=entropy_weight,
+        )
 
     def _divergence(
         self, observation: Any, policy: Any, sampled: tf.Tensor, logged: tf.Tensor

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +10,7 @@ from tf_agents.policies.actor_policy import ActorPolicy
 from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
-from rlhydra.agents.updating import Batch, Step, total
+from rlhydra.agents.updating import Batch, Step, loss_info, total
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Fixed,
@@ -26,13 +25,6 @@ from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, SquashedActor
 from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
-
-
-class CqlInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    conservative_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    temperature: tf.Tensor
 
 
 class Cql(CriticAgent):
@@ -61,10 +53,9 @@ class Cql(CriticAgent):
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self.actor = self.make_actor(networks.actor(plan))
-        self.critics = [self.make_critic(networks.critic(plan)) for _ in range(2)]
-        self.target_critics = [critic.make_target() for critic in self.critics]
+        self._make_critics(networks.critic(plan), 2, adam(learning_rate))
         self._log_alpha = tf.Variable(math.log(initial_temperature), name="log_temperature")
-        self.actor_optimizer, self.critic_optimizer = adam(actor_learning_rate), adam(learning_rate)
+        self.actor_optimizer = adam(actor_learning_rate)
         self._alpha_optimizer, self._target_entropy = adam(actor_learning_rate), -plan.action_size
         self._samples, self._target_period = samples, target_period
         self._weight_decay = weight_decay
@@ -124,4 +115,10 @@ class Cql(CriticAgent):
         excess = -own_log_pi - self._target_entropy
         step.steer_temperature(self._alpha_optimizer, self._log_alpha, excess)
         step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
-        return LossInfo(both + actor_loss, CqlInfo(critic_loss, gap, actor_loss, temperature))
+        return loss_info(
+            both + actor_loss,
+            critic_loss=critic_loss,
+            conservative_loss=gap,
+            actor_loss=actor_loss,
+            temperature=temperature,
+        )

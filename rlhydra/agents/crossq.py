@@ -3,7 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from tf_agents.trajectories import TimeStep
 from rlhydra.agents.base import Agent, twin_error
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.sac import entropy_goal
-from rlhydra.agents.updating import Batch, Step, last_value, total
+from rlhydra.agents.updating import Batch, Step, last_value, loss_info, total
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     BelowOne,
@@ -28,13 +28,6 @@ from rlhydra.config.types import (
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Critic, Head, SquashedActor
 from rlhydra.seeding import draw_seed
-
-
-class CrossQInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    temperature: tf.Tensor
-    td_error: tf.Tensor
 
 
 class JointBatchSac(Agent):
@@ -107,8 +100,13 @@ class JointBatchSac(Agent):
         critic_loss, td_error = self.fit_critics(batch, step, both, next_log_pi)
         step.every(self._policy_delay, self.fit_actor, batch, step)
         actor_loss = self._last_actor_loss.read_value()
-        info = CrossQInfo(critic_loss, actor_loss, temperature, td_error)
-        return LossInfo(critic_loss + actor_loss, info)
+        return loss_info(
+            critic_loss + actor_loss,
+            critic_loss=critic_loss,
+            actor_loss=actor_loss,
+            temperature=temperature,
+            td_error=td_error,
+        )
 
 
 class CrossQ(JointBatchSac):

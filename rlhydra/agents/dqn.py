@@ -1,7 +1,6 @@
 """Double DQN (van Hasselt et al. 2016)."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -13,18 +12,12 @@ from tf_agents.utils.common import element_wise_huber_loss
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import adam, decay
 from rlhydra.config.types import Fixed, Layers, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import ActionScores, Head
 from rlhydra.networks.structure import follow
-
-
-class DqnInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    epsilon: tf.Tensor
-    td_error: tf.Tensor
 
 
 class Dqn(CriticAgent):
@@ -52,9 +45,7 @@ class Dqn(CriticAgent):
         gradient_clipping: Positive | None,
     ) -> None:
         plan = networks.critic(Architecture(time_step_spec.observation, action_spec, rng, hidden))
-        self.critics = [self.make_critic(plan)]
-        self.target_critics = [self.critics[0].make_target()]
-        self.critic_optimizer = adam(learning_rate, global_clipnorm=gradient_clipping)
+        self._make_critics(plan, 1, adam(learning_rate, global_clipnorm=gradient_clipping))
         self._epsilon_steps, self._epsilons = epsilon_steps, (epsilon_start, epsilon_end)
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.tau, self._target_period = gamma, tau, target_period
@@ -85,4 +76,5 @@ class Dqn(CriticAgent):
     def update(self, batch: Batch, step: Step) -> LossInfo:
         loss, td_error = self.fit_critics(batch, step)
         step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
-        return LossInfo(loss, DqnInfo(loss, self.collect_policy.epsilon.read_value(), td_error))
+        epsilon = self.collect_policy.epsilon.read_value()
+        return loss_info(loss, critic_loss=loss, epsilon=epsilon, td_error=td_error)

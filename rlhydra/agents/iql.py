@@ -1,15 +1,14 @@
 """Implicit Q-Learning (Kostrikov et al. 2022)."""
 
-from typing import NamedTuple
-
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import TimeStep
 
+from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.offline import EnsembleAgent, ensemble_value
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.offline import ensemble_value
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import adam, decay
 from rlhydra.config.types import (
     BelowOne,
@@ -28,13 +27,7 @@ _LARGEST_WEIGHT = 100.0
 _LOG_STD_RANGE = (-5.0, 2.0)
 
 
-class IqlInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    value_loss: tf.Tensor
-    actor_loss: tf.Tensor
-
-
-class Iql(EnsembleAgent):
+class Iql(CriticAgent):
     """Override `td_target`, `critic_losses`, `value_losses` or `actor_losses`."""
 
     def __init__(
@@ -54,14 +47,14 @@ class Iql(EnsembleAgent):
         critics: PositiveInt,
         tau: Share,
         target_period: PositiveInt,
-        actor_learning_rate_decay: bool = False,
-        first_form: bool = True,  # for subclasses that are older than this key
+        actor_learning_rate_decay: bool,
+        first_form: bool,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self._first_form, self.tau = first_form, tau
         self.actor = self.make_actor(networks.actor(plan))
         self.value = self.make_value(networks.critic(plan, trains_encoder=False))
-        self._make_ensemble(networks.critic(plan), critics, learning_rate)
+        self._make_critics(networks.critic(plan), critics, adam(learning_rate))
         self.actor_optimizer = adam(actor_learning_rate)
         self._value_optimizer = adam(learning_rate)
         self.gamma, self._weight_decay, self._target_period = gamma, weight_decay, target_period
@@ -110,5 +103,9 @@ class Iql(EnsembleAgent):
         )
         critic_loss, _ = self.fit_critics(batch, step)
         step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
-        info = IqlInfo(critic_loss, value_loss, actor_loss)
-        return LossInfo(critic_loss + value_loss + actor_loss, info)
+        return loss_info(
+            critic_loss + value_loss + actor_loss,
+            critic_loss=critic_loss,
+            value_loss=value_loss,
+            actor_loss=actor_loss,
+        )

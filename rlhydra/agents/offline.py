@@ -9,24 +9,11 @@ import tensorflow_probability as tfp
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import PolicyStep, TimeStep
 
-from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.updating import Step
 from rlhydra.backend.optimizers import adam
 from rlhydra.backend.tracing import is_always_one, may_be_nonzero
-from rlhydra.networks.architecture import Architecture
 
 _INSIDE_BOUNDS = 1 - 1e-3
-
-
-class EnsembleAgent(CriticAgent):
-    """An agent with any number of critics and their targets."""
-
-    target_critics: list[Any]
-
-    def _make_ensemble(self, plan: Architecture, size: int, learning_rate: float) -> None:
-        self.critics = [self.make_critic(plan) for _ in range(size)]
-        self.target_critics = [critic.make_target() for critic in self.critics]
-        self.critic_optimizer = adam(learning_rate)
 
 
 def ensemble_value(

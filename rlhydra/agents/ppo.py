@@ -1,7 +1,7 @@
 """Proximal Policy Optimisation with a clipped objective (Schulman et al. 2017)."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +10,7 @@ from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.rollouts import RolloutAgent, sum_backwards
-from rlhydra.agents.updating import Batch, Step, weighted_mean
+from rlhydra.agents.updating import Batch, Step, loss_info, weighted_mean
 from rlhydra.backend.optimizers import adam, decay
 from rlhydra.backend.tracing import may_be_nonzero
 from rlhydra.config.types import (
@@ -24,15 +24,6 @@ from rlhydra.config.types import (
 )
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, Value, stochastic_actor
-
-
-class PpoInfo(NamedTuple):
-    actor_loss: tf.Tensor
-    critic_loss: tf.Tensor
-    entropy: tf.Tensor
-    approximate_kl: tf.Tensor
-    clip_fraction: tf.Tensor
-    learning_rate: tf.Tensor
 
 
 class Ppo(RolloutAgent):
@@ -142,14 +133,14 @@ class Ppo(RolloutAgent):
             if may_be_nonzero(self.entropy_weight):
                 loss -= self.entropy_weight * step.mean(entropy)
             clipped = ratio != tf.clip_by_value(ratio, 1 - self.clip, 1 + self.clip)
-            info = PpoInfo(
-                actor_loss,
-                critic_loss,
+            return loss_info(
+                loss,
+                actor_loss=actor_loss,
+                critic_loss=critic_loss,
                 entropy=weighted_mean(entropy, step.weights),
                 approximate_kl=weighted_mean(ratio - 1 - log_ratio, step.weights),
                 clip_fraction=weighted_mean(tf.cast(clipped, tf.float32), step.weights),
                 learning_rate=tf.identity(self.optimizer.learning_rate),
             )
-            return LossInfo(loss, info)
 
         return step.descend(self.optimizer, [self.actor, *self.critics], objective)

@@ -10,10 +10,9 @@ from tf_agents.policies.q_policy import QPolicy
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.base import CriticAgent
-from rlhydra.agents.dqn import DqnInfo
 from rlhydra.agents.exploration import EpsilonGreedyPolicy
 from rlhydra.agents.rollouts import RolloutAgent, sum_backwards
-from rlhydra.agents.updating import Batch, Step
+from rlhydra.agents.updating import Batch, Step, loss_info
 from rlhydra.backend.optimizers import RAdam, adam, decay
 from rlhydra.config.types import Fixed, Layers, Positive, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
@@ -80,4 +79,5 @@ class Pqn(RolloutAgent, CriticAgent):
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
         loss, td_error = self.fit_critics(batch, step)
-        return LossInfo(loss, DqnInfo(loss, self.collect_policy.epsilon.read_value(), td_error))
+        epsilon = self.collect_policy.epsilon.read_value()
+        return loss_info(loss, critic_loss=loss, epsilon=epsilon, td_error=td_error)

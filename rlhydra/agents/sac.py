@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
@@ -13,7 +13,7 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.updating import Batch, Step, last_value, total, weighted_mean
+from rlhydra.agents.updating import Batch, Step, last_value, loss_info, lowest, total, weighted_mean
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import (
     Finite,
@@ -30,15 +30,6 @@ from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, SquashedActor
 from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
-
-
-class SacInfo(NamedTuple):
-    critic_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    alpha_loss: tf.Tensor
-    temperature: tf.Tensor
-    entropy: tf.Tensor
-    td_error: tf.Tensor
 
 
 class Sac(CriticAgent):
@@ -106,7 +97,7 @@ class Sac(CriticAgent):
 
     def td_target(self, batch: Batch) -> tf.Tensor:
         action, log_pi = self.actor.at(batch.next_observation).draw(self.generator)
-        next_value = _lowest(self._next_q(batch, action))
+        next_value = lowest(self._next_q(batch, action))
         if self._entropy_in_target:
             next_value -= self.temperature * log_pi
         return self.reward_scale * batch.reward + self.gamma * batch.discount * next_value
@@ -117,7 +108,7 @@ class Sac(CriticAgent):
     def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
         q = [critic.at(batch.observation, action) for critic in self.critics]
-        value = total(q) / len(q) if self._actor_value == "mean" else _lowest(q)
+        value = total(q) / len(q) if self._actor_value == "mean" else lowest(q)
         return self.temperature * log_pi - value
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
@@ -143,8 +134,15 @@ class Sac(CriticAgent):
         else:
             actor_loss, alpha_loss, entropy = move_actor()
         step.every(self._target_period, follow, self.target_critics, self.critics, self.tau)
-        info = SacInfo(critic_loss, actor_loss, alpha_loss, temperature, entropy, td_error)
-        return LossInfo(critic_loss + actor_loss + alpha_loss, info)
+        return loss_info(
+            critic_loss + actor_loss + alpha_loss,
+            critic_loss=critic_loss,
+            actor_loss=actor_loss,
+            alpha_loss=alpha_loss,
+            temperature=temperature,
+            entropy=entropy,
+            td_error=td_error,
+        )
 
     def _next_q(self, batch: Batch, action: tf.Tensor) -> list[tf.Tensor]:
         """Of `critics_in_target` targets, drawn for the whole batch. The others are not run."""
@@ -162,7 +160,3 @@ def entropy_goal(setting: Any, action_spec: tf.TensorSpec) -> Any:
     if isinstance(setting, str):
         return -action_spec.shape[0] / 2
     return -action_spec.shape[0] if setting is None else setting
-
-
-def _lowest(values: Sequence[tf.Tensor]) -> tf.Tensor:
-    return functools.reduce(tf.minimum, values)

@@ -1,7 +1,6 @@
 """Twin Delayed DDPG (Fujimoto et al. 2018)."""
 
 import copy
-from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -11,7 +10,7 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import CriticAgent
 from rlhydra.agents.exploration import NoisyPolicy
-from rlhydra.agents.updating import Batch, Step, last_value
+from rlhydra.agents.updating import Batch, Step, last_value, loss_info, lowest
 from rlhydra.backend.optimizers import adam
 from rlhydra.config.types import Layers, NonNegative, Positive, PositiveInt, Share, UnitInterval
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
@@ -20,25 +19,14 @@ from rlhydra.networks.structure import follow
 from rlhydra.seeding import draw_seed
 
 
-class Td3Info(NamedTuple):
-    critic_loss: tf.Tensor
-    actor_loss: tf.Tensor
-    td_error: tf.Tensor
-
-
-def smoothed(
-    action: tf.Tensor, generator: tf.random.Generator, std: float, most: float
-) -> tf.Tensor:
-    noise = tf.clip_by_value(std * generator.normal(tf.shape(action)), -most, most)
-    return tf.clip_by_value(action + noise, -1, 1)
-
-
 class Td3(CriticAgent):
     """Override `td_target`, `critic_losses` or `actor_losses`.
 
     target = r + gamma * min Q_target(s', actor_target(s') + clipped noise)
     actor's loss = -Q_1(s, actor(s))
     """
+
+    _critic_count = 2
 
     def __init__(
         self,
@@ -60,28 +48,35 @@ class Td3(CriticAgent):
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self.actor = self.make_actor(networks.actor(plan))
         self.target_actor = self.actor.make_target()
-        self.critics = [self.make_critic(networks.critic(plan)) for _ in range(2)]
-        self.target_critics = [critic.make_target() for critic in self.critics]
-        self.actor_optimizer = adam(learning_rate, clipnorm=gradient_clipping)
-        self.critic_optimizer = adam(learning_rate, clipnorm=gradient_clipping)
+        self.actor_optimizer, optimizer = (
+            adam(learning_rate, clipnorm=gradient_clipping) for _ in range(2)
+        )
+        self._make_critics(networks.critic(self.critic_plan(plan)), self._critic_count, optimizer)
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
         self.gamma, self.tau, self._policy_delay = gamma, tau, policy_delay
         self.target_noise, self.target_noise_clip = target_noise, target_noise_clip
         policy = ActorPolicy(time_step_spec, action_spec, self.actor)
-        super().__init__(
-            time_step_spec, action_spec, policy, NoisyPolicy(policy, exploration_noise)
-        )
+        noisy = NoisyPolicy(policy, exploration_noise)
+        super().__init__(time_step_spec, action_spec, policy, noisy)
 
     def make_actor(self, plan: Architecture) -> Head:
         """Its `at` gives an action in [-1, 1]."""
         return DeterministicActor(plan)
 
+    def critic_plan(self, plan: Architecture) -> Architecture:
+        """The critics', given the actor's, before the `network` config is applied."""
+        return plan
+
     def td_target(self, batch: Batch) -> tf.Tensor:
-        action = self.target_actor.at(batch.next_observation)
-        action = smoothed(action, self.generator, self.target_noise, self.target_noise_clip)
-        next_q = tf.minimum(*(c.at(batch.next_observation, action) for c in self.target_critics))
-        return batch.reward + self.gamma * batch.discount * next_q
+        action, most = self.target_actor.at(batch.next_observation), self.target_noise_clip
+        noise = self.target_noise * self.generator.normal(tf.shape(action))
+        action = tf.clip_by_value(action + tf.clip_by_value(noise, -most, most), -1, 1)
+        return batch.reward + self.gamma * batch.discount * self.next_value(batch, action)
+
+    def next_value(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
+        """[N], given the target actor's smoothed `action` at the next observation."""
+        return lowest([critic.at(batch.next_observation, action) for critic in self.target_critics])
 
     def actor_losses(self, batch: Batch, action: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A]."""
@@ -92,21 +87,24 @@ class Td3(CriticAgent):
             parts = self._side_by_side(batch)
             return tf.concat([self.actor_losses(p, self.actor.at(p.observation)) for p in parts], 0)
 
+        def fit_actor() -> tf.Tensor:
+            return step.descend(self.actor_optimizer, [self.actor], actors_losses)
+
         def move_actor_and_targets() -> None:
-            loss = step.descend(self.actor_optimizer, [self.actor], actors_losses)
-            self._last_actor_loss.assign(loss)
+            self._last_actor_loss.assign(fit_actor())
             follow([self.target_actor, *self.target_critics], [self.actor, *self.critics], self.tau)
 
         critic_loss, td_error = self.fit_critics(batch, step)
         step.every(self._policy_delay, move_actor_and_targets)
-        actor_loss = self._last_actor_loss.read_value()
-        return LossInfo(critic_loss + actor_loss, Td3Info(critic_loss, actor_loss, td_error))
+        actor_loss = self._last_actor_loss.read_value() if step.learning else fit_actor()
+        loss = critic_loss + actor_loss
+        return loss_info(loss, critic_loss=critic_loss, actor_loss=actor_loss, td_error=td_error)
 
     def _side_by_side(self, batch: Batch) -> list[Batch]:
         """The actor's loss is one chain of operations. As two, it keeps a second core busy."""
         middle = batch.reward.shape[0] // 2
         # Another loss, or a layer of the user's, may take statistics over the whole batch.
-        hooks = ("actor_losses", "make_actor", "make_critic")
+        hooks = ("actor_losses", "make_actor", "make_critic", "critic_plan")
         ours = all(getattr(type(self), name) is getattr(Td3, name) for name in hooks)
         if not (middle and ours and self.actor.is_rowwise):
             return [batch]

@@ -5,10 +5,12 @@ All of it does the same on one device and on every replica of a strategy.
 
 import contextvars
 import functools
+from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import Transition
 
 from rlhydra.backend.tracing import may_be_nonzero, without_retracing
@@ -204,6 +206,11 @@ class LoggedNumbers:
         return {name: (sums[at][0], sums[at][1]) for name, at in self.names.items() if sums[at][1]}
 
 
+def loss_info(loss: tf.Tensor, **extra: tf.Tensor | None) -> LossInfo:
+    """What `update` returns: the scalars in `extra` are logged, and `td_error` ranks replay."""
+    return LossInfo(loss, namedtuple("Extra", extra)(**extra))
+
+
 def step_counter() -> tf.Variable:
     """For a stock agent's `train_step_counter`. It counts once, however many devices there are."""
     first = tf.VariableAggregation.ONLY_FIRST_REPLICA
@@ -232,3 +239,7 @@ def _replicas_share(loss: tf.Tensor) -> tf.Tensor:
 def _apply(optimizer: Any, gradients: Sequence[Any], variables: Sequence[tf.Variable]) -> None:
     with without_retracing():
         optimizer.apply_gradients(zip(gradients, variables, strict=True))
+
+
+def lowest(values: Sequence[tf.Tensor]) -> tf.Tensor:
+    return functools.reduce(tf.minimum, values)

@@ -41,7 +41,7 @@ def build_agent(
     strategy: tf.distribute.Strategy | None = None,
 ) -> Agent:
     """Every process builds the same one, unless it is given an `rng` of its own."""
-    config = settled(config)
+    config = with_normalizing_keys(config)
     specs = time_step_spec(spaces, config.env.plain_bytes), action_spec(spaces)
     rng, noise = rng or stream(config.seed, "agent"), rng or stream(config.seed, "noise")
     schedules = Schedules(config)
@@ -71,8 +71,8 @@ def build_agent(
     return agent
 
 
-def settled(config: Config) -> Config:
-    """Only a built class shows which keys a notebook's agent takes."""
+def with_normalizing_keys(config: Config) -> Config:
+    """A notebook's agent has no source, so only its class shows if it takes these keys itself."""
     agent = config.agent
     if signature(agent.target, "agent").parameters:
         return config

@@ -11,7 +11,7 @@ from tf_agents.trajectories import Transition
 
 from rlhydra.agents.base import Agent
 from rlhydra.buffers.base import Buffer
-from rlhydra.building.agent import settled
+from rlhydra.building.agent import with_normalizing_keys
 from rlhydra.config.schema import Config
 from rlhydra.envs.episodes import Segment
 from rlhydra.networks.encoders import is_numbers
@@ -86,7 +86,7 @@ class Normalization:
         self._reward_factor = tf.Variable(1.0, trainable=False)
         self.statistics = Statistics(
             Moments.blank(self._layer.size) if self._layer else None,
-            Moments.blank(1) if settled(config).agent.normalize_rewards else None,
+            Moments.blank(1) if with_normalizing_keys(config).agent.normalize_rewards else None,
         )
 
     def begin(self, buffer: Buffer) -> None:
