@@ -22,7 +22,7 @@ from rlhydra.config import hydra_keys
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
 from rlhydra.config.schema import Config, Slurm
 from rlhydra.errors import RlhydraError
-from rlhydra.launchers.requested_config import with_original_defaults
+from rlhydra.launchers.requested_config import config_of_one_run
 from rlhydra.launchers.terminal.completion import completion_script
 from rlhydra.launchers.terminal.exits import short_errors
 from rlhydra.runs.directory import RunDirectory
@@ -64,18 +64,10 @@ def _train(composed: DictConfig) -> float | None:
 
 
 def _requested(composed: DictConfig, settings: DictConfig) -> Config:
-    def with_hydras_keys(own: DictConfig) -> DictConfig:
-        hydra_keys.take_keys(own, settings)
-        if settings.mode != RunMode.MULTIRUN and settings.run.dir != hydra_keys.UNSET_RUN_DIR:
-            hydra_keys.take_run_dir(own, settings.runtime.output_dir)
-        return own
-
-    overrides = cast(list[str], OmegaConf.to_container(settings.overrides.task))
-    return with_original_defaults(
-        with_hydras_keys(copy.deepcopy(composed)),
-        lambda: with_hydras_keys(hydra.compose("config", overrides)),
-        overrides,
-    )
+    hydra_keys.take_keys(own := copy.deepcopy(composed), settings)
+    if settings.mode != RunMode.MULTIRUN and settings.run.dir != hydra_keys.UNSET_RUN_DIR:
+        hydra_keys.take_run_dir(own, settings.runtime.output_dir)
+    return config_of_one_run(own, cast(list[str], OmegaConf.to_container(settings.overrides.task)))
 
 
 @contextmanager

@@ -26,14 +26,13 @@ from rlhydra.config.composition import (
 )
 from rlhydra.config.hydra_keys import refuse_keys_of_jobs, take_keys
 from rlhydra.config.schema import Config
-from rlhydra.config.tuning import TASK_KEYS, tuned_by_name
+from rlhydra.config.tuning import TASK_KEYS
 from rlhydra.errors import ConfigError, RunDirectoryError
+from rlhydra.launchers.requested_config import runs_to_follow
 from rlhydra.redaction import is_secret_key, masked_override, secrets_in
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import (
-    began_in_format_1,
     describe_sweep,
-    has_former_defaults,
     is_sweep,
     sweep_description,
 )
@@ -57,8 +56,7 @@ class Planner:
         self._redact: Any = OmegaConf.to_container(master.redact)
         self._refuse_what_would_do_nothing()
         self._groups = context.config_loader.get_group_options("", ObjectType.GROUP)
-        self._format_1 = began_in_format_1(self.path)
-        self._former = has_former_defaults(self.path)
+        self._stored = runs_to_follow(self.path, self._groups)
         self._parsed: dict[str, Override] = {}
         self._bases: dict[tuple[str, ...], tuple[DictConfig, DictConfig]] = {}
 
@@ -68,8 +66,7 @@ class Planner:
         try:
             if choices not in self._bases:
                 check_choices(self.context.config_loader, choices)
-                with tuned_by_name(self._format_1):
-                    whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
+                whole = self.context.config_loader.load_sweep_config(self.master, list(choices))
                 own = OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
                 OmegaConf.set_struct(own, True)
                 take_keys(own, whole.hydra)
@@ -79,7 +76,7 @@ class Planner:
             composed = copy.deepcopy(own)
             values = [self.parse(text) for text in overrides if text not in choices]
             ConfigLoaderImpl._apply_overrides_to_config(values, composed)
-            config = from_hydra(composed, overrides, self._format_1, self._former)
+            config = from_hydra(composed, overrides, self._stored)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         if config.run_dir is not None:

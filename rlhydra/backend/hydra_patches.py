@@ -43,6 +43,10 @@ def mend_hydras_reader(module: str) -> None:
             text = Path(result.path.removeprefix("file://"), name).read_text("utf-8-sig")
             lines = (line.removeprefix("---") for line in text.splitlines())
             result.header = ConfigSource._get_header_dict("\n".join(lines))
+            if Path(name).stem in (
+                getattr(entry, "path", None) for entry in result.defaults_list or ()
+            ):
+                raise ConfigError(f"{name} builds on a file of its own name; give it another name")
         return result
 
     ConfigRepository.load_config = load_config  # type: ignore[method-assign]
@@ -66,13 +70,13 @@ def choose_hydras_files(
     config_loader_impl.create_defaults_list = create_defaults_list  # type: ignore[assignment]
 
 
-def let_our_files_give_way(module: str, gives_way: Callable[[str], bool]) -> None:
+def let_our_files_give_way(module: str) -> None:
     """Hydra takes the first file of a name, and looks in the application before --config-dir."""
     find = ConfigRepository._find_object_source
 
     def find_source(self: ConfigRepository, config_path: str, object_type: Any) -> Any:
         found = find(self, config_path, object_type)
-        if found and found.path == module and gives_way(config_path):
+        if found and found.path == module and "/" in config_path:  # never the primary config
             others = (source for source in self.sources if source is not found)
             return next((source for source in others if source.is_config(config_path)), found)
         return found

@@ -17,7 +17,6 @@ from rlhydra.agents.base import Agent
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
 from rlhydra.building.hooks import check_overrides, naming_made_networks
 from rlhydra.building.schedules import Schedules
-from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import check_sides, takes_networks
 from rlhydra.config.parsing import NORMALIZING
 from rlhydra.config.schema import Config
@@ -79,8 +78,7 @@ def with_normalizing_keys(config: Config) -> Config:
     ours = {
         k: v for k, v in agent.arguments.items() if k in NORMALIZING and not _names(agent.target, k)
     }
-    untaken = {k for k in unchosen_agent_keys(agent.arguments) if not _names(agent.target, k)}
-    arguments = {k: v for k, v in agent.arguments.items() if k not in {*ours, *untaken}}
+    arguments = {k: v for k, v in agent.arguments.items() if k not in ours}
     return replace(config, agent=replace(agent, arguments=arguments, **ours))
 
 

@@ -4,31 +4,28 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import replace
-from omegaconf import DictConfig, OmegaConf
-
 from rlhydra.config.network_checks import unused_widths
-from rlhydra.config.schedule_checks import check_schedules, schedulable
+from rlhydra.config.schedule_checks import floats_of
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 
 _AGENT_KEY = re.compile(r"\$\{\s*(?:\.|agent\.)(\w+)\s*\}")
 
 
-def with_inherited_schedules(config: Config, composed: DictConfig) -> Config:
+def inherit_schedules(values: dict[str, Any], written: dict[str, Any]) -> None:
     """A key that defaults to a scheduled one, as `${.learning_rate}` does, gets its schedule.
 
     A schedule of the key's own wins, even a null one.
     """
-    schedules = dict(config.train.schedules)
-    if not schedules:
-        return config
-    own: Any = composed.train.schedules.keys()
-    agent: Any = OmegaConf.to_container(composed.agent)
-    heirs = {name: str(agent.get(name)) for name in schedulable(config) if name not in own}
+    match values:
+        case {"train": {"schedules": dict(schedules)}, "agent": {"_target_": str(target)}}:
+            names = floats_of(target, values["agent"]) if schedules else ()
+        case _:  # parsing will say what is wrong
+            return
+    heirs = {name: str(written["agent"].get(name)) for name in names if name not in schedules}
     for _ in heirs:  # a key may default to one that defaults to a third
         for name, text in heirs.items():
-            sources = [source for source in _AGENT_KEY.findall(text) if source in schedules]
+            sources = [source for source in _AGENT_KEY.findall(text) if schedules.get(source)]
             if sources and not _AGENT_KEY.fullmatch(text):
                 raise ConfigError(
                     f"agent.{name}: is worked out once from agent.{sources[0]}, which has a "
@@ -36,9 +33,6 @@ def with_inherited_schedules(config: Config, composed: DictConfig) -> Config:
                 )
             if sources:
                 schedules[name] = schedules[sources[0]]
-    config = replace(config, train=replace(config.train, schedules=schedules))
-    check_schedules(config)
-    return config
 
 
 def check_typed_keys(config: Config, overrides: Sequence[str]) -> None:

@@ -14,7 +14,7 @@ _PLACES_OF_DATA = (
     "dataset.max_episode_steps",
     "dataset.timeouts_in_terminals",
 )
-_BUDGETS = ("train.env_steps", "train.updates")
+BUDGETS = ("train.env_steps", "train.updates")
 
 
 def is_free(key: str) -> bool:
@@ -26,7 +26,7 @@ def is_free(key: str) -> bool:
 
 def identity(config: Config) -> str:
     """Equal for two configs if they describe the same run, up to its budget and compiler."""
-    values, open_keys = flatten(masked(to_plain(config))), (*_BUDGETS, "train.compiler")
+    values, open_keys = flatten(masked(to_plain(config))), (*BUDGETS, "train.compiler")
     return repr(
         [(key, values[key]) for key in sorted(values) if not is_free(key) and key not in open_keys]
     )

@@ -1,13 +1,15 @@
 """The edge to Hydra: overrides in, a typed config or one short error out."""
 
+import functools
 import re
 import shlex
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, cast
 
+import msgspec
 import yaml
 from hydra import compose, initialize_config_module
 from hydra.core.config_loader import ConfigLoader
@@ -21,23 +23,27 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from rlhydra import conf
 from rlhydra.backend.hydra_patches import (
+    Lister,
     add_config_dir,
     choose_hydras_files,
     invisible_cause,
     let_our_files_give_way,
     mend_hydras_reader,
 )
-from rlhydra.config.as_written import check_typed_keys, with_inherited_schedules
+from rlhydra.config.as_written import check_typed_keys, inherit_schedules
 from rlhydra.config.fine_tuning import going_online
-from rlhydra.config.former_defaults import with_former_defaults
 from rlhydra.config.hydra_keys import refuse_keys_of_the_command_line, take_keys, take_run_dir
 from rlhydra.config.limits import check_limits
-from rlhydra.config.migrations import add_later_agent_keys, with_defaults_of_format_1
 from rlhydra.config.parsing import flatten, parse, unknown_key
-from rlhydra.config.precedence import added_after_format_1
 from rlhydra.config.resolvers import register_resolvers
-from rlhydra.config.schema import Config
+from rlhydra.config.schema import Config, Origin
 from rlhydra.config.secret_references import resolved
+from rlhydra.config.stored_defaults import (
+    StoredRun,
+    continued,
+    origin_of,
+    with_typed_keys,
+)
 from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked_override
@@ -66,28 +72,35 @@ _OPEN_MAPPINGS = (
 )
 
 
+def _files(lister: Lister, repository: Any) -> Any:
+    listed: Any = with_fitting_tuning(lister, repository)
+    # Hydra copies these into hydra.runtime.choices.
+    listed.overrides.known_choices["origin"] = origin_of(listed, repository)
+    return listed
+
+
 register_resolvers()
 mend_hydras_reader(CONFIG_MODULE)
-let_our_files_give_way(CONFIG_MODULE, added_after_format_1)
-choose_hydras_files(CONFIG_MODULE, with_fitting_tuning)
+let_our_files_give_way(CONFIG_MODULE)
+choose_hydras_files(CONFIG_MODULE, _files)
 
 
 def compose_config(overrides: Sequence[str], config_dir: Location | None = None) -> Config:
     """The config that `python -m rlhydra.train` makes of these overrides for a new run."""
-    with composing(overrides, config_dir) as compose_again:
-        return from_hydra(compose_again(), overrides)
+    with composing(overrides, config_dir) as composed:
+        return from_hydra(composed, overrides)
 
 
 def composed_values(overrides: Sequence[str]) -> dict[str, Any]:
-    with composing(overrides) as compose_again:
-        return _resolved(compose_again())
+    with composing(overrides) as composed:
+        written = _written(composed)
+        del written["origin"]
+        return _values(written, ())
 
 
 @contextmanager
-def composing(
-    overrides: Sequence[str], config_dir: Location | None = None
-) -> Iterator[Callable[[], DictConfig]]:
-    """Yields a function that composes them, in a Hydra of our own.
+def composing(overrides: Sequence[str], config_dir: Location | None = None) -> Iterator[DictConfig]:
+    """Yields what they compose to, in a Hydra of our own that lasts meanwhile.
 
     Hydra keeps its state in singletons, which another thread or the caller's own app may be using.
     """
@@ -100,7 +113,7 @@ def composing(
                 if config_dir is not None:
                     add_config_dir(loader, Path(config_dir).expanduser().absolute())
                 check_choices(loader, overrides)
-                yield lambda: _composed(overrides)
+                yield _composed(overrides)
         except COMPOSITION_ERRORS as error:
             raise explain(error) from None
         finally:
@@ -114,11 +127,7 @@ def _composed(overrides: Sequence[str]) -> DictConfig:
     refuse_keys_of_the_command_line(whole.hydra)
     take_keys(whole, whole.hydra)
     take_run_dir(whole, whole.hydra.run.dir)
-    return _without_hydra(whole)
-
-
-def _without_hydra(whole: DictConfig) -> DictConfig:
-    return OmegaConf.masked_copy(whole, [str(key) for key in whole if key != "hydra"])
+    return whole
 
 
 def require_overrides(overrides: Sequence[str], taker: str) -> None:
@@ -138,40 +147,47 @@ def allow_new_keys(overrides: Sequence[str]) -> list[str]:
 
 
 def from_hydra(
-    composed: DictConfig, overrides: Sequence[str], format_1: bool = False, former: bool = False
+    composed: DictConfig,
+    overrides: Sequence[str],
+    stored: Sequence[StoredRun] = (),
+    resuming: bool = False,
 ) -> Config:
-    """The flags are for the command of a run that began in format 1, or under former defaults."""
-    typed = list(map(key_of, overrides))
-    values = _resolved(with_former_defaults(composed, typed) if former else composed)
-    if isinstance(values.get("agent"), dict):
-        add_later_agent_keys(values)  # to a user's copy of an agent's file, as to its stored runs
-    going_online(values, typed)
+    """`stored` are the runs of its sweep; or else the one that it is `resuming`."""
+    written, typed = _written(composed), list(map(key_of, overrides))
+    origin = with_typed_keys(msgspec.convert(written.pop("origin"), Origin), overrides, written)
+    resolve = functools.partial(_values, typed=typed)
+    values, origin, earlier = continued(written, origin, stored, resolve, resuming)
+    old, new = flatten(earlier), flatten(values)
     try:
-        config = parse(with_defaults_of_format_1(values) if format_1 else values)
-        check_limits(config)
-        if not former:
-            config = with_inherited_schedules(config, composed)
-            check_typed_keys(config, overrides)
+        check_limits(config := parse(values))
+        check_typed_keys(config, [t for t in overrides if old.get(k := key_of(t)) != new.get(k)])
     except ConfigError as error:
-        raise _naming_the_typed_key(error, composed) from None
-    return config
+        raise _naming_the_typed_key(error, written) from None
+    return msgspec.structs.replace(config, origin=origin)
 
 
-def _naming_the_typed_key(error: ConfigError, composed: DictConfig) -> ConfigError:
+def _written(composed: DictConfig) -> dict[str, Any]:
+    """With its interpolations."""
+    if "experiment" in composed:
+        raise ConfigError(_NO_PACKAGE_LINE)
+    written = cast(dict[str, Any], OmegaConf.to_container(composed))
+    return {key: value for key, value in written.items() if key != "hydra"}
+
+
+def _values(written: dict[str, Any], typed: Sequence[str]) -> dict[str, Any]:
+    going_online(values := resolved(written), typed)
+    inherit_schedules(values, written)
+    return values
+
+
+def _naming_the_typed_key(error: ConfigError, written: dict[str, Any]) -> ConfigError:
     """A key may only copy its bad value, as train.num_envs copies compute.workers."""
     if not (found := re.fullmatch(r"(?s)([\w.]+)(=\S*: .*)", str(error))):
         return error
-    written = flatten(cast(dict[str, Any], OmegaConf.to_container(composed))).get(found[1])
-    if not (source := re.fullmatch(r"\$\{(\.?)([\w.]+)\}", str(written))):
+    if not (source := re.fullmatch(r"\$\{(\.?)([\w.]+)\}", str(flatten(written).get(found[1])))):
         return error
     section = found[1].rpartition(".")[0] + "." if source[1] else ""
     return ConfigError(section + source[2] + found[2])
-
-
-def _resolved(composed: DictConfig) -> dict[str, Any]:
-    if "experiment" in composed:
-        raise ConfigError(_NO_PACKAGE_LINE)
-    return resolved(_without_hydra(composed) if "hydra" in composed else composed)
 
 
 def explain(error: Exception) -> ConfigError:
@@ -202,20 +218,10 @@ def explain(error: Exception) -> ConfigError:
 
 
 def check_choices(loader: ConfigLoader, overrides: Sequence[str]) -> None:
-    """Refuses the two cases in which Hydra would ignore a user's file in silence."""
+    """The group `tuned` is optional, so Hydra would take a misspelt choice for none."""
     for key, _, choice in (text.partition("=") for text in overrides):
-        # The group is optional, so a misspelt choice would count as none.
         if key == "tuned" and choice not in (options := loader.get_group_options("tuned")):
             raise _unknown_choice(key, choice, options)
-    built_in = Path(conf.__file__).parent
-    for source in loader.get_sources():
-        if source.scheme() == "file" and Path(source.path).resolve() != built_in.resolve():
-            for name in (path.relative_to(built_in) for path in built_in.glob("*/*.yaml")):
-                if not added_after_format_1(name.as_posix()) and Path(source.path, name).exists():
-                    raise ConfigError(
-                        f"{Path(source.path, name)} has the name of a built-in config, "
-                        "which would win; rename it"
-                    )
 
 
 def _unknown_choice(group: str, choice: str, options: Sequence[str]) -> ConfigError:

@@ -48,9 +48,10 @@ def check_command(whole: DictConfig) -> None:
 
 
 def take_keys(own: DictConfig, hydra: DictConfig) -> None:
-    """Copies `hydra.job.env_set` into a config, which is stored and reaches every process."""
+    """Copies into a config its origin, and `hydra.job.env_set`, which every process needs."""
     written = cast(dict[str, Any], OmegaConf.to_container(hydra.job.env_set))
     with open_dict(own):
+        own.origin = hydra.runtime.choices.origin
         own.env_set = {k: v for k, v in written.items() if k not in hydra.job.env_copy}
 
 

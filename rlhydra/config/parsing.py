@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import msgspec
 
 from rlhydra.config.checks import check_combinations
-from rlhydra.config.migrations import unchosen_agent_keys
 from rlhydra.config.network_checks import SIDES, TORSO_OPTIONS
 from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import Signature, arguments_schema, signature
@@ -46,6 +45,7 @@ def parse(values: Mapping[str, Any]) -> Config:
 
 def to_plain(config: Config) -> dict[str, Any]:
     values = msgspec.to_builtins(config)
+    del values["origin"]
     for group in _COMPONENTS:
         values[group].update(values[group].pop("arguments"))
     return values
@@ -169,9 +169,6 @@ def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> di
     arguments = {name: value for name, value in values.items() if name not in fixed}
     if found:
         keys = {name: p for name, p in found.parameters.items() if p.keyword_only}
-        if found.parameters:
-            untaken = unchosen_agent_keys(values) - keys.keys()
-            arguments = {name: value for name, value in arguments.items() if name not in untaken}
         # A key that **kwargs merely swallows would have no effect.
         strict = Signature(keys, complete=found.complete or bool(found.parameters))
         arguments = _typed(arguments, strict, group, values)

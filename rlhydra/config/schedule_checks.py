@@ -1,6 +1,7 @@
 """Refuses a curriculum or a schedule that could not be followed."""
 
 import typing
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import msgspec
@@ -45,7 +46,11 @@ def check_schedules(config: Config) -> None:
 
 def schedulable(config: Config) -> dict[str, Any]:
     """The agent's floats, with their types, except those that it uses only at the start."""
-    parameters, values = signature(config.agent.target, "agent").parameters, config.agent.arguments
+    return floats_of(config.agent.target, config.agent.arguments)
+
+
+def floats_of(target: str, values: Mapping[str, Any]) -> dict[str, Any]:
+    parameters = signature(target, "agent").parameters
     types = dict.fromkeys(values, Any) | {n: p.annotation for n, p in parameters.items()}
     return {
         name: kind

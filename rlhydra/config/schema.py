@@ -1,6 +1,7 @@
 """The shape and types of a run's config. Values and their comments are in conf/."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -310,6 +311,18 @@ class Redact(Section, frozen=True):
     never: list[Text]
 
 
+@dataclass(frozen=True, repr=False)
+class Origin:
+    """How a config was composed. It is kept in run.json, and makes no two configs unequal."""
+
+    files: list[str] | None = field(default=None, compare=False)  # chosen; None if unknown
+    keys: list[str] = field(default_factory=list, compare=False)  # typed, or in a user's file
+    defaults: str = field(default="", compare=False)  # a digest of our files among them
+
+    def __repr__(self) -> str:
+        return "Origin(...)"
+
+
 class Config(Section, frozen=True):
     seed: Count
     run_dir: Text | None
@@ -328,6 +341,7 @@ class Config(Section, frozen=True):
     redact: Redact
     env_set: dict[Text, str] = {}  # hydra.job.env_set
     init: Init = Init()
+    origin: Origin = Origin()
 
     @property
     def collects(self) -> bool:

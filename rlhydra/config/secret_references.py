@@ -26,12 +26,12 @@ _MAY_HOLD_REFERENCES = ("env.", "agent.", "buffer.", "network.", "callbacks.", "
 _READ_BY_US = ("env.id", "env.label", "agent.name")
 
 
-def resolved(composed: DictConfig) -> dict[str, Any]:
-    written = OmegaConf.to_container(composed)
+def resolved(written: dict[str, Any]) -> dict[str, Any]:
+    """A config with values in place of its interpolations."""
     if "oc.env:" in repr(written):
         OmegaConf.register_new_resolver(_RESOLVER, _variable, replace=True)
-        composed = OmegaConf.create(_with_our_resolver(written))
-    values = OmegaConf.to_container(composed, resolve=True, throw_on_missing=True)
+        written = _with_our_resolver(written)
+    values = OmegaConf.to_container(OmegaConf.create(written), resolve=True, throw_on_missing=True)
     values = cast(dict[str, Any], values)
     values["env_set"] = {name: str(value) for name, value in values.get("env_set", {}).items()}
     remember(values)

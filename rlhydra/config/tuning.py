@@ -5,31 +5,17 @@ them inherits it, beneath whatever the file sets. It never applies to another ta
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from omegaconf import OmegaConf
 
 from rlhydra import conf
-from rlhydra.config.precedence import added_after_format_1
 
 if TYPE_CHECKING:
     from rlhydra.backend.hydra_patches import DefaultsList, IConfigRepository, Lister
 
 TASK_KEYS = ("env.id", "env._target_")
-_BY_NAME = ContextVar("by_name", default=False)
-
-
-@contextmanager
-def tuned_by_name(wanted: bool = True) -> Iterator[None]:
-    """As runs of format 1 were: by the two choices' names alone, and of our files only theirs."""
-    token = _BY_NAME.set(wanted)
-    try:
-        yield
-    finally:
-        _BY_NAME.reset(token)
 
 
 def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "DefaultsList":
@@ -39,10 +25,6 @@ def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "D
     if "tuned" in chosen_by_user or "tuned" not in choices:
         return listed
     own = choices.get("agent"), choices.get("env")
-    foreign = _is_foreign(repository, *own)
-    if _BY_NAME.get():
-        files[:] = lister("tuned=none").defaults if foreign else files
-        return listed
     task = _task(files, repository, listed.config_overrides)
     envs = [
         env
@@ -57,7 +39,7 @@ def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "D
         and repository.config_exists(f"tuned/{agent}_{env}")
         and not _is_foreign(repository, agent, env)
     ]
-    fits = own[1] in envs and not foreign
+    fits = own[1] in envs and not _is_foreign(repository, *own)
     if fits and not inherited:
         return listed
     untuned = lister("tuned=none").defaults
@@ -69,16 +51,16 @@ def with_fitting_tuning(lister: "Lister", repository: "IConfigRepository") -> "D
     return listed
 
 
+def is_ours(repository: Any, path: str) -> bool:
+    """Of a config file such as agent/sac. A user's of the same name takes its place."""
+    found = repository.config_exists(path) and repository.load_config(path)
+    return bool(found) and found.path == f"pkg://{conf.__name__}"
+
+
 def _is_foreign(repository: Any, agent: str | None, env: str | None) -> bool:
-    """Whether we added the pair's file after the run began, or for our files of a user's names."""
-
-    def ours(path: str) -> bool:
-        found = repository.config_exists(path) and repository.load_config(path)
-        return bool(found) and found.path == f"pkg://{conf.__name__}"
-
-    if not (added_after_format_1(name := f"tuned/{agent}_{env}") and ours(name)):
-        return False
-    return _BY_NAME.get() or not (ours(f"agent/{agent}") and ours(f"env/{env}"))
+    """Whether the pair's file is ours, and so not meant for a user's files of those names."""
+    both = is_ours(repository, f"agent/{agent}") and is_ours(repository, f"env/{env}")
+    return is_ours(repository, f"tuned/{agent}_{env}") and not both
 
 
 def _members(files: Sequence[Any], group: str) -> list[tuple[int, str]]:

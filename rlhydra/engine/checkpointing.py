@@ -94,7 +94,7 @@ class RunWriter:
         self._publish_progress()
         with directory.changing() as manifest:
             manifest.reward_scale = rewards.scale
-            changes = manifest.begin_stretch(self.state.progress, model.kernels, model.device, code)
+            changes = manifest.record_start(self.state.progress, model.kernels, model.device, code)
         for change in changes:
             self.warn(change)
 

@@ -18,7 +18,6 @@ import yaml
 
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.compiler import keeping_compiler, with_compiler
-from rlhydra.config.migrations import migrated
 from rlhydra.config.parsing import convert, parse, to_plain
 from rlhydra.config.schema import Compute, Config
 from rlhydra.config.secret_references import revealed
@@ -33,6 +32,7 @@ from rlhydra.runs.extension import (
 )
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.runs.manifest import Manifest, Outcome
+from rlhydra.runs.migrate import migrated_config
 from rlhydra.runs.population import POPULATION_FILE
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system.files import (
@@ -83,7 +83,7 @@ class RunDirectory(LaunchRecord):
         except (OSError, yaml.YAMLError) as error:
             raise DamagedRunError(f"Cannot read {self.config_file}: {error}") from None
         try:
-            remember(values := migrated(values))
+            remember(values := migrated_config(values))
             return values | {"run_dir": str(self.path)}
         except (LookupError, TypeError, AttributeError):
             raise DamagedRunError(f"{self.config_file} holds no config") from None
@@ -168,10 +168,12 @@ class RunDirectory(LaunchRecord):
                 begin_extension(self.path, config.budget)
             with self.changing() as manifest:
                 manifest.reopen(config.budget)
+                if config.origin.files is not None:  # a stored config has none
+                    manifest.origin = config.origin
             self._write_config(config)
         else:
             self._write_config(config)
-            Manifest.new(config.budget).write(self.manifest_file)
+            Manifest.new(config.budget, config.origin).write(self.manifest_file)
         if config.init.replay and (source := self.awaited_source()):
             source.note_taker(self.path)
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -122,25 +121,6 @@ def parse_line(line: bytes) -> tuple[str, Content | None] | None:
         return _LINE.decode(line)
     except ValueError:
         return None
-
-
-def from_earlier_fields(values: Mapping[str, Any]) -> InputRecord:
-    """Of a run.json that has no `inputs`. Hashes of settings files were among those of code."""
-    record = InputRecord(source=msgspec.convert(values.get("source"), Source | None))
-    for stretch in values.get("stretches") or [{"progress": 0}] * bool(values["progress"]):
-        digests = dict(stretch.get("code", {}))
-        for name in list(filter(is_file, digests)):
-            digest, old = digests.pop(name), record.data.get(name)
-            first = (old.first or old.digest) if old else digest
-            # It was hashed if any text in the code named it, so it may be an output.
-            volatile = not name.endswith(MODELS)
-            record.data[name] = Content(digest, -1, 0, volatile, None if first == digest else first)
-        packages = stretch.get("versions") or values.get("versions", {})
-        code = Code(stretch["progress"], digests, {}, stretch.get("snapshot"), packages)
-        record.begin_code(code, code.progress + 1)
-    if digest := values.get("dataset_sha256"):
-        record.data[DATASET] = Content(digest)
-    return record
 
 
 _LINE = msgspec.json.Decoder(tuple[str, Content | None])

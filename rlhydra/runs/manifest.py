@@ -8,10 +8,11 @@ from typing import Literal
 
 import msgspec
 
-from rlhydra.config.former_defaults import DEFAULTS_VERSION
+from rlhydra.config.schema import Origin
 from rlhydra.errors import DamagedRunError, RunDirectoryError
 from rlhydra.redaction import masked_text
-from rlhydra.runs.input_record import Code, InputRecord, from_earlier_fields
+from rlhydra.runs.input_record import Code, InputRecord
+from rlhydra.runs.migrate import migrated_manifest
 from rlhydra.runs.provenance import provenance
 from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.machine import cpu_model, cpu_type
@@ -28,8 +29,8 @@ class Outcome(msgspec.Struct):
     reference_returns: tuple[float, float] | None
 
 
-class Stretch(msgspec.Struct):
-    """From this progress on, the learner ran there. Format 1 knew only its host and CPU."""
+class Start(msgspec.Struct):
+    """Of the learner: from this progress on, it ran there."""
 
     progress: int
     host: str | None
@@ -42,7 +43,7 @@ class Stretch(msgspec.Struct):
     def arithmetic(self) -> str:
         return f"{self.cpu} ({self.cpu_type}; {self.kernels})" if self.cpu_type else str(self.cpu)
 
-    def rounds_like(self, later: "Stretch") -> bool:
+    def rounds_like(self, later: "Start") -> bool:
         if self.cpu_type is None:
             return self.cpu == later.cpu
         return (self.cpu_type, self.kernels) == (later.cpu_type, later.kernels)
@@ -55,8 +56,8 @@ class Manifest(msgspec.Struct, kw_only=True):
     """
 
     format_version: int = FORMAT_VERSION
-    first_format: int = 1  # in which the run began; format 1 did not say
-    defaults_version: int = 0  # of the files in conf/ when it began
+    first_format: int = FORMAT_VERSION  # in which the run began
+    origin: Origin = Origin()
     status: Literal["pending", "running", "interrupted", "failed", "finished"]
     budget: int
     progress: int  # in the budget's unit
@@ -81,16 +82,15 @@ class Manifest(msgspec.Struct, kw_only=True):
     cpu: str | None = None
     device: str | None = None
     snapshot: str | None = None  # the code as submitted, which a queue or a job starts
-    stretches: list[Stretch] = []
+    starts: list[Start] = msgspec.field(default=[], name="stretches")
     working_directory: str = "."
     git_commit: str | None = None
     git_dirty: bool | None = None
 
     @classmethod
-    def new(cls, budget: int) -> "Manifest":
+    def new(cls, budget: int, origin: Origin) -> "Manifest":
         facts = provenance(Path.cwd())
-        facts |= {"first_format": FORMAT_VERSION, "defaults_version": DEFAULTS_VERSION}
-        return cls(status="pending", budget=budget, progress=0, **facts)
+        return cls(status="pending", budget=budget, progress=0, origin=origin, **facts)
 
     @classmethod
     def read(cls, path: Path) -> "Manifest":
@@ -101,10 +101,7 @@ class Manifest(msgspec.Struct, kw_only=True):
                     f"{path.parent} has format {version}, and this rlhydra reads up to "
                     f"{FORMAT_VERSION}. Upgrade rlhydra."
                 )
-            manifest = msgspec.convert(values, cls)
-            if "inputs" not in values:
-                manifest.inputs = from_earlier_fields(values)
-            return manifest
+            return msgspec.convert(migrated_manifest(values), cls)
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise DamagedRunError(f"Cannot read {path}: {error}") from None
 
@@ -140,18 +137,16 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.status, self.budget, self.error, self.weights_sha256 = "pending", budget, None, None
 
     def start(self) -> None:
-        if self.progress and not self.stretches:
-            self.stretches = [Stretch(0, self.host, self.cpu)]
         self.status, self.host, self.cpu = "running", socket.gethostname(), cpu_model()
         self.speed = None
 
-    def begin_stretch(self, progress: int, kernels: str, device: str, code: Code) -> list[str]:
+    def record_start(self, progress: int, kernels: str, device: str, code: Code) -> list[str]:
         """From a checkpoint at `progress`. Returns warnings of what changes there."""
-        new = Stretch(progress, self.host, self.cpu, cpu_type(), kernels, device)
-        # Pretraining's updates come before step 1, so a stretch of no steps may have done work.
+        new = Start(progress, self.host, self.cpu, cpu_type(), kernels, device)
+        # Pretraining's updates come before step 1, so a start without steps may have done work.
         last = progress + (not progress and self.updates > 0)
-        kept = [stretch for stretch in self.stretches if stretch.progress < last]
-        self.stretches, self.device = [*kept, new], device
+        kept = [start for start in self.starts if start.progress < last]
+        self.starts, self.device = [*kept, new], device
         code = msgspec.structs.replace(code, progress=progress, snapshot=self.snapshot)
         units = self.inputs.begin_code(code, last)
         return list(_changes(kept[-1], new, units)) if kept else []
@@ -168,7 +163,7 @@ class Manifest(msgspec.Struct, kw_only=True):
         self.status, self.error = "failed", error
 
 
-def _changes(old: Stretch, new: Stretch, units: list[str]) -> Iterator[str]:
+def _changes(old: Start, new: Start, units: list[str]) -> Iterator[str]:
     if not old.rounds_like(new):
         yield (
             f"At step {new.progress:,} the run moved from {old.arithmetic} to {new.arithmetic}. "

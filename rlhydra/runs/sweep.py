@@ -6,39 +6,20 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from rlhydra.config.former_defaults import DEFAULTS_VERSION
 from rlhydra.errors import RunDirectoryError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.migrate import migrated_sweep
 from rlhydra.system.files import read_bytes, write_json
 from rlhydra.system.locks import Lock
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _DESCRIPTION = "sweep.json"
 
 
 def describe_sweep(path: Path, **facts: Any) -> None:
-    first = 1 if began_in_format_1(path) else FORMAT_VERSION
-    formats = {"format_version": FORMAT_VERSION, "first_format": first}
-    formats["defaults_version"] = 0 if has_former_defaults(path) else DEFAULTS_VERSION
-    write_json(path / _DESCRIPTION, formats | facts)
-
-
-def began_in_format_1(path: Path) -> bool:
-    """Whether the run or sweep at `path` did, or the sweep that the run belongs to."""
-    if (run := RunDirectory(path)).exists() and run.manifest().first_format == 1:
-        return True
-    description = sweep_description(scope_of(run.path))
-    return bool(description) and description.get("first_format", 1) == 1
-
-
-def has_former_defaults(path: Path) -> bool:
-    """Whether the run or sweep at `path` began under them, or the run's sweep did."""
-    if (run := RunDirectory(path)).exists():
-        manifest = run.manifest()
-        if not (manifest.defaults_version or manifest.failed_at_once):
-            return True
-    description = sweep_description(scope_of(run.path))
-    return bool(description) and not description.get("defaults_version")
+    write_json(
+        path / _DESCRIPTION, sweep_description(path) | facts | {"format_version": FORMAT_VERSION}
+    )
 
 
 def sweep_description(path: Path) -> dict[str, Any]:
@@ -55,7 +36,7 @@ def sweep_description(path: Path) -> dict[str, Any]:
         )
     if description["format_version"] > FORMAT_VERSION:
         raise RunDirectoryError(f"{path} was made by a later rlhydra. Upgrade rlhydra.")
-    return description
+    return migrated_sweep(description)
 
 
 def runs_in(path: Path) -> list[RunDirectory]:

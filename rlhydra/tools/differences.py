@@ -12,7 +12,7 @@ from rlhydra.redaction import masked
 from rlhydra.runs.data_files import WritesNearby, real_path
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, Code, is_file, shown
-from rlhydra.runs.manifest import Manifest, Stretch
+from rlhydra.runs.manifest import Manifest, Start
 from rlhydra.runs.private_files import without_secrets
 
 _MAX_FILES = 10  # that differ, and that only one run has read
@@ -115,9 +115,9 @@ def _packages(manifest: Manifest) -> dict[str, str]:
 
 
 def _machine(manifest: Manifest) -> dict[str, str]:
-    stretches = manifest.stretches or [Stretch(0, manifest.host, manifest.cpu)]
+    starts = manifest.starts or [Start(0, manifest.host, manifest.cpu)]
     names = ("cpu", "cpu_type", "kernels", "device")
-    return _in_turn([{name: getattr(stretch, name) for name in names} for stretch in stretches])
+    return _in_turn([{name: getattr(start, name) for name in names} for start in starts])
 
 
 def _in_turn(facts: list[dict[str, Any]]) -> dict[str, str]:

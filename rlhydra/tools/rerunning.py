@@ -65,7 +65,7 @@ def _lay_out(run: RunDirectory, source: RunDirectory, code: Snapshot | None, her
     run.logs.mkdir()
     write_text(run.config_file, yaml.safe_dump(values, sort_keys=False, allow_unicode=True))
     earlier = source.manifest()
-    manifest = Manifest.new(earlier.budget)
+    manifest = Manifest.new(earlier.budget, earlier.origin)
     for name in ("working_directory", "git_commit", "git_dirty", "memory_bytes"):
         setattr(manifest, name, getattr(earlier, name))
     if source.written_folder.exists():

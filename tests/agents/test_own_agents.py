@@ -78,12 +78,14 @@ class Older(Sac):
 """
 
 
-def test_a_subclass_that_spells_out_the_first_releases_keys_need_not_take_later_ones(monkeypatch):
+def test_a_subclass_that_spells_out_its_keys_leaves_the_others_to_its_base(monkeypatch):
     Path("older.py").write_text(OLDER)
     monkeypatch.syspath_prepend(".")
-    assert len(make_agent("agent._target_=older.Older").critics) == 2
     with pytest.raises(ConfigError, match=r"agent\.critics: no such key"):
-        configure("agent._target_=older.Older", "agent.critics=3")
+        configure("agent._target_=older.Older")
+    others = ("critics", "critics_in_target", "actor_value", "entropy_in_target", "policy_delay")
+    agent = make_agent("agent._target_=older.Older", *(f"~agent.{key}" for key in others))
+    assert len(agent.critics) == 2
 
 
 @pytest.mark.parametrize("name", AGENTS)

@@ -101,13 +101,13 @@ def test_bfloat16_changes_the_losses_a_little():
     assert 0 < abs(rounded / exact - 1) < 0.02
 
 
-def test_each_stretch_is_recorded_and_another_cpu_type_is_named(monkeypatch):
+def test_each_start_is_recorded_and_another_cpu_type_is_named(monkeypatch):
     train(*NUMPY, *SHORT)
     assert not train(*NUMPY, *SHORT, "train.env_steps=220").manifest().warnings
     monkeypatch.setattr(manifest, "cpu_type", lambda: "Other avx2")
     record = train(*NUMPY, *SHORT, "train.env_steps=240").manifest()
-    assert [stretch.progress for stretch in record.stretches] == [0, 200, 220]
-    assert [stretch.kernels for stretch in unbroken().manifest().stretches] == ["Eigen and oneDNN"]
+    assert [start.progress for start in record.starts] == [0, 200, 220]
+    assert [start.kernels for start in unbroken().manifest().starts] == ["Eigen and oneDNN"]
     [warning] = record.warnings
     assert "At step 220 the run moved from" in warning
     assert "Other avx2" in warning

@@ -147,9 +147,16 @@ def test_a_job_that_could_not_work_is_refused(override, message):
         configure("compute=slurm_distributed", override)
 
 
-def test_a_users_file_that_a_built_in_one_would_hide_is_an_error(tmp_path):
+def test_a_users_file_takes_the_place_of_ours_but_never_of_the_primary_config(tmp_path):
+    (tmp_path / "mine/env").mkdir(parents=True)
+    (tmp_path / "mine/env/pendulum.yaml").write_text("id: Mine-v0")
+    (tmp_path / "mine/config.yaml").write_text("seed: 5")
+    config = compose_config([], "mine")
+    assert (config.env.id, config.seed, config.budget) == ("Mine-v0", 0, 1_000_000)
+
+
+def test_a_users_file_that_derives_from_its_own_name_is_told_so(tmp_path):
     (tmp_path / "mine/agent").mkdir(parents=True)
-    (tmp_path / "mine/agent/sac.yaml").write_text("gamma: 0.5")
-    done = forked("--config-dir", "mine")
-    assert done.returncode == 2
-    assert "agent/sac.yaml has the name of a built-in config" in done.stderr
+    (tmp_path / "mine/agent/sac.yaml").write_text("defaults: [sac, _self_]\ngamma: 0.5")
+    with pytest.raises(ConfigError, match=r"agent/sac\.yaml .* another name"):
+        compose_config([], "mine")

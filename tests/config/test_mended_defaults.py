@@ -1,22 +1,16 @@
-"""Schedules and published recipes: what they come to, and what stored runs keep."""
+"""Schedules and published recipes: what they come to."""
 
-import json
 import re
-from pathlib import Path
 
 import pytest
 import tensorflow as tf
-from support import NUMPY, configure, fitted, make_agent, tiny_sweep, train
-from warm_start import exit_code
+from support import configure, fitted, make_agent, train
 
 from rlhydra.backend.startup import borrowed_tensorflow, start_tensorflow
 from rlhydra.building.schedules import Schedules
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
-from rlhydra.config.parsing import flatten, to_plain
 from rlhydra.errors import ConfigError
-from rlhydra.launchers.requested_config import requested_config
-from rlhydra.runs.directory import RunDirectory
 
 FALLING = "train.schedules.learning_rate={values:[0.004,0.002],at:[0,100]}"
 TO_ZERO = "train.schedules.learning_rate={values:[0.004,0],at:[0,100]}"
@@ -33,12 +27,6 @@ def rates_at(progress, *overrides):
     agent = make_agent(*overrides)
     agent.run_schedules.advance(progress)
     return [float(o.learning_rate) for o in (agent.actor_optimizer, agent.critic_optimizer)]
-
-
-def as_of_the_last_release(path):
-    record = json.loads(path.read_text())
-    record.pop("defaults_version", None)
-    path.write_text(json.dumps(record))
 
 
 def test_a_learning_rate_may_fall_to_zero():
@@ -152,54 +140,6 @@ def test_rlpd_makes_twenty_updates_for_each_action():
 def test_a_typed_value_that_would_have_no_effect_is_refused(overrides, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
         configure(*overrides)
-
-
-@pytest.mark.parametrize(
-    ("command", "then"),
-    [
-        (
-            (*ATARI, "train.env_steps=2e6"),
-            {"train.schedules.clip.values": [0.1, 0.001], "train.schedules.clip.at": [0, 10**7]},
-        ),
-        (
-            (*XQC, "env.action_repeat=2", "agent.gamma=0.9", "agent.learning_rate=1e-3"),
-            {
-                "agent.gamma": 0.9,
-                "train.updates_per_step": 2,
-                "train.warmup_steps": 5000,
-                "train.schedules.learning_rate.values": [3e-4, 3e-5],
-                "train.schedules.learning_rate.at": [0, 10**6],
-                "train.schedules.actor_learning_rate.at": None,
-            },
-        ),
-        (
-            ("agent=td3_bc", "dataset.path=x", FALLING),
-            {"train.schedules.actor_learning_rate.at": None, "train.warmup_steps": 0},
-        ),
-    ],
-)
-def test_the_command_of_a_stored_run_keeps_the_values_that_it_had(command, then):
-    run, command = RunDirectory("run"), [*command, "run_dir=run"]
-    with run.lock.held():
-        run.prepare(new := requested_config(command))
-    assert requested_config(command) == new
-    as_of_the_last_release(run.manifest_file)
-    values = flatten(to_plain(requested_config(command)))
-    assert {key: values.get(key) for key in then} == then
-    with run.lock.held():
-        run.record_failure("Before its first step, so a new run takes its place")
-    assert requested_config(command) == new
-
-
-def test_a_stored_sweep_gives_its_further_runs_the_values_of_the_others():
-    Path("sweep").mkdir()
-    Path("sweep/sweep.json").write_text('{"format_version": 2, "first_format": 2, "kind": "grid"}')
-    words = (*NUMPY, FALLING, "agent.tau=${agent.learning_rate}", "train.env_steps=120")
-    assert set(configure(*words).train.schedules) == {"learning_rate", "tau"}
-    assert exit_code(*tiny_sweep(*words)) == 0
-    [path] = Path("sweep").glob("*/config.yaml")
-    assert list(RunDirectory(path.parent).config().train.schedules) == ["learning_rate"]
-    assert json.loads(Path("sweep/sweep.json").read_text())["defaults_version"] == 0
 
 
 def test_tf32_is_off_in_a_run_and_the_callers_setting_comes_back():

@@ -8,7 +8,6 @@ from forked import forked_succeeds
 from support import NUMPY
 
 from rlhydra.config.composition import compose_config
-from rlhydra.config.tuning import tuned_by_name
 from rlhydra.runs.directory import RunDirectory
 
 FILES = {
@@ -76,13 +75,6 @@ def test_a_users_file_stays_in_force_when_we_add_one_of_its_name_and_gets_no_tun
         assert config.env.id == "LunarLanderContinuous-v3"
         assert config.agent.arguments["gamma"] == 0.99
     assert compose_config([*words, "tuned=ppo_lunarlander"], "conf").train.num_envs == 16
-
-
-def test_the_command_of_a_run_of_format_1_gets_no_file_that_came_later():
-    with tuned_by_name():
-        assert compose_config(["agent=ppo", "env=lunarlander"]).train.num_envs == 8
-        assert values(compose_config(["env.id=Hopper-v5"])) == TUNED
-        assert values(compose_config(["env=dmc"], "conf"))[1] == 0.125
 
 
 def test_the_command_line_shows_and_sweeps_the_same_values():

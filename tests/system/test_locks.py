@@ -53,7 +53,7 @@ def test_a_run_on_another_node_is_alive_refuses_a_second_writer_and_can_be_cance
     )
     with on_another_node("run/.lock", "-m", "rlhydra.train", *arguments) as node:
         try:
-            wait_until(lambda: run.exists() and run.manifest().stretches)
+            wait_until(lambda: run.exists() and run.manifest().starts)
             with run.lock.path.open() as file:
                 fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)  # so flock knows nothing
             assert states("run") == ["running"]
