@@ -20,17 +20,16 @@ import psutil
 import pytest
 import tensorflow as tf
 from logged_data import d4rl_arrays, write_npz
+from quick_config import quickly_composed
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
 from rlhydra.building.agent import build_agent
 from rlhydra.cli.main import main
-from rlhydra.config.composition import compose_config
 from rlhydra.envs.columns import by_number
 from rlhydra.envs.episodes import EnvState, Segment
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import probe
-from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
@@ -85,7 +84,7 @@ def tiny_sweep(*overrides):
 
 
 def configure(*overrides):
-    return compose_config(tiny(*overrides))
+    return quickly_composed(tiny(*overrides))
 
 
 @functools.cache
@@ -101,7 +100,7 @@ def shared_folder():
 @functools.cache
 def fitted(name):
     """Overrides that suit TINY to an agent, by what its YAML says."""
-    agent = compose_config(
+    agent = quickly_composed(
         [f"agent={name}", *(["dataset.path=x"] if name in OFFLINE else [])]
     ).agent
     overrides = [f"agent={name}", "train.steps_per_iteration=100"]
@@ -119,7 +118,7 @@ def fitted(name):
 
 
 def train(*overrides, exit_code=0, base=None):
-    config = requested_config(base or tiny(*overrides))
+    config = quickly_composed(base or tiny(*overrides), resuming=True)
     assert run_here(config) == exit_code
     return RunDirectory(config.run_dir)
 
