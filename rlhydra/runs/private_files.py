@@ -59,10 +59,11 @@ def private_files(files: Mapping[str, bytes], roots: Mapping[str, str]) -> dict[
     """The reason for each one in `roots`, which gives the folder that its name starts from."""
     paths = {name: Path(root, name) for name, root in roots.items()}
     real = {name: path.resolve() for name, path in paths.items()}
-    inside = {name for name in paths if real[name].is_relative_to(Path(roots[name]).resolve())}
+    inside = {name for name in paths if real[name].is_relative_to(os.path.realpath(roots[name]))}
     # Someone who works in an ignored folder has not singled out any file in it.
-    ignored_roots = _ignored_by_git(Path(root, "__init__.py") for root in set(roots.values()))
-    heeded = {n for n in inside if Path(roots[n], "__init__.py") not in ignored_roots}
+    probes = {root: Path(root).resolve() / "__init__.py" for root in set(roots.values())}
+    ignored_roots = _ignored_by_git(probes.values())
+    heeded = {name for name in inside if probes[roots[name]] not in ignored_roots}
     ignored = _ignored_by_git(real[name] for name in heeded)
     is_open = {name: bool(path.stat().st_mode & 0o044) for name, path in real.items()}
     shares_code = any(is_open[name] for name in paths if name.endswith(".py"))
@@ -89,10 +90,10 @@ def has_secret_name(path: Path) -> bool:
 
 
 def _ignored_by_git(paths: Iterable[Path]) -> set[Path]:
-    """Git is asked in each folder, which may belong to a repository of its own, or to none."""
-    by_folder = defaultdict(list)
+    by_folder = defaultdict(list)  # each repository is asked about its own files
     for path in paths:
-        by_folder[path.parent].append(os.fsencode(f"./{path.name}"))
+        if top := next((top for top in path.parents if (top / ".git").exists()), None):
+            by_folder[top].append(os.fsencode(f"./{path.relative_to(top)}"))
     ignored: set[Path] = set()
     for folder, names in by_folder.items():
         command = ["git", "--no-optional-locks", "check-ignore", "-z", "--stdin"]

@@ -59,7 +59,9 @@ class Snapshot:
         identity = hashlib.sha256(b"\0".join(files[name] for name in sorted(files))).hexdigest()
         snapshot = cls(scope / "code" / f"{identity[:16]}.zip")
         if not zipfile.is_zipfile(snapshot.file):
-            with zipfile.ZipFile(packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+            with zipfile.ZipFile(
+                packed := io.BytesIO(), "w", zipfile.ZIP_DEFLATED, compresslevel=1
+            ) as archive:
                 for name, content in files.items():
                     archive.writestr(name, content)
             snapshot.file.parent.mkdir(parents=True, exist_ok=True)
