@@ -72,14 +72,14 @@ class Train(Section, frozen=True):
     updates: PositiveInt | None
     target_return: Finite | None
     target_evaluations: PositiveInt
-    schedules: dict[str, Schedule] = {}
-    compiler: Literal["auto", "xla", "graph"] = "graph"
-    precision: Literal["float32", "bfloat16"] = "float32"
-    collect_in_numpy: bool = False
-    reward_scale: Positive | Literal["episode_range"] = 1.0
-    reward_shift: Finite = 0.0
-    pretrain_updates: Count = 0
-    stop_at: PositiveInt | None = None
+    schedules: dict[str, Schedule]
+    compiler: Literal["auto", "xla", "graph"]
+    precision: Literal["float32", "bfloat16"]
+    collect_in_numpy: bool
+    reward_scale: Positive | Literal["episode_range"]
+    reward_shift: Finite
+    pretrain_updates: Count
+    stop_at: PositiveInt | None
 
 
 class Eval(Section, frozen=True):
@@ -93,7 +93,7 @@ class Eval(Section, frozen=True):
 class Checkpoint(Section, frozen=True):
     every_seconds: NonNegative
     policy_snapshots: bool
-    code: bool = True
+    code: bool
 
 
 class Wandb(Section, frozen=True):
@@ -118,14 +118,14 @@ class Env(Section, frozen=True):
     replayable: bool
     curriculum: dict[str, Schedule]
     info_metrics: dict[str, Literal["last", "mean", "sum", "max"]]
-    label: Line | None = None
-    train_wrappers: list[dict[str, Any]] = []
-    eval_wrappers: list[dict[str, Any]] = []
-    action_repeat: PositiveInt = 1
-    own_process: bool = False
-    action_masks: bool = True
-    plain_bytes: bool = False
-    extras: list[InfoKey] = []
+    label: Line | None
+    train_wrappers: list[dict[str, Any]]
+    eval_wrappers: list[dict[str, Any]]
+    action_repeat: PositiveInt
+    own_process: bool
+    action_masks: bool
+    plain_bytes: bool
+    extras: list[InfoKey]
 
     @property
     def name(self) -> str:
@@ -187,10 +187,10 @@ class Dataset(Section, frozen=True):
     validation_share: BelowOne
     max_episode_steps: PositiveInt | None
     clip_actions: bool
-    discrete_actions: bool | None = None
-    episode_terminals: bool = True
-    timeouts_in_terminals: bool | None = None
-    share: UnitInterval | None = None
+    discrete_actions: bool | None
+    episode_terminals: bool
+    timeouts_in_terminals: bool | None
+    share: UnitInterval | None
 
 
 class Init(Section, frozen=True):

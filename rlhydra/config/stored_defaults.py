@@ -135,7 +135,7 @@ def _with_stored_defaults(
 
 def _require_same_ends(old: Values, new: Values) -> None:
     """Only the run's own files tell whether a schedule's end is to move with the budget."""
-    for name, schedule in old["train"].get("schedules", {}).items():
+    for name, schedule in old["train"]["schedules"].items():
         for unit in ("env_steps", "updates"):
             if schedule["at"][-1] == old["train"][unit] != new["train"][unit]:
                 raise ConfigError(

@@ -21,6 +21,7 @@ _LATER_KEYS: Values = {
     "callbacks": {},
     "redact": {"also": [], "never": []},
     "init": {"run": None, "policy": "latest", "parts": None, "replay": False},
+    "checkpoint": {"code": True},
     "logging": {"wandb": {"project": None, "entity": None, "mode": "online"}},
     "network": _SIDE
     | {"kind": "mlp", "share_encoder": False, "image_layout": None}
@@ -42,6 +43,8 @@ _LATER_KEYS: Values = {
         "reward_scale": 1.0,
         "reward_shift": 0.0,
         "pretrain_updates": 0,
+        "stop_at": None,
+        "schedules": {},
     },
     "dataset": {
         "discrete_actions": False,

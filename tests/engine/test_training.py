@@ -10,6 +10,7 @@ import tensorflow as tf
 import toy_envs
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from shortcuts import train_unsaved
 from support import (
     NUMPY,
@@ -31,7 +32,6 @@ import rlhydra
 from rlhydra.building.agent import acting_variables
 from rlhydra.config.budget import Budget
 from rlhydra.config.composition import compose_config
-from rlhydra.config.schema import Train
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError, WorkerError
 from rlhydra.launchers.roles.learner_process import run_here
@@ -102,9 +102,8 @@ def test_schedules_fire_on_crossing_and_the_budget_is_rounded_up_to_the_environm
 
 @given(st.integers(1, 400), st.integers(0, 100), st.integers(1, 9), st.integers(1, 60))
 def test_blocks_add_up_to_the_budget(learning, warmup, num_envs, per_iteration):
-    budget = Budget(
-        Train(warmup + learning, warmup, num_envs, per_iteration, None, 1.0, 1, None, None, 2)
-    )
+    steps = {"env_steps": warmup + learning, "warmup_steps": warmup, "num_envs": num_envs}
+    budget = Budget(replace(configure().train, **steps, steps_per_iteration=per_iteration))
     marks = [0]
     while steps := budget.next_count_per_env(marks[-1]):
         marks.append(marks[-1] + steps * num_envs)
