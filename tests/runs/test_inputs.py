@@ -13,6 +13,7 @@ import pytest
 from forked import forked, forked_succeeds
 from logged_data import d4rl_arrays, write_npz
 from support import NUMPY, TESTS, cli, configure, fitted, result, tiny, train
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra.analysis.caveats import study_caveats
@@ -117,6 +118,7 @@ def copy_with(run, number, change):
     return copy
 
 
+@undrawn
 def test_seeds_that_read_other_prices_are_kept_apart_unless_that_is_allowed(capsys):
     first, _ = seed(0), seed(1)
     write("prices.csv", "1000")

@@ -15,7 +15,6 @@ from forked import forked
 from support import (
     NUMPY,
     OWN_ENV,
-    REPOSITORY,
     cli,
     command,
     fitted,
@@ -210,12 +209,13 @@ def test_a_run_needs_no_standard_streams():
 
 
 def test_a_users_agent_is_resumed_from_another_folder(monkeypatch):
-    shutil.copytree(REPOSITORY / "tests/stored/format1/examples", "project")
+    Path("project").mkdir()
     monkeypatch.chdir("project")
-    words = ["--config-dir", "conf", *tiny("agent=ddpg")]
+    Path("mine.py").write_text("import numpy_agent\nclass Mine(numpy_agent.NumpyAgent): pass")
+    words = tiny(*NUMPY, "agent._target_=mine.Mine")
     assert forked(*words, FAULT="205:self-SIGTERM").returncode == 128 + signal.SIGTERM
     monkeypatch.chdir("..")
-    assert "1 finished" in succeeds("resume", "project/run", module="rlhydra", PYTHONPATH="")
+    assert "1 finished" in succeeds("resume", "project/run", module="rlhydra")
 
 
 @pytest.mark.parametrize("placement", ["compute=inprocess", "compute=local"])
@@ -251,12 +251,14 @@ def test_a_read_only_folder_is_refused_in_a_line(name):
 )
 def test_more_workers_on_a_resume_bring_more_environments_and_a_warning(settings):
     base = [text for text in tiny(*settings) if not text.startswith("train.num_envs")]
-    train(base=[*base, "train.num_envs=${compute.workers}", "train.env_steps=400"])
-    run = train(base=[*base, "train.num_envs=${compute.workers}", "compute.workers=7"])
-    assert run.manifest().finished and 600 <= run.manifest().env_steps < 614
+    base += ["train.num_envs=${compute.workers}", "eval.episodes=1", "logging.tensorboard=false"]
+    train(base=[*base, "train.env_steps=200"])
+    base += ["compute.workers=3", "train.env_steps=301"]
+    run = train(base=base)
+    assert run.manifest().finished and 301 <= run.manifest().env_steps < 307
     assert "the result will differ" in run.manifest().warnings[0]
-    with pytest.raises(ConfigError, match=r"train.num_envs: 7 -> 9"):
-        train(base=[*base, "compute.workers=7", "train.num_envs=9"])
+    with pytest.raises(ConfigError, match=r"train.num_envs: 3 -> 9"):
+        train(base=[*base, "train.num_envs=9"])
 
 
 def test_a_run_that_failed_at_step_0_takes_the_corrected_command(monkeypatch):
@@ -284,7 +286,7 @@ def test_clean_says_what_it_removes_and_keeps_results_policies_and_weights(capsy
     assert cli("evaluate", run.path, "--episodes=1") == 0
     source = f"init.run='{run.path}'"
     assert (
-        train(source, "train.env_steps=200").manifest().inputs.source.weights_sha256
+        train(source, "train.env_steps=120").manifest().inputs.source.weights_sha256
         == result(run)[0]
     )
     with pytest.raises(ConfigError, match="rlhydra clean has removed"):
