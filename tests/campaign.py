@@ -17,10 +17,13 @@ import time
 from collections import Counter, deque
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import conftest  # noqa: F401 - starts TensorFlow as a run does, before `support` imports it
 import numpy as np
 import psutil
+from broken_migrations import results_after
+from slurm_cluster import running_cluster
 from support import OFFLINE, REPOSITORY, fitted, result, strays, tiny, unbroken, wait_until
 
 from rlhydra.runs.directory import RunDirectory
@@ -30,12 +33,13 @@ WORK = {  # an agent and its overrides
     "sac": ("sac", "buffer.n_step=3"),
     "ppo": ("ppo", "compute.workers=2"),
     "td3_bc": ("td3_bc",),
-    "hindsight": ("sac", "buffer=her", "env.id=toy_envs:GoalBeacon-v0"),
+    "hindsight": ("sac", "buffer=her", "env.id=toy_envs:GoalBeacon-v0", "allow=[goal_functions]"),
     "priorities": ("td3", "buffer=prioritized", "buffer.capacity=1000"),
     "pages": ("sac", "env.id=toy_envs:WideBeacon-v0", "buffer.capacity=2000"),  # saved by parts
     "xla": ("sac", "train.compiler=xla"),
     "callback": ("sac", "callbacks.nudge._target_=own_code.Nudge"),
     "warm_start": ("sac", "init.replay=true"),
+    "two_nodes": ("ppo", "compute.workers=2"),  # on the tests' own SLURM, which needs root
 }
 SIGNALS = ("SIGKILL", "SIGTERM", "SIGSTOP")
 VICTIMS = ("learner", "worker")
@@ -60,25 +64,28 @@ def draw_faults(rng, count):
 class Siege:
     """One run, which is started again whenever a fault ends it."""
 
+    placement = ("compute=local",)
+
     def __init__(self, settings, name):
         self.run = RunDirectory(name)
         self.offline = any(text.startswith("dataset.") for text in settings)
-        placement = ["compute=local", "checkpoint.every_seconds=0.2", "compute.worker_timeout=8"]
+        placement = [*self.placement, "checkpoint.every_seconds=0.2", "compute.worker_timeout=8"]
         self.arguments = tiny(
             *settings, *placement, "compute.worker_restarts=99", f"run_dir={name}"
         )
-        self.learner = None
+        self.command = None
 
     def strike(self, fault):
         """Returns whether it did; it cannot once the run has finished."""
-        if fault.moment == "start-up" and self.learner:
-            self.learner.terminate()  # uncounted: it only makes room for another start
-            self._await_end(-signal.SIGTERM, 128 + signal.SIGTERM, 0)
+        if fault.moment == "start-up" and self.command:
+            for learner in self._learners():  # uncounted: it only makes room for another start
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    self._signal(learner, fault._replace(signal="SIGTERM", victim="learner"))
         self._start()
         if not self._await(self._sign_of(fault)):
             return False
         with contextlib.suppress(psutil.NoSuchProcess):
-            victims = [self.learner] if fault.victim == "learner" else self._workers()
+            victims = self._learners() if fault.victim == "learner" else self._workers()
             if victims:
                 self._signal(victims[int(fault.luck * 1000) % len(victims)], fault)
                 return True
@@ -92,17 +99,16 @@ class Siege:
         number = signal.Signals[fault.signal]
         victim.send_signal(number)
         if number != signal.SIGSTOP:
-            if victim is self.learner:
-                self._await_end(-number, 128 + number, 0)
-        elif victim is self.learner or fault.luck < 0.5:  # other workers stay frozen for good
+            if fault.victim == "learner":
+                self._await_learner(victim, number)
+        elif fault.victim == "learner" or fault.luck < 0.5:  # other workers stay frozen for good
             time.sleep(10 * fault.luck**4)  # now and then beyond the workers' time-out
             with contextlib.suppress(psutil.NoSuchProcess):
                 victim.resume()
 
     def _sign_of(self, fault):
         if fault.moment == "start-up":
-            if fault.victim == "worker":
-                self._await(self._workers)
+            self._await(self._workers if fault.victim == "worker" else self._learners)
             time.sleep(4 * fault.luck)
             return lambda: True
         time.sleep(0.3 * fault.luck)
@@ -118,23 +124,28 @@ class Siege:
             return lambda: renewed(self.run.metrics_file)
         return lambda: renewed(Path(f"{fault.moment}.beacon"))
 
+    def _learners(self):
+        return [self.command]
+
     def _workers(self):
-        found = []
-        for child in self.learner.children():
-            with contextlib.suppress(psutil.NoSuchProcess):
-                found += (
-                    [child] if "rlhydra.launchers.roles.worker_process" in child.cmdline() else []
-                )
-        return found
+        return self._processes("worker_process")
+
+    def _processes(self, role):
+        words = {f"rlhydra.launchers.roles.{role}", str(self.run.path)}
+        found = psutil.process_iter(["cmdline"])
+        return [process for process in found if words <= set(process.info["cmdline"] or ())]
+
+    def _await_learner(self, learner, number):
+        self._await_end(-number, 128 + number, 0)
 
     def _start(self):
-        if self.learner is None:
+        if self.command is None:
             command = [sys.executable, "-m", "rlhydra.train", *self.arguments]
-            self.learner = psutil.Popen(command, stdout=subprocess.DEVNULL)
+            self.command = psutil.Popen(command, stdout=subprocess.DEVNULL)
 
     def _await(self, sign):
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while self.learner.poll() is None:
+        while self.command.poll() is None:
             if sign():
                 return True
             assert time.monotonic() < deadline, f"{self.run.path} hangs"
@@ -143,9 +154,34 @@ class Siege:
 
     def _await_end(self, *exit_codes):
         self._await(lambda: False)
-        assert self.learner.returncode in exit_codes, self.run.manifest()
-        self.learner = None
+        assert self.command.returncode in exit_codes, self.run.manifest()
+        self.command = None
         wait_until(lambda: not strays(), seconds=10)
+
+
+class SiegeOnSlurm(Siege):
+    """The learner is on one node and its workers on the other. Its job starts it again."""
+
+    placement = (
+        *("compute=slurm_distributed", "compute.wait=true", "compute.retries=99"),
+        *("compute.sbatch.nodelist=n1", "compute.worker_job.sbatch.nodelist=n2"),
+    )
+
+    def _learners(self):
+        return self._processes("background")
+
+    def _await_learner(self, learner, number):
+        self._await(lambda: not learner.is_running())
+
+
+@contextlib.contextmanager
+def cluster_on_the_path():
+    with running_cluster(()) as cluster:
+        folder, path = cluster.folder, os.environ["PATH"]
+        with mock.patch.dict(
+            os.environ, SLURM_CONF=f"{folder}/slurm.conf", PATH=f"{folder}/bin:{path}"
+        ):
+            yield
 
 
 def besiege(name, faults, units):
@@ -160,7 +196,7 @@ def besiege(name, faults, units):
     runs = []
     while left:
         assert len(runs) < len(faults) + 3, f"the moment for {left[0]} never comes"
-        siege = Siege(settings, f"{name}-{len(runs)}")
+        siege = (SiegeOnSlurm if name == "two_nodes" else Siege)(settings, f"{name}-{len(runs)}")
         runs.append(siege.run)
         try:
             while left and siege.strike(left[0]):
@@ -169,25 +205,38 @@ def besiege(name, faults, units):
                     break
             siege.finish()
         finally:
-            if siege.learner:
-                siege.learner.kill()
+            if siege.command:
+                siege.command.kill()
     return expected, runs
+
+
+def break_migrations(rng):
+    for stored in ("format1/sac_n_step", "c98741b/prioritized_pixels"):
+        faults = list(zip(["kill"] * 10 + ["full disk"] * 2, rng.random(12), strict=True))
+        unbroken_result, *others = results_after(stored, faults)
+        assert others == [unbroken_result] * len(faults), f"{stored} differs after one of {faults}"
+        print(f"{stored} ends as it should after 10 kills and 2 full disks")
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--faults", type=int, default=300)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--work", nargs="+", choices=WORK, default=list(WORK))
+    every = [*WORK, "migration"]
+    parser.add_argument("--work", nargs="+", choices=every, default=every)
     options = parser.parse_args()
     os.chdir(tempfile.mkdtemp(prefix="rlhydra-faults-"))
     os.environ["PYTHONPATH"] = str(REPOSITORY / "tests")
     print(f"The runs are in {Path.cwd()}")
     rng, runs, struck = np.random.default_rng(options.seed), 0, Counter()
-    shares = np.array_split(range(options.faults), len(options.work))
-    for name, share in zip(options.work, shares, strict=True):
+    if "migration" in options.work:
+        break_migrations(rng)
+    works = [name for name in options.work if name != "migration"]
+    shares = np.array_split(range(options.faults), max(1, len(works)))
+    for name, share in zip(works, shares, strict=False):
         if faults := draw_faults(rng, len(share)):
-            expected, besieged = besiege(name, faults, units=8)
+            with cluster_on_the_path() if name == "two_nodes" else contextlib.nullcontext():
+                expected, besieged = besiege(name, faults, units=8)
             for run in besieged:
                 assert result(run) == expected, f"{run.path} differs from an unbroken run"
             runs += len(besieged)

@@ -18,9 +18,12 @@ _context = multiprocessing.get_context("forkserver")
 _context.set_forkserver_preload([__name__, "rlhydra.engine.agent_model"])
 
 
-def exit_code(*arguments, **variables):
+def exit_code(*arguments, first=(), **variables):
+    """`first` is a function and its arguments, which the process calls before the command."""
     folder = os.getcwd()  # noqa: PTH109
-    process = _context.Process(target=_train, args=(arguments, os.environ | variables, folder))
+    process = _context.Process(
+        target=_train, args=(arguments, os.environ | variables, folder, first)
+    )
     os.chdir("/")  # or the server would count as a stray of this test
     try:
         process.start()
@@ -31,9 +34,11 @@ def exit_code(*arguments, **variables):
     return process.exitcode
 
 
-def _train(arguments, variables, folder):
+def _train(arguments, variables, folder, first):
     os.chdir(folder)
     os.environ.clear()
     os.environ.update(variables)
     sys.argv = ["rlhydra.train", *arguments]
+    if first:
+        first[0](*first[1:])
     main()

@@ -1,15 +1,14 @@
 """Checkpoints of earlier formats. test_release.py resumes the whole runs that they are from."""
 
-import json
 import shutil
-import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from broken_migrations import results_after
 from small_buffers import blocks_of, small_buffer
-from support import TESTS, fitted, make_agent, modification_times, result, train
-from warm_start import exit_code
+from support import TESTS, fitted, isolated, make_agent, modification_times, succeeds
 
 from rlhydra.buffers.packed import Packer
 from rlhydra.building.agent import acting_variables, build_agent
@@ -98,13 +97,22 @@ def test_sequences_of_format_1_keep_their_padding_and_go_on_with_the_pending_ste
     np.testing.assert_equal(*(b.read(np.arange(len(new))) for b in (new, unbroken)))
 
 
-def test_a_kill_in_the_first_save_after_a_migration_loses_nothing():
-    words = json.loads((STORED / "format1/runs.json").read_text())["sac_n_step"]["command"].split()
-    shutil.copytree(STORED / "format1/sac_n_step", "whole")
-    run = RunDirectory(shutil.copytree(STORED / "format1/sac_n_step", "run"))
-    before = modification_times(run.checkpoints / "000001")
-    assert exit_code(*words, DIE_SAVING="000002") == -signal.SIGKILL
-    assert modification_times(run.checkpoints / "000001") == before
-    unbroken = train(base=[word.replace("=run", "=whole") for word in words])
-    assert result(train(base=words)) == result(unbroken)
-    assert run.manifest().format_version == 3
+def test_a_migration_that_is_killed_or_fills_the_disk_loses_nothing():
+    """`make faults` draws many more."""
+    unbroken, *others = results_after("format1/sac_n_step", [("kill", 0.8), ("full disk", 0.7)])
+    assert others == [unbroken] * 2
+    assert RunDirectory("run").manifest().format_version == 3
+
+
+def test_commands_that_only_read_work_in_a_read_only_folder():
+    shutil.copytree(STORED / "format1/sweep", "sweep")
+    script = "import sys\nfrom rlhydra.cli.main import main\nfor line in sys.argv[1:]:\n"
+    script += "    sys.argv[1:] = line.split()\n    try: main()\n"
+    script += "    except SystemExit as end: assert not end.code, line"
+    Path("script.py").write_text(script)
+    lines = ["status sweep", "diff sweep/seed=0 sweep/seed=1", "clean sweep --dry-run"]
+    lines += ["evaluate sweep/seed=0 --episodes=1", "export sweep/seed=0 --out=out"]
+    mount = ["sh", "-c", 'mount --bind -o ro sweep sweep && "$@"', "sh"]
+    succeeds(
+        *lines, "report sweep --out=report", module="script", prefix=[*isolated("--mount"), *mount]
+    )
