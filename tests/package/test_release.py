@@ -14,8 +14,10 @@ import shutil
 from pathlib import Path
 
 import pytest
+from forked import forked_succeeds
 from public_names import arguments
 from support import TESTS, cli, command, fitted, replayed_return, rows, succeeds, train
+from undrawn import undrawn
 
 import rlhydra
 from rlhydra.errors import ConfigError
@@ -45,6 +47,7 @@ def best_return(run):
     return max(row["eval/return"] for row in rows(run) if "eval/return" in row)
 
 
+@undrawn
 def test_a_runs_policy_acts_as_it_did_and_its_command_resumes_it(stored):
     run, facts = stored
     assert replayed_return(run, run.policy / "best") == pytest.approx(best_return(run), rel=1e-4)
@@ -95,14 +98,19 @@ def test_a_runs_policy_is_evaluated_and_exported(stored):
     assert replayed_return(run, "out") == pytest.approx(best_return(run), rel=1e-4)
 
 
-def first_command(folder, release=FIRST):
+def repeat_command(folder, release, old="", new=""):
     shutil.copytree(release / folder, folder)
-    return json.loads(Path(folder, "sweep.json").read_text())["arguments"]
+    words = json.loads(Path(folder, "sweep.json").read_text())["arguments"]
+    hasty = "--xla_backend_optimization_level=0"  # compiling takes longer than these runs
+    forked_succeeds(*(text.replace(old, new) for text in words), XLA_FLAGS=hasty)
 
 
-@pytest.mark.parametrize("release", [FIRST, STORED / "format2", SECOND], ids=lambda f: f.name)
+@pytest.mark.parametrize(
+    "release", [FIRST, STORED / "format2", SECOND, STORED / "format3"], ids=lambda f: f.name
+)
+@undrawn
 def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
-    succeeds(*(text.replace("seed=0,1", "seed=0,1,2") for text in first_command("sweep", release)))
+    repeat_command("sweep", release, "seed=0,1", "seed=0,1,2")
     frame = rlhydra.load_results("sweep", final=True)
     assert frame["seed"].tolist() == [0, 1, 2] and set(frame["status"]) == {"finished"}
     assert not any(column.startswith(("agent.", "train.", "network.", "env.")) for column in frame)
@@ -110,9 +118,10 @@ def test_a_sweep_takes_another_seed_with_the_values_of_its_first_ones(release):
 
 
 @pytest.mark.parametrize(("release", "gamma"), [(FIRST, 0.98), (SECOND, 0.99)], ids=["1", "2"])
+@undrawn
 def test_a_search_takes_another_trial(release, gamma):
     before = json.loads((release / "search/search.json").read_text())["trials"]
-    succeeds(*(text.replace("trials=2", "trials=3") for text in first_command("search", release)))
+    repeat_command("search", release, "trials=2", "trials=3")
     *earlier, new = json.loads(Path("search/search.json").read_text())["trials"]
     assert [trial["score"] for trial in earlier] == [trial["score"] for trial in before]
     assert new["state"] == "complete"
@@ -133,13 +142,15 @@ def test_an_export_of_each_format_acts_as_its_run_did(kind):
     assert replayed_return(run, SECOND / "exports" / kind) == pytest.approx(logged, rel=1e-4)
 
 
+@undrawn
 def test_a_population_is_reported_and_its_command_finds_it_finished():
     winner = json.loads((SECOND / "population/population.json").read_text())["winner"]
-    succeeds(*first_command("population", SECOND))
+    repeat_command("population", SECOND)
     assert json.loads(Path("population/population.json").read_text())["winner"] == winner
     assert cli("report", "population") == 0
 
 
+@undrawn
 def test_a_run_that_was_only_warned_is_evaluated_exported_and_reported():
     run = RunDirectory(shutil.copytree(SECOND / "warned", "run"))
     assert cli("evaluate", run.path) == 0
@@ -157,10 +168,10 @@ def test_a_collected_dataset_is_trained_on(release):
 def test_the_first_manuals_examples_train_together_in_worker_processes():
     shutil.copytree(FIRST / "examples", ".", dirs_exist_ok=True)
     words = "--config-dir conf agent=ddpg env=thermostat run_dir=run agent.hidden=[32]"
-    words += " train.env_steps=1000 train.warmup_steps=200 agent.batch_size=32"
+    words += " train.env_steps=1000 train.warmup_steps=900 agent.batch_size=32 train.compiler=graph"
     succeeds(*words.split(), PYTHONPATH="")
     [row] = rows(RunDirectory("run"))
-    assert row["updates"] == 800 and row["curriculum/draught"] == 0
+    assert row["updates"] == 100 and row["curriculum/draught"] == 0
     assert {"loss/critic", "train/comfortable", "eval/comfortable"} <= row.keys()
 
 
