@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import stats
+from scipy import special  # scipy.stats takes longer to import, and for each call
 
 _TAIL = 0.025  # on each side of an interval
 
@@ -59,8 +59,8 @@ def share_above(thresholds: np.ndarray, *strata: np.ndarray) -> Estimate:
         return Estimate(value)
     runs = _effective_runs(list(map(len, strata)))
     above, below = value * runs, (1 - value) * runs
-    low = np.where(above > 0, stats.beta.ppf(_TAIL, above, below + 1), 0)
-    high = np.where(below > 0, stats.beta.isf(_TAIL, above + 1, below), 1)
+    low = np.where(above > 0, special.betaincinv(above, below + 1, _TAIL), 0)
+    high = np.where(below > 0, special.betaincinv(above + 1, below, 1 - _TAIL), 1)
     return Estimate(value, low, high)
 
 
@@ -72,15 +72,14 @@ def improvement(ours: Sequence[np.ndarray], theirs: Sequence[np.ndarray]) -> Est
     """
     chances, sizes = [], []
     for x, y in zip(ours, theirs, strict=True):
-        # By ranks, as in Mann and Whitney's U, since there are too many pairs to list.
-        n, m = len(x), len(y)
-        ranks = stats.rankdata(np.concatenate([x, y]))
-        chances.append((ranks[:n].sum() - n * (n + 1) / 2) / (n * m))
-        sizes.append(min(n, m))
+        # Mann and Whitney's U by bisection, since there are too many pairs to list.
+        beaten = sum(np.searchsorted(np.sort(y), x, side) for side in ("left", "right")) / 2
+        chances.append(np.sum(beaten) / (len(x) * len(y)))
+        sizes.append(min(len(x), len(y)))
     value, runs = np.mean(chances), _effective_runs(sizes)
     if min(sizes) < 2:
         return Estimate(value)
-    low, high = stats.beta.ppf([_TAIL, 1 - _TAIL], value * runs + 0.5, (1 - value) * runs + 0.5)
+    low, high = special.betaincinv(value * runs + 0.5, (1 - value) * runs + 0.5, [_TAIL, 1 - _TAIL])
     return Estimate(value, min(low, value), max(high, value))
 
 
@@ -94,7 +93,7 @@ def _margin(strata: Sequence[np.ndarray], freedoms: Sequence[float]) -> Any:
     total = variances.sum(0)
     shares = np.divide(variances, total, out=np.ones_like(variances), where=total > 0)
     freedom = 1 / sum(share**2 / own for share, own in zip(shares, freedoms, strict=True))
-    return stats.t.isf(_TAIL, freedom) * np.sqrt(total) / len(strata)
+    return -special.stdtrit(freedom, _TAIL) * np.sqrt(total) / len(strata)
 
 
 def _trimmed(strata: Sequence[np.ndarray], cut: float) -> tuple[float, float, float]:
