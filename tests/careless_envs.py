@@ -98,6 +98,11 @@ class OnlyOne(Drift):
 
 
 @register
+class OnlyOneOfASharedWorld(OnlyOne, SharedWorld):
+    pass
+
+
+@register
 class Wearing(Drift):
     """Its resets agree, but its steps depend on all that it has ever made."""
 
@@ -275,3 +280,16 @@ class Goal(gymnasium.Env):
 
     def show(self):
         return {"observation": self.place, "achieved_goal": self.place, "desired_goal": self.goal}
+
+
+@register
+class Cheetah(Drift):
+    """Shows MuJoCo's picture, and takes Drift's policies."""
+
+    metadata = {"render_modes": ["rgb_array"]}  # noqa: RUF012
+
+    def __init__(self, render_mode=None):
+        super().__init__(length=3)
+        self.shown = gymnasium.make("HalfCheetah-v5", render_mode=render_mode, width=64, height=64)
+        self.shown.reset(seed=0)
+        self.render, self.close = self.shown.render, self.shown.close

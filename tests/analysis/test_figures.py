@@ -150,6 +150,7 @@ def test_three_seeds_that_lie_apart_are_too_few_for_a_claim():
     assert comparison.clear_best("A") is None
 
 
+@undrawn
 def test_two_swept_numbers_give_a_heat_map_and_where_chooses_runs():
     for at, (tau, gamma) in enumerate(itertools.product([0.001, 0.01], [0.9, 0.95, 0.99])):
         make_run(str(at), [at], agent__tau=tau, agent__gamma=gamma)

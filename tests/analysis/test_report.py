@@ -1,5 +1,6 @@
 """Reports on a real sweep, and on run directories whose scores are set."""
 
+import copy
 import csv
 import functools
 import json
@@ -9,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from omegaconf import OmegaConf
+from forked import forked_succeeds
 from playwright.sync_api import sync_playwright
 from support import NUMPY, cli, configure, needs, succeeds, tiny_sweep
 from undrawn import undrawn
@@ -26,12 +27,13 @@ base_values = functools.cache(lambda agent: to_plain(configure(f"agent={agent}")
 
 def make_run(name, returns, status="finished", agent="sac", env="A", seed=0, pace=1, **keys):
     """A run with an evaluation every 100 steps. In `keys`, two underscores stand for a dot."""
-    config = OmegaConf.create(base_values(agent))
+    config = copy.deepcopy(base_values(agent))
     for key, value in (keys | {"env__id": env, "seed": seed}).items():
-        OmegaConf.update(config, key.replace("__", "."), value)
+        *sections, last = key.split("__")
+        functools.reduce(dict.get, sections, config)[last] = value
     folder = Path("sweep", name)
     folder.mkdir(parents=True)
-    (folder / "config.yaml").write_text(yaml.safe_dump(OmegaConf.to_container(config)))
+    (folder / "config.yaml").write_text(yaml.dump(config, Dumper=yaml.CSafeDumper))
     rows = [
         {"env_steps": 100 * at, "updates": at, "seconds": pace * at, "eval/return": value}
         for at, value in enumerate(returns, 1)
@@ -78,8 +80,14 @@ def test_a_real_sweep_gives_a_page_that_stands_alone_without_tensorflow(tmp_path
         text = f"defaults: [td3, _self_]\nname: {name}\nlearning_rate: {rate}"
         Path(f"mine/agent/{name}.yaml").write_text(text)
     words = [text for text in NUMPY if not text.startswith("agent.name")]
-    words += ["agent=quick,slow", "seed=0,1", "train.env_steps=200", "eval.every=100"]
-    succeeds("--config-dir=mine", *tiny_sweep(*words))
+    words += [
+        "agent=quick,slow",
+        "seed=0,1",
+        "train.env_steps=200",
+        "eval.every=100",
+        "checkpoint.code=false",
+    ]
+    forked_succeeds("--config-dir=mine", *tiny_sweep(*words))
     (tmp_path / "tensorflow.py").write_text("raise SystemExit('TensorFlow was imported')")
     succeeds("report", "sweep", module="rlhydra", PYTHONPATH="")
     text, widths = open_in_browser()

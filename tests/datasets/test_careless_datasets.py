@@ -7,10 +7,12 @@ from pathlib import Path
 import minari
 import numpy as np
 import pytest
-from careless_runs import env
+from careless_runs import env, stored_run
+from forked import forked
 from logged_data import d4rl_arrays, episodes, write_hdf5, write_minari, write_npz
 from minari.serialization import serialize_space
-from support import cli, command, configure, fitted, result, tiny_sweep, train, unbroken
+from shortcuts import Untraced, train_unsaved
+from support import cli, configure, fitted, result, tiny_sweep, train, unbroken
 
 import rlhydra
 from rlhydra.engine.inputs import read_inputs
@@ -18,11 +20,13 @@ from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError
 from rlhydra.seeding import draw_seed, stream
 
+QUICK = ("agent.learning_rate=3e-2", "train.updates=200")
 NO_ENV = ("env=none", "env.id=none")
 
 
 def selected(path, *settings):
-    return read_inputs(configure(*fitted("bc"), f"dataset.path={path}", *settings)).dataset
+    untried = (f"dataset.path={path}", "env.replayable=false")
+    return read_inputs(configure(*fitted("bc"), *untried, *settings)).dataset
 
 
 def stays(observation):
@@ -52,11 +56,9 @@ def test_collected_bytes_come_back_exactly_here_and_in_minari(shape):
 
 
 def test_bytes_that_a_policy_has_collected_are_trained_on():
-    task = (*env("Bytes", shape=[7, 7, 3]), "eval.episodes=1")
-    train("agent=td3", *task, "train.env_steps=102")
-    assert cli("collect", "run", "--steps=12", "--out=data-v0") == 0
-    cloned = train(*fitted("bc"), *task, "dataset.path=data-v0", "train.updates=2", "run_dir=bc")
-    assert cloned.manifest().updates == 2
+    assert cli("collect", stored_run("prioritized_pixels").path, "--steps=12", "--out=data-v0") == 0
+    cloning = Untraced(*fitted("bc"), *NO_ENV, "dataset.path=data-v0")
+    assert cloning.inputs.spaces.leaves[0].is_image and cloning.learn(2)["updates"] == 2
 
 
 def test_bytes_that_minari_could_not_read_are_refused_before_playing(capsys):
@@ -89,7 +91,7 @@ def test_integer_actions_are_discrete_and_are_cloned():
     arrays = d4rl_arrays(episodes([200] * 4))
     arrays["actions"] = 2 * (arrays["observations"][:, 0] > 0)
     data = (*NO_ENV, f"dataset.path={write_npz(arrays)}")
-    policy = rlhydra.load_policy(train(*fitted("bc"), *data, "agent.learning_rate=1e-2").path)
+    policy = rlhydra.load_policy(train(*fitted("bc"), *data, *QUICK).path)
     assert policy.spaces.action.count == 3
     assert [policy.act(observation) for observation in ([1, 0], [-1, 0])] == [2, 0]
     with pytest.raises(ConfigError, match="has discrete actions, which agent=iql cannot serve"):
@@ -99,16 +101,16 @@ def test_integer_actions_are_discrete_and_are_cloned():
 
 
 def test_a_dataset_may_move_but_not_be_exchanged():
-    train(*fitted("bc"), f"dataset.path={write_npz(d4rl_arrays())}", "train.updates=300")
+    train_unsaved(*fitted("bc"), f"dataset.path={write_npz(d4rl_arrays())}", "train.updates=300")
     other = write_npz(d4rl_arrays(episodes([9, 9])), "other.npz")
     with pytest.raises(ConfigError, match="or is another"):  # though there is nothing left to do
         train(*fitted("bc"), f"dataset.path={other}", "train.updates=300")
-    run = train(*fitted("bc"), f"dataset.path={shutil.move('data.npz', 'moved.npz')}")
+    run = train_unsaved(*fitted("bc"), f"dataset.path={shutil.move('data.npz', 'moved.npz')}")
     assert result(run) == result(unbroken(*fitted("bc")))
 
 
 def test_a_search_without_an_environment_is_refused_beforehand():
     space = ("hydra/sweeper=tune", "agent.learning_rate=interval(0.001,0.01)")
-    done = command(*tiny_sweep(*fitted("bc"), *NO_ENV, *space))
+    done = forked(*tiny_sweep(*fitted("bc"), *NO_ENV, *space))
     assert done.returncode == 2 and "env=none: a search scores its trials" in done.stderr
     assert not Path("sweep").exists()

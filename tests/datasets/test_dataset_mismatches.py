@@ -1,8 +1,10 @@
 """Datasets from another task than the run's, and files that are unclear about time-outs."""
 
+import functools
 import json
 import re
 from pathlib import Path
+from unittest import mock
 
 import gymnasium
 import minari
@@ -17,6 +19,7 @@ from toy_envs import Drift
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError
 
+composed = functools.cache(configure)
 PENDULUM = "env.id=Pendulum-v1"
 RESCALED = (
     "env.wrappers=[{_target_:gymnasium.wrappers.RescaleAction,min_action:-1.0,max_action:1.0}]"
@@ -36,7 +39,8 @@ gymnasium.register("Licensed-v0", f"{__name__}:licensed")
 
 def load(path, *settings, agent="iql"):
     own = (*fitted(agent), "train.reward_scale=1", f"dataset.path={path}")
-    return read_inputs(configure(*own, *settings))
+    with mock.patch("rlhydra.envs.probe._in_play", return_value=()):  # only the data is in question
+        return read_inputs(composed(*own, *settings))
 
 
 def made_in(env, **metadata):
@@ -104,7 +108,13 @@ def test_a_collected_dataset_knows_its_arguments_and_action_repeat_without_a_spe
 def test_what_is_collected_or_exported_holds_no_secret_and_is_as_private_as_its_run(monkeypatch):
     monkeypatch.setenv("SIM_TOKEN", "planted0token")
     task = ("env.id=test_dataset_mismatches:Licensed-v0", "env.kwargs.login=${oc.env:SIM_TOKEN}")
-    run = train(*task, "env.kwargs.api_key=planted0key", "train.env_steps=102", "eval.episodes=1")
+    run = train(
+        "agent=td3",
+        *task,
+        "env.kwargs.api_key=planted0key",
+        "train.env_steps=102",
+        "eval.episodes=1",
+    )
     run.path.chmod(0o700)
     assert cli("collect", "run", "--steps=12", "--out=out/data-v0") == 0
     assert cli("export", "run", "--out=out/policy") == 0

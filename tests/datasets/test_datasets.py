@@ -9,7 +9,9 @@ import numpy as np
 import psutil
 import pytest
 from logged_data import d4rl_arrays, episodes, write_brac, write_hdf5, write_minari, write_npz
-from support import REPOSITORY, configure, fitted, make_agent, minibatches, rows, train
+from msgspec.structs import replace
+from shortcuts import train_unsaved
+from support import REPOSITORY, configure, fitted, make_agent, minibatches, rows
 
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
@@ -25,7 +27,10 @@ composed = functools.cache(configure)
 
 
 def load(path, *overrides):
-    return read_inputs(composed(*fitted("bc"), f"dataset.path={path}", *overrides)).dataset
+    """Without trying the environment's steps first."""
+    config = composed(*fitted("bc"), "env.replayable=false", *overrides)
+    named = replace(config.dataset, path=None if path is None else str(path))
+    return read_inputs(replace(config, dataset=named)).dataset
 
 
 def transitions(selection):
@@ -63,8 +68,16 @@ def expected_transitions(logged):
 def test_the_same_transitions_in_arrays_and_in_episodes_give_the_same_weights():
     # The next test has the other formats, which become the same table as arrays do.
     paths = [write_npz(d4rl_arrays()), write_minari(episodes())]
-    settings = [*fitted("brac"), "agent.divergence=wasserstein", "train.updates=20"]
-    runs = [train(*settings, f"dataset.path={p}", f"run_dir=run{i}") for i, p in enumerate(paths)]
+    settings = [
+        *fitted("brac"),
+        "agent.divergence=wasserstein",
+        "train.updates=20",
+        "eval.episodes=1",
+    ]
+    runs = [
+        train_unsaved(*settings, f"dataset.path={p}", f"run_dir=run{i}")
+        for i, p in enumerate(paths)
+    ]
     assert len({run.manifest().weights_sha256 for run in runs}) == 1
     last = rows(runs[-1])[-1]  # Minari's has references of its own
     assert last["eval/normalized_return"] == pytest.approx((last["eval/return"] + 200) / 4)
@@ -83,7 +96,7 @@ def test_every_way_of_writing_them_reads_as_the_same_transitions(monkeypatch):
             transitions(load(path)), expected_transitions(episodes()), path
         )
     monkeypatch.setenv("MINARI_DATASETS_PATH", "minari")
-    assert len(load("null", "dataset.id=toy-v0").training) == 112
+    assert len(load(None, "dataset.path=null", "dataset.id=toy-v0").training) == 112
 
 
 @pytest.mark.parametrize("timeouts", [True, False])
@@ -239,12 +252,12 @@ def test_a_batch_holds_actions_in_the_agents_units():
 @needs_real_data
 def test_bracs_own_dataset():
     settings = [f"dataset.path={REAL}/brac/data", "env.id=HalfCheetah-v5"]
-    table = load("null", *settings).table
+    table = load(REAL / "brac/data", *settings).table
     returns = np.bincount(table.episodes(), table.reward)
     assert len(table.reward) == 10_000 and not table.terminated.any()
     means = [part.mean() for part in np.split(returns, [2, 6])]
     np.testing.assert_allclose([len(returns), *means], [10, -240, 4450, 2400], rtol=0.05)
-    last = rows(train(*fitted("bc"), *settings, "eval.every=0", "eval.episodes=1"))[-1]
+    last = rows(train_unsaved(*fitted("bc"), *settings, "eval.every=0", "eval.episodes=1"))[-1]
     assert last["eval/normalized_return"] == pytest.approx(
         (last["eval/return"] + 280.178953) / 124.15178953
     )
@@ -254,8 +267,8 @@ def test_bracs_own_dataset():
 def test_minaris_door_dataset(monkeypatch):
     monkeypatch.setenv("MINARI_DATASETS_PATH", str(REAL / "minari"))
     settings = ["dataset.path=null", "dataset.id=D4RL/door/human-v2", "env.id=none"]
-    found = load("null", *settings)
+    found = load(None, *settings)
     assert (len(set(found.table.episodes()[found.training])), len(found.training)) == (25, 6729)
     assert (found.spaces.leaves[0].shape, found.spaces.action.shape) == ((39,), (28,))
-    first, *_, last = rows(train(*fitted("bc"), *settings))
+    first, *_, last = rows(train_unsaved(*fitted("bc"), *settings))
     assert last["agent/log_likelihood"] > first["agent/log_likelihood"]

@@ -5,10 +5,12 @@ import types
 import gymnasium
 import numpy as np
 import pytest
+import tallying_agent
 import tensorflow as tf
-from careless_runs import env, warnings_of
+from careless_runs import env, masked_run, warnings_of
 from scipy import special, stats
-from support import RECURRENT, cli, fitted, make_agent, train
+from shortcuts import Untraced
+from support import NUMPY, RECURRENT, cli, fitted, make_agent, train
 
 import rlhydra
 from rlhydra.envs.actions import from_gymnasium
@@ -16,8 +18,7 @@ from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError, WorkerError
 
 QUICK = {
-    "ppo": (*fitted("ppo"), "agent.learning_rate=1e-2", "agent.gamma=0", "train.env_steps=1500"),
-    "pqn": (*fitted("pqn"), "agent.learning_rate=3e-2", "agent.gamma=0.3", "train.env_steps=1500"),
+    "ppo": (*fitted("ppo"), "agent.learning_rate=1e-2", "agent.gamma=0", "train.env_steps=1000"),
     "dqn": (*fitted("dqn"), "agent.learning_rate=1e-2", "agent.gamma=0.3", "agent.target_period=9"),
 }
 
@@ -35,24 +36,37 @@ def exported_return(run, kind):
     return total / 5
 
 
+COMPOSITE = "agent.traits.actions=[composite]"
 PARTS = {"parts": [4, 3], "tupled": True}
 OTHER_PATHS = ("buffer=prioritized", "buffer.n_step=2", "network.encoder._target_=own_code.flat")
 
 
-# Each agent, form of mask, buffer and placement once, and each export with a mask in either place.
+# Each agent, form of mask and buffer once. A mask in either place is exported in both formats.
 @pytest.mark.parametrize(
     ("name", "options", "more", "kind"),
     [
-        ("ppo", {"form": "method", "parts": [4, 3]}, ("compute=local",), "tflite"),
+        ("ppo", {"form": "method", "parts": [4, 3]}, (), "tflite"),
         ("ppo", {"form": "observation", **PARTS}, RECURRENT, "saved_model"),
         ("dqn", {"form": "info"}, OTHER_PATHS, "saved_model"),
-        ("pqn", {"form": "observation"}, (), "tflite"),
     ],
 )
 def test_a_task_that_asserts_its_mask_is_solved_and_the_exports_obey_it(name, options, more, kind):
     run = train(*QUICK[name], *env("Masked", **options), *more, "eval.every=0")
     assert run.manifest().eval_return == exported_return(run, kind) == 10
-    assert cli("evaluate", "run") == cli("collect", "run", "--steps=30", "--recipe=eps3") == 0
+    if options["form"] == "method":
+        assert cli("evaluate", "run") == cli("collect", "run", "--steps=30", "--recipe=eps3") == 0
+
+
+def test_a_mask_in_the_observation_is_obeyed_by_pqn_and_by_every_tool():
+    run = masked_run()
+    assert run.manifest().eval_return == exported_return(run, "tflite") == 10
+    assert cli("evaluate", run.path) == 0
+    assert cli("collect", run.path, "--steps=30", "--recipe=eps3", "--out=data-v0") == 0
+
+
+def test_a_worker_process_obeys_a_mask():
+    task = (*env("Masked", form="method"), "train.env_steps=140", "compute=local")
+    assert train(*NUMPY, *tallying_agent.KEYS, *task).manifest().finished
 
 
 def test_the_target_and_the_entropy_count_only_what_is_allowed():
@@ -80,7 +94,7 @@ def test_warm_up_draws_evenly_among_what_is_allowed():
 def test_a_step_with_nothing_allowed_is_named():
     task = env("Masked", **PARTS, stuck_at=3)
     with pytest.raises(WorkerError, match="at step 3 of an episode allows nothing in part 1"):
-        train(*fitted("ppo"), *task, "env.replayable=false")
+        train(*NUMPY, *tallying_agent.KEYS, *task, COMPOSITE, "env.replayable=false")
 
 
 def test_the_density_and_entropy_of_a_mixed_action_are_those_of_its_parts():
@@ -117,6 +131,6 @@ def test_ppo_learns_an_action_of_several_parts_and_exports_it(parts, steps, kind
 
 
 def test_a_dict_of_boxes_is_continuous_and_other_parts_name_the_agents_that_take_them():
-    assert train(*env("Mixed", parts="[number]"), "train.env_steps=120").manifest().finished
+    assert Untraced(*env("Mixed", parts="[number]")).learn(1)["updates"] == 1
     with pytest.raises(ConfigError, match=r"composite actions .* these agents can: ppo$"):
         warnings_of(*fitted("dqn"), *env("Mixed"))

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from careless_runs import env, killed_and_resumed, warnings_of
+from shortcuts import train_unsaved
 from support import (
     AGENTS,
     NUMPY,
@@ -14,7 +15,6 @@ from support import (
     collect,
     configure,
     fitted,
-    make_agent,
     make_worker,
     result,
     rows,
@@ -23,8 +23,10 @@ from support import (
     train,
     unbroken,
 )
+from undrawn import undrawn
 
 import rlhydra
+from rlhydra.building.agent import build_agent
 from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import inspect_env
 from rlhydra.errors import ConfigError, EnvError
@@ -36,8 +38,10 @@ OUR_LIVES = f"[{CLIP},{{_target_:rlhydra.envs.suites.atari.EpisodeForEachLife}}]
 
 
 def test_a_board_of_ones_is_learned_exactly_as_one_of_255s():
-    settings = (*fitted("dqn"), "agent.learning_rate=3e-3", "agent.gamma=0")
-    ones, full = (train(*settings, *env("Board", high=h), f"run_dir=up{h}") for h in (1, 255))
+    settings = (*fitted("dqn"), "agent.learning_rate=3e-3", "agent.gamma=0", "eval.every=0")
+    ones, full = (
+        train_unsaved(*settings, *env("Board", high=h), f"run_dir=up{h}") for h in (1, 255)
+    )
     assert result(ones) == result(full) and ones.manifest().eval_return == 10
 
 
@@ -60,9 +64,9 @@ def test_values_that_bytes_cannot_hold_are_refused(mark):
 )
 def test_planes_are_convolved_over_the_board_and_the_layout_is_said(shape, key, expected):
     settings = (*fitted("dqn"), *env("Board", shape=shape), key)
-    [notice] = inspect_env(configure(*settings)).notices
+    spaces, _, [notice] = inspect_env(config := configure(*settings, "env.replayable=false"))
     assert f"is convolved as {expected} channels" in notice
-    kernel = make_agent(*settings).critics[0].variables[0]
+    kernel = build_agent(config, spaces).critics[0].variables[0]
     assert kernel.shape[2] == int(expected.split()[-1])
 
 
@@ -73,21 +77,23 @@ def test_training_wrappers_leave_the_score_alone():
     assert "eval/raw_return" not in last and not run.manifest().warnings
 
 
+@undrawn
 def test_wrappers_that_may_change_the_score_are_warned_of_down_to_the_report(capsys):
-    run = train(*env("Lives"), f"env.wrappers={OUR_LIVES}", SHORT, "allow=[wrapped_score]")
+    task = (*env("Lives"), f"env.wrappers={OUR_LIVES}")
+    run = train(*NUMPY, *task, SHORT, "allow=[wrapped_score]")
     assert (rows(run)[-1]["eval/return"], rows(run)[-1]["eval/raw_return"]) == (10, 210)
     [warning] = run.manifest().warnings
     assert "not the environment's own score" in warning and warning in capsys.readouterr().out
     assert cli("report", "run") == 0
     assert "eval/raw_return is" in Path("run/report/report.html").read_text()
-    capsys.readouterr()
-    assert cli("evaluate", "run", "--json") == 0
+    trained, _ = unbroken(), capsys.readouterr()
+    assert cli("evaluate", trained.path, *task, "--json") == 0
     assert {one["raw_return"] for one in json.loads(capsys.readouterr().out)["episodes"]} == {210}
 
 
 @pytest.mark.parametrize(("wrappers", "at"), [(LIVES, 175), (LIVES, 117), (OUR_LIVES, 165)])
 def test_a_game_of_several_episodes_is_rebuilt_after_a_kill(wrappers, at):
-    settings = (*env("Lives"), f"env.train_wrappers={wrappers}")
+    settings = (*env("Lives"), f"env.train_wrappers={wrappers}", "train.env_steps=420")
     run = killed_and_resumed(*NUMPY, *settings, at=at)
     assert result(run) == result(unbroken(*NUMPY, *settings)) and not run.manifest().warnings
 
@@ -112,16 +118,15 @@ def test_every_agent_has_the_keys_that_take_the_place_of_normalising_wrappers():
 
 @pytest.mark.parametrize("since", [0, 30])
 def test_noise_from_the_global_generators_gives_one_result_across_a_kill_and_placements(since):
-    settings = (*env("GlobalNoise", since=since), "train.num_envs=3")
+    settings = (*env("GlobalNoise", since=since), "train.num_envs=3", "train.env_steps=420")
     run = killed_and_resumed(*NUMPY, *settings, at=120, then=["compute=local"])
     assert result(run) == result(unbroken(*NUMPY, *settings)) and not run.manifest().warnings
 
 
 def test_only_an_environment_that_uses_the_global_generators_pays_for_its_own():
     for settings, pays in (((), False), (env("GlobalNoise"), True)):
-        worker = make_worker(*settings, "train.num_envs=1")
-        weights = [variable.numpy() for variable in worker._actor._agent.policy.variables()]
-        collect(worker, 5, weights=weights)
+        worker = make_worker(*NUMPY, *settings, "train.num_envs=1")
+        collect(worker, 5, weights=worker._actor.weights())
         assert worker._training.own_randomness == pays
 
 
@@ -136,12 +141,16 @@ def test_every_instance_draws_the_same_maze_or_is_refused():
 
 
 @pytest.mark.parametrize("name", ["SharedWorld", "OnlyOne"])
-def test_instances_that_cannot_share_a_process_are_noticed_and_can_have_their_own(name):
+def test_instances_that_cannot_share_a_process_are_noticed(name):
     with pytest.raises(ConfigError, match=r"env.own_process=true"):
         train(*NUMPY, *env(name))
     assert not Path("run").exists()
-    assert result(train(*NUMPY, *env(name), "env.own_process=true")) == result(unbroken(*NUMPY))
-    assert not strays()
+
+
+def test_such_instances_can_have_processes_of_their_own():
+    short = (*NUMPY, SHORT, "eval.episodes=1")
+    run = train(*short, *env("OnlyOneOfASharedWorld"), "env.own_process=true")
+    assert result(run) == result(unbroken(*short)) and not strays()
 
 
 @pytest.mark.parametrize(

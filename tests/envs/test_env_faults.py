@@ -1,13 +1,16 @@
 """An environment's settings reach it whole, and what would falsify a score is refused."""
 
+import copy
 import re
-import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import NUMPY, TESTS, cli, collect, configure, fitted, make_worker, result, rows, train
+from careless_runs import stored_run
+from gymnasium.spaces import Box, Dict, Discrete
+from support import NUMPY, cli, collect, configure, fitted, make_worker, result, rows, train
 
+from rlhydra.backend.simulators import seed_lazily
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.parsing import to_plain
 from rlhydra.engine.inputs import InputChecks
@@ -149,7 +152,7 @@ def test_a_vector_reward_is_refused_with_a_cure_that_works():
     cure = str(refusal.value).rpartition(" ")[2]
     assert episode(configure(*env("TwoObjectives", cure)))[0]["return"] == 60
     with pytest.raises(AssertionError, match="A wrapper can weigh"):  # with no trial steps
-        collect(make_worker(*env("TwoObjectives", "train.num_envs=1")), 1)
+        collect(make_worker(*NUMPY, *env("TwoObjectives", "train.num_envs=1")), 1)
 
 
 @pytest.mark.parametrize("named", [target("ShapedChild"), env("ShapedChild")])
@@ -212,6 +215,15 @@ def test_draws_from_a_space_repeat_whatever_other_instances_draw():
     first, second = observations(2)
     assert [first, second] == observations(2) and first != second
     assert not warnings_of(*env("Slippery"))  # which also steps two instances in turns
+
+
+def test_a_space_that_is_seeded_lazily_draws_as_one_that_is_seeded_at_once():
+    for space in (Box(-1, 1, (2,)), Discrete(999), Dict(x=Discrete(999))):
+        space.seed(7)
+        expected = str([space.sample(), space.sample()])
+        seed_lazily(space, 7)
+        for own in (copy.deepcopy(space), space):
+            assert str([own.sample(), own.sample()]) == expected
 
 
 def test_an_environment_that_samples_its_action_space_gives_equal_weights():
@@ -306,6 +318,6 @@ def test_a_secret_reaches_the_environment_but_not_the_name_of_its_task(monkeypat
 
 
 def test_evaluate_refuses_a_time_limit_that_cannot_take_effect(capsys):
-    shutil.copytree(TESTS / "stored/c98741b/n_step", "run")
-    assert cli("evaluate", "run", "env.kwargs.max_episode_steps=5", limit(9, "eval_wrappers")) == 2
+    limits = ("env.kwargs.max_episode_steps=5", limit(9, "eval_wrappers"))
+    assert cli("evaluate", stored_run("n_step").path, *limits) == 2
     assert "env.kwargs.max_episode_steps=9" in capsys.readouterr().err

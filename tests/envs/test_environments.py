@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import psutil
 import pytest
+import tallying_agent
 from support import (
     NUMPY,
     collect,
@@ -38,7 +39,7 @@ LEVELS = "env.curriculum.level={values:[1,2,3],at:[0,200,400]}"
 
 @pytest.mark.parametrize("agent", [(), fitted("ppo")], ids=["sac", "ppo"])
 def test_a_nested_observation_of_every_kind_trains_and_deploys(agent):
-    run = unbroken(*agent, "env.id=toy_envs:Nested-v0", "train.env_steps=200")
+    run = unbroken(*agent, "env.id=toy_envs:Nested-v0", "train.env_steps=120")
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
@@ -46,7 +47,7 @@ def test_an_image_is_stored_once_and_as_bytes(tmp_path):
     settings = ["env.id=toy_envs:Pixels-v0"]
     config = configure(*settings)
     buffer = build_buffer(config, probe(config), make_agent(*settings))
-    worker = make_worker(*settings)
+    worker = make_worker(*NUMPY, *settings)
     for iteration in range(10):
         buffer.add(collect(worker, 5, iteration, envs=2))
     buffer.save(tmp_path)
@@ -158,7 +159,9 @@ def test_an_info_key_that_never_comes_is_an_error():
 
 def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_memory():
     settings = [
-        "env.id=toy_envs:Pixels-v0",
+        *NUMPY,
+        *tallying_agent.KEYS,
+        "env.id=toy_envs:PixelsByChoice-v0",
         "compute=local",
         "buffer.capacity=1000",
         "eval.every=0",

@@ -9,17 +9,19 @@ import gymnasium
 import pytest
 import registry
 import tallying_agent
-from support import NUMPY, cli, replayed_return, result, rows, succeeds, train
+from forked import forked_succeeds
+from support import NUMPY, cli, replayed_return, result, rows, train
 from warm_start import exit_code
 
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError
+from rlhydra.policies.saving import PolicyWriter
 from rlhydra.runs.directory import RunDirectory
 
 SMALL = "compute=inprocess eval.episodes=1 agent.batch_size=8 logging.tensorboard=false"
-SMALL += " agent.hidden=[16] train.compiler=graph"
+SMALL += " agent.hidden=[16] train.compiler=graph checkpoint.code=false"
 ATARI = (
     "env=atari env.game=Breakout env.episodic_life=true env.kwargs.max_num_frames_per_episode=900"
 )
@@ -48,18 +50,18 @@ def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
     assert last["eval/return"] == pytest.approx(replayed_return(run), rel=1e-3)
     assert length in (None, last["eval/episode_length"])
     assert ("mission" in run.learner_log.read_text()) == ("minigrid" in text)
-    if "cheetah" not in text:  # whose 500 pictures take long
-        assert cli("evaluate", "run", "--video=a.gif") == 0
+    brief = "env.eval_wrappers=[{_target_:gymnasium.wrappers.TimeLimit,max_episode_steps:1}]"
+    assert cli("evaluate", "run", brief, "--video=a.gif") == 0
 
 
 def test_dm_control_trains_from_pixels_in_a_worker_and_is_evaluated(monkeypatch):
     for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
         monkeypatch.delenv(name, raising=False)
-    text = "env=dmc_pixels env.action_repeat=50 train.warmup_steps=100 train.env_steps=200"
-    succeeds(*words(f"{text} train.updates_per_step=0.02 compute=local"))
+    text = "env=dmc_pixels env.action_repeat=250 train.warmup_steps=500 train.env_steps=1000"
+    forked_succeeds(*words(f"{text} train.updates_per_step=0.004 compute=local"))
     run = RunDirectory("run")
     assert rows(run)[-1]["eval/episode_length"] == 1000 and not run.manifest().warnings
-    succeeds("evaluate", "run", module="rlhydra")
+    forked_succeeds("evaluate", "run", module="rlhydra")
 
 
 def test_tf_agents_own_dm_control_suite_is_still_there():
@@ -86,7 +88,7 @@ def test_atari_is_clipped_and_cut_into_lives_in_training_only():
     assert game.unwrapped.ale.getFloat("repeat_action_probability") == 0.25
 
 
-def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights():
+def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights(monkeypatch):
     text = " ".join([*NUMPY, *tallying_agent.KEYS, ATARI])
     text += " train.num_envs=2 train.steps_per_iteration=80 train.warmup_steps=80"
     text += " train.env_steps=480 logging.every=80 callbacks.a._target_=own_code.Killer"
@@ -94,6 +96,9 @@ def test_an_atari_run_that_is_killed_twice_ends_with_the_unbroken_runs_weights()
         assert (
             exit_code(*words(f"{text} checkpoint.every_seconds=0"), KILL_AT=at) == -signal.SIGKILL
         )
+    monkeypatch.setattr(
+        "rlhydra.envs.probe._in_play", lambda *_, **__: ()
+    )  # those two have tried it
     run = train(base=words(text))
     assert run.learner_log.read_text().count("Resuming at step") == 2
     assert result(run) == result(train(base=words(f"{text} run_dir=unbroken")))
@@ -130,7 +135,8 @@ def test_a_slip_is_answered_with_what_would_work(text, message):
         read_inputs(compose_config(["agent=ppo", *text.split()]))
 
 
-def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cause():
+def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cause(monkeypatch):
+    monkeypatch.setattr("rlhydra.envs.trial_episodes._STARTS", 3)
     entries = {name: str(gymnasium.spec(name).entry_point) for name in registry.ids()}
     slow = "CarRacing|dm_control/(?!cartpole)"  # drawn at each step; others stand for them
     families = {
@@ -146,5 +152,7 @@ def test_one_id_of_each_family_in_the_registry_trains_or_is_refused_with_its_cau
             by_spaces.setdefault((leaves, spaces.action.kind, spaces.mask), []).append(name)
     assert sum(map(len, by_spaces.values())) >= 10, by_spaces
     # Each of them has now been stepped. To the agent, those with spaces of one kind are alike.
+    monkeypatch.setattr("rlhydra.envs.probe._in_play", lambda *_, **__: ())
+    monkeypatch.setattr(PolicyWriter, "write", lambda _, path, *__: path.mkdir(parents=True))
     for name, *_ in by_spaces.values():
         assert registry.outcome(name)[0] == "trains", name

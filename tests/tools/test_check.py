@@ -63,7 +63,7 @@ def test_the_guides_other_commands_pass(signs, monkeypatch, capsys):
     known = ["own_ddpg", *(sign for some in OTHERS for sign in some)]
     assert all(any(sign in command for sign in known) for command in COMMANDS)
     shutil.copytree(EXAMPLES, ".", dirs_exist_ok=True)
-    make_only(monkeypatch, *OTHERS[signs])
+    make_only(monkeypatch, *OTHERS[signs], saves=True)
     quick = QUICK if OTHERS[signs] else ()  # so one of them is compiled by XLA, as by default
     assert cli("check", *words_of(*signs), *quick) == 0, capsys.readouterr().out
     assert len(re.findall(r"(?m)^passed ", capsys.readouterr().out)) == 6

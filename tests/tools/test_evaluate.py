@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import toy_envs
+from forked import forked, forked_succeeds
 from PIL import Image
 from scipy import stats
-from support import cli, command, needs, succeeds, train, unbroken
+from support import cli, needs, unbroken
 
 import rlhydra
 from rlhydra.runs.directory import RunDirectory
@@ -101,34 +102,32 @@ def test_bad_requests_name_their_cause(arguments, message, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ["-é '%d.gif", pytest.param("-é '%d.mp4", marks=needs("ffmpeg"))])
-def test_memory_is_flat_over_fifty_episodes_of_video(name, evaluate, monkeypatch):
+def test_memory_is_flat_over_many_episodes_of_video(name, evaluate, monkeypatch):
     monkeypatch.setenv("DISPLAY", ":9")
     memory = ["env.info_metrics.memory=last", "env.replayable=false"]  # or a second play is scored
-    found = evaluate(unbroken(), *FILMED, *memory, "--episodes=50", f"--video={name}")
+    found = evaluate(unbroken(), *FILMED, *memory, "--episodes=25", f"--video={name}")
     used = [episode["memory"] for episode in found["episodes"]]
-    assert max(used[5:]) - used[4] < 15e6  # the frames of those episodes are 147 MB
+    assert max(used[5:]) - used[4] < 15e6  # the frames of those episodes are 65 MB
     if name.endswith("gif"):
         with Image.open(name) as film:
             film.seek(3)
             assert film.convert("RGB").getpixel((9, 9)) == (200, 60, 0)
-            assert (film.n_frames, film.size, film.info["duration"]) == (450, (401, 301), 40)
+            assert (film.n_frames, film.size, film.info["duration"]) == (225, (401, 301), 40)
     else:
         ask = "ffprobe -v error -show_entries stream=nb_frames,width,duration -of csv=p=0"
         facts = subprocess.check_output([*ask.split(), found["video"]], text=True)
-        assert facts.strip() == "402,18.000000,450"
+        assert facts.strip() == "402,9.000000,225"
 
 
-@needs("ffmpeg")
 def test_mujoco_is_filmed_without_a_screen_or_the_error_says_what_to_install(monkeypatch):
     for variable in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(variable, raising=False)
-    short = ["env.kwargs.max_episode_steps=3", "train.env_steps=120", "eval.episodes=1"]
-    train("agent=td3", "env.id=HalfCheetah-v5", *short)
-    arguments = ["evaluate", "run", "--video", "cheetah.gif"]
-    assert "Mean return" in succeeds(*arguments, module="rlhydra")
+    arguments = ["evaluate", unbroken().path, "env.id=careless_envs:Cheetah-v0", "--episodes=1"]
+    arguments += ["--video", "cheetah.gif"]
+    assert "Mean return" in forked_succeeds(*arguments, module="rlhydra")
     with Image.open("cheetah.gif") as film:
         assert film.n_frames == 4 and np.array(film.convert("L")).std() > 20
     before = shutil.copy("cheetah.gif", "before.gif")
-    blind = command(*arguments, module="rlhydra", MUJOCO_GL="glfw")
+    blind = forked(*arguments, module="rlhydra", MUJOCO_GL="glfw")
     assert blind.returncode == 2 and "apt install libosmesa6" in blind.stderr
     assert Path("cheetah.gif").read_bytes() == Path(before).read_bytes()

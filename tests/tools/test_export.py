@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import toy_envs
+from careless_runs import stored_run
+from every_policy import OBSERVATIONS, distinct_policies, live_actions, made_up, recurrent_policy
 from support import (
-    AGENTS,
-    RECURRENT,
     cli,
     fitted,
     replayed_return,
@@ -23,47 +23,33 @@ from tf_agents.trajectories import time_step
 import rlhydra
 from rlhydra.building.agent import build_agent
 from rlhydra.envs.probe import probe
-from rlhydra.envs.specs import as_time_step
 from rlhydra.policies import standalone
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 
 
-def live_actions(run, observations):
-    """From the checkpoint's agent, scaled here, so that no saved policy is involved."""
-    spaces = probe(run.config())
-    agent = build_agent(run.config(), spaces)
+def far_run():
+    """Its observations lie far out, and only the exported normalisation can bring them back."""
+    run = unbroken(*fitted("ppo"), "env.kwargs.centre=1000", "train.env_steps=200")
+    agent = build_agent(run.config(), spaces := probe(run.config()))
     checkpoint = Checkpoints(run.checkpoints).newest() / "agent"
     tf.train.Checkpoint(agent=agent).read(str(checkpoint)).expect_partial()
-    state, actions = agent.policy.get_initial_state(1), []
-    for observation in observations:
-        shown = as_time_step(tf.constant([observation], tf.float32), tf.constant([False]))
-        chosen, state, _ = agent.policy.distribution(shown, state)
-        actions.append(chosen.mode().numpy()[0])
-    if spaces.action.kind == "discrete":
-        return np.array(actions) - 1
-    return np.clip(actions, -1, 1) * [0.2, 5] + [0, 5]
+    return run, live_actions(agent.policy, spaces, OBSERVATIONS + 1000)
 
 
 def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone():
-    far = "env.kwargs.centre=1000"  # which only the exported normalisation can bring back
-    settings = {name: fitted(name) for name in AGENTS} | {
-        "far": (*fitted("ppo"), far),
-        "recurrent": (*fitted("sac"), *RECURRENT),
-    }
     # TensorFlow Lite's model is converted from the SavedModel, so it stands for both.
-    both = ["saved_model", "tflite"]
-    kinds = {"sac": both, "dqn": both, "far": both, "recurrent": ["saved_model"]}
+    policies = {f"{name}.tflite": policy for name, policy in distinct_policies().items()}
+    policies["dqn.saved_model"] = made_up(*fitted("dqn"))
+    policies["recurrent.saved_model"] = recurrent_policy()
     cases, expected = {}, {}
-    for name, overrides in settings.items():
-        run = unbroken(*overrides)
-        observations = np.random.default_rng(0).normal(1000 * (far in overrides), 2, (12, 2))
-        live = live_actions(run, observations)
-        assert len(np.unique(live, axis=0)) > 1, name
-        for kind in kinds.get(name, ["tflite"]):
-            out = f"{name}.{kind}"
-            assert cli("export", run.path, "--out", out, "--format", kind) == 0
-            cases[out], expected[out] = observations.tolist(), live
+    for out, (policy, spaces, live) in policies.items():
+        Path(out).mkdir()
+        standalone.WRITERS[out.partition(".")[2]](policy, spaces, Path(out))
+        cases[out], expected[out] = OBSERVATIONS.tolist(), live
+    run, expected["far"] = far_run()
+    assert cli("export", run.path, "--out=far") == 0
+    cases["far"] = (OBSERVATIONS + 1000).tolist()
     Path("cases.json").write_text(json.dumps(cases))
     found = json.loads(succeeds("cases.json", module="deployed"))
     for name, live in expected.items():
@@ -72,7 +58,7 @@ def test_exports_of_every_agent_act_like_the_live_policy_with_tensorflow_alone()
 
 @pytest.mark.parametrize("kind", ["saved_model", "tflite"])
 def test_an_export_of_nested_observations_earns_the_runs_return(kind):
-    run = unbroken("env.id=toy_envs:Nested-v0", "train.env_steps=200")
+    run = unbroken("env.id=toy_envs:Nested-v0", "train.env_steps=120")
     assert cli("export", run.path, "--out=é %s", "--format", kind) == 0
     assert replayed_return(run, "é %s") == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
@@ -100,7 +86,7 @@ def test_a_taken_folder_and_a_memory_in_tflite_are_refused(capsys):
     Path("mine").mkdir()
     Path("mine/paper.tex").touch()
     assert cli("export", unbroken().path, "--out=mine") == 2
-    recurrent = unbroken(*fitted("sac"), *RECURRENT)
+    recurrent = stored_run("recurrent")
     assert cli("export", recurrent.path, "--out=out", "--format=tflite") == 2
     errors = capsys.readouterr().err
     assert "is taken" in errors and "only feed-forward" in errors

@@ -7,13 +7,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnxruntime
 import pytest
+from careless_runs import masked_run, stored_run
+from every_policy import OBSERVATIONS, distinct_policies
 from support import (
-    AGENTS,
-    RECURRENT,
     REPOSITORY,
     cli,
-    fitted,
     replayed_return,
     succeeds,
     unbroken,
@@ -21,6 +21,7 @@ from support import (
 
 import rlhydra
 from rlhydra.envs.factory import make_env
+from rlhydra.policies import standalone
 from rlhydra.policies.folders import spaces_of
 
 PLAY = """
@@ -36,7 +37,7 @@ for name in sys.argv[1:]:
         np.testing.assert_allclose(action[0], expected, 0, 1e-5, err_msg=name)
         state = dict(zip(state, after))
 """
-SHORT = "train.env_steps=200"
+SHORT = "train.env_steps=120"
 
 
 def export(run, out="out"):
@@ -58,20 +59,12 @@ def record_episode(run, file):
 
 
 def test_exports_act_as_their_runs_where_there_is_only_onnxruntime_and_numpy():
-    settings = {
-        "sac": (),
-        "recurrent": (*fitted("ppo"), *RECURRENT),
-        "masked": (
-            *fitted("ppo"),
-            "env.id=null",
-            "env._target_=careless_envs.Masked",
-            "env.kwargs.form=observation",
-            SHORT,
-        ),
-        "pixels": (*fitted("dqn"), "env.id=toy_envs:PixelsByChoice-v0", "train.env_steps=120"),
-    }
-    for name, overrides in settings.items():
-        export(run := unbroken(*overrides), name)
+    runs = {name: stored_run(name) for name in ("offline", "recurrent", "prioritized_pixels")}
+    runs["masked"] = masked_run()
+    for name, run in runs.items():
+        export(run, name)
+        check = json.loads(Path(name, "policy.json").read_text())["check"]
+        assert check["observations"] != "random" and check["largest_gap"] < 1e-5
         record_episode(run, f"{name}.npz")
     uv, lock = Path(sys.executable).with_name("uv"), REPOSITORY / "requirements/runtime.txt"
     subprocess.check_call([uv, "venv", "-q", "--python", sys.executable, "venv"])
@@ -79,8 +72,8 @@ def test_exports_act_as_their_runs_where_there_is_only_onnxruntime_and_numpy():
         [uv, "pip", "install", "-q", "-p", "venv", "-c", lock, "onnxruntime", "numpy"]
     )
     python = [Path("venv/bin/python").absolute(), "-I", "-c"]
-    subprocess.check_call([*python, PLAY, *settings])
-    for name in settings:
+    subprocess.check_call([*python, PLAY, *runs])
+    for name in runs:
         [code] = re.findall(r"(?s)```python\n(.*?)```", Path(name, "README.md").read_text())
         assert len(code.splitlines()) <= 10
         assert b"'action'" in subprocess.check_output([*python, code], cwd=name)
@@ -98,8 +91,10 @@ def test_an_export_earns_the_runs_return_and_opens_without_tensorflow():
     succeeds(module="play")
 
 
-@pytest.mark.parametrize("agent", [name for name in AGENTS if name != "sac"])
-def test_every_agents_export_passes_its_check(agent):
-    export(unbroken(*fitted(agent)))
-    check = json.loads(Path("out/policy.json").read_text())["check"]
-    assert check["observations"] != "random" and check["largest_gap"] < 1e-5
+def test_every_agents_export_acts_like_its_live_policy(monkeypatch):
+    monkeypatch.setattr(standalone, "write_page", lambda folder: None)
+    for name, (policy, spaces, live) in distinct_policies().items():
+        standalone.write_onnx(policy, spaces, Path())
+        session = onnxruntime.InferenceSession("policy.onnx")
+        [actions] = session.run(["action"], {"observation": OBSERVATIONS})
+        np.testing.assert_allclose(actions, live, 0, 1e-5, err_msg=name)

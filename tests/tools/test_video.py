@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from forked import forked_succeeds
 from PIL import Image
-from support import cli, succeeds, unbroken
+from support import cli, unbroken
 from toy_envs import Drift
 
 ORANGE = (200, 100, 0)
@@ -75,7 +76,7 @@ def with_a_screen(monkeypatch):
 def test_pygame_draws_without_a_screen(monkeypatch):
     for variable in ("DISPLAY", "WAYLAND_DISPLAY", "SDL_VIDEODRIVER"):
         monkeypatch.delenv(variable, raising=False)
-    found = json.loads(succeeds(*task("Screen"), "--video=film.gif", module="rlhydra"))
+    found = json.loads(forked_succeeds(*task("Screen"), "--video=film.gif", module="rlhydra"))
     assert found["mean"] == 3 * ORANGE[0] and (last_frame() == ORANGE).all()
 
 

@@ -9,7 +9,11 @@ from numpy_agent import NumpyAgent
 from rlhydra.envs.actions import Continuous
 from rlhydra.workers.play import Decision
 
-KEYS = ("agent._target_=tallying_agent.Tallying", "agent.traits.actions=[discrete]")
+KEYS = (
+    "agent._target_=tallying_agent.Tallying",
+    "agent.traits.actions=[discrete]",
+    "+agent.traits.masks=true",
+)
 
 
 class Tallying(NumpyAgent):
