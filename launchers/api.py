@@ -21,7 +21,7 @@ from rlhydra.backend.startup import (
 )
 from rlhydra.config.composition import key_of, require_overrides
 from rlhydra.config.parsing import to_plain
-from rlhydra.config.schema import Config, InProcess, Local, Slurm
+from rlhydra.config.schema import Config, InProcess
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.dispatch import launch
 from rlhydra.launchers.objects import CURE, unimportable_keys, with_objects
@@ -70,7 +70,7 @@ def run(
     require_overrides(overrides, "rlhydra.run")
     texts = with_objects(overrides, callbacks, env=env, agent=agent, encoder=encoder, torso=torso)
     config = _placed_for_objects(requested_config(texts, config_dir))
-    if isinstance(config.compute, Slurm) and config.compute.dry_run:
+    if config.compute.is_dry_run:
         raise ConfigError("compute.dry_run: rlhydra.run returns only a finished run")
     # The check imports the user's modules, which may read their data only then.
     with environment_kept(), watching():
@@ -144,7 +144,7 @@ def _placed_for_objects(config: Config) -> Config:
     """In this process, if it has objects that no other could find. That changes no result."""
     if not (keys := unimportable_keys(to_plain(config))):
         return config
-    if not _can_be_here(config) or isinstance(config.compute, Slurm) or config.env.own_process:
+    if not _can_be_here(config) or config.compute.on_slurm or config.env.own_process:
         raise ConfigError(
             f"{keys[0]}: only this process has this object, but SLURM, env.own_process, "
             f"compute.strategy and a call from a thread each need another. {CURE}."
@@ -160,7 +160,7 @@ def _placed_for_objects(config: Config) -> Config:
 
 def _belongs_here(config: Config) -> bool:
     """Elsewhere, a run neither disturbs the caller's TensorFlow nor depends on it."""
-    can_be = _can_be_here(config) and not isinstance(config.compute, Local)
+    can_be = _can_be_here(config) and not (config.compute.on_slurm or config.compute.local_workers)
     return can_be and (bool(unimportable_keys(to_plain(config))) or tensorflow_can_start())
 
 

@@ -1,18 +1,18 @@
-"""Starts whatever is unfinished among some runs, here or on SLURM, and follows it."""
+"""The loop of every sweep: a strategy asks for runs, a scheduler starts them, and it is told."""
 
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from rlhydra.config.schema import Compute, Config, Slurm
+from rlhydra.config.schema import Compute, Config
 from rlhydra.errors import DamagedRunError, RunDirectoryError
 from rlhydra.launchers.cancel import await_departure
-from rlhydra.launchers.local.run_queue import LocalQueue
+from rlhydra.launchers.local.run_queue import POLL_SECONDS, LocalQueue
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.scheduler import Scheduler
 from rlhydra.launchers.signals import StopRequest, stop_signals
-from rlhydra.launchers.slurm.backlog import Backlog
 from rlhydra.launchers.slurm.scheduler import SlurmScheduler
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.terminal.console import say
@@ -22,36 +22,61 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import launch_lock, runs_in
 from rlhydra.system import slurm
 
-_POLL_SECONDS = 0.2
-_LONGEST_SLURM_POLL_SECONDS = 30.0
+_Placed = tuple[RunDirectory, Compute]
+_LOCAL_PAUSE_SECONDS = 0.5
+_LONGEST_SLURM_PAUSE_SECONDS = 30.0
 
 
 class CommandStopped(Exception):
     """A signal has told the command to stop."""
 
 
+class Strategy(ABC):
+    """Which runs a sweep makes. A round calls `ask`, `tell_started` if it gave any, `tell`."""
+
+    done = False
+    adapts = True  # to results, so that it may ask for more runs later
+    runs: Sequence[RunDirectory] = ()  # those that it wants to be told of
+
+    @abstractmethod
+    def ask(self) -> Sequence[Config]:
+        """The runs to start now. Those that are finished or alive are left alone."""
+
+    def tell_started(self, started: Sequence[Config], damaged: Sequence[str]) -> None:  # noqa: B027
+        """`damaged` says why others could not start."""
+
+    @abstractmethod
+    def tell(self, found: Sequence[Status]) -> None:
+        """What has become of `runs`."""
+
+
 class Dispatcher:
-    """Its maker holds the launch lock of `scope`, which is the runs' sweep or the one run."""
+    """Until it is closed, it holds the launch lock of `scope`: the runs' sweep, or the one run."""
 
     def __init__(self, scope: Path, stop: StopRequest, preflight: Preflight) -> None:
         self._scope, self._stop, self._preflight = scope, stop, preflight
-        self._compared = False
-        self._local: Scheduler = LocalQueue()
+        self._compared, self._has_jobs = False, False
+        self._resources = ExitStack()
+        self._resources.enter_context(launch_lock(scope).held())
+        self._local: Scheduler = self._resources.enter_context(closing(LocalQueue()))
         self._slurm: Scheduler = SlurmScheduler(scope, self._rest)
-        self._waiting_since, self._has_jobs = time.monotonic(), False
-        self.started: set[str] = set()  # paths
-        self.damaged = preflight.damaged
+        self._resources.callback(self._slurm.close)
 
-    @property
-    def busy(self) -> bool:
-        """Whether runs would stop if this process left."""
-        return self._local.busy or self._slurm.busy
-
-    def start(self, configs: Sequence[Config]) -> list[Config]:
-        """Returns those that needed starting."""
-        ready = self.prepare(configs)
-        self.submit([(RunDirectory.for_config(config), config.compute) for config in ready])
-        return ready
+    def follow(self, strategy: Strategy) -> None:
+        """Until it is done. May raise `CommandStopped`."""
+        waiting_since = time.monotonic()
+        while not strategy.done:
+            if configs := strategy.ask():
+                ready = self.prepare(configs)
+                self.submit([(RunDirectory.for_config(one), one.compute) for one in ready])
+                strategy.tell_started(ready, self._preflight.damaged)
+            else:
+                self._pause(time.monotonic() - waiting_since)
+            if not (strategy.adapts or self._local.held):
+                self.close()  # so that others may resume or cancel while we only watch
+            strategy.tell(found := self._look(strategy.runs))
+            if not any_under_way(found):
+                waiting_since = time.monotonic()
 
     def prepare(self, configs: Sequence[Config]) -> list[Config]:
         """Readies and returns those that are neither finished nor alive nor damaged."""
@@ -63,51 +88,32 @@ class Dispatcher:
             for run, config in zip(runs, configs, strict=True)
             if str(run.path) not in busy and not run.is_finished(config)
         ]
-        for cluster in {c.compute.cluster for _, c in due if isinstance(c.compute, Slurm)}:
-            Backlog(self._scope).check_cluster(cluster)
+        for scheduler, own in self._placed([(run, config.compute) for run, config in due]):
+            scheduler.check([settings for _, settings in own])
         self._name_changed_code([config for _, config in due])
         ready = []
         for run, config in due:
             try:
                 self._prepare(run, config)
             except DamagedRunError as error:
-                self.damaged.append(str(error))
+                self._preflight.damaged.append(str(error))
             else:
                 ready.append(config)
         return ready
 
-    def submit(self, runs: Sequence[tuple[RunDirectory, Compute]]) -> None:
+    def submit(self, runs: Sequence[_Placed]) -> None:
         """Prepared runs."""
-        for scheduler, on_slurm in ((self._local, False), (self._slurm, True)):
-            if own := [pair for pair in runs if isinstance(pair[1], Slurm) == on_slurm]:
-                self._has_jobs |= on_slurm
-                scheduler.submit(own)
-
-    def look(self, runs: Sequence[RunDirectory]) -> list[Status]:
-        """After a pause that grows, so that SLURM is asked less. May raise `CommandStopped`."""
-        waited = time.monotonic() - self._waiting_since
-        if not self._rest(
-            min(1 + waited / 30, _LONGEST_SLURM_POLL_SECONDS) if self._has_jobs else 0.5
-        ):
-            raise CommandStopped
-        self._slurm.poll()
-        found = statuses(runs)
-        if self._stop.received:  # then these may tell of the signal, and not of the runs
-            raise CommandStopped
-        self._has_jobs |= any(status.job_id for status in found)
-        return found
-
-    def wait_for(self, runs: Sequence[RunDirectory]) -> list[Status]:
-        """Until they have ended and their processes have gone. May raise `CommandStopped`."""
-        self._waiting_since, found = time.monotonic(), statuses(runs)
-        while self.busy or any_under_way(found):
-            found = self.look(runs)
-        return found
+        for scheduler, own in self._placed(runs):
+            scheduler.submit(own)
 
     def close(self) -> None:
         """Local runs save and exit. SLURM jobs go on."""
-        self._slurm.close()
-        self._local.close()
+        self._resources.close()
+
+    def _placed(self, runs: Sequence[_Placed]) -> Iterator[tuple[Scheduler, list[_Placed]]]:
+        for scheduler, on_slurm in ((self._local, False), (self._slurm, True)):
+            if own := [(run, settings) for run, settings in runs if settings.on_slurm == on_slurm]:
+                yield scheduler, own
 
     def _prepare(self, run: RunDirectory, config: Config) -> None:
         with run.lock.held():
@@ -119,14 +125,28 @@ class Dispatcher:
                 manifest.memory_bytes = memory or manifest.memory_bytes
             self._preflight.expect_data(run, config)
             run.forget_launch(self._preflight.asked_at)
-        self.started.add(str(run.path))
+
+    def _look(self, runs: Sequence[RunDirectory]) -> list[Status]:
+        found, held = statuses(runs), self._local.held
+        if self._stop.received:  # then these may tell of the signal, and not of the runs
+            raise CommandStopped
+        for status in found:
+            status.alive |= status.path in held  # its directory is not free until its process ends
+        self._has_jobs |= any(status.job_id for status in found)
+        return found
+
+    def _pause(self, waited: float) -> None:
+        """It grows, so that SLURM is asked less."""
+        on_slurm = min(1 + waited / 30, _LONGEST_SLURM_PAUSE_SECONDS)
+        if not self._rest(on_slurm if self._has_jobs else _LOCAL_PAUSE_SECONDS):
+            raise CommandStopped
+        self._slurm.poll()
 
     def _rest(self, seconds: float) -> bool:
-        """Tends the local runs meanwhile. Returns False if a signal has come."""
+        """Tends the local runs meanwhile, until one ends. Returns False if a signal has come."""
         deadline = time.monotonic() + seconds
-        while time.monotonic() < deadline and not self._stop.received:
-            self._local.poll()
-            time.sleep(_POLL_SECONDS)
+        while time.monotonic() < deadline and not (self._stop.received or self._local.poll()):
+            time.sleep(POLL_SECONDS)
         return not self._stop.received
 
     def _name_changed_code(self, configs: Sequence[Config]) -> None:
@@ -142,10 +162,35 @@ class Dispatcher:
                 say(changes.notice(self._scope))
 
 
-@contextmanager
-def dispatching(scope: Path, stop: StopRequest, preflight: Preflight) -> Iterator[Dispatcher]:
-    with launch_lock(scope).held(), closing(Dispatcher(scope, stop, preflight)) as dispatcher:
-        yield dispatcher
+def dispatching(scope: Path, stop: StopRequest, preflight: Preflight) -> closing[Dispatcher]:
+    return closing(Dispatcher(scope, stop, preflight))
+
+
+class Grid(Strategy):
+    """Runs that are all known beforehand. It always waits for those that it has started here."""
+
+    adapts = False
+
+    def __init__(self, configs: Sequence[Config], scope: Path, wait: bool) -> None:
+        self._due, self.scope, self.wait = configs, scope, wait
+        self.runs = [RunDirectory.for_config(config) for config in configs]
+        self.started: set[str] = set()  # paths
+        self.started_here: set[str] = set()
+        self.show: Callable[[Sequence[Status]], None] = lambda found: None
+
+    def ask(self) -> Sequence[Config]:
+        due, self._due = self._due, ()
+        return due
+
+    def tell_started(self, started: Sequence[Config], damaged: Sequence[str]) -> None:
+        paths = {str(RunDirectory.for_config(config).path): config for config in started}
+        self.started = set(paths)
+        self.started_here = {path for path in paths if not paths[path].compute.on_slurm}
+        say(f"Started {len(started)} of {len(self.runs)} runs in {self.scope}")
+
+    def tell(self, found: Sequence[Status]) -> None:
+        self.show(found)
+        self.done = not any(s.alive and (self.wait or s.path in self.started_here) for s in found)
 
 
 def launch(
@@ -156,41 +201,30 @@ def launch(
     first: Callable[[], None] = lambda: None,
 ) -> int:
     """`first` is called once nothing can refuse the command any more."""
-
-    def start(dispatcher: Dispatcher) -> None:
-        first()
-        say(f"Started {len(dispatcher.start(configs))} of {len(runs)} runs in {scope}")
-
-    runs = [RunDirectory.for_config(config) for config in configs]
-    exit_code = follow(runs, scope, wait, preflight, start)
+    exit_code = _follow(Grid(configs, scope, wait), preflight, lambda _: first())
     for cause in preflight.damaged:
         say(f"Left out: {cause}")
     return exit_code or int(bool(preflight.damaged))
 
 
-def follow(
-    runs: Sequence[RunDirectory],
-    scope: Path,
-    wait: bool,
-    preflight: Preflight,
-    start: Callable[[Dispatcher], None],
-) -> int:
-    """Local runs are always waited for."""
-    with stop_signals() as stop, ExitStack() as stack:
-        dispatcher = stack.enter_context(dispatching(scope, stop, preflight))
-        start(dispatcher)
-        if not dispatcher.busy:
-            stack.close()  # so that others may resume or cancel while we only watch
-            if not wait:
-                print_table(statuses(runs))
-                return stop.exit_code
-        with live_table() as show, suppress(CommandStopped):
-            show(found := statuses(runs))
-            while dispatcher.busy or (wait and any(status.alive for status in found)):
-                show(found := dispatcher.look(runs))
-    if wait and not stop.received:
-        await_departure([run for run, status in zip(runs, found, strict=True) if status.job_id])
-    outcome = report(statuses(runs), dispatcher.started)
+def launch_prepared(run: RunDirectory) -> int:
+    """With its config as it is stored, which this rlhydra need not be able to read. It waits."""
+    grid = Grid((), run.path, wait=True)
+    grid.runs = [run]
+    return _follow(grid, Preflight(), lambda dispatcher: dispatcher.submit([(run, run.compute())]))
+
+
+def _follow(grid: Grid, preflight: Preflight, first: Callable[[Dispatcher], None]) -> int:
+    with stop_signals() as stop, dispatching(grid.scope, stop, preflight) as dispatcher:
+        first(dispatcher)
+        with live_table() as grid.show, suppress(CommandStopped):
+            dispatcher.follow(grid)
+    if not (grid.wait or grid.started_here):
+        print_table(statuses(grid.runs))
+        return stop.exit_code
+    if grid.wait and not stop.received:
+        await_departure(grid.runs)
+    outcome = report(statuses(grid.runs), grid.started)
     return stop.exit_code or outcome
 
 
@@ -204,7 +238,3 @@ def report(found: Sequence[Status], started: Collection[str] = ()) -> int:
         say("The whole error of each failed run is in its run.json.")
         return 1  # even while its job is still leaving the queue
     return 0 if all(status.status == "finished" or status.alive for status in found) else 1
-
-
-def wants_wait(configs: Sequence[Config]) -> bool:
-    return any(not isinstance(c.compute, Slurm) or c.compute.wait for c in configs)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import msgspec
 from omegaconf import DictConfig
 
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.single import launch_one
@@ -44,12 +44,11 @@ def _placed(config: Config, hydra: DictConfig) -> Config:
 
 def _run(config: Config, hydra: DictConfig) -> float | None:
     run = RunDirectory.for_config(config)
-    if isinstance(config.compute, Slurm):
+    if config.compute.on_slurm:
         if hydra.runtime.choices["hydra/launcher"] != "basic":
             raise ConfigError(NO_SECOND_LAUNCHER)
-        waiting = msgspec.structs.replace(config.compute, wait=True)
-        exit_code = launch_one(msgspec.structs.replace(config, compute=waiting))
-        if config.compute.dry_run:
+        exit_code = launch_one(config, wait=True)
+        if config.compute.is_dry_run:
             return None
     elif _in_submitit():
         if os.environ["SUBMITIT_EXECUTOR"] == "slurm":

@@ -3,21 +3,18 @@
 import sys
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from hydra.core.utils import env_override
 
 from rlhydra.config.parsing import to_plain
-from rlhydra.config.schema import Config, Slurm, SlurmDistributed
+from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import revealed, secrets_notice
 from rlhydra.engine.inputs import InputChecks, check_accepts
-from rlhydra.errors import ConfigError, DamagedRunError
-from rlhydra.launchers.slurm.backlog import Backlog
+from rlhydra.errors import DamagedRunError
 from rlhydra.launchers.slurm.controller import controllers_snapshot, in_controller_job
-from rlhydra.launchers.slurm.pool import worker_request
-from rlhydra.launchers.slurm.sbatch import QueueFullError, Request
-from rlhydra.launchers.terminal.console import say, say_once
+from rlhydra.launchers.slurm.scheduler import check_requests
+from rlhydra.launchers.terminal.console import say_once
 from rlhydra.runs.data_changes import expect_data, require_same_data
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.snapshot import Snapshot
@@ -42,8 +39,7 @@ class Preflight:
         for config in sound:
             self.sources(config)
             say_once(secrets_notice(values := to_plain(config)))
-            # A job's set-up lines may supply an environment that cannot be made here.
-            if isinstance(config.compute, Slurm) and config.compute.setup:
+            if config.compute.has_setup:
                 continue
             if not _is_finished(config):
                 revealed(values)  # raises if a variable is missing
@@ -52,7 +48,7 @@ class Preflight:
                     self.inputs.check(config)
             if config.run_dir is not None and not _is_finished(config):
                 require_same_data(RunDirectory(config.run_dir), config, self.inputs.data(config))
-        check_requests(_requests([c for c in sound if not _is_finished(c)], Path(), whole=False))
+        check_requests([config.compute for config in sound if not _is_finished(config)])
         return sound
 
     def expect_data(self, run: RunDirectory, config: Config) -> None:
@@ -95,48 +91,5 @@ class Preflight:
         return self._stored[key]
 
 
-def check_requests(requests: Sequence[Request]) -> None:
-    clusters = sorted({request.cluster or "null" for request in requests})
-    # With a list, or with all, sbatch would choose where the job goes.
-    if len(clusters) > 1 or any("," in name or name == "all" for name in clusters):
-        raise ConfigError(
-            f"compute.cluster={','.join(clusters)}: the jobs of a run or a sweep need to be on one "
-            "cluster. Name one, and start another sweep for each other cluster."
-        )
-    if any("cluster" in request.resources.sbatch for request in requests):
-        raise ConfigError("compute.sbatch.cluster: status would lose the job. Use compute.cluster.")
-    notices = set()
-    for request in requests:
-        with suppress(QueueFullError):  # its runs will wait in the backlog
-            notices.add(request.check())
-    for notice in filter(None, notices):
-        say(notice)
-
-
-def print_dry_run(configs: Sequence[Config], scope: Path, more: Sequence[Request] = ()) -> bool:
-    """Prints the sbatch scripts instead of running, if any of the configs asks for that."""
-    if not any(isinstance(c.compute, Slurm) and c.compute.dry_run for c in configs):
-        return False
-    requests = [*more, *_requests(configs, scope, whole=True)]
-    say("\n".join(request.script() for request in requests))
-    return True
-
-
 def _is_finished(config: Config) -> bool:
     return config.run_dir is not None and RunDirectory(config.run_dir).is_finished(config)
-
-
-def _requests(configs: Sequence[Config], scope: Path, whole: bool) -> list[Request]:
-    """One for each kind of job, the workers' too: of one job, or of its `whole` array."""
-    alike: dict[str, list[Config]] = {}
-    for config in configs:
-        alike.setdefault(repr(config.compute), []).append(config)
-    requests = []
-    for first, *others in alike.values():
-        if isinstance(settings := first.compute, Slurm):
-            jobs = 1 + whole * len(others) // settings.runs_per_job
-            requests.append(Backlog(scope).request(settings, jobs))
-        if isinstance(settings, SlurmDistributed):
-            run = RunDirectory(first.run_dir or scope)
-            requests.append(worker_request(settings, run, count=settings.workers if whole else 1))
-    return requests

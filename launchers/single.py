@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config
 from rlhydra.errors import RunDirectoryError
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.status import statuses
@@ -13,9 +13,9 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.sweep import scope_of
 
 
-def launch_one(config: Config) -> int:
-    if isinstance(config.compute, Slurm):
-        return _submit(config, config.compute.wait)
+def launch_one(config: Config, wait: bool = False) -> int:
+    if config.compute.on_slurm:
+        return _submit(config, wait or config.compute.waits)
     asked_at = time.time()
     if config.run_dir is not None and (run := RunDirectory(config.run_dir)).exists():
         [status] = statuses([run])
@@ -26,7 +26,8 @@ def launch_one(config: Config) -> int:
 
 def _submit(config: Config, wait: bool) -> int:
     from rlhydra.launchers.dispatch import launch  # a local run starts sooner without these
-    from rlhydra.launchers.preflight import Preflight, print_dry_run
+    from rlhydra.launchers.preflight import Preflight
+    from rlhydra.launchers.slurm.scheduler import print_dry_run
 
     if print_dry_run([config], Path(config.run_dir or "RUN_DIR").absolute()):
         return 0

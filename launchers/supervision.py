@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol
 
-from rlhydra.config.schema import Local, SlurmDistributed
+from rlhydra.config.schema import Local
 from rlhydra.errors import WorkerError
 from rlhydra.runs.directory import RunDirectory
 
@@ -19,11 +19,15 @@ class WorkerCondition(NamedTuple):
     running_since: float | None = None  # monotonic; None while it waits in a queue
     ended: str | None = None  # how
     frozen: bool = False  # by SIGSTOP
-    crashed: bool = True  # if it has ended; not if SLURM took it away, or it left for lack of work
+    # If it has ended without a crash, as by pre-emption: for how long since it was last heard its
+    # replacement does not count as a restart.
+    grace_seconds: float = 0.0
 
 
 class Pool(Protocol):
     """A run's workers, wherever they live. They start with the pool."""
+
+    learner_address: str | None  # as they know it, unless they are on its machine
 
     def condition(self, index: int) -> WorkerCondition: ...
 
@@ -48,16 +52,13 @@ class Supervisor:
             if time.monotonic() - heard < _BEAT_SECONDS:  # so SLURM need not be asked
                 continue
             condition = self._pool.condition(index)
-            if condition.ended and not condition.crashed and self._within_meet_timeout(heard):
+            silence = time.monotonic() - max(heard, self._watching_since)
+            if condition.ended and silence < condition.grace_seconds:
                 log.warning("Worker %d %s, and is submitted again", index, condition.ended)
                 self._pool.restart(index)
             elif cause := self._trouble(condition, heard):
                 self._replace(index, cause)
         self._looked_at = time.monotonic()
-
-    def _within_meet_timeout(self, heard: float) -> bool:
-        assert isinstance(self._settings, SlurmDistributed)
-        return time.monotonic() - max(heard, self._watching_since) < self._settings.meet_timeout
 
     def _trouble(self, condition: WorkerCondition, heard: float) -> str | None:
         if condition.ended or condition.running_since is None:

@@ -149,11 +149,11 @@ def write_program(path, script):
 
 
 def on_slurm(*overrides):
-    return tiny(*NUMPY, "compute=slurm", *overrides)
+    return tiny(*NUMPY, "compute=slurm", "checkpoint.code=false", *overrides)
 
 
 def sweep_on_slurm(*overrides):
-    return tiny_sweep(*NUMPY, "compute=slurm", *overrides)
+    return tiny_sweep(*NUMPY, "compute=slurm", "checkpoint.code=false", *overrides)
 
 
 def submit(*overrides, exit_code=0, **variables):

@@ -8,7 +8,7 @@ from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from rlhydra.config.schema import InProcess, Local, Slurm, SlurmDistributed
+from rlhydra.config.schema import InProcess
 from rlhydra.errors import RunDirectoryError
 from rlhydra.launchers.children import record_end, start_learner, submitted_code
 from rlhydra.launchers.terminal.console import say
@@ -16,6 +16,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
 from rlhydra.system.processes import Child, describe_exit, was_stopped
 
+POLL_SECONDS = 0.1
 PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
 _LOOK_SECONDS = 2.0  # between two looks for orders to kill, which are files on a shared disk
 
@@ -53,16 +54,17 @@ class LocalQueue:
         self._search_paths: dict[object, list[str]] = {}
 
     @property
-    def busy(self) -> bool:
-        return bool(self._waiting or self._running)
+    def held(self) -> set[str]:
+        return {str(entry.run.path) for entry in (*self._waiting, *self._running)}
+
+    def check(self, settings: Sequence[InProcess]) -> None:
+        """It takes any, and starts alone a run that is too large to share the machine."""
 
     def submit(self, runs: Sequence[tuple[RunDirectory, InProcess]]) -> None:
         for run, settings in runs:
-            memory = (1 + _workers_here(settings)) * PROCESS_BYTES + (
-                run.manifest().memory_bytes or 0
-            )
-            retries = settings.retries if isinstance(settings, Slurm) else 0
-            self._waiting.append(_Entry(run, settings, memory, retries))
+            memory = (1 + settings.local_workers) * PROCESS_BYTES
+            memory += run.manifest().memory_bytes or 0
+            self._waiting.append(_Entry(run, settings, memory, settings.learner_retries))
 
     def poll(self) -> list[RunDirectory]:
         """Starts what there is room for. Returns the runs that have left the queue."""
@@ -98,9 +100,9 @@ class LocalQueue:
 
     def close(self) -> None:
         self.stop()
-        while self.busy:
-            self.poll()
-            time.sleep(0.1 * self.busy)
+        while self.held:
+            if not self.poll():
+                time.sleep(POLL_SECONDS)
         self._mirrors.close()
 
     def _is_stopped(self, run: RunDirectory) -> bool:
@@ -116,7 +118,7 @@ class LocalQueue:
     def _share(self, entry: _Entry) -> int:
         """The free cores are split among those that can start now."""
         starting = min(len(self._waiting), max(1, int(self._memory_left() // entry.memory)))
-        least = max(1, _workers_here(entry.settings))
+        least = max(1, entry.settings.local_workers)
         return min(self._total, entry.settings.cores or max(least, len(self._free) // starting))
 
     def _start(self, entry: _Entry) -> bool:
@@ -170,8 +172,3 @@ class LocalQueue:
             for entry in self._running:
                 if entry.child and entry.run.kill_file.exists():
                     entry.child.kill()
-
-
-def _workers_here(settings: InProcess) -> int:
-    in_processes = isinstance(settings, Local) and not isinstance(settings, SlurmDistributed)
-    return settings.workers * in_processes

@@ -11,6 +11,8 @@ from rlhydra.system.processes import describe_exit
 
 
 class LocalPool:
+    learner_address: str | None = None
+
     def __init__(self, workers: int, directory: RunDirectory) -> None:
         self._directory, self._mirror = directory, ExitStack()
         self._search_path: list[str] | None = None

@@ -14,7 +14,7 @@ from hydra.core.utils import env_override
 
 from rlhydra.backend.startup import device_name, start_tensorflow
 from rlhydra.config.parsing import to_plain
-from rlhydra.config.schema import Config, Local, Slurm, SlurmDistributed
+from rlhydra.config.schema import Config, Local, SlurmDistributed
 from rlhydra.config.secret_references import revealed, secrets_notice
 from rlhydra.engine.coordinator import Stopped
 from rlhydra.engine.inputs import (
@@ -27,7 +27,6 @@ from rlhydra.engine.inputs import (
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool
 from rlhydra.launchers.signals import StopRequest, stop_signals
-from rlhydra.launchers.slurm.pool import SlurmPool, learner_address
 from rlhydra.launchers.supervision import Pool, Supervisor
 from rlhydra.launchers.terminal.console import say, say_once, stderr_to, summary
 from rlhydra.launchers.terminal.display import Display
@@ -48,7 +47,7 @@ from rlhydra.system.opened_files import Watch, watching
 
 _LOOK_SECONDS = 1.0
 _NO_GPU = (
-    "compute.gpus={}, but TensorFlow sees no GPU. Install rlhydra[gpu], or load CUDA 12 and "
+    "compute.gpus is set, but TensorFlow sees no GPU. Install rlhydra[gpu], or load CUDA 12 and "
     "cuDNN 8 in compute.setup; or set compute.gpus=0. TensorFlow's own words are in {}"
 )
 log = logging.getLogger(__name__)
@@ -193,15 +192,14 @@ def _train(
             changes = data.start(found_data(config, inputs), sources.models if sources else ())
             inputs = inputs._replace(warnings=[*inputs.warnings, *changes])
             directory.address_file.unlink(missing_ok=True)
-            if isinstance(settings := config.compute, SlurmDistributed):
-                host.public_address = learner_address(settings.address)
-            if isinstance(settings, Local) and config.has_worker_processes:
+            if isinstance(settings := config.compute, Local) and config.has_worker_processes:
                 pool = stack.enter_context(closing(_start_workers(settings, directory)))
+                host.public_address = pool.learner_address
                 host.supervisor = Supervisor(pool, settings, directory)
             if config.agent.traits.tensorflow:
                 start_tensorflow(threads=cores, logged=True)
-            if isinstance(settings, Slurm) and settings.gpus and device_name() == "CPU":
-                raise RlhydraError(_NO_GPU.format(settings.gpus, directory.learner_log))
+            if settings.needs_gpu and device_name() == "CPU":
+                raise RlhydraError(_NO_GPU.format(directory.learner_log))
             from rlhydra.engine.assembly import train
 
             code = Code(0, packages=versions())
@@ -218,5 +216,7 @@ def _train(
 
 def _start_workers(settings: Local, directory: RunDirectory) -> Pool:
     if isinstance(settings, SlurmDistributed):
+        from rlhydra.launchers.slurm.pool import SlurmPool  # other runs start sooner without it
+
         return SlurmPool(settings, directory)
     return LocalPool(settings.workers, directory)

@@ -122,19 +122,16 @@ class Backlog:
 
         Unless the runs may go as one `whole` array, there are at most `max_parallel` jobs.
         """
-        silence = None
-        for _ in slurm.attempts(patience):
-            try:
-                with self._changing() as state:
-                    at_work = self._submit(state, whole)
-                    if silence:  # the controller may have come to the lost call only now
-                        live = slurm.Queue().live(state.cluster)
-                        slurm.cancel(self._adopt(state, live), "--state=PENDING")
-                    return bool(at_work) or not state.waiting
-            except slurm.SlurmSilentError as error:
-                silence = error
-        assert silence is not None
-        raise silence
+
+        def attempt(is_repeat: bool) -> bool:
+            with self._changing() as state:
+                at_work = self._submit(state, whole)
+                if is_repeat:  # the controller may have come to the lost call only now
+                    live = slurm.Queue().live(state.cluster)
+                    slurm.cancel(self._adopt(state, live), "--state=PENDING")
+                return bool(at_work) or not state.waiting
+
+        return slurm.patiently(attempt, patience)
 
     def runs_of(self, job: Job, key: str) -> list[RunDirectory]:
         """For a job: those that it has yet to finish, filled up with runs that wait."""
@@ -282,6 +279,7 @@ class Backlog:
             snapshot=Snapshot(Path(group.snapshot)) if group.snapshot else None,
             array=f"0-{jobs - 1}%{_jobs_at_once(settings)}" if jobs > 1 else None,
             defaults=group.defaults,
+            gpus=settings.gpus,
             python=group.python,
         )
 
@@ -321,4 +319,4 @@ def _jobs_at_once(settings: Slurm) -> int:
 
 
 def _places(settings: Slurm) -> int:
-    return 1 + settings.workers if isinstance(settings, SlurmDistributed) else 1
+    return 1 + settings.workers - settings.local_workers

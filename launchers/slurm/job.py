@@ -22,17 +22,15 @@ import msgspec
 from rlhydra.config.schema import SlurmDistributed
 from rlhydra.errors import RunDirectoryError, SlurmError
 from rlhydra.launchers.children import dismiss, start_worker, submitted_code
-from rlhydra.launchers.local.run_queue import LocalQueue
+from rlhydra.launchers.local.run_queue import POLL_SECONDS, LocalQueue
 from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.slurm.backlog import Backlog
-from rlhydra.launchers.slurm.controller import running_controller
 from rlhydra.launchers.slurm.sbatch import own_job, repeat_early_signal
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.system import slurm
 from rlhydra.system.processes import was_stopped
 
-_POLL_SECONDS = 0.2
 _MAX_IDLE_REQUEUES = 10
 _REFUSED_REQUEUES = 3
 
@@ -51,14 +49,15 @@ class Allocation:
         """Until none is left that could go on here. It asks again whenever one has ended."""
         with contextlib.closing(LocalQueue()) as queue:
             self._take(own_runs(), queue)
-            while queue.busy:
+            while queue.held:
                 if self._stop.received:
                     queue.stop()
                 for run in (ended := queue.poll()):
                     self._settle(run)
                 if ended and not self._stop.received:
                     self._take(own_runs(), queue)
-                time.sleep(_POLL_SECONDS)
+                if not ended:
+                    time.sleep(POLL_SECONDS)
         self.interrupted = [run for run in self.interrupted if self._may_go_on(run)]
 
     def _take(self, runs: list[RunDirectory], queue: LocalQueue) -> None:
@@ -166,12 +165,14 @@ def run_worker(stop: StopRequest, path: str, token: str, first_index: str = "0")
 
 
 def run_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
+    from rlhydra.launchers.slurm.controller import running_controller  # only it needs Hydra
+
     sweep = LaunchRecord(path)
     if sweep.cancellation():
         return 0
     with running_controller(sweep.path, snapshot) as process:
         while process.poll() is None and not stop.received:
-            time.sleep(_POLL_SECONDS)
+            time.sleep(POLL_SECONDS)
         process.send_signal(signal.SIGTERM)
         exit_code = process.wait()
     if was_stopped(exit_code) or (exit_code and stop.received):

@@ -30,6 +30,7 @@ class SlurmPool:
     """Workers are submitted whenever it asks SLURM, so a silent or full queue only delays them."""
 
     def __init__(self, settings: SlurmDistributed, directory: RunDirectory) -> None:
+        self.learner_address: str | None = learner_address(settings.address)
         self._settings = settings
         self._directory = directory
         self._job = own_job()
@@ -50,7 +51,8 @@ class SlurmPool:
         job, now = self._jobs[index], time.monotonic()
         if job.ended:
             cause = f"left the queue as job {job.id} ({job.state})"
-            return WorkerCondition(ended=cause, crashed=job.state in _CRASHES)
+            grace = 0 if job.state in _CRASHES else self._settings.meet_timeout
+            return WorkerCondition(ended=cause, grace_seconds=grace)
         if self._since[index][0] != job.running:
             self._since[index] = (job.running, now)
             log.warning("Worker %d, job %s, is %s", index, job.id, job.state.lower())

@@ -63,6 +63,7 @@ class Request:
     snapshot: Snapshot | None = None  # which the job takes rlhydra from
     array: str | None = None
     defaults: Mapping[str, str] = field(default_factory=dict)
+    gpus: int = 0
     module: str = JOB_MODULE
     python: str = sys.executable
     nodes: str | None = None  # a range; the job gets one task on each
@@ -84,20 +85,17 @@ class Request:
             return "No node that fits is in service now. The jobs will wait for one."
         return None
 
-    def submit(self, patience: float = slurm.PATIENCE_SECONDS) -> Job:
+    def submit(self) -> Job:
         """The name must be unique: it shows whether a lost call arrived."""
-        silence = None
-        for _ in slurm.attempts(patience):
-            try:
-                arrived: list[str] = self._ids() if silence else []
-                job_id = arrived[0] if arrived else self.submit_once()
-                if silence:  # the controller may have come to the lost call only now
-                    slurm.cancel(self._job(other) for other in self._ids() if other != job_id)
-                return self._job(job_id)
-            except slurm.SlurmSilentError as error:
-                silence = error
-        assert silence is not None
-        raise silence
+
+        def attempt(is_repeat: bool) -> Job:
+            arrived = self._ids() if is_repeat else []
+            job_id = arrived[0] if arrived else self.submit_once()
+            if is_repeat:  # the controller may have come to the lost call only now
+                slurm.cancel(self._job(other) for other in self._ids() if other != job_id)
+            return self._job(job_id)
+
+        return slurm.patiently(attempt, slurm.PATIENCE_SECONDS)
 
     def submit_once(self) -> str:
         self.log_folder.mkdir(parents=True, exist_ok=True)
@@ -163,7 +161,6 @@ class Request:
         options |= {"array": self.array} if self.array else {}
         options |= {"clusters": self.cluster} if self.cluster else {}
         options |= {key: value for key, value in resources.sbatch.items() if value is not False}
-        gpus = resources.gpus if isinstance(resources, Slurm) else 0
         return {
             "job_name": self.name,
             "partition": resources.partition,
@@ -174,7 +171,7 @@ class Request:
             "nodes": self.nodes or 1,
             "ntasks_per_node": None if self.nodes else 1,  # with it, SLURM gives the fewest
             "cpus_per_task": resources.cpus,
-            "gpus_per_node": gpus or None,
+            "gpus_per_node": self.gpus or None,
             "mem": resources.memory_gb and f"{round(resources.memory_gb * 1024)}M",
             "signal_delay_s": self.signal_seconds,
             "wckey": None,

@@ -15,12 +15,13 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 from rlhydra.config import hydra_keys
 from rlhydra.config.composition import key_of
 from rlhydra.config.limits import MAX_RUNS
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, SlurmError
-from rlhydra.launchers.dispatch import dispatching, launch, report, wants_wait
+from rlhydra.launchers.dispatch import dispatching, launch, report
 from rlhydra.launchers.hydra_task import NO_SECOND_LAUNCHER
-from rlhydra.launchers.preflight import Preflight, print_dry_run
+from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.signals import StopRequest
+from rlhydra.launchers.slurm.scheduler import print_dry_run
 from rlhydra.launchers.status import statuses
 from rlhydra.launchers.stored_command import as_override
 from rlhydra.launchers.sweeps.naming import checked_name, directory_name, place
@@ -57,7 +58,7 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
     ]
     if hydra_keys.names_subdirs(planner.master.hydra):
         names = [_subdir(planner, *task) for task in enumerate(combinations)]
-    if not wants_wait(configs):
+    if not (wait := any(config.compute.waits for config in configs)):
         hydra_keys.refuse_early_callbacks(planner.master.hydra, "compute.wait=true")
     configs = place(configs, names, planner.path)
     if print_dry_run(configs, planner.path):
@@ -67,7 +68,7 @@ def sweep(planner: Planner, settings: dict[str, Any]) -> int:
         return _hand_to_hydra(planner, configs, combinations)
     sound = (preflight := Preflight()).check(configs)
     describe = functools.partial(planner.describe, "grid", configs)
-    return launch(sound, planner.path, wants_wait(sound), preflight, describe)
+    return launch(sound, planner.path, wait, preflight, describe)
 
 
 def _subdir(planner: Planner, number: int, overrides: Sequence[str]) -> str:
@@ -95,7 +96,7 @@ def _values(override: Any) -> Iterator[Any]:
 
 
 def _hand_to_hydra(planner: Planner, configs: list[Config], overrides: Sequence[list[str]]) -> int:
-    if any(isinstance(config.compute, Slurm) for config in configs):
+    if any(config.compute.on_slurm for config in configs):
         raise ConfigError(NO_SECOND_LAUNCHER)
     if planner.foreign_launcher == "submitit_slurm":
         slurm.call("sbatch", "--version")

@@ -10,8 +10,8 @@ from rlhydra.config.parsing import convert
 from rlhydra.config.schedule_checks import schedulable
 from rlhydra.config.schema import Config, Init
 from rlhydra.errors import ConfigError, DamagedRunError, RlhydraError
-from rlhydra.launchers.dispatch import Dispatcher
-from rlhydra.launchers.status import Status, statuses
+from rlhydra.launchers.dispatch import Strategy
+from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.sweeps.evolution import (
     PopulationSettings,
     Ranges,
@@ -41,12 +41,7 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
     sample = msgspec.structs.replace(setup.config(setup.initial_population(), 0), run_dir=None)
     if Population.read(planner.path):  # its members have checkpoints, and need no source any more
         sample = msgspec.structs.replace(sample, init=Init())
-
-    def work(dispatcher: Dispatcher) -> None:
-        say(f"Training a population of {settings.population} in {planner.path}")
-        PopulationTraining(setup, dispatcher).run()
-
-    return steer(planner, "population", [sample], controller, work)
+    return steer(planner, "population", [sample], controller, lambda: PopulationTraining(setup))
 
 
 class PopulationSetup:
@@ -133,34 +128,58 @@ class PopulationSetup:
         return {key_of(key): distribution for key, distribution in space.distributions.items()}
 
 
-class PopulationTraining:
+class PopulationTraining(Strategy):
     """Every decision is in population.json before it is carried out, and can be carried out again.
 
     Decisions depend on the seed and the scores alone, so not on placement, timing or kills.
     """
 
-    def __init__(self, setup: PopulationSetup, dispatcher: Dispatcher) -> None:
-        self._setup, self._dispatcher, self._path = setup, dispatcher, setup.planner.path
+    def __init__(self, setup: PopulationSetup) -> None:
+        self._setup, self._path = setup, setup.planner.path
+        say(f"Training a population of {setup.settings.population} in {self._path}")
         self._population = Population.read(self._path) or setup.initial_population()
-        self._runs = list(map(setup.run, range(setup.settings.population)))
+        self.runs = list(map(setup.run, range(setup.settings.population)))
+        self._is_started = self._start_again = False
+        self._record()
 
-    def run(self) -> None:
+    def ask(self) -> list[Config]:
+        if self._is_started:
+            return []
+        configs = [self._setup.config(self._population, at) for at in range(len(self.runs))]
+        self._copy_parents(configs)
+        # A job of an earlier command may be about to end without a result, so start once more.
+        found = statuses([run for run in self.runs if run.exists()])
+        self._start_again = not self._start_again and any(status.alive for status in found)
+        self._is_started = True
+        return configs
+
+    def tell_started(self, started: Sequence[Config], damaged: Sequence[str]) -> None:
+        if damaged:  # to go on without a member would change the result
+            raise DamagedRunError(damaged[0])
+
+    def tell(self, found: Sequence[Status]) -> None:
+        if any_under_way(found):
+            return
+        self._is_started = False
+        if self._start_again:
+            return
+        self._score(found)
         setup, population = self._setup, self._population
-        while population.winner is None:
-            population.write(self._path)
-            configs = [setup.config(population, member) for member in range(len(self._runs))]
-            self._copy_parents(configs)
-            self._score(self._train(configs))
-            members, number = population.generations[-1], len(population.generations)
-            if number > len(setup.stops):
-                population.winner = ranked(members)[0]
-            else:
-                rng = stream(setup.sample.seed, "population", number)
-                population.generations.append(
-                    exploit_and_explore(members, setup.ranges, setup.settings, rng)
-                )
-        population.write(self._path)
-        self._conclude(population.winner)
+        members, number = population.generations[-1], len(population.generations)
+        if number > len(setup.stops):
+            population.winner = ranked(members)[0]
+        else:
+            rng = stream(setup.sample.seed, "population", number)
+            population.generations.append(
+                exploit_and_explore(members, setup.ranges, setup.settings, rng)
+            )
+        self._record()
+
+    def _record(self) -> None:
+        self._population.write(self._path)
+        if self._population.winner is not None:
+            self._conclude(self._population.winner)
+            self.done = True
 
     def _copy_parents(self, configs: Sequence[Config]) -> None:
         """No parent is replaced in the same generation, and none goes on before this is done."""
@@ -168,23 +187,14 @@ class PopulationTraining:
         if population.copied < len(population.generations):
             for at, member in enumerate(population.generations[-1]):
                 if member.parent != at:
-                    self._runs[at].become_copy_of(self._runs[member.parent], configs[at])
+                    self.runs[at].become_copy_of(self.runs[member.parent], configs[at])
             population.copied = len(population.generations)
             population.write(self._path)
-
-    def _train(self, configs: Sequence[Config]) -> list[Status]:
-        # A job of an earlier command may be about to end without a result, so start once more.
-        for _ in range(1 + any(s.alive for s in statuses([r for r in self._runs if r.exists()]))):
-            self._dispatcher.start(configs)
-            if self._dispatcher.damaged:  # to go on without a member would change the result
-                raise DamagedRunError(self._dispatcher.damaged[0])
-            found = self._dispatcher.wait_for(self._runs)  # a directory may be replaced next
-        return found
 
     def _score(self, found: Sequence[Status]) -> None:
         population, metric = self._population, self._population.metric
         members = population.generations[-1]
-        for member, run, status in zip(members, self._runs, found, strict=True):
+        for member, run, status in zip(members, self.runs, found, strict=True):
             member.progress = status.progress
             if status.status == "finished":
                 if (score := read_rows(run.metrics_file)[-1].get(metric)) is None:
@@ -210,7 +220,7 @@ class PopulationTraining:
 
     def _conclude(self, winner: int) -> None:
         setup, population = self._setup, self._population
-        for run in self._runs:
+        for run in self.runs:
             Checkpoints(run.checkpoints).prune(kept=1)
         score = population.generations[-1][winner].score
         verdict = (

@@ -1,9 +1,10 @@
 """A hyperparameter search: trials over several seeds, pruning, and finals on fresh seeds."""
 
+import functools
 import math
 import re
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -17,8 +18,8 @@ from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RlhydraError, RunDirectoryError
 from rlhydra.launchers.cancel import ask_to_stop
-from rlhydra.launchers.dispatch import Dispatcher
-from rlhydra.launchers.status import Status
+from rlhydra.launchers.dispatch import Strategy
+from rlhydra.launchers.status import Status, any_under_way
 from rlhydra.launchers.sweeps.optuna_study import SearchSettings, open_study, require_same_search
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.sweeps.recipe import how_to_use, write_experiment
@@ -31,6 +32,7 @@ from rlhydra.seeding import draw_seed, stream
 from rlhydra.system.files import write_json
 
 Runs = list[RunDirectory]
+_Trial = optuna.Trial | FrozenTrial
 _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 # Optuna's sampler ignores a failed trial, so one that its own values ruined gets this score.
 _WORST = -math.inf
@@ -56,97 +58,103 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
     if any(sample.env.absent for sample in samples):
         raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
     require_same_search(planner, settings)
-
-    def work(dispatcher: Dispatcher) -> None:
-        say(f"Searching in {planner.path}")
-        search = Search(planner, settings, space, samples[0], dispatcher)
-        search.run_trials()
-        search.run_finals()
-
-    return steer(planner, "search", samples, controller, work)
+    make = functools.partial(Search, planner, settings, space, samples[0].seed)
+    return steer(planner, "search", samples, controller, make)
 
 
-class Search:
+class Search(Strategy):
+    """The best trials' scores are lucky by selection, so finals on fresh seeds decide."""
+
     def __init__(
-        self,
-        planner: Planner,
-        settings: SearchSettings,
-        space: SearchSpace,
-        sample: Config,
-        dispatcher: Dispatcher,
+        self, planner: Planner, settings: SearchSettings, space: SearchSpace, seed: int
     ) -> None:
-        self._planner = planner
-        self._settings = settings
-        self._space = space
-        self._dispatcher = dispatcher
+        say(f"Searching in {planner.path}")
+        self._planner, self._settings, self._space = planner, settings, space
         self._study = open_study(planner, settings)
-        self._seeds = range(sample.seed, sample.seed + settings.seeds)
+        self._seeds = range(seed, seed + settings.seeds)
         self._final_seeds = range(self._seeds.stop, self._seeds.stop + settings.final_seeds)
+        self._unfinished = self._study.get_trials(states=[TrialState.RUNNING])
+        self._active: list[optuna.Trial] = []
+        self._finalists: list[FrozenTrial] | None = None
 
-    def run_trials(self) -> None:
-        study, settings = self._study, self._settings
-        active: dict[optuna.Trial, Runs] = {}
-        for unfinished in study.get_trials(states=[TrialState.RUNNING]):
-            if unfinished.params.keys() == self._space.distributions.keys():
-                self._begin(optuna.Trial(study, unfinished._trial_id), active)
+    def ask(self) -> list[Config]:
+        if self._finalists is not None:
+            return []
+        configs = []
+        for trial in self._next_trials():
+            try:
+                configs += self._configs(trial, self._seeds)
+            except ConfigError as error:  # an impossible combination
+                self._end(trial.number, TrialState.COMPLETE, str(error), _WORST)
             else:
-                self._end(unfinished.number, TrialState.FAIL, "killed while it was being sampled")
-        while active or len(study.trials) < settings.trials:
-            while (
-                len(active) < settings.parallel and (number := len(study.trials)) < settings.trials
-            ):
-                # Seeded for each trial, or a resumed search would repeat its first draws.
-                seed = draw_seed(stream(self._seeds[0], "trial", number))
-                study.sampler = optuna.samplers.TPESampler(
-                    n_startup_trials=settings.startup_trials, seed=seed, constant_liar=True
-                )
-                self._begin(study.ask(self._space.distributions), active)
-            found = _by_path(
-                self._dispatcher.look([run for runs in active.values() for run in runs])
-            )
-            active = {t: runs for t, runs in active.items() if self._goes_on(t, runs, found)}
-
-    def run_finals(self) -> None:
-        """The best trials' scores are lucky by selection, so fresh seeds decide between them."""
+                self._active.append(trial)
+        if self._active:
+            self.runs = [run for trial in self._active for run in self._runs(trial, self._seeds)]
+            return configs
         complete = self._study.get_trials(states=[TrialState.COMPLETE])
         scored = [trial for trial in complete if trial.value != _WORST]
-        best = sorted(scored, key=lambda trial: -(trial.value or 0))[: self._settings.finalists]
-        finals = {trial.number: self._start(trial, self._final_seeds) for trial in best}
-        everyone = [run for runs in finals.values() for run in runs]
-        found = _by_path(self._dispatcher.wait_for(everyone))
-        scores = {}
-        for number, runs in finals.items():
-            if lost := _first_lost(runs, found):
-                if not lost.own_fault:  # to drop it would let a bad node choose the winner
-                    raise RlhydraError(
-                        f"Finalist {number} lacks a run: {lost.cause}\n"
-                        "Repeat the command, or use rlhydra resume, to try it again."
-                    )
-                say(f"Finalist {number} failed: {lost.cause}")
+        self._finalists = sorted(scored, key=lambda t: -(t.value or 0))[: self._settings.finalists]
+        for finalist in self._finalists:
+            configs += self._configs(finalist, self._final_seeds)
+        self.runs = [RunDirectory.for_config(config) for config in configs]
+        return configs
+
+    def tell(self, found: Sequence[Status]) -> None:
+        by_path = {status.path: status for status in found}
+        if self._finalists is None:
+            self._active = [trial for trial in self._active if self._goes_on(trial, by_path)]
+        elif not any_under_way(found):
+            self._conclude(self._final_scores(self._finalists, by_path))
+            self.done = True
+
+    def _next_trials(self) -> Iterator[optuna.Trial]:
+        """Those that an earlier command left, and then new ones for as long as there is room."""
+        study, settings = self._study, self._settings
+        while self._unfinished:
+            if (trial := self._unfinished.pop(0)).params.keys() == self._space.distributions.keys():
+                yield optuna.Trial(study, trial._trial_id)
             else:
+                self._end(trial.number, TrialState.FAIL, "killed while it was being sampled")
+        while len(self._active) < settings.parallel and len(study.trials) < settings.trials:
+            # Seeded for each trial, or a resumed search would repeat its first draws.
+            seed = draw_seed(stream(self._seeds[0], "trial", len(study.trials)))
+            study.sampler = optuna.samplers.TPESampler(
+                n_startup_trials=settings.startup_trials, seed=seed, constant_liar=True
+            )
+            yield study.ask(self._space.distributions)
+
+    def _runs(self, trial: _Trial, seeds: range) -> Runs:
+        return [RunDirectory(self._planner.path / f"trial={trial.number},seed={n}") for n in seeds]
+
+    def _configs(self, trial: _Trial, seeds: range) -> list[Config]:
+        overrides = [text for text in self._space.overrides(trial.params) if key_of(text) != "seed"]
+        return [
+            msgspec.structs.replace(
+                self._planner.compose([*overrides, f"seed={seed}"]), run_dir=str(run.path)
+            )
+            for seed, run in zip(seeds, self._runs(trial, seeds), strict=True)
+        ]
+
+    def _final_scores(
+        self, finalists: Sequence[FrozenTrial], found: Mapping[str, Status]
+    ) -> dict[int, list[float]]:
+        scores = {}
+        for trial in finalists:
+            number, runs = trial.number, self._runs(trial, self._final_seeds)
+            if not (lost := _first_lost(runs, found)):
                 scores[number] = [self._curve(run)[-1] for run in runs]
                 say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
-        self._conclude(scores)
+            elif lost.own_fault:
+                say(f"Finalist {number} failed: {lost.cause}")
+            else:  # to drop it would let a bad node choose the winner
+                raise RlhydraError(
+                    f"Finalist {number} lacks a run: {lost.cause}\n"
+                    "Repeat the command, or use rlhydra resume, to try it again."
+                )
+        return scores
 
-    def _begin(self, trial: optuna.Trial, active: dict[optuna.Trial, Runs]) -> None:
-        try:
-            active[trial] = self._start(trial, self._seeds)
-        except ConfigError as error:  # an impossible combination
-            self._end(trial.number, TrialState.COMPLETE, str(error), _WORST)
-
-    def _start(self, trial: optuna.Trial | FrozenTrial, seeds: range) -> Runs:
-        overrides = [text for text in self._space.overrides(trial.params) if key_of(text) != "seed"]
-        configs = [
-            msgspec.structs.replace(
-                self._planner.compose([*overrides, f"seed={seed}"]),
-                run_dir=str(self._planner.path / f"trial={trial.number},seed={seed}"),
-            )
-            for seed in seeds
-        ]
-        self._dispatcher.start(configs)
-        return [RunDirectory.for_config(config) for config in configs]
-
-    def _goes_on(self, trial: optuna.Trial, runs: Runs, found: Mapping[str, Status]) -> bool:
+    def _goes_on(self, trial: optuna.Trial, found: Mapping[str, Status]) -> bool:
+        runs = self._runs(trial, self._seeds)
         if lost := _first_lost(runs, found):
             ask_to_stop(runs, "another seed of its trial failed")
             if lost.own_fault:
@@ -231,10 +239,6 @@ def _judge(finals: Mapping[int, list[float]], winner: int) -> tuple[bool, str]:
     if close := [n for n, s in others.items() if significance.p_value(ours, s, level) > level]:
         return False, f"They do not show that it beats trial {' or '.join(map(str, close))}."
     return True, "They show that it beats every other finalist."
-
-
-def _by_path(found: Sequence[Status]) -> dict[str, Status]:
-    return {status.path: status for status in found}
 
 
 def _first_lost(runs: Runs, found: Mapping[str, Status]) -> _Loss | None:

@@ -11,14 +11,15 @@ from rlhydra.config.hydra_keys import names_subdirs, refuse_early_callbacks
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError, RunDirectoryError
-from rlhydra.launchers.dispatch import CommandStopped, Dispatcher, dispatching
-from rlhydra.launchers.preflight import Preflight, print_dry_run
+from rlhydra.launchers.dispatch import CommandStopped, Strategy, dispatching
+from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.signals import stop_signals
 from rlhydra.launchers.slurm.controller import (
     ControllerSettings,
     controller_request,
     in_controller_job,
 )
+from rlhydra.launchers.slurm.scheduler import print_dry_run
 from rlhydra.launchers.status import controller_status
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.launchers.terminal.console import say
@@ -39,9 +40,9 @@ def steer(
     kind: str,
     samples: Sequence[Config],
     controller: ControllerSettings,
-    work: Callable[[Dispatcher], None],
+    make: Callable[[], Strategy],
 ) -> int:
-    """`samples` stand for its runs."""
+    """`samples` stand for its runs. `make` is called once the sweep's launch lock is held."""
     path, first = planner.path, samples[0]
     if planner.foreign_launcher:
         raise ConfigError(f"hydra/launcher: a {kind} runs on SLURM with compute=slurm instead")
@@ -71,7 +72,7 @@ def steer(
             planner.describe(kind)
             LaunchRecord(path).forget_launch(preflight.asked_at)
         with suppress(CommandStopped):
-            work(dispatcher)
+            dispatcher.follow(make())
             return 0
     say(f"The {kind} was stopped. Repeat the command, or use rlhydra resume, to go on.")
     return stop.exit_code

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
@@ -206,10 +206,43 @@ class InProcess(Section, frozen=True, tag_field="placement", tag="inprocess"):
     strategy: Literal["none", "mirrored"]
     replicas: PositiveInt | None
 
+    on_slurm: ClassVar[bool] = False
+
+    @property
+    def waits(self) -> bool:
+        """Whether the command stays until the run has ended."""
+        return True
+
+    @property
+    def is_dry_run(self) -> bool:
+        return False
+
+    @property
+    def has_setup(self) -> bool:
+        """Whether shell lines run first, which may supply what the command's machine lacks."""
+        return False
+
+    @property
+    def needs_gpu(self) -> bool:
+        return False
+
+    @property
+    def learner_retries(self) -> int:
+        return 0
+
+    @property
+    def local_workers(self) -> int:
+        """Worker processes on the learner's machine."""
+        return 0
+
 
 class Local(InProcess, frozen=True, tag="local"):
     worker_restarts: Count
     worker_timeout: Positive
+
+    @property
+    def local_workers(self) -> int:
+        return self.workers
 
 
 class WorkerJob(Section, frozen=True):
@@ -244,12 +277,38 @@ class Slurm(Local, frozen=True, tag="slurm"):
     max_queued: PositiveInt | None = None
     cluster: Line | None = None
 
+    on_slurm: ClassVar[bool] = True
+
+    @property
+    def waits(self) -> bool:
+        return self.wait
+
+    @property
+    def is_dry_run(self) -> bool:
+        return self.dry_run
+
+    @property
+    def has_setup(self) -> bool:
+        return bool(self.setup)
+
+    @property
+    def needs_gpu(self) -> bool:
+        return self.gpus > 0
+
+    @property
+    def learner_retries(self) -> int:
+        return self.retries
+
 
 class SlurmDistributed(Slurm, frozen=True, kw_only=True, tag="slurm_distributed"):
     address: Line | None
     meet_timeout: Positive
     learner_timeout: Positive
     worker_job: WorkerJob
+
+    @property
+    def local_workers(self) -> int:
+        return 0
 
 
 Compute = InProcess | Local | Slurm | SlurmDistributed

@@ -5,12 +5,13 @@ import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeVar
 
 from rlhydra.errors import SlurmError
 
+_Result = TypeVar("_Result")
 PATIENCE_SECONDS = 600.0  # for a controller that is restarting
 CLUSTER_VARIABLE = "RLHYDRA_CLUSTER"  # compute.cluster, in a job
 _CALL_SECONDS = 60.0
@@ -123,9 +124,14 @@ def call(
 ) -> str:
     """Returns what it printed. While the controller is silent, it is repeated for that long."""
     command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
-    for _ in attempts(patience):
+    return patiently(lambda _: _call_once(command, stdin, variables or {}), patience)
+
+
+def patiently(action: Callable[[bool], _Result], patience: float) -> _Result:
+    """Repeats it while the controller is silent, and tells it whether this is a repeat."""
+    for count, _ in enumerate(attempts(patience)):
         try:
-            return _call_once(command, stdin, variables or {})
+            return action(count > 0)
         except SlurmSilentError as error:
             silence = error
     raise silence

@@ -7,9 +7,8 @@ import yaml
 
 from rlhydra.config.schema import Local, Slurm
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.dispatch import follow
-from rlhydra.launchers.preflight import Preflight, check_requests
-from rlhydra.launchers.slurm.backlog import Backlog
+from rlhydra.launchers.dispatch import launch_prepared
+from rlhydra.launchers.slurm.scheduler import check_requests
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.data_changes import changed_files
 from rlhydra.runs.directory import RunDirectory
@@ -35,13 +34,13 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
         say(f"Changed since the run read it: {changed[0]}{more}. The repeat reads it as it is now.")
     if isinstance(settings := source.compute(), Slurm) and not here:
         try:
-            check_requests([Backlog(out).request(settings)])
+            check_requests([settings])
         except SlurmMissingError as error:
             raise SlurmMissingError(f"{error} Add --here to repeat it on this machine.") from None
     run = RunDirectory(out)
     with no_more_readable_than([source.manifest_file], out), run.lock.held():
         _lay_out(run, source, snapshot, here)
-    return follow([run], out, True, Preflight(), lambda to: to.submit([(run, run.compute())]))
+    return launch_prepared(run)
 
 
 def _code_of(source: RunDirectory) -> Snapshot | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from campaign import WORK, Fault, besiege, draw_faults
-from forked import forked
+from fakes import here
 from support import NUMPY, isolated, result, tiny, train, unbroken
 
 from rlhydra.errors import ConfigError
@@ -71,7 +71,7 @@ def test_a_full_disk_is_named_and_the_run_goes_on_from_its_checkpoint(saving, ca
 )
 def test_a_buffer_that_cannot_fit_is_refused_before_anything_is_written(placement, limit):
     huge = ["env.id=toy_envs:Pixels-v0", "buffer.capacity=1e9", "train.env_steps=1e9"]
-    done = forked(*tiny(*huge, *placement))
+    done = here(*tiny(*huge, *placement))
     assert done.returncode == 2
     assert f"of 7,125 bytes need 7,125.0 GB, and {limit}" in done.stderr
     assert not Path("run").exists()

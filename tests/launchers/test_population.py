@@ -1,12 +1,14 @@
 """Population-based training."""
 
+import itertools
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from forked import forked, forked_succeeds
+from fakes import NO_CODE, Killed, here, succeeded, trained
+from forked import forked_succeeds
 from optuna.distributions import CategoricalDistribution, FloatDistribution, IntDistribution
 from support import (
     NUMPY,
@@ -40,6 +42,7 @@ RANGES = {
 }
 PBT = tiny_sweep(
     *NUMPY,
+    NO_CODE,
     "hydra/sweeper=pbt",
     "hydra.sweeper.population=2",
     "hydra.sweeper.interval=200",
@@ -55,6 +58,7 @@ CLIMBING = [
     "hydra.sweeper.factors=[10]",
     "hydra.sweeper.resample_chance=0",
 ]
+TWO_GENERATIONS = [*CLIMBING, "train.env_steps=400"]
 STORED = TESTS / "stored" / "format2" / "population"
 
 
@@ -121,35 +125,49 @@ def weights_of_recipe(folder):
 
 
 def unbroken_population():
+    """Of two generations, all in one process."""
     with Lock(shared_folder() / "population.lock").held(patience=400):
         if not (folder := shared_folder() / "population").exists():
-            forked_succeeds(*CLIMBING, f"hydra.sweep.dir={folder}")
+            succeeded(trained(*TWO_GENERATIONS, f"hydra.sweep.dir={folder}"))
     return folder
 
 
-def test_the_winners_recipe_gives_its_weights_and_a_kill_changes_nothing():
-    generations, weights = expected = outcome(folder := unbroken_population())
-    assert [member.progress for member, _ in generations] == [200, 400, 600]
-    recipe = compose_config(["experiment=best"], folder)
-    assert len(set(recipe.train.schedules["learning_rate"].values)) > 1
-    assert weights_of_recipe(folder) == weights
-    assert len(list(folder.glob("*/checkpoints/*"))) == 2
+def test_the_winners_recipe_gives_its_weights_however_often_the_command_was_killed():
+    starts = itertools.count()
 
+    def kill_between_two_members(run):
+        if next(starts) in (1, 4):  # in the first generation, and in the second
+            raise Killed
+
+    for _ in range(2):
+        with pytest.raises(Killed):
+            trained(*CLIMBING, fault=kill_between_two_members)
+    succeeded(trained(*CLIMBING))
+    generations, weights = outcome("sweep")
+    assert generations[:2] == outcome(unbroken_population())[0]
+    assert [member.progress for member, _ in generations] == [200, 400, 600]
+    recipe = compose_config(["experiment=best"], "sweep")
+    assert len(set(recipe.train.schedules["learning_rate"].values)) > 1
+    assert weights_of_recipe("sweep") == weights
+    assert len(list(Path("sweep").glob("*/checkpoints/*"))) == 2
+
+
+def test_members_in_processes_of_their_own_end_alike_though_all_are_killed():
     # A generation has 100 steps in each instance. Only the second replays some before them.
-    with in_background(*CLIMBING, "checkpoint.every_seconds=0", FAULT="101:hang"):
+    with in_background(*TWO_GENERATIONS, "checkpoint.every_seconds=0", FAULT="101:hang"):
         wait_until(lambda: (found := Population.read(Path("sweep"))) and found.copied == 2)
         wait_until(lambda: RunDirectory("sweep/member=0").manifest().progress > 200)
     wait_until(lambda: not strays(), seconds=10)
     assert Population.read(Path("sweep")).winner is None
     forked_succeeds("resume", "sweep", module="rlhydra")
-    assert outcome("sweep") == expected
+    assert outcome("sweep") == outcome(unbroken_population())
 
 
 def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is_resumed():
     arguments = [*PBT, "train.env_steps=300", "agent.learning_rate=choice(1e-3,1e29)", "seed=2"]
-    done = forked(*arguments, FAULT="20:nan-reward", FAULT_IN="member=0")
+    done = trained(*arguments, fault=lambda run: run.path.name == "member=0" and "20:nan-reward")
     assert done.returncode == 1 and "member=0 is failed" in done.stderr
-    assert "1 diverged" in forked_succeeds(*arguments)
+    assert "1 diverged" in succeeded(trained(*arguments))
     first, second = outcome("sweep")[0]
     assert [member.score is None for member in first] == [
         m.values["agent.learning_rate"] > 1 for m in first
@@ -160,14 +178,14 @@ def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is
 def test_a_stored_population_that_was_killed_before_a_copy_goes_on_and_is_drawn():
     shutil.copytree(STORED, "sweep")
     assert cli("report", "sweep", "--out=before") == 0 and Path("before/family_tree.pdf").exists()
-    forked_succeeds(*json.loads(Path("sweep/sweep.json").read_text())["arguments"])
+    succeeded(trained(*json.loads(Path("sweep/sweep.json").read_text())["arguments"]))
     generations, _ = outcome("sweep")
     assert generations[0] == Population.read(STORED).generations[0]
     assert [member.progress for member in generations[1]] == [300, 300]
     assert cli("report", "sweep") == 0
     page = Path("sweep/report/report.html").read_text()
     assert "The family tree of sweep" in page and "member=1" in page and "fresh seeds" in page
-    other = forked(*json.loads(Path("sweep/sweep.json").read_text())["arguments"], "seed=5")
+    other = here(*json.loads(Path("sweep/sweep.json").read_text())["arguments"], "seed=5")
     assert (
         other.returncode == 2 and "holds another population; these differ: seed=5" in other.stderr
     )
@@ -186,5 +204,5 @@ def test_a_stored_population_that_was_killed_before_a_copy_goes_on_and_is_drawn(
 )
 def test_what_cannot_work_is_refused_before_anything_is_written(override, message):
     td3 = [text for text in PBT if "NumpyAgent" not in text]  # whose keys have bounds
-    done = forked(*td3, override)
+    done = here(*td3, override)
     assert done.returncode == 2 and message in done.stderr and not Path("sweep").exists()

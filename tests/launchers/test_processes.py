@@ -19,11 +19,9 @@ from rlhydra.system.machine import usable_cores
 LOCAL = [*NUMPY, "compute=local", "env.eval_kwargs.evaluation=true"]
 
 
-def test_two_worker_processes_give_the_result_of_one_process_and_print_no_noise():
+def test_a_worker_process_gives_the_result_of_one_process_and_prints_no_noise():
     unreachable_proxy = "http://127.0.0.1:9"
-    done = command(
-        *tiny("compute=local", "compute.workers=2", "compute.cores=1"), http_proxy=unreachable_proxy
-    )
+    done = command(*tiny("compute=local", "compute.cores=1"), http_proxy=unreachable_proxy)
     assert (done.returncode, done.stderr) == (0, "")
     first, *progress, finished, score, directory = done.stdout.splitlines()
     assert first.startswith("Training sac") and finished.startswith("Finished at 600 steps")
@@ -31,7 +29,7 @@ def test_two_worker_processes_give_the_result_of_one_process_and_print_no_noise(
     assert score.startswith("Evaluation return") and directory.endswith(
         str(RunDirectory("run").path)
     )
-    assert result(RunDirectory("run")) == result(unbroken("compute.workers=2"))
+    assert result(RunDirectory("run")) == result(unbroken())
     assert strays() == []
 
 

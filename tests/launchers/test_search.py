@@ -1,8 +1,11 @@
+"""Searches that train. Those of test_search_outcomes.py are told their scores."""
+
 import json
 from pathlib import Path
 
 import yaml
-from forked import forked, forked_succeeds
+from fakes import NO_CODE, here, succeeded, trained
+from forked import forked_succeeds
 from support import (
     NUMPY,
     OWN_ENV,
@@ -16,7 +19,8 @@ from support import (
 from rlhydra.config.parsing import parse
 from rlhydra.runs.directory import RunDirectory
 
-SEARCH = [*NUMPY, "hydra/sweeper=tune", "hydra.sweeper.finalists=1", "hydra.sweeper.final_seeds=1"]
+SEARCH = [*NUMPY, NO_CODE, "hydra/sweeper=tune"]
+SEARCH += [f"hydra.sweeper.{key}=1" for key in ("seeds", "finalists", "final_seeds")]
 # A trial that is worse than the first slows down after its first evaluation, to be pruned in time.
 LAGGING = """
 import pathlib, toy_envs, yaml
@@ -40,8 +44,8 @@ def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment():
         "agent.batch_size=int(interval(8,32))",
         "train.env_steps=200",
     ]
-    arguments = tiny_sweep(*SEARCH, *space, "hydra.sweeper.trials=3", "hydra.sweeper.seeds=1")
-    forked_succeeds(*arguments, FAULT="5:nan-reward", FAULT_IN="trial=1,")
+    arguments = tiny_sweep(*SEARCH, *space, "hydra.sweeper.trials=3")
+    succeeded(trained(*arguments, fault=lambda run: "trial=1," in run.path.name and "5:nan-reward"))
     trials = outcome()["trials"]
     assert [t["state"] for t in trials] == ["complete", "failed", "complete"]
     best = max((t for t in trials if t["score"] is not None), key=lambda t: t["score"])
@@ -50,16 +54,16 @@ def test_a_trial_that_returns_nan_fails_alone_and_the_winner_is_an_experiment():
     assert best["final_scores"] == [final.manifest().eval_return]
 
     again = yaml.safe_load(
-        forked_succeeds("--config-dir", "sweep", "experiment=best", "--cfg", "job")
+        succeeded(here("--config-dir", "sweep", "experiment=best", "--cfg", "job"))
     )
     assert (parse(again).agent, parse(again).env) == (final.config().agent, final.config().env)
     assert again["agent"]["learning_rate"] == best["params"]["agent.learning_rate"]
 
-    other = forked(*arguments, "agent.tau=0.5")
+    other = here(*arguments, "agent.tau=0.5")
     assert other.returncode == 2 and "holds another search; these differ: agent.tau" in other.stderr
 
 
-def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
+def test_a_killed_search_resumes_and_prunes_a_run_in_the_middle():
     Path("own_env.py").write_text(LAGGING)
     arguments = tiny_sweep(
         *SEARCH,
@@ -67,21 +71,17 @@ def test_a_killed_search_resumes_scores_over_seeds_and_prunes():
         *OWN_ENV,
         "eval.every=200",
         "eval.episodes=1",
-        "hydra.sweeper.trials=3",
-        "hydra.sweeper.seeds=2",
+        "hydra.sweeper.trials=2",
         "hydra.sweeper.parallel=1",
         "hydra.sweeper.startup_trials=1",
         "hydra.sweeper.warmup_evaluations=0",
     )
     with in_background(*arguments):
-        wait_until(RunDirectory("sweep/trial=1,seed=1").learner_log.exists)
+        wait_until(RunDirectory("sweep/trial=1,seed=0").learner_log.exists)
     wait_until(lambda: not strays(), seconds=10)
     forked_succeeds("resume", "sweep", module="rlhydra")
 
-    first, *later = trials = outcome()["trials"]
-    returns = [RunDirectory(f"sweep/trial=0,seed={s}").manifest().eval_return for s in (0, 1)]
-    assert first["score"] == sum(returns) / 2
-    assert len({trial["params"]["env.kwargs.bonus"] for trial in trials}) == 3
-    assert "pruned" in [trial["state"] for trial in later]
-    assert "failed" not in [trial["state"] for trial in later]
+    first, second = outcome()["trials"]
+    assert first["score"] == RunDirectory("sweep/trial=0,seed=0").manifest().eval_return
+    assert second["state"] == "pruned"
     assert any(run["note"] == "pruned" and run["env_steps"] < 600 for run in status("sweep"))

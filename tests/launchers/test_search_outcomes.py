@@ -1,28 +1,19 @@
-"""What a search learns from failures, whom it chooses, and the file that it leaves.
+"""What a search learns from failures, whom it chooses, and the file that it leaves."""
 
-The real command runs, but each run's result is written at once instead of being trained for.
-"""
-
-import contextlib
-import faulthandler
 import json
-import os
-import runpy
 import shlex
-import sys
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import optuna
 import pytest
-from hydra.core.hydra_config import HydraConfig
+from fakes import Killed, scripted, succeeded
 from optuna.storages.journal import JournalFileBackend, JournalStorage
+from support import status
 
 from rlhydra.config.composition import compose_config
 from rlhydra.config.parsing import to_plain
-from rlhydra.launchers.dispatch import Dispatcher
-from rlhydra.launchers.preflight import Preflight
 from rlhydra.runs.directory import RunDirectory
 
 DIVERGED = "the loss turned NaN or infinite"
@@ -32,40 +23,14 @@ ONE_EACH = {"seeds": 1, "finalists": 1, "final_seeds": 1}
 
 
 def search(play, *arguments, **settings):
-    """`play` gives a config's score, or its error. Returns the exit code."""
+    """Without the winner's file, which takes most of the time."""
+    with mock.patch("rlhydra.launchers.sweeps.search.write_experiment"):
+        return whole_search(play, *arguments, **settings)
 
-    def start(_, configs):
-        for config in configs:
-            if (run := RunDirectory(config.run_dir)).exists() and run.manifest().finished:
-                continue
-            with run.lock.held():
-                run.prepare(config)
-            with run.changing() as manifest:
-                if isinstance(outcome := play(config), str):
-                    manifest.fail(outcome)
-                    continue
-                manifest.status = "finished"
-                run.metrics_file.write_text(json.dumps({"eval/return": outcome}) + "\n")
 
+def whole_search(play, *arguments, **settings):
     words = [f"hydra.sweeper.{key}={value}" for key, value in (ONE_EACH | settings).items()]
-    line = ["train", "-m", *arguments, "hydra/sweeper=tune", "hydra.sweep.dir=sweep", *words]
-    with contextlib.ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ))
-        for target, name, replacement in (
-            (Dispatcher, "start", start),
-            (Dispatcher, "_rest", lambda *_: True),
-            (Preflight, "check", lambda _, configs: configs),
-            (HydraConfig.instance(), "cfg", None),
-            (faulthandler, "enable", lambda: None),
-            (sys, "argv", line),
-            (sys, "path", list(sys.path)),
-        ):
-            stack.enter_context(mock.patch.object(target, name, replacement))
-        try:
-            runpy.run_module("rlhydra.train", run_name="__main__")
-        except SystemExit as leaving:
-            return leaving.code or 0
-    return 0
+    return scripted(play, "-m", *arguments, "hydra/sweeper=tune", "hydra.sweep.dir=sweep", *words)
 
 
 def outcome():
@@ -81,7 +46,7 @@ def test_a_search_leaves_the_half_of_its_range_that_diverges(seed):
     def play(config):
         return DIVERGED if rate(config) > -3 else -abs(rate(config) + 4)
 
-    assert search(play, RATES, f"seed={seed}", trials=40) == 0
+    succeeded(search(play, RATES, f"seed={seed}", trials=40))
     trials = outcome()["trials"]
     failed = [trial for trial in trials if trial["state"] == "failed"]
     assert 0 < len(failed) < 15  # random sampling loses 20, give or take 3
@@ -91,19 +56,62 @@ def test_a_search_leaves_the_half_of_its_range_that_diverges(seed):
 
 def test_a_trial_that_was_killed_says_nothing_about_its_values():
     ends = iter([KILLED, DIVERGED, "ValueError: the arm has left the table", 1.0, 1.0])
-    assert search(lambda _: next(ends), RATES, trials=4, finalists=4) == 0
+    succeeded(search(lambda _: next(ends), RATES, trials=4, finalists=4))
     storage = JournalStorage(JournalFileBackend("sweep/study.log"))
     told = [trial.value for trial in optuna.load_study(study_name=None, storage=storage).trials]
     assert told == [None, -np.inf, -np.inf, 1]
     assert [trial["state"] for trial in outcome()["trials"]] == [*["failed"] * 3, "complete"]
 
 
-def test_a_killed_finalist_is_run_again_instead_of_losing(capsys):
+def test_a_killed_search_goes_on_with_new_draws_scores_over_seeds_and_prunes():
+    lives = iter([True])
+
+    def play(config):
+        if "trial=1,seed=1" in config.run_dir and next(lives, False):
+            raise Killed
+        first = 10 * ("trial=0" in config.run_dir) + config.seed
+        return [first, first + 1, first + 2, first + 3]
+
+    settings = {"trials": 3, "seeds": 2, "parallel": 1, "startup_trials": 1}
+    with pytest.raises(Killed):
+        search(play, RATES, **settings)
+    assert "pruned, at evaluation 2" in succeeded(search(play, RATES, **settings))
+    trials = outcome()["trials"]
+    assert [(trial["state"], trial["score"]) for trial in trials] == [
+        ("complete", 13.5),
+        *[("pruned", None)] * 2,
+    ]
+    assert len({trial["params"]["agent.learning_rate"] for trial in trials}) == 3
+    assert [run["note"] for run in status("sweep")] == [None] * 3 + ["pruned"] * 4
+
+
+def test_an_impossible_combination_fails_its_trial_alone():
+    space = ["train.num_envs=1,4", "compute.workers=1,2"]  # a worker needs an environment
+    succeeded(search(lambda _: 1.0, *space, trials=12, startup_trials=12))
+    failed = [trial["params"] for trial in outcome()["trials"] if trial["state"] == "failed"]
+    assert failed and all(list(params.values()) == ["1", "2"] for params in failed)
+
+
+def test_a_trial_whose_directory_refuses_it_stops_the_search_and_is_not_held_against_its_values():
+    def die(config):
+        raise Killed
+
+    with pytest.raises(Killed):
+        search(die, RATES, trials=1)
+    file = RunDirectory("sweep/trial=0,seed=0").config_file
+    file.write_text((stored := file.read_text()).replace("gamma: 0.9", "gamma: 0.5"))
+    done = search(rate, RATES, trials=1)
+    assert done.returncode == 2 and "agent.gamma" in done.stderr
+    file.write_text(stored)
+    succeeded(search(rate, RATES, trials=1))
+
+
+def test_a_killed_finalist_is_run_again_instead_of_losing():
     ends = iter([2.0, 1.0, KILLED, 1.0, 2.0])
     arguments = (lambda _: next(ends), RATES)
-    assert search(*arguments, trials=2, finalists=2) == 1
-    assert "Finalist 0 lacks a run" in capsys.readouterr().err
-    assert search(*arguments, trials=2, finalists=2) == 0
+    done = search(*arguments, trials=2, finalists=2)
+    assert done.returncode == 1 and "Finalist 0 lacks a run" in done.stderr
+    succeeded(search(*arguments, trials=2, finalists=2))
     assert outcome()["winner"] == 0
 
 
@@ -115,12 +123,11 @@ def test_a_killed_finalist_is_run_again_instead_of_losing(capsys):
         (5, 100, "They show that it beats every other finalist"),
     ],
 )
-def test_a_search_says_whether_its_choice_is_more_than_luck(seeds, lead, words, capsys):
+def test_a_search_says_whether_its_choice_is_more_than_luck(seeds, lead, words):
     def play(config):
         return config.seed + lead * ("trial=2" in config.run_dir)
 
-    assert search(play, RATES, trials=3, finalists=3, final_seeds=seeds) == 0
-    assert words in capsys.readouterr().out
+    assert words in succeeded(search(play, RATES, trials=3, finalists=3, final_seeds=seeds))
     assert (outcome()["winner"], outcome()["clear"]) == (2, "every other" in words)
 
 
@@ -141,17 +148,17 @@ OWN_FILES = {
         "agent=td3 compute.workers=2 logging.every=7 env.label='a\\${b}'",
     ],
 )
-def test_the_printed_command_gives_the_winners_config(overrides, capsys):
+def test_the_printed_command_gives_the_winners_config(overrides):
     for name, text in OWN_FILES.items():
         Path("conf", name).parent.mkdir(parents=True)
         Path("conf", name).write_text(text)
-    assert search(rate, *overrides.split(), RATES, trials=1) == 0
-    option, folder, *words = shlex.split(capsys.readouterr().out.rpartition(": use ")[2])
+    printed = succeeded(whole_search(rate, *overrides.split(), RATES, trials=1))
+    option, folder, *words = shlex.split(printed.rpartition(": use ")[2])
     again = to_plain(compose_config([*words, "seed=1"], folder))
     won = to_plain(RunDirectory("sweep/trial=0,seed=1").config())
     assert option == "--config-dir" and again == won | {"run_dir": None}
 
 
 def test_what_followed_the_seed_still_does_in_the_winners_file():
-    assert search(rate, "env.kwargs.g=${seed}", RATES, trials=1) == 0
+    succeeded(whole_search(rate, "env.kwargs.g=${seed}", RATES, trials=1))
     assert compose_config(["experiment=best", "seed=7"], "sweep").env.kwargs == {"g": 7}

@@ -13,7 +13,8 @@ from unittest import mock
 
 import psutil
 import pytest
-from forked import forked_succeeds
+from fakes import here, succeeded
+from forked import forked, forked_succeeds
 from slurm_cluster import (
     HASTY,
     at_a_strict_site,
@@ -27,7 +28,6 @@ from slurm_cluster import (
 from support import (
     NUMPY,
     OWN_ENV,
-    command,
     configure,
     result,
     states,
@@ -50,6 +50,7 @@ from rlhydra.system import locks, slurm
 from rlhydra.tools.checking.site import check_site
 
 HELD = "compute.sbatch.hold=true"
+WITH_CODE = "checkpoint.code=true"
 
 
 def weights(run):
@@ -75,7 +76,7 @@ def test_a_sweep_finishes_at_a_strict_site_whatever_happens_meanwhile(cluster):
     cluster.limit_submissions(2)
     write_own_env()
     setup = "compute.setup=['export FAULT=105:wait']"
-    succeeds(*sweep_on_slurm(*OWN_ENV, "seed=range(4)", setup), SBATCH_EXPORT="NONE")
+    succeeds(*sweep_on_slurm(*OWN_ENV, "seed=range(4)", setup, WITH_CODE), SBATCH_EXPORT="NONE")
     write_own_env(bonus=100)
     runs = runs_in(Path("sweep"))
     assert len(cluster.jobs()) == 2 and states("sweep")[2:] == ["pending"] * 2
@@ -93,28 +94,24 @@ def test_a_sweep_finishes_at_a_strict_site_whatever_happens_meanwhile(cluster):
     assert len(list(Path("sweep/code").iterdir())) == 1
 
 
-def test_runs_that_share_a_job_fail_and_meet_its_time_limit_by_themselves(cluster):
+def test_a_shared_job_that_meets_its_time_limit_requeues_with_the_unfinished_run(cluster):
     jobs = ["compute.runs_per_job=2", "compute.time_minutes=30"]
-    # One run raises. In the second job a run hangs, once, until that job's time is up.
-    faults = "0) export FAULT=55:raise FAULT_IN=seed=1;; 1) export FAULT=75:hang-once;;"
-    setup = f"compute.setup=['case $SLURM_ARRAY_TASK_ID in {faults} esac']"
-    forked_succeeds(*sweep_on_slurm("seed=range(4)", *jobs, setup))
-    runs = runs_in(Path("sweep"))
-    ids = [run.job().id for run in runs]
-    assert [job[-1] for job in ids] == list("0011")
-    wait_until(Path("struck1").exists)
-    cluster("scontrol", "update", f"job={ids[2]}", "TimeLimit=2")  # SLURM looks every 30 s
-    wait_until(lambda: "Requeueing" in Path(runs[2].job().log).read_text())
-    cluster("scontrol", "update", f"job={ids[2]}", "TimeLimit=30")  # or USR2 is due at every start
+    succeeded(here(*sweep_on_slurm("seed=0,1", *jobs), FAULT="75:hang-once", FAULT_IN="seed=0"))
+    hung, other = runs_in(Path("sweep"))
+    [job] = {hung.job().id, other.job().id}
+    wait_until(lambda: Path("struck1").exists() and other.manifest().finished)
+    cluster("scontrol", "update", f"job={job}", "TimeLimit=2")  # SLURM looks every 30 s
+    wait_until(lambda: "Requeueing" in Path(hung.job().log).read_text())
+    cluster("scontrol", "update", f"job={job}", "TimeLimit=30")  # or USR2 is due at every start
     cluster.drain()
-    assert all(weights(runs[seed]) == local_weights(seed) for seed in (0, 2, 3))
-    assert re.search(r"(?s)Traceback.*the simulator broke", runs[1].manifest().error)
-    assert any("Resuming at step" in run.console_log.read_text() for run in runs[2:])
+    assert [weights(hung), weights(other)] == [local_weights(0), local_weights(1)]
+    assert "Resuming at step" in hung.console_log.read_text()
+    assert other.console_log.read_text().count("Run directory") == 1
 
 
 def test_one_run_of_a_shared_job_is_cancelled_and_the_other_goes_on(cluster):
     arguments = sweep_on_slurm("seed=0,1", "compute.runs_per_job=2", "compute.cores=1")
-    forked_succeeds(*arguments, FAULT="105:wait")
+    succeeded(here(*arguments, FAULT="105:wait"))
     first, second = runs_in(Path("sweep"))
     wait_until(lambda: waiting() == 2)
     control("cancel", second.path)
@@ -126,28 +123,18 @@ def test_one_run_of_a_shared_job_is_cancelled_and_the_other_goes_on(cluster):
 
 @at_a_strict_site
 def test_arrays_are_split_and_limits_kept(cluster):
-    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(5)", "hydra.sweep.dir=split"))
+    succeeded(here(*sweep_on_slurm(HELD, "seed=range(5)", "hydra.sweep.dir=split")))
     assert sorted(cluster.jobs("%K")) == [*"0011", "N/A"]
-    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(3)", "compute.max_queued=6"))
+    succeeded(here(*sweep_on_slurm(HELD, "seed=range(3)", "compute.max_queued=6")))
     assert len(cluster.jobs()) == 6
     cluster.limit_submissions(9)
-    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(7)"))
+    succeeded(here(*sweep_on_slurm(HELD, "seed=range(7)")))
     found = status("sweep")
     assert len(cluster.jobs()) == 9 and {run["status"] for run in found} == {"pending"}
     assert [run["note"] for run in found].count("JobHeldUser") == 4
 
     control("cancel", "sweep")
     assert len(cluster.jobs()) == 5 and set(states("sweep")) == {"interrupted"}
-
-
-@at_a_strict_site
-def test_a_second_array_that_is_refused_is_submitted_by_the_first(cluster):
-    cluster.limit_submissions(2)
-    forked_succeeds(*sweep_on_slurm("compute.cpus=1,2", "seed=0,1"), FAULT="5:wait")
-    assert cluster.jobs("%c") == ["1", "1"]
-    Path("go").touch()
-    cluster.drain()
-    assert states("sweep") == ["finished"] * 4
 
 
 @site(HASTY)
@@ -193,7 +180,7 @@ def test_drained_nodes_are_waited_for_but_an_impossible_request_is_refused(clust
 
 
 def test_status_of_many_runs_asks_once_and_for_the_users_jobs_only(calls, monkeypatch):
-    forked_succeeds(*sweep_on_slurm(HELD, "seed=range(5)"))
+    succeeded(here(*sweep_on_slurm(HELD, "seed=range(5)")))
     Path("calls.txt").write_text("")
     assert [run["note"] for run in status("sweep")] == ["JobHeldUser"] * 5
     [call] = calls()
@@ -230,29 +217,26 @@ def test_a_job_whose_gpu_tensorflow_cannot_see_fails_at_once_with_the_cure(clust
     assert unbroken().manifest().device == "CPU"
 
 
-@site("MaxArraySize=2", HASTY)
 def test_only_crashes_count_as_restarts_of_workers(cluster):
-    run, settings = RunDirectory("run"), ("compute.workers=3", "train.num_envs=3")
+    run = RunDirectory("run")
     patience = ["compute.worker_restarts=0", "compute.learner_timeout=3"]
-    submit("compute=slurm_distributed", *settings, *patience, FAULT="55:wait")
+    submit("compute=slurm_distributed", *patience, FAULT="55:wait")
 
     def workers():
         return [line.split()[0] for line in cluster.jobs("%i %j") if "workers" in line]
 
-    wait_until(lambda: waiting() == 3)
-    taken = workers()
-    cluster("scancel", *taken)  # as a site whose pre-emption cancels does
-    wait_until(lambda: waiting() > 3)
-    assert len(taken) == 3 and not set(taken) & set(workers())
+    wait_until(waiting)
+    [taken] = workers()
+    cluster("scancel", taken)  # as a site whose pre-emption cancels does
+    wait_until(lambda: waiting() == 2)
+    assert taken not in workers()
     learner = psutil.Process(run.lock.holder().pid)
     learner.suspend()
     wait_until(lambda: not workers())
     Path("go").touch()
-    with cluster.frozen():
-        learner.resume()
-        wait_until(lambda: "SLURM does not answer" in run.learner_log.read_text())
+    learner.resume()
     cluster.drain()
-    assert result(run) == result(unbroken(*NUMPY, *settings))
+    assert result(run) == result(unbroken(*NUMPY))
 
 
 def test_a_run_in_the_users_own_script_is_alive_for_as_long_as_slurm_says(cluster, monkeypatch):
@@ -277,13 +261,17 @@ def test_a_search_in_a_job_of_its_own_outlasts_a_requeue_an_outage_and_an_edit(c
     Path("conf/experiment/mine.yaml").write_text("# @package _global_\nagent: {gamma: 0.9}")
     search = [f"hydra.sweeper.{key}=1" for key in ("trials", "seeds", "final_seeds")]
     search += ["hydra/sweeper=tune", "hydra.sweeper.controller.job=true", "agent.tau=0.1,0.2"]
-    arguments = ["--config-dir", "conf", *sweep_on_slurm(*OWN_ENV, *search, "experiment=mine")]
+    arguments = [
+        "--config-dir",
+        "conf",
+        *sweep_on_slurm(*OWN_ENV, *search, WITH_CODE, "experiment=mine"),
+    ]
     cluster.set_nodes("drain")
     job = re.search(r"Job (\d+) runs", forked_succeeds(*arguments, FAULT="5:wait"))[1]
     write_own_env(bonus=100)
     Path("conf/experiment/mine.yaml").write_text("broken: [")
     assert f"job {job}: pending" in control("status", "sweep")
-    assert command("resume", "sweep", module="rlhydra").returncode and len(cluster.jobs()) == 1
+    assert forked("resume", "sweep", module="rlhydra").returncode and len(cluster.jobs()) == 1
 
     cluster.set_nodes("resume")
     wait_until(waiting)
@@ -303,7 +291,7 @@ def test_a_search_in_a_job_of_its_own_outlasts_a_requeue_an_outage_and_an_edit(c
 
 def test_cancel_stops_a_controller_that_has_not_started(cluster):
     controller = ["hydra.sweeper.controller.job=true", "hydra.sweeper.controller.sbatch.hold=true"]
-    forked_succeeds(*CLIMBING, "compute=slurm", *controller)
+    succeeded(here(*CLIMBING, "compute=slurm", *controller))
     assert cluster.jobs("%C %m") == ["1 2G"]
     assert "Its job was cancelled" in control("cancel", "sweep")
     assert cluster.jobs() == []

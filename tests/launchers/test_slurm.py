@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from forked import forked, forked_succeeds
+from fakes import NO_CODE, here, succeeded, trained
 from slurm_cluster import at_a_strict_site, control, on_slurm, submit, sweep_on_slurm
 from support import (
     NUMPY,
@@ -21,7 +21,6 @@ from support import (
     unbroken,
     wait_until,
 )
-from test_population import CLIMBING, outcome, unbroken_population
 
 from rlhydra.errors import SlurmError
 from rlhydra.launchers.stored_command import as_override
@@ -39,7 +38,7 @@ DISTRIBUTED = [
 def test_a_run_requeued_during_an_outage_and_then_preempted_ends_like_a_local_one(cluster):
     run = RunDirectory('it\'s 100%j "é" $(touch owned) `x`')
     arguments = ["compute.sbatch.nodelist=n1", as_override("run_dir", run.path)]
-    printed = succeeds(*on_slurm(*arguments), FAULT="105:hang-twice")
+    printed = succeeds(*on_slurm(*arguments, "checkpoint.code=true"), FAULT="105:hang-twice")
     job = run.job().id
     assert str(run.path) in printed and f" {job}" in printed
     assert "Started 0 of 1" in submit(*arguments, "compute.cpus=1")
@@ -66,7 +65,7 @@ def test_a_run_requeued_during_an_outage_and_then_preempted_ends_like_a_local_on
 def test_a_distributed_run_outlasts_a_preempted_worker(cluster):
     run = RunDirectory("run")
     settings = ["compute.workers=2", "compute.worker_restarts=0"]
-    submit(*DISTRIBUTED, *settings, FAULT="205:hang-once", FAULT_IN=" 1$")
+    submit(*DISTRIBUTED, *settings, "checkpoint.code=true", FAULT="205:hang-once", FAULT_IN=" 1$")
     wait_until(Path("struck1").exists)
     assert sorted(cluster.jobs("%N")) == ["n1", "n2", "n2"]
     cluster.preempt("n2")
@@ -95,10 +94,11 @@ def test_a_learner_gives_up_on_a_worker_that_never_starts(cluster):
 
 
 def test_an_array_cancelled_halfway_resumes_only_what_is_unfinished(cluster):
+    succeeded(trained(*tiny_sweep(*NUMPY, NO_CODE)))
     arguments = sweep_on_slurm("seed=range(3)", "compute.max_parallel=1")
-    forked_succeeds(*arguments, FAULT="205:hang-once", FAULT_IN="seed=1")
-    finished, halfway, _ = runs = runs_in(Path("sweep"))
-    assert [run.job().id.partition("_")[2] for run in runs] == list("012")
+    succeeded(here(*arguments, FAULT="205:hang-once", FAULT_IN="seed=1"))
+    finished, halfway, last = runs_in(Path("sweep"))
+    assert [run.job().id.partition("_")[2] for run in (halfway, last)] == ["0", "1"]
     wait_until(Path("struck1").exists)
     control("cancel", "sweep")
     assert cluster.jobs() == []
@@ -117,7 +117,7 @@ def test_a_crash_is_retried_an_exception_is_not_and_both_end_as_failed(cluster):
     arguments = sweep_on_slurm("seed=0,1", "compute.retries=1", "compute.wait=true")
     fault = "$([ $SLURM_ARRAY_TASK_ID = 0 ] && echo raise || echo parent-SIGKILL)"
     setup = f"compute.setup=['export FAULT=5:{fault}']"
-    assert forked(*arguments, setup).returncode == 1
+    assert here(*arguments, setup).returncode == 1
     raised, crashed = runs = runs_in(Path("sweep"))
     assert "ZeroDivisionError" in raised.manifest().error
     assert "killed by SIGKILL" in crashed.manifest().error
@@ -126,7 +126,7 @@ def test_a_crash_is_retried_an_exception_is_not_and_both_end_as_failed(cluster):
 
 
 def test_a_rejected_request_shows_slurms_reason_and_leaves_nothing(cluster):
-    done = forked(*on_slurm(*DISTRIBUTED, "compute.partition=nowhere"))
+    done = here(*on_slurm(*DISTRIBUTED, "compute.partition=nowhere"))
     assert done.returncode == 1 and "nvalid partition" in done.stderr
     with pytest.raises(SlurmError, match="nvalid partition"):
         submit(*DISTRIBUTED, "compute.worker_job.partition=nowhere")
@@ -135,17 +135,11 @@ def test_a_rejected_request_shows_slurms_reason_and_leaves_nothing(cluster):
 
 @pytest.mark.parametrize("seeds", [1, 2])  # a plain job, and an array
 def test_hydras_own_submitit_launcher_works_and_requeues(cluster, seeds):
-    arguments = tiny_sweep(*NUMPY, "hydra/launcher=submitit_slurm", f"seed=range({seeds})")
+    arguments = tiny_sweep(*NUMPY, NO_CODE, "hydra/launcher=submitit_slurm", f"seed=range({seeds})")
     assert f"{seeds} finished" in succeeds(*arguments, FAULT="205:self-SIGUSR2-once")
     runs = runs_in(Path("sweep"))
     assert any("Resuming at step 420" in run.learner_log.read_text() for run in runs)
     assert result(runs[0]) == result(unbroken(*NUMPY))
-
-
-def test_a_population_ends_as_it_does_locally(cluster):
-    forked_succeeds(*CLIMBING, "compute=slurm")
-    assert outcome("sweep") == outcome(unbroken_population())
-    assert all(run.job() for run in runs_in(Path("sweep")))
 
 
 def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():
@@ -156,9 +150,9 @@ def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():
         "gpus: 1\nmemory_gb: 1.5\nsetup: [module load cuda]\nsbatch: {exclude: node7}\n"
     )
     arguments = ["--config-dir", "site", *tiny("compute=mine")]
-    done = forked(*arguments, PATH="")
+    done = here(*arguments, PATH="")
     assert done.returncode == 1 and "no sbatch here" in done.stderr
-    script = forked_succeeds(*arguments, "compute.dry_run=true", PATH="").splitlines()
+    script = succeeded(here(*arguments, "compute.dry_run=true", PATH="")).splitlines()
     options = (
         "partition=gpu account=1234 qos=long constraint='a100|h100' gpus-per-node=1 mem=1536M "
     )

@@ -4,6 +4,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+from fakes import Clock
 from support import configure
 
 from rlhydra.engine.coordinator import Coordinator
@@ -15,8 +16,7 @@ from rlhydra.workers.messages import Evaluate, Heartbeat, Reply
 
 @pytest.fixture
 def clock(monkeypatch):
-    clock = SimpleNamespace(now=1000.0)
-    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
+    monkeypatch.setattr(time, "monotonic", (clock := Clock()).monotonic)
     return clock
 
 
@@ -67,7 +67,7 @@ def test_many_workers_heartbeats_do_not_hide_one_that_hangs(clock):
 
 def test_sixteen_workers_that_slurm_takes_away_are_no_restarts_but_a_crash_is(clock):
     settings = configure("compute=slurm_distributed", "compute.worker_restarts=0").compute
-    restarted, condition = [], WorkerCondition(ended="was pre-empted", crashed=False)
+    restarted, condition = [], WorkerCondition(ended="was pre-empted", grace_seconds=60)
     pool = SimpleNamespace(condition=lambda index: condition, restart=restarted.append)
     supervisor = Supervisor(pool, settings, RunDirectory("run"))
     supervisor.supervise(dict.fromkeys(range(16), 990))

@@ -7,6 +7,7 @@ from unittest import mock
 
 import psutil
 import pytest
+from fakes import NO_CODE, here, succeeded, trained
 from forked import forked, forked_succeeds
 from hypothesis import given
 from hypothesis import strategies as st
@@ -26,7 +27,7 @@ from support import (
 )
 from warm_start import exit_code
 
-from rlhydra.launchers.dispatch import Dispatcher, report
+from rlhydra.launchers.dispatch import dispatching, report
 from rlhydra.launchers.local import run_queue
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.signals import StopRequest
@@ -34,9 +35,14 @@ from rlhydra.launchers.status import Status
 from rlhydra.launchers.sweeps.naming import directory_name
 from rlhydra.runs.directory import RunDirectory
 
+QUICK = (*NUMPY, NO_CODE)
+
 
 def test_failures_stop_no_other_run_and_a_rerun_does_only_what_is_unfinished():
-    done = forked(*tiny_sweep(*NUMPY, "seed=0,1,2"), FAULT="205:raise", FAULT_IN="seed=[12]")
+    def fault(run):
+        return not run.path.name.endswith("seed=0") and "205:raise"
+
+    done = trained(*tiny_sweep(*QUICK, "seed=0,1,2"), fault=fault)
     assert done.returncode == 1
     assert "2 failed, 1 finished" in done.stdout
     first, *failed = status("sweep")
@@ -48,8 +54,8 @@ def test_failures_stop_no_other_run_and_a_rerun_does_only_what_is_unfinished():
 
     before = modification_times(first["path"])
     # Another axis gives new runs longer names, and the old ones keep theirs.
-    assert "Started 2 of 3" in forked_succeeds(
-        *tiny_sweep(*NUMPY, "seed=0,1,3", "agent.tau=choice(0.005)")
+    assert "Started 2 of 3" in succeeded(
+        trained(*tiny_sweep(*QUICK, "seed=0,1,3", "agent.tau=choice(0.005)"))
     )
     assert {run["name"]: run["status"] for run in status("sweep")} == {
         "agent=td3,env=gym,seed=0": "finished",
@@ -59,7 +65,7 @@ def test_failures_stop_no_other_run_and_a_rerun_does_only_what_is_unfinished():
     }
     assert modification_times(first["path"]) == before
 
-    changed = forked(*tiny_sweep(*NUMPY, "seed=0,1", "agent.gamma=0.5"))
+    changed = here(*tiny_sweep(*QUICK, "seed=0,1", "agent.gamma=0.5"))
     assert changed.returncode == 2 and "agent.gamma: 0.99 -> 0.5" in changed.stderr
 
 
@@ -95,11 +101,11 @@ def test_runs_get_cores_of_their_own_save_when_cancelled_and_resume_from_anywher
 
 
 def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
-    exit_code(*tiny(*NUMPY), FAULT="205:self-SIGKILL")
+    exit_code(*tiny(*QUICK), FAULT="205:self-SIGKILL")
     assert RunDirectory("run").manifest().status == "running"
     assert re.search(r"run +dead +400/600 +-\d", forked_succeeds("status", "run", module="rlhydra"))
 
-    assert exit_code(*tiny_sweep(*NUMPY), FAULT="5:self-SIGSEGV") == 1
+    assert exit_code(*tiny_sweep(*QUICK), FAULT="5:self-SIGSEGV") == 1
     [run] = status("sweep")
     assert run["status"] == "failed" and "killed by SIGSEGV" in run["error"]
 
@@ -120,7 +126,7 @@ def test_a_killed_run_is_shown_as_dead_and_a_crash_in_a_sweep_as_failed():
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_one_bad_run_stops_a_sweep_before_anything_is_written(arguments, message):
-    done = forked(*arguments)
+    done = here(*arguments)
     assert done.returncode == 2 and message in done.stderr
     assert list(Path().iterdir()) == []
 
@@ -133,7 +139,7 @@ def test_globs_ranges_and_sweeps_in_an_experiment_file_are_expanded():
         "hydra: {sweeper: {params: {seed: range(5)}}}\n"
     )
     overrides = ["experiment=paper", "env=glob(h*)", "compute.dry_run=true"]
-    assert "--array=0-14%64" in forked_succeeds("--config-dir", "mine", "-m", *overrides)
+    assert "--array=0-14%64" in succeeded(here("--config-dir", "mine", "-m", *overrides))
 
 
 @given(
@@ -168,9 +174,11 @@ def queue_starts(monkeypatch, *overrides):
     monkeypatch.setattr(run_queue, "usable_cores", lambda: 4)
     configs = [configure(*overrides, "checkpoint.code=false", f"run_dir=s/{n}") for n in range(4)]
     (preflight := Preflight()).check(configs)
-    dispatcher = Dispatcher(Path("s").absolute(), StopRequest(), preflight)
-    dispatcher.start(configs)
-    dispatcher._local.poll()
+    with dispatching(Path("s").absolute(), StopRequest(), preflight) as dispatcher:
+        dispatcher.prepare(configs)
+    queue = run_queue.LocalQueue()
+    queue.submit([(RunDirectory(config.run_dir), config.compute) for config in configs])
+    queue.poll()
     return started
 
 

@@ -73,6 +73,7 @@ def _request(settings: Slurm, folder: Path) -> Request:
         arguments=[str(folder), *([address] if address else [])],
         log_folder=folder,
         cluster=settings.cluster,
+        gpus=settings.gpus,
         module=site_probe.__name__,
         nodes="1-2",  # two, if that does not delay it
     )
