@@ -20,7 +20,7 @@ from hydra_plugins.rlhydra_sweepers import GridSweeper, PbtSweeper, TuneSweeper
 from rlhydra.backend.hydra_patches import check_before_hydra_writes, mend_sorted_ranges
 from rlhydra.config import hydra_keys
 from rlhydra.config.composition import CONFIG_MODULE, allow_new_keys, check_choices
-from rlhydra.config.schema import Config, Slurm
+from rlhydra.config.schema import Config
 from rlhydra.errors import RlhydraError
 from rlhydra.launchers.requested_config import config_of_one_run
 from rlhydra.launchers.terminal.completion import completion_script
@@ -45,9 +45,9 @@ def _train(composed: DictConfig) -> float | None:
     with nullcontext() if settings.callbacks else _short_endings():
         check_choices(GlobalHydra.instance().config_loader(), settings.overrides.task)
         config = _requested(composed, settings)
-        if isinstance(config.compute, Slurm):
+        if config.compute.on_slurm:
             hydra_keys.refuse_logging(settings)
-            if not config.compute.wait:
+            if not config.compute.waits:
                 hydra_keys.refuse_early_callbacks(settings, "compute.wait=true")
         from rlhydra.launchers.single import launch_one  # after the checks, which need no NumPy
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from forked import forked_succeeds
+from fakes import succeeded, trained
 from hydra._internal.config_repository import ConfigRepository
 from omegaconf import OmegaConf
 from support import NUMPY, tiny_sweep
@@ -13,6 +13,7 @@ from support import NUMPY, tiny_sweep
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config, composing, from_hydra
 from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.stored_defaults import _announce
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.requested_config import requested_config, runs_to_follow
 from rlhydra.runs.directory import RunDirectory
@@ -191,9 +192,9 @@ def test_an_earlier_releases_sweep_is_understood_by_its_command_and_its_folders(
     assert sibling("agent=td3 tuned=none").eval.num_envs == 3
 
 
-def test_a_real_sweep_gives_a_further_seed_the_values_of_the_others():
+def test_a_sweep_gives_a_further_seed_the_values_of_the_others():
     words = (*NUMPY, "train.env_steps=120", "checkpoint.code=false")
-    forked_succeeds(*tiny_sweep(*words, "seed=0"))
+    succeeded(trained(*tiny_sweep(*words, "seed=0")))
     [first] = map(RunDirectory, Path("sweep").glob("*seed=0"))
     values = yaml.safe_load(first.config_file.read_text())
     values["agent"]["gamma"] = 0.5
@@ -202,6 +203,7 @@ def test_a_real_sweep_gives_a_further_seed_the_values_of_the_others():
     description = json.loads(Path("sweep/sweep.json").read_text()) | {"format_version": 2}
     Path("sweep/sweep.json").write_text(json.dumps(description))
     for seeds in ("seed=0,1", "seed=2"):
-        assert "agent.gamma=0.5" in forked_succeeds(*tiny_sweep(*words, seeds))
+        _announce.cache_clear()
+        assert "agent.gamma=0.5" in succeeded(trained(*tiny_sweep(*words, seeds)))
     runs = map(RunDirectory, Path("sweep").glob("*seed=*"))
     assert [run.config().agent.arguments["gamma"] for run in runs] == [0.5] * 3

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from fakes import succeeded, trained
 from forked import forked_succeeds
 from support import NUMPY
 
@@ -83,7 +84,7 @@ def test_the_command_line_shows_and_sweeps_the_same_values():
     words = "-m --config-dir=conf agent=td3,quick env.id=Pendulum-v1,toy_envs:Drift-v0"
     words += " train.env_steps=60 train.warmup_steps=50 eval.episodes=1 compute=inprocess"
     without_tensorflow = [text for text in NUMPY if not text.startswith(("agent=", "agent.name"))]
-    forked_succeeds(*words.split(), *without_tensorflow, "hydra.sweep.dir=sweep")
+    succeeded(trained(*words.split(), *without_tensorflow, "hydra.sweep.dir=sweep"))
     configs = [RunDirectory(path).config() for path in Path("sweep").glob("agent=*")]
     found = sorted((config.env.id[0], *values(config)[:2]) for config in configs)
     assert found == [("P", 0.98, 0.01), ("P", 0.98, 0.5), ("t", 0.99, 0.005), ("t", 0.99, 0.5)]

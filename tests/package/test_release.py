@@ -14,7 +14,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from forked import forked_succeeds
+from fakes import succeeded, trained
 from public_names import arguments
 from support import TESTS, cli, command, fitted, replayed_return, rows, succeeds, train
 from undrawn import undrawn
@@ -101,8 +101,7 @@ def test_a_runs_policy_is_evaluated_and_exported(stored):
 def repeat_command(folder, release, old="", new=""):
     shutil.copytree(release / folder, folder)
     words = json.loads(Path(folder, "sweep.json").read_text())["arguments"]
-    hasty = "--xla_backend_optimization_level=0"  # compiling takes longer than these runs
-    forked_succeeds(*(text.replace(old, new) for text in words), XLA_FLAGS=hasty)
+    succeeded(trained(*(text.replace(old, new) for text in words)))
 
 
 @pytest.mark.parametrize(
