@@ -16,7 +16,7 @@ from rlhydra.tools.checking.checks import MOVES, PLACES, REPEATS, RESUMES, TRAIN
 EXAMPLES = REPOSITORY / "docs/examples"
 GUIDE = (REPOSITORY / "docs/own-idea.md").read_text()
 COMMANDS = re.findall(r"(?m)^rlhydra check (.*)", GUIDE.replace("\\\n", ""))
-QUICK = ("train.compiler=graph", "agent.hidden=[32,32]")
+QUICK = ("train.compiler=graph", "agent.hidden=[16]")
 
 
 @pytest.mark.parametrize(
