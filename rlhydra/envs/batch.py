@@ -52,6 +52,7 @@ class EnvBatch(ABC):
     def open(self, rows: int) -> None:
         """Makes this a batch of that many rows, none of them in an episode."""
         self.observation = [np.zeros((rows, *x.shape), x.dtype) for x in self.spaces.leaves]
+        self._leaves = list(zip(self.spaces.leaves, self.observation, strict=True))
         self.reward, self.steps = np.zeros(rows), np.zeros(rows, int)
         self.playing, self.terminated, self.truncated = np.zeros((3, rows), bool)
         ends = {"terminated": self.terminated, "truncated": self.truncated}
@@ -126,7 +127,7 @@ class EnvBatch(ABC):
         """Gymnasium's five values for each of the rows."""
 
     def _observe(self, row: int, observation: Any) -> None:
-        for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
+        for leaf, values in self._leaves:
             values[row] = leaf.view(observation)
         self.on_step()
 
@@ -146,7 +147,7 @@ class EnvBatch(ABC):
                 raise EnvError(
                     f"the action mask at step {self.steps[row]} of an episode allows nothing{where}"
                 )
-        for leaf, values in zip(self.spaces.leaves, self.observation, strict=True):
+        for leaf, values in self._leaves:
             if leaf.dtype == "float32" and not all_finite(values):
                 faulty = next(row for row in values if not np.isfinite(row).all())
                 raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")

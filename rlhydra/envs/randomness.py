@@ -53,7 +53,11 @@ class OwnSpaces:
                 if isinstance(space, gymnasium.Space):
                     # The original is kept, so that no other object can get its id meanwhile.
                     vars(layer)[name] = copies.setdefault(id(space), (space, _copied(space)))[1]
-        self._spaces = [own for _, own in copies.values()]
+            # Once `vars` has been called, Python 3.11 reads an object's attributes more slowly,
+            # until its dict stops sharing keys with the class. Popping an item has that effect.
+            if own := vars(layer):
+                own.update([own.popitem()])
+        self._spaces = [copied for _, copied in copies.values()]
 
     def seed(self, seed: int) -> None:
         """Each gets another stream than the others, and than the environment's `np_random`."""
