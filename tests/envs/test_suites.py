@@ -57,8 +57,8 @@ def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
 def test_dm_control_trains_from_pixels_in_a_worker_and_is_evaluated(monkeypatch):
     for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
         monkeypatch.delenv(name, raising=False)
-    text = "env=dmc_pixels env.action_repeat=250 train.warmup_steps=500 train.env_steps=1000"
-    forked_succeeds(*words(f"{text} train.updates_per_step=0.004 compute=local"))
+    text = "env=dmc_pixels env.action_repeat=50 train.warmup_steps=100 train.env_steps=200"
+    forked_succeeds(*words(f"{text} train.updates_per_step=0.02 compute=local"))
     run = RunDirectory("run")
     assert rows(run)[-1]["eval/episode_length"] == 1000 and not run.manifest().warnings
     forked_succeeds("evaluate", "run", module="rlhydra")
