@@ -1,9 +1,10 @@
-"""Each agent's real run, which test_every_agent.py stops and resumes and other tests look into.
+"""Each agent's real run, which test_every_agent.py resumes and other tests look into.
 
 A run is dear, so each feature with state of its own rides along with one or two agents, which
 stand for the rest. An agent that is not named here runs plain.
 """
 
+from shortcuts import LEAN, SAVING
 from support import AGENTS, RECURRENT, fitted, shared_folder, unbroken
 
 MARKED = "env.eval_kwargs.evaluation=true"  # so that faults tell evaluation from training
@@ -13,6 +14,8 @@ FAR_OUT = "env.kwargs.centre=1000"
 STATEFUL = "network.encoder._target_=own_code.stateful_encoder"
 TORSO = "network.torso._target_=own_code.torso"
 LAYERS_WITH_STATE = (STATEFUL, TORSO, "network.share_encoder=true")
+EXTRAS = ("env.id=toy_envs:Informing-v0", "env.extras=[sim.place,cost,a/b]")
+NESTED = ("env.id=toy_envs:Nested-v0", "network.actor.observes=[z,a.flags]")
 XLA = "train.compiler=xla"
 WIDE = ("agent.hidden=[32,32]", "agent.batch_size=32")  # enough for bfloat16 to matter
 BFLOAT16 = ("train.precision=bfloat16", *WIDE)
@@ -25,8 +28,26 @@ def schedule(name, values, at):
 
 RUNS = {name: fitted(name) for name in AGENTS} | {
     "sac": (*fitted("sac"), *LAYERS_WITH_STATE),
-    "sac-recurrent": (*fitted("sac"), *RECURRENT),
+    "sac-recurrent": (
+        *fitted("sac"),
+        *RECURRENT,
+        *NESTED,
+        NORMALIZED[0],
+        "buffer=prioritized",
+        "train.updates_per_step=0.1",
+    ),
     "td3": (*fitted("td3"), *NORMALIZED, FAR_OUT, schedule("exploration_noise", **ZIGZAG)),
+    "td3-informed": (
+        *fitted("td3"),
+        "agent._target_=own_code.Td3WithExtras",
+        *EXTRAS,
+        "env.id=toy_envs:InformingGoal-v0",
+        "network.actor.observes=[observation]",
+        "network.actor.torso._target_=own_code.normed_torso",
+        *NORMALIZED,
+        "buffer=prioritized",
+        schedule("exploration_noise", **ZIGZAG),
+    ),
     "crossq": (*fitted("crossq"), *NORMALIZED, FAR_OUT),
     "xqc": (*fitted("xqc"), DATA, "train.pretrain_updates=100"),
     "dqn": (*fitted("dqn"), *NORMALIZED, FAR_OUT, XLA, "buffer=prioritized"),
@@ -48,4 +69,4 @@ RUNS = {name: fitted(name) for name in AGENTS} | {
 
 def run_of(name):
     """Finished, and made only once. Do not change it."""
-    return unbroken(*RUNS[name])
+    return unbroken(*RUNS[name], *LEAN, SAVING)

@@ -14,6 +14,7 @@ from rlhydra.agents.iql import Iql
 from rlhydra.agents.offline import BestOfSamples
 from rlhydra.agents.ppo import Ppo
 from rlhydra.agents.sac import Sac
+from rlhydra.agents.td3 import Td3
 from rlhydra.agents.updating import Batch
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.heads import Critic, DeterministicActor, NarrowActor
@@ -181,6 +182,10 @@ def torso(spec, rng, hidden, activation, decay: float = 0.0):
     penalty = tf.keras.regularizers.L2(decay)
     stack = [layers.Dense(width, activation, kernel_regularizer=penalty) for width in hidden]
     return tf.keras.Sequential([*stack, layers.Dropout(0.1)])
+
+
+def normed_torso(spec, rng, hidden):
+    return stateful_encoder(spec, rng, *hidden)
 
 
 def whole_torso(spec, rng, outputs, surplus: int = 0):
@@ -370,6 +375,12 @@ def log_extras(agent, batch):
 
 
 class SacWithExtras(Sac):
+    def update(self, batch, step):
+        log_extras(self, batch)
+        return super().update(batch, step)
+
+
+class Td3WithExtras(Td3):
     def update(self, batch, step):
         log_extras(self, batch)
         return super().update(batch, step)

@@ -1,31 +1,92 @@
 """A TensorFlow agent without those parts of a run that a test is not about.
 
-Of a tiny run's four seconds, tracing the update takes two and serialising the policy one.
+Of a tiny run's three seconds, tracing and optimising the update take half, and serialising the
+policy a quarter. Composing a config takes longer than building its agent.
 """
 
-from contextlib import closing
+import functools
+import shutil
+from contextlib import contextmanager
 from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from support import collect, configure, minibatches, train
+from support import collect, configure, minibatches, train, unbroken
 
+from rlhydra.building.agent import build_agent
 from rlhydra.building.hooks import WatchedHooks
 from rlhydra.engine.agent_model import AgentModel
+from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
+from rlhydra.engine.update_loop import UpdateLoop
+from rlhydra.envs.probe import probe
 from rlhydra.policies.saving import PolicyWriter
+from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.directory import RunDirectory
 from rlhydra.workers.messages import Evaluate
 from rlhydra.workers.worker import Worker
 
+LEAN = ("checkpoint.code=false", "logging.tensorboard=false")
+FEW_UPDATES = "train.updates_per_step=0.01"
+SAVING = "checkpoint.every_seconds=0"  # before each iteration, which `killed_copy` needs
+
+composed = functools.cache(configure)  # for settings that name nothing in the working directory
+
+
+def agent_for(*overrides):
+    return build_agent(config := composed(*overrides), probe(config))
+
+
+def worker_for(*overrides):
+    return Worker(config := composed(*overrides), probe(config), 0, lambda: None)
+
+
+def buffer_for(*overrides, agent=None):
+    config = composed(*overrides)
+    return build_buffer(config, probe(config), agent or agent_for(*overrides))
+
+
+def unsaved():
+    """Meanwhile the folders of saved policies stay empty."""
+    return mock.patch.object(
+        PolicyWriter, "write", lambda self, path, *_: path.mkdir(parents=True, exist_ok=True)
+    )
+
+
+@contextmanager
+def untraced():
+    """Meanwhile updates run eagerly, and measure only loss/total."""
+    with (
+        mock.patch("rlhydra.engine.compiling.UpdateLoop", _EagerLoop),
+        mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
+    ):
+        yield
+
 
 def train_unsaved(*overrides, **options):
-    """A real run, whose policies' folders stay empty."""
+    with unsaved():
+        return train(*LEAN, *overrides, **options)
 
-    def write(writer, path, facts, weights):
-        path.mkdir(parents=True, exist_ok=True)
 
-    with mock.patch.object(PolicyWriter, "write", write):
-        return train(*overrides, **options)
+def train_untraced(*overrides):
+    """With saved policies, and a few eager updates."""
+    with untraced():
+        return train(*LEAN, FEW_UPDATES, *overrides)
+
+
+def barely_trained(*overrides):
+    """The same, made only once. Do not change it."""
+    with untraced():
+        return unbroken(*LEAN, FEW_UPDATES, *overrides)
+
+
+def killed_copy(finished):
+    """Of a run with SAVING, in `run`: what a kill in its last iteration would have left."""
+    run = RunDirectory(shutil.copytree(finished.path, "run"))
+    shutil.rmtree(Checkpoints(run.checkpoints).folders()[-1])
+    with run.lock.held(), run.changing() as manifest:
+        manifest.status, manifest.weights_sha256 = "running", None
+    return run
 
 
 class Traced:
@@ -35,8 +96,9 @@ class Traced:
         self.config = configure(*overrides)
         self.inputs = read_inputs(self.config)
         self.warnings, self.source = [], None
-        with closing(AgentModel(self.config, self.inputs)) as self.model:  # which ends its thread
-            self.agent = self.model.agent
+        with unsaved(), mock.patch.object(UpdateLoop, "compile_in"):  # its first update will
+            self.model = AgentModel(self.config, self.inputs)
+        self.agent = self.model.agent
         self.model.begin(
             SimpleNamespace(
                 rewards=self.inputs.rewards,
@@ -67,13 +129,8 @@ class Traced:
 
 
 class Untraced(Traced):
-    """Its updates run eagerly, and measure only loss/total."""
-
     def __init__(self, *overrides):
-        with (
-            mock.patch("rlhydra.engine.compiling.UpdateLoop", _EagerLoop),
-            mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
-        ):
+        with untraced():
             super().__init__(*overrides)
 
 

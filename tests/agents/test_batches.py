@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 from known_values import batch_for
 from own_code import blinded
-from support import AGENTS, fitted, make_agent, make_batch
+from shortcuts import agent_for
+from support import AGENTS, fitted, make_batch
 
 from rlhydra.agents.updating import Batch
 from rlhydra.building.agent import weights_sha256
@@ -14,7 +15,7 @@ from rlhydra.building.agent import weights_sha256
 @pytest.mark.parametrize("name", AGENTS)
 def test_nothing_learns_from_observations_that_an_update_has_set_to_zero(name):
     def weights_after(shift):
-        agent = make_agent(*fitted(name))
+        agent = agent_for(*fitted(name))
         now, chosen, then = batch = batch_for(name, agent)
         now, then = (step._replace(observation=step.observation + shift) for step in (now, then))
         first, agent.__class__ = weights_sha256(agent), blinded(type(agent))

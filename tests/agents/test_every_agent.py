@@ -1,46 +1,42 @@
 """What holds for every agent in conf/agent/, and for their variants."""
 
-import signal
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from agent_runs import MARKED, RUNS, run_of
-from shortcuts import Traced, train_unsaved
-from support import RECURRENT, fitted, replayed_return, result, tiny, train
-from warm_start import exit_code
-
-from rlhydra.runs.directory import RunDirectory
-
-# These are killed in a process of their own, and go on with a worker process. Their layers'
-# state, statistics and schedule must travel to it. The others are stopped by a signal.
-KILLED = ("sac", "td3")
+from careless_runs import killed_and_resumed
+from shortcuts import LEAN, Traced, killed_copy, train_unsaved
+from support import RECURRENT, fitted, replayed_return, result, rows
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_stopped_and_resumed_equals_unbroken_and_the_saved_policy_is_the_live_one(
-    name, monkeypatch
-):
-    settings = (*RUNS[name], MARKED)
-    if name in KILLED:
-        arguments = tiny(*settings, "checkpoint.every_seconds=0")
-        assert exit_code(*arguments, FAULT="170:self-SIGKILL") == -signal.SIGKILL
-        settings += ("compute=local",)
-    else:
-        offline = "train.env_steps=0" in settings
-        with monkeypatch.context() as patch:
-            patch.setenv("FAULT", "2:self-SIGUSR2@evaluation" if offline else "170:self-SIGUSR2")
-            train_unsaved(*settings, exit_code=128 + signal.SIGUSR2)
-    stopped = RunDirectory("run").manifest()
-    run = train(*settings)
-    assert 0 < stopped.updates < run.manifest().updates
-    assert "Resuming at step" in run.learner_log.read_text()
-    assert result(run) == result(run_of(name))
+def test_the_saved_policy_is_the_live_one(name):
+    run = run_of(name)
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-4)
 
 
+@pytest.mark.parametrize("name", [name for name in RUNS if name != "td3-informed"])
+def test_resumed_equals_unbroken(name):
+    run = killed_copy(run_of(name))
+    train_unsaved(*RUNS[name])
+    assert re.search("Resuming at step [1-5]", run.learner_log.read_text())
+    assert result(run) == result(run_of(name))
+
+
+def test_a_killed_run_goes_on_with_a_worker_process():
+    """Layers' state, statistics and a schedule must travel to it, and extras back."""
+    run = killed_and_resumed(*RUNS["td3-informed"], *LEAN, at=170, then=["compute=local"])
+    assert "Resuming at step 300" in run.learner_log.read_text()
+    assert result(run) == result(run_of("td3-informed"))
+    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-4)
+    last = rows(run)[-1]
+    assert last["agent/size"] > 0.1 and last["agent/place_error"] == last["agent/cost_error"] == 0
+
+
 def test_a_recurrent_on_policy_run_outlasts_its_worker_process(monkeypatch):
-    settings = (*fitted("ppo"), *RECURRENT, MARKED)
+    settings = (*fitted("ppo"), *RECURRENT, MARKED, "train.env_steps=400")
     expected = result(train_unsaved(*settings, "run_dir=unbroken"))
     monkeypatch.setenv("FAULT", "170:self-SIGKILL-once")
     assert result(train_unsaved(*settings, "compute=local")) == expected

@@ -5,7 +5,8 @@ import pytest
 import tensorflow as tf
 from known_values import KnownNoise, log_normal, stock_twin, values
 from scipy.special import softmax
-from support import fitted, make_agent, make_batch
+from shortcuts import agent_for
+from support import fitted, make_batch
 from tf_agents.agents.sac.sac_agent import SacAgent
 from tf_agents.agents.td3.td3_agent import Td3Agent
 from tf_agents.trajectories import restart
@@ -16,7 +17,7 @@ WEIGHTS = np.linspace(0.5, 1.5, 16, dtype=np.float32)
 
 
 def steady_agent(name, *overrides):
-    agent = make_agent(*fitted(name), "agent.gamma=0.9", *overrides)
+    agent = agent_for(*fitted(name), "agent.gamma=0.9", *overrides)
     agent._generator = KnownNoise()
     return agent
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from known_values import BATCH, KnownNoise, forward, log_normal, stock_twin, values
-from support import configure, fitted, make_agent
+from shortcuts import agent_for, composed
+from support import fitted
 from tf_agents.agents.cql.cql_sac_agent import CqlSacAgent
 
 from rlhydra.engine.components import build_buffer
@@ -23,7 +24,7 @@ R, D, NEXT_S = (np.array(x) for x in (BATCH[2].reward, BATCH[2].discount, BATCH[
 
 def shaken(name, *overrides):
     """An agent whose networks all differ, targets from their sources too."""
-    agent, rng = make_agent(*fitted(name), *overrides), np.random.default_rng(0)
+    agent, rng = agent_for(*fitted(name), *overrides), np.random.default_rng(0)
     agent._generator = KnownNoise()
     for variable in agent.trainable_variables:
         if variable.shape.rank:
@@ -32,7 +33,8 @@ def shaken(name, *overrides):
 
 
 def losses(agent):
-    return {k: float(v) for k, v in agent.loss(BATCH).extra._asdict().items() if v is not None}
+    extra = agent.loss(BATCH).extra._asdict()
+    return {k: float(v) for k, v in extra.items() if v is not None and k != "td_error"}
 
 
 class Policy:
@@ -256,9 +258,9 @@ def test_rebrac():
 
 @pytest.mark.parametrize(("name", "rows"), [("td3_bc", 112), ("rebrac", 110)])
 def test_rebrac_leaves_out_the_rows_at_a_time_limit(name, rows):
-    config = configure(*fitted(name))
+    config = composed(*fitted(name))
     spaces, data, *_ = read_inputs(config)
-    buffer = build_buffer(config, spaces, make_agent(*fitted(name)), data.table, data.training)
+    buffer = build_buffer(config, spaces, agent_for(*fitted(name)), data.table, data.training)
     [drawn] = buffer.sample(500, np.random.default_rng(0))
     assert len(np.unique(drawn["reward"])) == rows and not drawn["discount"].all()
     assert (drawn["extra_next_action"] == drawn["action"]).all(-1)[drawn["discount"] > 0].any() == (
@@ -293,7 +295,7 @@ def test_cql_equals_the_stock_agent(monkeypatch):
 
 
 def test_weight_decay_pulls_towards_zero_and_targets_start_as_copies():
-    agent = make_agent(*fitted("iql"), "agent.weight_decay=1e6", "agent.target_period=2")
+    agent = agent_for(*fitted("iql"), "agent.weight_decay=1e6", "agent.target_period=2")
     critic, target = (nets[1].variables[0] for nets in (agent.critics, agent.target_critics))
     before = critic.numpy()
     agent.train(BATCH)

@@ -11,7 +11,14 @@ import pytest
 import tensorflow as tf
 from hydra.utils import get_object
 from known_values import BATCH
-from shortcuts import Traced, train_unsaved
+from shortcuts import (
+    Traced,
+    agent_for,
+    composed,
+    train_unsaved,
+    train_untraced,
+    untraced,
+)
 from support import (
     AGENTS,
     configure,
@@ -21,7 +28,6 @@ from support import (
     result,
     rows,
     tiny,
-    train,
     unbroken,
 )
 
@@ -90,10 +96,10 @@ def test_a_subclass_that_spells_out_its_keys_leaves_the_others_to_its_base(monke
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name):
-    kind = get_object(configure(*fitted(name)).agent.target)
+    kind = get_object(composed(*fitted(name)).agent.target)
     offered = re.findall(r"`(\w+)`", kind.__doc__.partition(".")[0])
     assert "actor_losses" in offered or name in ("dqn", "pqn")
-    agent = make_agent(*fitted(name))
+    agent = agent_for(*fitted(name))
     batch = BATCH if name in ("brac", "rebrac") else make_batch(0, discrete=name in ("dqn", "pqn"))
     info = {"log_prob": tf.fill([16], -2.0)}
 
@@ -144,7 +150,9 @@ def test_the_first_block_uses_the_weights_that_begin_run_set_even_with_a_lag(mon
         UniformBuffer, "add", lambda self, new: blocks.append(new) or add(self, new)
     )
     settings = ("train.warmup_steps=0", "train.env_steps=20", "train.policy_lag=1")
-    train_unsaved("agent._target_=own_code.StartsSaturated", *settings)
+    settings += ("train.updates_per_step=0.1",)
+    with untraced():
+        train_unsaved("agent._target_=own_code.StartsSaturated", *settings)
     np.testing.assert_allclose([segment.action for segment in blocks[0]], 1, atol=1e-3)
 
 
@@ -185,7 +193,7 @@ def public_methods(kind):
 
 
 def test_every_method_of_a_built_in_agent_is_a_known_hook():
-    kinds = [get_object(configure(*fitted(name)).agent.target) for name in AGENTS]
+    kinds = [get_object(composed(*fitted(name)).agent.target) for name in AGENTS]
     found = set().union(*map(public_methods, kinds)) - public_methods(rlhydra.Agent)
     assert found == {*BUILDING, *TRACED} - {
         "update",
@@ -208,7 +216,7 @@ def test_every_method_of_a_built_in_agent_is_a_known_hook():
     ],
 )
 def test_a_hook_that_this_agent_would_not_call_is_refused(name, hook, monkeypatch):
-    module, _, kind = configure(*fitted(name)).agent.target.rpartition(".")
+    module, _, kind = composed(*fitted(name)).agent.target.rpartition(".")
     Path(f"{name}_{hook}.py").write_text(
         f"from {module} import {kind}\nclass Mine({kind}):\n"
         f"    def {hook}(self, *arguments): return super().{hook}(*arguments)\n"
@@ -220,7 +228,7 @@ def test_a_hook_that_this_agent_would_not_call_is_refused(name, hook, monkeypatc
 
 def test_an_agent_that_could_not_be_saved_is_refused_before_its_first_step():
     with pytest.raises(ConfigError, match="The agent cannot be checkpointed"):
-        train("agent._target_=own_code.Unsaveable")
+        train_untraced("agent._target_=own_code.Unsaveable")
     assert RunDirectory("run").manifest().env_steps == 0
 
 
@@ -229,7 +237,13 @@ def test_an_agent_that_could_not_be_saved_is_refused_before_its_first_step():
     [
         (["agent._target_=own_code.SetsGamma"], "agent.gamma was set after"),
         *(
-            ([f"callbacks.a={{_target_:own_code.Sets,path:{path}}}"], f"{path} was set after")
+            (
+                [
+                    *fitted("bc" if "actor" in path else "dqn"),
+                    f"callbacks.a={{_target_:own_code.Sets,path:{path}}}",
+                ],
+                f"{path} was set after",
+            )
             for path in ("tau", "learning_rate", "actor.trainable", "critic_optimizer")
         ),
         ([*fitted("ppo"), "agent._target_=own_code.LateBonus"], "override rewards(batch)"),

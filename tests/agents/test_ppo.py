@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from agent_runs import run_of
-from shortcuts import Untraced, train_unsaved
+from shortcuts import LEAN, Untraced, train_unsaved
 from support import collect, fitted, minibatches, rows
 from tf_agents.agents.ppo.ppo_clip_agent import PPOClipAgent
 
@@ -173,7 +173,7 @@ def test_the_learning_rate_falls_linearly():
 
 def test_the_episodic_recipe_makes_25_updates_on_30_whole_episodes():
     assert compose_config(["experiment=ppo_episodic"]).env.id == "HalfCheetah-v5"
-    shorter = ["env.kwargs.max_episode_steps=10", "train.env_steps=500", "logging.every=1"]
+    shorter = ["env.kwargs.max_episode_steps=10", "train.env_steps=500", "logging.every=1", *LEAN]
     run = train_unsaved(
         base=["experiment=ppo_episodic", "compute=inprocess", "run_dir=run", *shorter]
     )

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import tensorflow as tf
-from support import fitted, make_agent, make_batch
+from shortcuts import agent_for
+from support import fitted, make_batch
 from tf_agents.trajectories import StepType
 
 from rlhydra.agents.training import adam
@@ -18,7 +19,7 @@ def q_values(agent, observation):
 
 
 def test_returns_follow_the_rollout_until_an_episode_or_a_stream_ends():
-    agent = make_agent(*fitted("pqn"), "agent.gamma=0.9", "agent.q_lambda=0.7")
+    agent = agent_for(*fitted("pqn"), "agent.gamma=0.9", "agent.q_lambda=0.7")
     now, chosen, then = rollout = make_batch(0, discrete=True)
     last, discount = np.isin(range(16), [4, 9, 15]), np.float32(np.arange(16) != 4)
     kinds = tf.where(last, StepType.LAST, StepType.MID)
@@ -34,7 +35,7 @@ def test_returns_follow_the_rollout_until_an_episode_or_a_stream_ends():
 
 
 def test_epsilon_falls_over_its_share_of_the_budget():
-    agent = make_agent(*fitted("pqn"), "agent.epsilon_end=0.2", "agent.epsilon_share=0.25")
+    agent = agent_for(*fitted("pqn"), "agent.epsilon_end=0.2", "agent.epsilon_share=0.25")
     for progress, epsilon in ((0, 1), (125, 0.6), (900, 0.2)):
         agent.set_progress(progress, 1000)
         assert float(agent.collect_policy.epsilon) == pytest.approx(epsilon)
@@ -42,7 +43,7 @@ def test_epsilon_falls_over_its_share_of_the_budget():
 
 def test_convolutions_have_layer_norm_unless_it_is_turned_off():
     for more, count in (((), 4), (("network.layer_norm=false",), 0)):
-        [critic] = make_agent(
+        [critic] = agent_for(
             "agent=pqn", "train.warmup_steps=0", "env=catch", "env.id=null", *more
         ).critics
         kinds = [type(layer).__name__ for layer in critic.submodules]

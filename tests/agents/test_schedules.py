@@ -6,21 +6,16 @@ import numpy as np
 import pytest
 from agent_runs import ZIGZAG, run_of, schedule
 from known_values import batch_for
-from shortcuts import train_unsaved
+from shortcuts import agent_for, buffer_for, composed, train_unsaved, worker_for
 from support import (
     AGENTS,
     collect,
-    configure,
     fitted,
-    make_agent,
-    make_worker,
     rows,
 )
 
 from rlhydra.building.agent import acting_variables
 from rlhydra.config.schedule_checks import schedulable
-from rlhydra.engine.components import build_buffer
-from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError
 
 OWN = ("agent._target_=own_code.Weighted", "+agent.weight=1.0", "+agent.doubled=1.0")
@@ -35,15 +30,15 @@ def after_updates(name, agent):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_them(name):
-    config = configure(*fitted(name))
+    config = composed(*fitted(name))
     eager = {"policy_delay": 1, "target_period": 1, "actor_warmup": 0, "learn_alpha": False}
     eager |= {"learn_entropy_weight": False, "learning_rate_decay": False}
     common = [f"agent.{k}={v}" for k, v in eager.items() if k in config.agent.arguments]
     common = [*fitted(name), *common]
     ends = {key: 0.01 if "rate" in key else 0.3 for key in schedulable(config)}
-    moving = make_agent(*common, *(schedule(k, [0.9, v], [0, 10]) for k, v in ends.items()))
+    moving = agent_for(*common, *(schedule(k, [0.9, v], [0, 10]) for k, v in ends.items()))
     moving.run_schedules.advance(10)
-    built = make_agent(*common, *(f"agent.{key}={value}" for key, value in ends.items()))
+    built = agent_for(*common, *(f"agent.{key}={value}" for key, value in ends.items()))
     (losses, weights), (expected, wanted) = (after_updates(name, a) for a in (moving, built))
     np.testing.assert_allclose(losses, expected, rtol=1e-4)
     for found, target in zip(weights, wanted, strict=True):
@@ -59,7 +54,7 @@ def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_
     ],
 )
 def test_a_schedule_is_logged(name, key, unit):
-    """These runs are also stopped and resumed, in test_every_agent.py."""
+    """These runs are also resumed, in test_every_agent.py."""
     places, logged = np.array([(row[unit], row[f"agent/{key}"]) for row in rows(run_of(name))]).T
     assert len(places) > 3
     np.testing.assert_allclose(logged, np.interp(places, ZIGZAG["at"], ZIGZAG["values"]), 1e-6)
@@ -67,20 +62,19 @@ def test_a_schedule_is_logged(name, key, unit):
 
 def test_workers_explore_with_the_scheduled_noise():
     settings = ("agent=td3", schedule("exploration_noise", [0, 0.1], [0, 10]), "train.num_envs=1")
-    agent, actions = make_agent(*settings), []
+    agent, actions = agent_for(*settings), []
     for progress in (0, 10):
         agent.run_schedules.advance(progress)
         weights = [variable.numpy() for variable in acting_variables(agent)]
-        [segment] = collect(make_worker(*settings), 200, weights=weights)
+        [segment] = collect(worker_for(*settings), 200, weights=weights)
         actions.append(segment.action - agent.actor.at(segment.observation[0]).numpy())
     assert [noise.std() for noise in actions] == pytest.approx([0, 0.1], abs=0.015)
 
 
 def test_n_step_returns_follow_a_scheduled_gamma():
     settings = ("buffer.n_step=2", schedule("gamma", [0.9, 0.5], [0, 10]), "train.num_envs=1")
-    config, agent = configure(*settings), make_agent(*settings)
-    buffer = build_buffer(config, probe(config), agent)
-    buffer.add(segments := collect(make_worker(*settings), 2))
+    buffer = buffer_for(*settings, agent=(agent := agent_for(*settings)))
+    buffer.add(segments := collect(worker_for(*settings), 2))
     agent.run_schedules.advance(10)
     [batch] = buffer.sample(1, np.random.default_rng(0))
     np.testing.assert_allclose(batch["reward"], segments[0].reward @ [1, 0.5], rtol=1e-6)
@@ -113,4 +107,4 @@ def test_a_subclasses_own_float_has_the_configs_value_until_its_schedule_begins(
 )
 def test_a_schedule_that_could_not_be_followed_is_refused(overrides, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        make_agent(*overrides)
+        agent_for(*overrides)

@@ -7,7 +7,8 @@ import pytest
 import tensorflow as tf
 from hydra.utils import get_object
 from known_values import batch_for
-from support import AGENTS, REPOSITORY, configure, fitted, make_agent
+from shortcuts import agent_for, composed
+from support import AGENTS, REPOSITORY, fitted
 
 from rlhydra.agents.training import follow
 from rlhydra.building.agent import acting_variables
@@ -17,10 +18,10 @@ from rlhydra.networks.structure import Structure
 
 
 def test_a_name_makes_no_target_and_equal_weights_do_not_either():
-    agent = make_agent()
+    agent = agent_for()
     agent.slow = agent.actor.make_target()
-    agent.target_predictor = make_agent("seed=1").actor
-    agent.prior = make_agent().actor  # with the actor's own first weights
+    agent.target_predictor = agent_for("seed=1").actor
+    agent.prior = agent_for().actor  # with the actor's own first weights
     agent.prior.trainable = False
     structure = Structure(agent)
     assert list(structure.parts) == ["actor", "critic", "log_alpha", "target_predictor", "prior"]
@@ -32,8 +33,8 @@ def test_a_name_makes_no_target_and_equal_weights_do_not_either():
 
 
 def test_what_follow_moves_is_a_target_unless_its_own_target_is_the_source():
-    agent = make_agent()
-    agent.average = make_agent("seed=1").actor
+    agent = agent_for()
+    agent.average = agent_for("seed=1").actor
     follow([agent.average], [agent.actor], 0.5)
     follow([agent.actor], [agent.average], 1)  # as Lookahead does
     assert list(agent.parts()) == ["actor", "critic", "log_alpha"]
@@ -41,7 +42,7 @@ def test_what_follow_moves_is_a_target_unless_its_own_target_is_the_source():
 
 def test_a_stock_agents_targets_are_known(monkeypatch):
     monkeypatch.syspath_prepend(examples := REPOSITORY / "docs/examples")
-    agent = make_agent(f"hydra.searchpath=[file://{examples}/conf]", "agent=ddpg")
+    agent = agent_for(f"hydra.searchpath=[file://{examples}/conf]", "agent=ddpg")
     assert list(agent.parts()) == ["actor_network", "critic_network"]
     assert len(Structure(agent).targets) == 2
 
@@ -57,11 +58,11 @@ def narrow(method):
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_the_networks_that_a_subclass_makes_act_learn_and_have_targets(name, monkeypatch):
-    kind = get_object(configure(*fitted(name)).agent.target)
+    kind = get_object(composed(*fitted(name)).agent.target)
     makers = [key for key in ("make_actor", "make_critic", "make_value") if hasattr(kind, key)]
     for key in makers:
         monkeypatch.setattr(kind, key, narrow(getattr(kind, key)), raising=False)
-    agent = make_agent(*fitted(name))
+    agent = agent_for(*fitted(name))
     keys = ("actor", "critics", "value", "target_actor", "target_critics")
     networks = tf.nest.flatten([getattr(agent, key, ()) for key in keys])
     assert {network.torso_kernels[0].shape[1] for network in networks} == {3}

@@ -25,6 +25,8 @@ def main():
     from rlhydra.building.agent import build_agent
     from rlhydra.envs.probe import probe
 
+    # Optimising the graphs would take longer than running them.
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     strategy = mirrored_strategy(2)
     from known_values import KnownNoise, batch_for  # which runs operations
 
@@ -33,12 +35,13 @@ def main():
         agent = build_agent(config, probe(config), strategy=strategy)
         agent.generator, batch = KnownNoise(), batch_for(name, agent)
 
-        @tf.function(autograph=False)
         def update():
             shares = strategy.run(lambda: agent.train(batch).loss)
             return strategy.experimental_local_results(shares)
 
-        return [[float(share) for share in update()] for _ in range(UPDATES)]
+        # An eager update makes the optimisers' variables, so that the graph is traced only once.
+        updates = [update, *[tf.function(update, autograph=False)] * (UPDATES - 1)]
+        return [[float(share) for share in call()] for call in updates]
 
     print(json.dumps({name: losses(name) for name in AGENTS}))
 

@@ -1,6 +1,6 @@
 """train.compiler and train.precision, and the record of where a run did its arithmetic.
 
-In tests/agents, every agent learns under XLA, and runs with either key are stopped and resumed.
+In tests/agents, every agent learns under XLA, and runs with either key are resumed.
 """
 
 import re
@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 from agent_runs import BFLOAT16, WIDE, XLA
-from shortcuts import Traced, Untraced, train_unsaved
+from shortcuts import FEW_UPDATES, LEAN, Traced, Untraced, train_unsaved, untraced
 from support import NUMPY, RECURRENT, configure, fitted, result, succeeds, tiny, train, unbroken
 
 from rlhydra.errors import ConfigError, DivergedError
@@ -54,8 +54,9 @@ def test_auto_compiles_larger_networks_if_they_have_batch_norms(name, compiler):
     assert Untraced(*settings, AUTO).model.compiler == compiler
 
 
+@untraced()
 def test_auto_is_stored_and_the_same_command_goes_on_with_it(monkeypatch):
-    settings = (*fitted("dqn"), AUTO)
+    settings = (*fitted("dqn"), AUTO, FEW_UPDATES)
     assert compiler_of(train_unsaved(*settings, *SHORT)) == "xla"
     monkeypatch.setattr("rlhydra.engine.compiling._MAX_WORK_FOR_XLA", 0)
     assert compiler_of(train_unsaved(*settings, *SHORT, "train.env_steps=300")) == "xla"
@@ -83,7 +84,7 @@ def test_xla_is_refused_with_the_cause():
 
 def test_a_loss_that_turns_nan_is_noticed_under_xla():
     with pytest.raises(DivergedError, match="loss/"):
-        Traced(XLA, "agent.learning_rate=1e20").learn(20)
+        Traced(*fitted("dqn"), XLA, "agent.learning_rate=1e20").learn(20)
 
 
 def test_bfloat16_learns_and_says_when_the_cpu_lacks_it(monkeypatch):
@@ -114,5 +115,5 @@ def test_each_start_is_recorded_and_another_cpu_type_is_named(monkeypatch):
 
 
 def test_the_callers_choice_of_kernels_changes_no_result():
-    succeeds(*tiny(), TF_ENABLE_ONEDNN_OPTS="1")
+    succeeds(*tiny(*LEAN), TF_ENABLE_ONEDNN_OPTS="1")
     assert result(RunDirectory("run")) == result(unbroken())

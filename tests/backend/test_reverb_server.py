@@ -10,11 +10,10 @@ import numpy as np
 import psutil
 import pytest
 import reverb
-from support import collect, configure, make_agent, make_worker, minibatches
+from shortcuts import agent_for, buffer_for, worker_for
+from support import collect, minibatches
 
 from rlhydra.backend.reverb_server import start_server
-from rlhydra.engine.components import build_buffer
-from rlhydra.envs.probe import probe
 from rlhydra.errors import RlhydraError
 
 SECOND_CLIENT = """
@@ -53,7 +52,7 @@ def replay_table():
 
 def test_a_second_client_gets_nothing_from_a_reverb_buffer_which_samples_saves_and_resumes():
     settings = ["env.id=toy_envs:Counter-v0", "train.num_envs=1", "buffer=reverb"]
-    config, agent, worker = configure(*settings), make_agent(*settings), make_worker(*settings)
+    agent, worker = agent_for(*settings), worker_for(*settings)
 
     def steps_in(buffer):
         [arrays] = buffer.sample(40, np.random.default_rng(0))
@@ -61,8 +60,8 @@ def test_a_second_client_gets_nothing_from_a_reverb_buffer_which_samples_saves_a
         return {int(row[1]) for batch in batches for row in batch.experience[0].observation}
 
     with (
-        closing(build_buffer(config, probe(config), agent)) as fresh,
-        closing(build_buffer(config, probe(config), agent)) as resumed,
+        closing(buffer_for(*settings, agent=agent)) as fresh,
+        closing(buffer_for(*settings, agent=agent)) as resumed,
     ):
         fresh.add(collect(worker, 2))
         (saved := Path("saved")).mkdir()

@@ -5,23 +5,19 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from shortcuts import agent_for, buffer_for, worker_for
 from small_buffers import blocks_of, small_buffer
-from support import NUMPY, collect, configure, make_agent, make_worker, minibatches
+from support import NUMPY, collect, minibatches
 
 from rlhydra.buffers.packed import Packer
-from rlhydra.engine.components import build_buffer
-from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError
-from rlhydra.workers.worker import Worker
 
 COUNTER = ["env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1"]
-composed = functools.cache(configure)
-agent_for = functools.cache(make_agent)  # buffers only read it
+shared_agent = functools.cache(agent_for)  # buffers only read it
 
 
-def worker_for(*settings):
-    config = composed(*NUMPY, *COUNTER, *settings)
-    return Worker(config, probe(config), 0, lambda: None)
+def counter(*settings):
+    return worker_for(*NUMPY, *COUNTER, *settings)
 
 
 @pytest.fixture(params=["uniform", "reverb", "prioritized"])
@@ -30,9 +26,8 @@ def make_buffer(request):
 
     def make(*overrides):
         settings = [*COUNTER, f"buffer={request.param}", *overrides]
-        config = composed(*settings)
-        agent = agent_for(*COUNTER, *(text for text in overrides if text.startswith("agent.")))
-        made.append(build_buffer(config, probe(config), agent))
+        agent = shared_agent(*COUNTER, *(text for text in overrides if text.startswith("agent.")))
+        made.append(buffer_for(*settings, agent=agent))
         return made[-1]
 
     yield make
@@ -59,7 +54,7 @@ def contents(buffer):
 @pytest.mark.parametrize("terminates", [False, True])
 def test_a_time_limit_bootstraps_and_a_termination_does_not(make_buffer, terminates):
     buffer = make_buffer("buffer.n_step=3")
-    worker = worker_for("env.kwargs.length=2", f"env.kwargs.terminates={terminates}")
+    worker = counter("env.kwargs.length=2", f"env.kwargs.terminates={terminates}")
     buffer.add(collect(worker, 2))
     # With the agent's own gamma of 0.5, the first target is 1.5 + 0.25 V(final observation).
     first, second = (0, 0) if terminates else (0.5, 1)
@@ -70,7 +65,7 @@ def test_a_time_limit_bootstraps_and_a_termination_does_not(make_buffer, termina
 def test_no_transition_joins_two_episodes(make_buffer, n_step):
     buffer, worker = (
         make_buffer(f"buffer.n_step={n_step}"),
-        worker_for("env.kwargs.length=5"),
+        counter("env.kwargs.length=5"),
     )
     for iteration in range(5):
         buffer.add(collect(worker, 4, iteration))
@@ -81,7 +76,7 @@ def test_no_transition_joins_two_episodes(make_buffer, n_step):
 
 def test_episodes_of_3_and_5_steps_give_8_transitions_with_their_final_observations(make_buffer):
     buffer = make_buffer("train.num_envs=2")
-    workers = {length: worker_for(f"env.kwargs.length={length}") for length in (3, 5)}
+    workers = {length: counter(f"env.kwargs.length={length}") for length in (3, 5)}
     buffer.add([collect(worker, length)[0] for length, worker in workers.items()])
     assert len(buffer) == 8
     assert {row[-1] for row in contents(buffer)} == {1, 2, 3, 4, 5}
@@ -89,7 +84,7 @@ def test_episodes_of_3_and_5_steps_give_8_transitions_with_their_final_observati
 
 def test_the_oldest_leave_first_and_a_saved_buffer_goes_on_where_it_was(make_buffer, tmp_path):
     settings = ["buffer.capacity=20", "buffer.n_step=2"]
-    worker = worker_for("env.kwargs.length=1000")
+    worker = counter("env.kwargs.length=1000")
     saved, loaded = make_buffer(*settings), make_buffer(*settings)
     for iteration in range(2):
         saved.add(collect(worker, 13, iteration))
@@ -168,7 +163,7 @@ def test_a_block_larger_than_the_store_leaves_its_last_steps():
 
 def test_no_sequence_joins_two_episodes_and_padding_has_no_weight(make_buffer):
     settings = ["agent.recurrent=true", "agent.sequence_length=4", "env.kwargs.length=6"]
-    buffer, worker = make_buffer(*settings), make_worker(*COUNTER, *settings)
+    buffer, worker = make_buffer(*settings), worker_for(*COUNTER, *settings)
     for iteration in range(3):
         buffer.add(collect(worker, 5, iteration))
     seen = set()
@@ -192,7 +187,7 @@ def test_errors_set_the_chances_and_weights_undo_them(make_buffer, tmp_path):
         "agent.batch_size=200",
     ]
     saved, buffer = make_buffer(*settings), make_buffer(*settings)
-    worker = worker_for("env.kwargs.length=1000")
+    worker = counter("env.kwargs.length=1000")
     saved.add(collect(worker, 2))
     steps = [batch.experience.time_step.observation[:, 1] for batch in batches(saved, 2)]
     saved.reprioritize(np.where(np.array(steps) == 0, 1.0, 16.0))

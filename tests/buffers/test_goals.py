@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from support import collect, configure, fitted, make_agent, make_worker, train
+from shortcuts import FEW_UPDATES, agent_for, composed, train_unsaved, untraced, worker_for
+from support import collect, fitted
 
 from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
@@ -18,10 +19,10 @@ def task(name, *settings):
 
 def relabelled(*settings):
     """Items of a buffer that has taken 400 random steps: place, goal, reward and discount."""
-    config = configure(*settings)
+    config = composed(*settings)
     inputs = read_inputs(config)
-    buffer = build_buffer(config, inputs.spaces, make_agent(*settings), rewards=inputs.rewards)
-    segments = collect(make_worker(*settings), 200, envs=2)
+    buffer = build_buffer(config, inputs.spaces, agent_for(*settings), rewards=inputs.rewards)
+    segments = collect(worker_for(*settings), 200, envs=2)
     assert any(segment.reward.any() for segment in segments)
     buffer.add([s.with_reward(inputs.rewards.apply(s.reward)) for s in segments])
     [batch] = buffer.sample(200, np.random.default_rng(0))
@@ -40,16 +41,17 @@ def relabelled(*settings):
     ids=["missing", "false", "true", "tenfold"],
 )
 def test_goal_functions_that_first_disagree_at_a_success_are_refused_there(settings, message):
-    read_inputs(configure(*settings))
+    read_inputs(composed(*settings))
     with pytest.raises(ConfigError, match=rf"{message}.*allow=\[goal_functions\]"):
         relabelled(*settings)
 
 
+@untraced()
 def test_a_run_stops_with_the_cure_and_goes_on_once_it_is_allowed():
-    settings = task("Corridor", "train.env_steps=300", "eval.every=0")
+    settings = task("Corridor", "train.env_steps=300", "eval.every=0", FEW_UPDATES)
     with pytest.raises(ConfigError, match="Give the environment a compute_terminated"):
-        train(*settings)
-    [warning] = train(*settings, "allow=[goal_functions]").manifest().warnings
+        train_unsaved(*settings)
+    [warning] = train_unsaved(*settings, "allow=[goal_functions]").manifest().warnings
     assert "relabelled steps may be unlike the real ones" in warning
 
 

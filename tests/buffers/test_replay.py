@@ -7,30 +7,30 @@ from unittest import mock
 import numpy as np
 import psutil
 import pytest
-from careless_runs import env, killed_and_resumed
+from careless_runs import env
 from hypothesis import given
 from hypothesis import strategies as st
+from shortcuts import (
+    SAVING,
+    buffer_for,
+    composed,
+    killed_copy,
+    train_unsaved,
+    worker_for,
+)
 from support import (
-    RECURRENT,
     collect,
-    configure,
     fitted,
-    make_agent,
-    make_worker,
     result,
     rows,
     segment_of,
-    train,
-    unbroken,
 )
 
 from rlhydra.buffers.base import BufferContext
 from rlhydra.buffers.samplers import SumTree
 from rlhydra.buffers.uniform import UniformBuffer
-from rlhydra.engine.components import build_buffer
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.actions import Discrete
-from rlhydra.envs.probe import probe
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.runs.checkpoints import Checkpoints
@@ -63,7 +63,7 @@ class Film:
         return self.rng.integers(256, size=(self.side, self.side), dtype=np.uint8)
 
 
-def buffer_for(film, capacity, streams=1, block=100):
+def film_buffer(film, capacity, streams=1, block=100):
     shape = np.stack([film.frame()] * 4, film.axis).shape
     spaces = Spaces((Leaf((), shape, "uint8"),), Discrete(2, 0))
     context = BufferContext(spaces, streams, 1, 0.5, 10**6, streams * block)
@@ -84,7 +84,7 @@ def test_stacks_come_back_exactly_and_each_frame_is_held_once(
     streams, length, block, capacity, last
 ):
     films = [Film(16, length, -last, seed) for seed in range(streams)]
-    buffer = buffer_for(films[0], capacity, streams, block)
+    buffer = film_buffer(films[0], capacity, streams, block)
     for _ in range(80 // block):
         buffer.add([film.segment(block) for film in films])
         assert_holds(buffer, *films)
@@ -106,7 +106,7 @@ def save(buffer, checkpoints):
 def saved():
     """A wrapped ring of some 8 MB, which was saved twice."""
     film, checkpoints = Film(64, 70), Checkpoints(Path("checkpoints"))
-    buffer = buffer_for(film, 2000)
+    buffer = film_buffer(film, 2000)
     for _ in range(25):
         buffer.add([film.segment(100)])
     assert save(buffer, checkpoints) > 16e6
@@ -116,7 +116,7 @@ def saved():
 
 
 def loaded(film, checkpoints):
-    buffer = buffer_for(Film(64, 70), 2000)
+    buffer = film_buffer(Film(64, 70), 2000)
     buffer.load(checkpoints.newest())
     assert len(buffer) == 2000
     assert_holds(buffer, film)
@@ -164,19 +164,13 @@ def test_without_hard_links_everything_is_written(saved, monkeypatch):
 PAGES = (*env("Bytes", shape=[2, 64, 64]), "buffer.capacity=150", "train.updates_per_step=0.04")
 
 
-@pytest.mark.parametrize(
-    ("settings", "then"),
-    [
-        (("agent=td3", *PAGES, "buffer.n_step=2", "train.env_steps=400"), "local"),
-        (fitted("dqn"), "inprocess"),
-        (RECURRENT, "inprocess"),
-    ],
-    ids=["pages", "dqn", "sequences"],
-)
-def test_priorities_give_one_result_across_a_kill_and_placements(settings, then):
-    settings += ("buffer=prioritized",)
-    run = killed_and_resumed(*settings, at=170, then=[f"compute={then}"])
-    assert result(run) == result(unbroken(*settings))
+def test_pages_of_frames_and_priorities_give_one_result_across_a_resume_and_placements():
+    """In test_every_agent.py, runs with priorities are also killed, compiled and recurrent."""
+    settings = (*fitted("td3"), *PAGES, "buffer=prioritized", "buffer.n_step=2", SAVING)
+    settings += ("network.share_encoder=true", "train.env_steps=400", "eval.every=0")
+    whole = train_unsaved(*settings, "run_dir=whole")
+    assert list(killed_copy(whole).checkpoints.glob("*/pages/a/*"))
+    assert result(train_unsaved(*settings, "compute=local")) == result(whole)
 
 
 def test_a_sum_tree_draws_in_proportion_and_never_an_empty_place():
@@ -192,8 +186,7 @@ def test_a_sum_tree_draws_in_proportion_and_never_an_empty_place():
 @pytest.mark.parametrize("ends", [False, True])
 def test_hindsight_takes_goals_evenly_from_the_rest_of_the_episode(ends):
     settings = (*env("Goal", ends=ends), "buffer=her", "buffer.capacity=30", "agent.batch_size=10")
-    config, worker = configure(*settings), make_worker(*settings)
-    buffer = build_buffer(config, probe(config), make_agent(*settings))
+    buffer, worker = buffer_for(*settings), worker_for(*settings)
     episodes, current = [], [None, None]
     for iteration in range(15):
         buffer.add(segments := collect(worker, 7, iteration, envs=2))
@@ -227,10 +220,10 @@ def test_hindsight_learns_and_resumes_exactly(name):
     settings += ("agent.batch_size=64", "env.info_metrics.there=last", "buffer.capacity=700")
     settings += ("agent.target_period=1",) * (name == "dqn")
     settings += ("train.env_steps=2100", "train.steps_per_iteration=30", "eval.every=0")
-    run = train(*settings)
+    run = train_unsaved(*settings)
     if name == "dqn":  # what is saved of the buffer does not depend on the agent
-        train(*settings, "train.env_steps=910", "run_dir=resumed")
-        assert result(train(*settings, "run_dir=resumed"))[0] == result(run)[0]
+        train_unsaved(*settings, "train.env_steps=910", "run_dir=resumed")
+        assert result(train_unsaved(*settings, "run_dir=resumed"))[0] == result(run)[0]
     assert rows(run)[-1]["eval/there"] == 1
 
 
@@ -245,4 +238,4 @@ def test_hindsight_learns_and_resumes_exactly(name):
 )
 def test_a_task_that_hindsight_would_get_wrong_is_refused(settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        read_inputs(configure(*settings, "buffer=her"))
+        read_inputs(composed(*settings, "buffer=her"))

@@ -5,6 +5,7 @@ import pytest
 from shortcuts import train_unsaved
 from support import NUMPY, cli, fitted, replayed_return, result, rows, status, tiny, train, unbroken
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from undrawn import undrawn
 from warm_start import exit_code
 
 from rlhydra.errors import CallbackError, ConfigError
@@ -32,6 +33,7 @@ def test_its_state_and_its_changes_are_the_same_after_a_kill_and_with_a_worker_p
 
 
 @pytest.mark.parametrize(("hook", "step"), [("row", 200), ("iteration", 160)])
+@undrawn
 def test_it_finishes_the_run_with_an_evaluation_and_for_good(hook, step):
     settings = [*IN_NUMPY, f"callbacks.mine.stop_at={step}", f"callbacks.mine.stop_in={hook}"]
     train(*settings)

@@ -1,4 +1,7 @@
-"""env.extras, from a step's info to the update."""
+"""env.extras, from a step's info to the update.
+
+In test_every_agent.py, they also outlast a kill and travel from a worker process.
+"""
 
 import re
 from contextlib import closing
@@ -8,15 +11,14 @@ import h5py
 import minari
 import numpy as np
 import pytest
-from careless_runs import killed_and_resumed
+from agent_runs import EXTRAS
 from logged_data import d4rl_arrays, write_npz
-from shortcuts import Untraced
-from support import NUMPY, RECURRENT, cli, collect, configure, fitted, result, rows, train, unbroken
+from shortcuts import Untraced, barely_trained
+from support import NUMPY, RECURRENT, cli, collect, configure, fitted, train
 
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.errors import ConfigError, WorkerError
 
-EXTRAS = ("env.id=toy_envs:Informing-v0", "env.extras=[sim.place,cost,a/b]")
 SAC = ("agent._target_=own_code.SacWithExtras", *EXTRAS)
 PPO = (*fitted("ppo"), "agent._target_=own_code.PpoWithExtras", *EXTRAS)
 IQL = (*fitted("iql"), "agent._target_=own_code.IqlWithExtras", *EXTRAS)
@@ -25,9 +27,7 @@ RUN = (*SAC, "train.env_steps=300")
 
 def assert_extras_arrive(*settings):
     trainee = Untraced(*settings)
-    if trainee.config.buffer.in_reverb:  # making the trainee has closed its server
-        trainee.model._buffer._start()
-    with closing(trainee.model._buffer):
+    with closing(trainee.model):
         trainee.learn(2)
     logged = {name: total for name, (total, _) in trainee.agent.logged_numbers.take().items()}
     assert logged["agent/size"] > 0.1
@@ -59,16 +59,9 @@ def test_n_step_returns_have_those_of_their_first_step():
     np.testing.assert_array_equal(items["extra_sim.place"], segment.next_observation[0][:10])
 
 
-def test_they_outlast_a_kill_and_travel_from_a_worker_process():
-    run = killed_and_resumed(*RUN, at=100, then=["compute=local"])
-    assert result(run) == result(unbroken(*RUN))
-    last = rows(run)[-1]
-    assert last["agent/size"] > 0.1 and last["agent/place_error"] == last["agent/cost_error"] == 0
-
-
 @pytest.mark.parametrize("source", ["--replay", "--steps=100"])
 def test_a_collected_dataset_has_them_for_offline_runs_and_for_minari(source):
-    assert cli("collect", unbroken(*RUN).path, source, "--out=data-v0") == 0
+    assert cli("collect", barely_trained(*RUN).path, source, "--out=data-v0") == 0
     episode = minari.MinariDataset("data-v0/data")[0]
     np.testing.assert_array_equal(episode.infos["sim"]["place"][1:], episode.observations[1:])
     assert_extras_arrive(*IQL, "dataset.path=data-v0")
@@ -81,9 +74,9 @@ def test_a_collected_dataset_has_them_for_offline_runs_and_for_minari(source):
 
 
 def test_an_inherited_replay_brings_them_or_is_refused():
-    inherits = (f"init.run={unbroken(*RUN).path}", "init.replay=true")
+    inherits = (f"init.run={barely_trained(*RUN).path}", "init.replay=true")
     assert_extras_arrive(*SAC, *inherits, "env.extras=[a/b,cost,sim.place]")
-    plain = unbroken(*RUN, "agent._target_=rlhydra.agents.sac.Sac", "env.extras=[cost]")
+    plain = barely_trained(*RUN, "agent._target_=rlhydra.agents.sac.Sac", "env.extras=[cost]")
     with pytest.raises(ConfigError, match=r"have no such sim\.place as env\.extras gives"):
         Untraced(*SAC, *inherits, f"init.run={plain.path}")
 

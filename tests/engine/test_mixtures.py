@@ -9,14 +9,21 @@ import numpy as np
 import pytest
 from agent_runs import DATA, MARKED
 from logged_data import d4rl_arrays, write_npz
-from shortcuts import Traced, Untraced, train_unsaved
+from shortcuts import (
+    LEAN,
+    Traced,
+    Untraced,
+    agent_for,
+    composed,
+    train_unsaved,
+    train_untraced,
+    worker_for,
+)
 from support import (
     cli,
     collect,
     configure,
     fitted,
-    make_agent,
-    make_worker,
     result,
     rows,
     tiny,
@@ -24,6 +31,7 @@ from support import (
     unbroken,
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+from undrawn import undrawn
 from warm_start import exit_code
 
 from rlhydra.analysis.comparison import curve
@@ -40,15 +48,15 @@ MARK = 1000  # every logged reward, which the environment's never come near
 
 def mixture(*settings, steps=16):
     arrays = d4rl_arrays() | {"rewards": np.full(112, MARK)}
-    settings = (f"dataset.path={write_npz(arrays)}", "train.num_envs=1", *settings)
-    config = configure(*settings)
+    settings = (f"dataset.path={Path(write_npz(arrays)).absolute()}", "train.num_envs=1", *settings)
+    config = composed(*settings)
     inputs = read_inputs(config)
     data = inputs.dataset.table, inputs.dataset.training
     buffer = build_buffer(
-        config, inputs.spaces, make_agent(*settings), *data, rewards=inputs.rewards
+        config, inputs.spaces, agent_for(*settings), *data, rewards=inputs.rewards
     )
     if steps:
-        buffer.add(collect(make_worker(*settings), steps))
+        buffer.add(collect(worker_for(*settings), steps))
     return buffer
 
 
@@ -105,8 +113,8 @@ FINE_TUNED = (*online("iql"), MARKED, "dataset.validation_share=0.25")
 
 
 def test_a_run_is_exact_across_kills_in_both_phases():
-    """In test_every_agent.py, runs of CQL and XQC with both phases are stopped too."""
-    arguments = tiny(*FINE_TUNED, "checkpoint.every_seconds=0")
+    """In test_every_agent.py, runs of CQL and XQC with both phases are resumed too."""
+    arguments = tiny(*FINE_TUNED, *LEAN, "checkpoint.every_seconds=0")
     assert exit_code(*arguments, FAULT="2:self-SIGKILL@evaluation") == -signal.SIGKILL
     assert RunDirectory("run").manifest().env_steps == 0 < RunDirectory("run").manifest().updates
     assert exit_code(*arguments, FAULT="90:self-SIGKILL") == -signal.SIGKILL
@@ -123,6 +131,7 @@ def test_an_online_agent_pretrains_on_the_data_alone(name):
     assert sums["loss/total"] == (pytest.approx(squares * MARK**2, rel=0.01), 1)
 
 
+@undrawn
 def test_rows_mirrors_and_curves_show_both_phases():
     run = unbroken(*FINE_TUNED)
     found = [(row["env_steps"], row["updates"]) for row in rows(run) if "eval/return" in row]
@@ -147,6 +156,7 @@ def test_warm_up_acts_with_the_pretrained_policy():
     settings = ("agent.exploration_noise=0", "train.env_steps=101", "agent.alpha=0")
     arrays = d4rl_arrays() | {"actions": np.tile([0.1, 8], (112, 1))}
     train(
+        *LEAN,
         *online("td3_bc"),
         *settings,
         f"dataset.path={write_npz(arrays)}",
@@ -159,9 +169,9 @@ def test_warm_up_acts_with_the_pretrained_policy():
 
 def test_a_shift_and_a_scale_reach_the_update_and_no_report_or_dataset():
     wrapper = "env.train_wrappers=[{_target_:toy_envs.Affine,scale:2,shift:-3}]"
-    short = ("train.env_steps=200", "buffer.n_step=2")
-    wrapped = train(*short, wrapper, "run_dir=wrapped")
-    run = train(*short, "train.reward_scale=2", "train.reward_shift=-3")
+    short = ("train.env_steps=200", "buffer.n_step=2", "train.updates_per_step=0.05")
+    wrapped = train_untraced(*short, wrapper, "run_dir=wrapped")
+    run = train_untraced(*short, "train.reward_scale=2", "train.reward_shift=-3")
     assert result(run)[0] == result(wrapped)[0]
     assert rows(run)[0]["train/return"] == pytest.approx(rows(wrapped)[0]["train/raw_return"])
     rewards = []

@@ -4,16 +4,13 @@ import numpy as np
 import pytest
 from agent_runs import NORMALIZED, run_of
 from logged_data import d4rl_arrays, write_npz
-from shortcuts import Untraced
+from shortcuts import Untraced, agent_for, composed, worker_for
 from support import (
     OFFLINE,
     cli,
     collect,
-    configure,
     fitted,
-    make_agent,
     make_batch,
-    make_worker,
     replayed_return,
     rows,
 )
@@ -25,16 +22,16 @@ from rlhydra.engine.normalization import Moments, Normalization
 def test_xqc_divides_rewards_by_more_if_its_atoms_could_not_hold_the_returns(bound, divisor):
     settings = ("agent=xqc", "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
     settings += (f"agent.value_bound={bound}",)
-    normalization = Normalization(configure(*settings), make_agent(*settings))
-    normalization.observe(collect(make_worker(*settings), 3))
+    normalization = Normalization(composed(*settings), agent_for(*settings))
+    normalization.observe(collect(worker_for(*settings), 3))
     scaled = normalization.scaling(lambda batch: batch.next_time_step.reward)(make_batch(0))
     np.testing.assert_allclose(scaled, make_batch(0).next_time_step.reward / divisor, rtol=1e-5)
 
 
 def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns():
     settings = (*NORMALIZED, "env.id=toy_envs:Counter-v0", "agent.gamma=0.5", "train.num_envs=1")
-    agent, worker = make_agent(*settings), make_worker(*settings)
-    normalization = Normalization(configure(*settings), agent)
+    agent, worker = agent_for(*settings), worker_for(*settings)
+    normalization = Normalization(composed(*settings), agent)
     for iteration in range(3):
         normalization.observe(collect(worker, 2, iteration))
     normalization.adopt()
@@ -50,7 +47,7 @@ def test_the_statistics_are_those_of_all_steps_and_of_their_discounted_returns()
 
 @pytest.mark.parametrize("name", ["td3", "dqn", "crossq"])
 def test_a_run_learns_from_standardised_values(name):
-    """These runs are also stopped and resumed, in test_every_agent.py."""
+    """These runs are also resumed, in test_every_agent.py."""
     assert rows(run_of(name))[-1]["loss/critic"] < 5  # and far more on values near 1,000
 
 

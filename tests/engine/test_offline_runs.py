@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from agent_runs import run_of
 from logged_data import d4rl_arrays, episodes, write_npz
-from shortcuts import Untraced, train_unsaved
-from support import cli, configure, fitted, result, rows, status, train, unbroken
+from shortcuts import LEAN, Untraced, train_unsaved, train_untraced
+from support import cli, configure, fitted, result, rows, status, train
 
 import rlhydra
 from rlhydra.datasets.recipes import MixturePart, mixture_parts
@@ -20,7 +20,9 @@ from rlhydra.tools.collecting import collect
 
 
 def test_without_a_simulator_there_is_still_a_policy_and_a_validation_loss():
-    run = train(*fitted("td3_bc"), "env.id=none", "compute=local", "dataset.validation_share=0.25")
+    run = train(
+        *LEAN, *fitted("td3_bc"), "env.id=none", "compute=local", "dataset.validation_share=0.25"
+    )
     assert ["validation/loss/critic" in row for row in rows(run)] == [False, False, True] * 2
     assert not any(key.startswith("eval/") for row in rows(run) for key in row)
     assert not run.worker_log(0).exists()
@@ -56,7 +58,7 @@ def test_validating_more_often_does_not_change_the_weights():
 
 def test_a_stop_while_the_behaviour_model_trains_changes_nothing_and_workers_evaluate(monkeypatch):
     settings, pretrain = fitted("brac"), Learner._pretrain
-    expected = result(unbroken(*settings))
+    expected = result(run_of("brac"))
     with monkeypatch.context() as patch:
         patch.setattr(
             Learner,
@@ -86,7 +88,7 @@ def test_a_larger_budget_goes_on_but_not_on_a_changed_dataset():
         train_unsaved(*settings)
     assert run.manifest().status == "finished"
     write_npz(arrays)
-    assert result(train_unsaved(*settings)) == result(unbroken(*fitted("bc")))
+    assert result(train_unsaved(*settings)) == result(run_of("bc"))
 
 
 @pytest.mark.parametrize(
@@ -128,9 +130,9 @@ def test_a_run_stops_at_its_target_and_minari_opens_what_is_collected_from_a_sna
     monkeypatch, capsys
 ):
     settings = ["train.target_return=-1e6", "checkpoint.policy_snapshots=true", "eval.every=200"]
-    run = train(*settings)
+    run = train_untraced(*settings)
     assert (run.manifest().env_steps, run.manifest().reached_target) == (400, True)
-    assert train(*settings).manifest().env_steps == 400
+    assert train_untraced(*settings).manifest().env_steps == 400
     options = [
         "--policy",
         "200",
@@ -174,7 +176,7 @@ def test_a_replay_buffer_becomes_a_dataset_oldest_first(tmp_path):
         "env.kwargs.length=7",
         "env.kwargs.terminates=true",
     ]
-    run = train(*counter, "train.env_steps=240", "buffer.capacity=40")
+    run = train_untraced(*counter, "train.env_steps=240", "buffer.capacity=40")
     collect(run, tmp_path / "replay", "latest", "pure", 1, 0, replay=True)
     found = [
         (e.observations[0].tolist(), len(e), e.terminations[-1])

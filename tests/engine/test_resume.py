@@ -15,6 +15,9 @@ from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError, Worker
 from rlhydra.runs.checkpoints import Checkpoints
 from rlhydra.runs.directory import RunDirectory
 
+DQN = ("agent=dqn", "env.id=toy_envs:DriftByChoice-v0", "agent.epsilon_start=0.1")  # traced soonest
+DQN += ("train.updates_per_step=1",)
+
 
 def interrupt(monkeypatch, fault, *overrides, name="SIGUSR2"):
     with monkeypatch.context() as patch:
@@ -43,6 +46,7 @@ def test_a_stop_signal_saves_at_that_step_and_changes_nothing(
 
 def test_pending_n_step_rewards_a_wrapped_ring_and_old_weights_survive(monkeypatch):
     settings = ("buffer.n_step=3", "buffer.capacity=150", "train.policy_lag=2", "compute.workers=2")
+    settings += (*DQN, "agent.learning_rate=0.03")  # so that older weights act differently
     interrupt(monkeypatch, "205:{}", *settings)
     assert result(train_unsaved(MARKED, *settings)) == result(
         train_unsaved(*settings, "run_dir=whole")
@@ -50,8 +54,8 @@ def test_pending_n_step_rewards_a_wrapped_ring_and_old_weights_survive(monkeypat
 
 
 def test_a_run_on_the_reverb_buffer_resumes(monkeypatch):
-    interrupt(monkeypatch, "205:{}", "buffer=reverb")
-    run = train_unsaved(MARKED, "buffer=reverb")
+    interrupt(monkeypatch, "205:{}", *DQN, "buffer=reverb")
+    run = train_unsaved(MARKED, *DQN, "buffer=reverb")
     assert [(row["env_steps"], row["updates"]) for row in rows(run)] == [
         (step, step - 100) for step in range(100, 700, 100)
     ]

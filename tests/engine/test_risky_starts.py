@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from agent_runs import RUNS
-from shortcuts import Traced
+from agent_runs import RUNS, run_of
+from shortcuts import Traced, barely_trained
 from support import fitted, unbroken
 from test_warm_starts import AS_BC, begun, begun_run
 
@@ -19,24 +19,24 @@ RAW_REWARDS = "agent.normalize_rewards=false"
 @pytest.mark.parametrize(
     ("first", "then", "risk", "problem"),
     [
-        ((), (WIDER,), "init_actions", "The actions of init.run are"),
-        (fitted("bc"), (*fitted("ppo"), *AS_BC[:2]), "init_actions", "tanh only in init.run"),
-        ((), ("train.reward_scale=4",), "init_rewards", "train.reward_scale was 1.0 and is 4"),
+        (None, (WIDER,), "init_actions", "The actions of init.run are"),
+        ("bc", (*fitted("ppo"), *AS_BC[:2]), "init_actions", "tanh only in init.run"),
+        (None, ("train.reward_scale=4",), "init_rewards", "train.reward_scale was 1.0 and is 4"),
         (
-            RUNS["td3"],
+            "td3",
             (*RUNS["td3"], RAW_REWARDS),
             "init_rewards",
             "agent.normalize_rewards was True and is False",
         ),
-        ((), ("init.replay=true", "env.kwargs.bonus=9"), "init_rewards", "env.kwargs differs"),
+        (None, ("init.replay=true", "env.kwargs.bonus=9"), "init_rewards", "env.kwargs differs"),
         (
-            RUNS["iql"],
+            "iql",
             (*fitted("iql"), "init.parts=[value]", "train.reward_scale=1"),
             "init_rewards",
             "train.reward_scale was",
         ),
         (
-            RUNS["dqn"],
+            "dqn",
             (*RUNS["dqn"], RAW_REWARDS, "init.policy=best"),
             "init_rewards",
             "agent.normalize_rewards was True and is False",
@@ -45,7 +45,7 @@ RAW_REWARDS = "agent.normalize_rewards=false"
 )
 def test_weights_that_would_mean_something_else_are_refused(first, then, risk, problem):
     with pytest.raises(ConfigError, match=rf"{re.escape(problem)}.*allow=\[{risk}\]"):
-        begun(unbroken(*first), *then)
+        begun(run_of(first) if first else unbroken(), *then)
 
 
 def test_a_refused_start_goes_ahead_once_it_is_allowed_and_keeps_the_warning():
@@ -62,7 +62,7 @@ def test_an_actor_needs_neither_the_same_rewards_nor_the_same_width_of_floats():
 
 
 def unfinished(status):
-    whole = unbroken("checkpoint.policy_snapshots=true")
+    whole = barely_trained("checkpoint.policy_snapshots=true")
     source = RunDirectory(shutil.copytree(whole.path, "source"))
     with source.lock.held(), source.changing() as manifest:
         manifest.status = status

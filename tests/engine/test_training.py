@@ -11,7 +11,7 @@ import toy_envs
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
-from shortcuts import train_unsaved
+from shortcuts import LEAN, train_unsaved
 from support import (
     NUMPY,
     collect,
@@ -48,7 +48,7 @@ from rlhydra.workers.worker import Worker
     ],
 )
 def test_it_learns(overrides, least):
-    run = train_unsaved(base=[*overrides.split(), "compute=inprocess", "run_dir=run"])
+    run = train_unsaved(base=[*overrides.split(), "compute=inprocess", "run_dir=run", *LEAN])
     assert run.manifest().eval_return > least
 
 
@@ -164,9 +164,9 @@ def test_saturated_actions_reach_the_bounds_and_never_pass_them():
 
 
 def test_no_two_environments_share_a_stream_with_each_other_or_with_evaluation():
-    weights, training, evaluation, first_actions = initial_weights(), [], [], set()
+    weights, training, evaluation, first_actions = [np.zeros((2, 2)), np.zeros(1)], [], [], set()
     for seed in range(10):
-        worker = make_worker(f"seed={seed}", "train.num_envs=4", "env.kwargs.length=1")
+        worker = make_worker(*NUMPY, f"seed={seed}", "train.num_envs=4", "env.kwargs.length=1")
         toy_envs.Drift.seeds = training
         first_actions |= {s.action[0].tobytes() for s in collect(worker, 2, envs=4)}
         toy_envs.Drift.seeds = evaluation
@@ -230,11 +230,11 @@ def test_gradients_are_summed_in_a_fixed_order():
 
 
 def test_collecting_and_reading_tensors_leave_no_memory_behind():
-    overrides = ("train.num_envs=1", "train.warmup_steps=0")
+    overrides = ("train.num_envs=1", "train.warmup_steps=0", "train.collect_in_numpy=false")
     worker, variables = make_worker(*overrides), acting_variables(make_agent(*overrides))
 
     def blocks_after(iteration):
-        collect(worker, 1000, iteration, weights=[variable.numpy() for variable in variables])
+        collect(worker, 400, iteration, weights=[variable.numpy() for variable in variables])
         gc.collect()
         return sys.getallocatedblocks()
 

@@ -8,7 +8,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from agent_runs import MARKED, NORMALIZED, RUNS, run_of
-from shortcuts import Untraced, train_unsaved
+from shortcuts import (
+    LEAN,
+    Untraced,
+    barely_trained,
+    train_unsaved,
+    train_untraced,
+    untraced,
+)
 from support import TESTS, cli, configure, fitted, make_agent, result, rows, tiny, train, unbroken
 from warm_start import exit_code
 
@@ -29,6 +36,7 @@ def begun(source, *settings):
     return Untraced(*settings, f"init.run={source.path}")
 
 
+@untraced()
 def begun_run(source, *settings):
     """A run that has taken what it takes, and been evaluated, and nothing else."""
     return train_unsaved(*settings, f"init.run={source.path}", STOPS)
@@ -95,7 +103,7 @@ def test_another_agent_begins_with_the_same_greedy_policy(first, then, more, cap
 
 
 def test_a_run_begins_its_curve_with_the_snapshot_that_it_is_given():
-    source = unbroken("checkpoint.policy_snapshots=true")
+    source = barely_trained("checkpoint.policy_snapshots=true")
     run = begun_run(source, "init.policy=300")
     [row] = rows(run)
     assert (row["env_steps"], row["updates"]) == (0, 0)
@@ -110,7 +118,7 @@ def test_some_parts_can_be_chosen():
 
 
 def test_an_encoder_alone_reaches_every_network_and_its_targets():
-    source = unbroken(*PIXELS, "network.share_encoder=true")
+    source = barely_trained(*PIXELS, "train.updates_per_step=1", "network.share_encoder=true")
     settings = ("agent=td3", *PIXELS, "agent.hidden=[7]", "seed=3")
     agent = begun(source, *settings, "init.parts=[encoder]").agent
     expected = stored(source).agent.actor.sections()["encoder"].get_weights()
@@ -122,8 +130,8 @@ def test_an_encoder_alone_reaches_every_network_and_its_targets():
 
 
 def test_it_is_exact_across_a_kill_after_its_source_is_gone():
-    source = shutil.copytree(run_of("td3").path, "source")
-    settings = (*RUNS["td3"], f"init.run={source}", "init.replay=true", MARKED)
+    source = shutil.copytree(run_of("dqn").path, "source")
+    settings = (*RUNS["dqn"], f"init.run={source}", "init.replay=true", MARKED, *LEAN)
     expected = result(train_unsaved(*settings, "run_dir=whole"))
     assert exit_code(*tiny(*settings), FAULT="20:self-SIGKILL") == -signal.SIGKILL
     shutil.rmtree(source)
@@ -140,7 +148,7 @@ def replayed(run, out):
 
 
 def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_policy():
-    source = unbroken("agent=td3", "buffer.n_step=3", "train.reward_scale=4")
+    source = barely_trained("agent=td3", "buffer.n_step=3", "train.reward_scale=4")
     settings = (
         "agent=td3",
         "buffer=prioritized",
@@ -148,7 +156,13 @@ def test_replay_comes_whole_into_another_kind_of_buffer_and_warm_up_follows_the_
         "train.reward_shift=1",
         "allow=[init_rewards]",
     )
-    run = train(*settings, f"init.run={source.path}", "init.replay=true", "train.env_steps=102")
+    run = train_untraced(
+        *settings,
+        f"init.run={source.path}",
+        "init.replay=true",
+        "train.env_steps=102",
+        "train.updates_per_step=1",
+    )
     old, new = replayed(source, "old-v0"), replayed(run, "new-v0")
     assert len(old) == run.manifest().inputs.source.replay_steps == 600 and len(new) == 702
     np.testing.assert_allclose(new[:600], old, rtol=1e-5, atol=1e-6)

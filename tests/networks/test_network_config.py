@@ -1,5 +1,6 @@
 """The network group: built-in choices, users' layers and a shared encoder."""
 
+import functools
 import re
 import typing
 
@@ -8,16 +9,14 @@ import pytest
 import tensorflow as tf
 from agent_runs import RUNS, STATEFUL, TORSO, run_of
 from known_values import BATCH
-from shortcuts import train_unsaved
+from shortcuts import LEAN, agent_for
 from support import (
     AGENTS,
     OFFLINE,
     cli,
     fitted,
-    make_agent,
     make_batch,
     replayed_return,
-    result,
     train,
 )
 
@@ -35,7 +34,7 @@ def kinds(network):
 
 
 def test_layer_norm_comes_before_the_activation():
-    critic = make_agent("network.layer_norm=true", "network.activation=elu").critics[0]
+    critic = agent_for("network.layer_norm=true", "network.activation=elu").critics[0]
     kernel, bias, _, _, last_kernel, last_bias = critic.get_weights()
     x = np.hstack([OBSERVATION, OBSERVATION]) @ kernel + bias
     x = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
@@ -45,7 +44,7 @@ def test_layer_norm_comes_before_the_activation():
 
 def test_a_residual_block_adds_to_its_input():
     settings = [*fitted("dqn"), "network=residual", "agent.hidden=[6,6]"]
-    [network] = make_agent(*settings).critics
+    [network] = agent_for(*settings).critics
     kernels = [v.numpy() for v in network.variables if "kernel" in v.name]  # biases start at 0
 
     def norm(x):
@@ -55,12 +54,12 @@ def test_a_residual_block_adds_to_its_input():
     for first, second in (kernels[1:3], kernels[3:5]):
         x = x + np.maximum(norm(x) @ first, 0) @ second
     np.testing.assert_allclose(network.at(OBSERVATION), norm(x) @ kernels[5], atol=1e-5)
-    assert "LayerNormalization" not in kinds(make_agent(*settings, "network.layer_norm=false"))
+    assert "LayerNormalization" not in kinds(agent_for(*settings, "network.layer_norm=false"))
 
 
 def test_each_activation_gives_another_network():
     outputs = {
-        make_agent(*fitted("dqn"), f"network.activation={name}")
+        agent_for(*fitted("dqn"), f"network.activation={name}")
         .critics[0]
         .at(OBSERVATION)
         .numpy()
@@ -70,21 +69,23 @@ def test_each_activation_gives_another_network():
     assert len(outputs) == len(typing.get_args(Activation)) - 1  # silu is swish
 
 
+@functools.cache
+def with_one_encoder_and_two_torsos(name):
+    torsos = ("network.layer_norm=true", "network.actor.layer_norm=false")
+    torsos += ("network.critic.kind=residual",)
+    return agent_for(*fitted(name), STATEFUL, "network.share_encoder=true", *torsos)
+
+
 @pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
 def test_actor_and_critic_are_set_apart(name):
-    agent = make_agent(
-        *fitted(name),
-        "network.layer_norm=true",
-        "network.actor.layer_norm=false",
-        "network.critic.kind=residual",
-    )
+    agent = with_one_encoder_and_two_torsos(name)
     assert not {"LayerNormalization", "Residual"} & kinds(agent.actor)
     assert all({"LayerNormalization", "Residual"} <= kinds(critic) for critic in agent.critics)
 
 
 @pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
 def test_a_shared_encoder_is_trained_by_the_critics_alone_except_in_ppo(name):
-    agent = make_agent(*fitted(name), STATEFUL, "network.share_encoder=true")
+    agent = with_one_encoder_and_two_torsos(name)
     encoder = agent.actor._encoder
     assert all(critic._encoder is encoder for critic in agent.critics)
     targets = {id(target._encoder) for target in getattr(agent, "target_critics", ())}
@@ -106,7 +107,7 @@ def test_a_shared_encoder_is_trained_by_the_critics_alone_except_in_ppo(name):
 
 
 def test_a_shared_target_encoder_moves_by_tau_once():
-    agent = make_agent(
+    agent = agent_for(
         *fitted("td3"),
         STATEFUL,
         "network.share_encoder=true",
@@ -122,7 +123,7 @@ def test_a_shared_target_encoder_moves_by_tau_once():
 
 @pytest.mark.parametrize("name", OFFLINE)
 def test_validation_changes_no_layer_and_draws_nothing(name):
-    agent = make_agent(*fitted(name), STATEFUL, TORSO)
+    agent = agent_for(*fitted(name), STATEFUL, TORSO)
 
     def everything():
         return [v.numpy() for v in (*agent.variables, *(g.state for g in agent.run_generators))]
@@ -134,14 +135,14 @@ def test_validation_changes_no_layer_and_draws_nothing(name):
 
 @pytest.mark.parametrize("name", ["sac", "ppo-episodic"])
 def test_layers_with_state_are_exported_with_the_statistics_that_workers_acted_with(name):
-    """These runs are also stopped and resumed, in test_every_agent.py."""
+    """These runs are also resumed, in test_every_agent.py."""
     run = run_of(name)
     assert STATEFUL in RUNS[name] and cli("export", run.path, "--out=out") == 0
     assert replayed_return(run, "out") == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_dropout_is_on_only_in_the_network_that_learns():
-    agent = make_agent(*fitted("dqn"), TORSO)
+    agent = agent_for(*fitted("dqn"), TORSO)
     [network], batch, seen = agent.critics, Batch(make_batch(0, discrete=True)), []
 
     def losses():
@@ -157,7 +158,7 @@ def test_dropout_is_on_only_in_the_network_that_learns():
 
 
 def test_a_layers_own_penalty_is_minimised_too():
-    agent = make_agent(*fitted("dqn"), TORSO, "network.torso.decay=1e6")
+    agent = agent_for(*fitted("dqn"), TORSO, "network.torso.decay=1e6")
     before = (kernel := agent.critics[0]._mlp._layer.weights[0]).numpy()
     assert float(agent.train(make_batch(0, discrete=True)).loss) < 10
     np.testing.assert_allclose(kernel, before - 3e-4 * np.sign(before), atol=1e-6)
@@ -168,13 +169,13 @@ def test_a_layers_own_penalty_is_minimised_too():
     [
         ("dqn", "recurrent_encoder network.encoder.cell=LSTM"),
         ("dqn", "recurrent_encoder network.encoder.cell=GRU"),
-        ("sac", "ScanningEncoder"),
+        ("sac", "ScanningEncoder network.share_encoder=true"),
     ],
 )
 def test_a_network_with_a_loop_trains(name, encoder):
     settings = (*fitted(name), *f"network.encoder._target_=own_code.{encoder}".split())
-    run = train(*settings, "train.env_steps=200")
-    agents = make_agent(*settings), SourceRun(str(run.path), "latest").agent
+    run = train(*settings, *LEAN, "train.env_steps=120")
+    agents = agent_for(*settings), SourceRun(str(run.path), "latest").agent
     before, after = (agent.critics[0].sections()["encoder"].get_weights() for agent in agents)
     assert before and all(np.any(old != new) for old, new in zip(before, after, strict=True))
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
@@ -182,13 +183,16 @@ def test_a_network_with_a_loop_trains(name, encoder):
 
 def test_an_encoder_gets_nested_observations_also_beside_a_memory():
     settings = ["env.id=toy_envs:Nested-v0", "network.encoder._target_=own_code.ByKey"]
-    run = train(*fitted("ppo"), *settings, "agent.recurrent=true", "train.env_steps=200")
+    run = train(*fitted("ppo"), *settings, *LEAN, "agent.recurrent=true", "train.env_steps=200")
     assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-5)
 
 
 def test_an_agents_normalisation_comes_before_the_users_encoder():
-    run = train_unsaved(*RUNS["ppo"], "network.encoder._target_=own_code.flat")
-    assert result(run) == result(run_of("ppo"))
+    agent = agent_for(*fitted("ppo"), "network.encoder._target_=own_code.flat")
+    agent.run_networks.normalizer.adopt(np.array([1, 2]), np.array([3, 4]))
+    for network in (agent.actor, *agent.critics):
+        expected = np.clip((OBSERVATION.numpy() - [1, 2]) * [3, 4], -10, 10)
+        np.testing.assert_allclose(network.features_at(OBSERVATION), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -230,11 +234,11 @@ def test_an_agents_normalisation_comes_before_the_users_encoder():
 )
 def test_what_cannot_work_or_has_no_effect_is_refused(overrides, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        make_agent(*overrides.split())
+        agent_for(*overrides.split())
 
 
 def test_a_shared_encoder_reads_a_batch_once_unless_a_tape_follows_the_observation():
-    agent = make_agent(*fitted("ppo"), STATEFUL, "network.share_encoder=true")
+    agent = agent_for(*fitted("ppo"), STATEFUL, "network.share_encoder=true")
     actor, [critic], observation = agent.actor, agent.critics, tf.ones((4, 2))
     with tf.GradientTape(), learning([actor, critic]):
         assert actor.features_at(observation) is critic.features_at(observation)

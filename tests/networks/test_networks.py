@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 import tensorflow_probability as tfp
-from support import collect, configure, fitted, make_agent, make_worker, minibatches
+from shortcuts import agent_for, buffer_for, worker_for
+from support import collect, fitted, minibatches
 from tf_agents.specs import BoundedTensorSpec
 
 from rlhydra.agents.updating import Batch
 from rlhydra.buffers.views import with_weights
-from rlhydra.engine.components import build_buffer
-from rlhydra.envs.probe import probe
 from rlhydra.networks.distributions import DiagonalNormal, SquashedNormal
 from rlhydra.networks.encoders import Encoder
 from rlhydra.networks.normalization import BatchRenormalization
@@ -83,8 +82,8 @@ def test_a_stored_sequence_sees_what_each_network_saw_step_by_step_since_its_epi
         "train.num_envs=1",
     ]
     settings += ["env.id=toy_envs:Counter-v0", "env.kwargs.length=10"]
-    agent, worker, config = make_agent(*settings), make_worker(*settings), configure(*settings)
-    buffer = build_buffer(config, probe(config), agent)
+    agent, worker = agent_for(*settings), worker_for(*settings)
+    buffer = buffer_for(*settings, agent=agent)
     for iteration in range(7):  # blocks end in the middle of sequences
         buffer.add(collect(worker, 3, iteration))
     second_episode = with_weights(buffer.read(np.array([[3, 4, 5]])))

@@ -2,23 +2,18 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from careless_runs import killed_and_resumed
-from shortcuts import Untraced
+from agent_runs import NESTED, RUNS, run_of
+from shortcuts import Untraced, agent_for, composed
 from support import (
     AGENTS,
-    RECURRENT,
     cli,
-    configure,
     fitted,
-    make_agent,
-    replayed_return,
-    result,
-    unbroken,
 )
 
 import rlhydra
@@ -26,10 +21,10 @@ from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.actions import Discrete
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
+from rlhydra.runs.directory import RunDirectory
 
 PRIVILEGED = ("env.id=toy_envs:Gusts-v0", "network.actor.observes=[seen]")
-NESTED = ("env.id=toy_envs:Nested-v0", "network.actor.observes=[z,a.flags]")
-RUN = (*NESTED, *RECURRENT, "agent.normalize_observations=true", "train.env_steps=200")
+RUN = RUNS["sac-recurrent"]
 
 
 def outputs(agent, seen, state):
@@ -40,28 +35,27 @@ def outputs(agent, seen, state):
 @pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
 def test_each_side_of_every_agent_sees_its_own_keys(name):
     swapped = ("network.actor.observes=[state,seen]", "network.critic.observes=[state]")
-    actor, *critics = outputs(make_agent(*fitted(name), *PRIVILEGED, *swapped), 0.25, 0.5)
+    actor, *critics = outputs(agent_for(*fitted(name), *PRIVILEGED, *swapped), 0.25, 0.5)
     assert actor == [0.25, 0.5] and all(critic == [0.5] for critic in critics)
     if name == "bcq":
         with pytest.raises(ConfigError, match="BCQ acts by the proposal that its critic values"):
-            make_agent(*fitted(name), *PRIVILEGED)
+            agent_for(*fitted(name), *PRIVILEGED)
         return
-    actor, *critics = outputs(agent := make_agent(*fitted(name), *PRIVILEGED), 0.25, 0.5)
+    actor, *critics = outputs(agent := agent_for(*fitted(name), *PRIVILEGED), 0.25, 0.5)
     assert actor == [0.25] and all(critic == [0.25, 0.5] for critic in critics)
     assert not agent.test_policies  # BRAC's would act by its critic
 
 
 @pytest.mark.parametrize("encoder", [(), ("network.encoder._target_=own_code.side_by_side",)])
 def test_each_side_is_standardised_by_the_statistics_of_its_own_keys(encoder):
-    agent = make_agent(*fitted("ppo"), *PRIVILEGED, "network.actor.observes=[state]", *encoder)
+    agent = agent_for(*fitted("ppo"), *PRIVILEGED, "network.actor.observes=[state]", *encoder)
     agent.run_networks.normalizer.adopt(np.array([1, 2]), np.array([3, 4]))
     assert outputs(agent, 0.25, 0.5) == [[-6], [-2.25, -6]]
 
 
-def test_a_run_is_exact_across_a_kill_and_its_policy_takes_only_the_actors_keys():
-    run = killed_and_resumed(*RUN, at=80, then=["compute=local"])
-    assert result(run) == result(unbroken(*RUN))
-    assert replayed_return(run) == pytest.approx(run.manifest().eval_return, rel=1e-4)
+def test_a_runs_policy_takes_only_the_actors_keys():
+    """In test_every_agent.py, such runs are also resumed, killed and given a worker process."""
+    run = RunDirectory(shutil.copytree(run_of("sac-recurrent").path, "run"))
     assert cli("evaluate", run.path, "--episodes=1") == 0
     assert cli("export", run.path, "--out=out", "--format=onnx") == 0
     inputs = json.loads(Path("out/policy.json").read_text())["inputs"]
@@ -72,7 +66,7 @@ def test_a_run_is_exact_across_a_kill_and_its_policy_takes_only_the_actors_keys(
 
 
 def test_a_warm_start_takes_a_network_only_if_it_sees_the_same_keys():
-    init = (f"init.run={unbroken(*RUN).path}", "network.critic.observes=[z]")
+    init = (f"init.run={run_of('sac-recurrent').path}", "network.critic.observes=[z]")
     assert Untraced(*RUN, *init, "init.parts=[actor]").source.parts == ["actor"]
     with pytest.raises(ConfigError, match=r"its critic observes all, and this run's z\.0, z\.1"):
         Untraced(*RUN, *init)
@@ -104,4 +98,4 @@ def test_a_policy_that_reads_what_only_the_critic_sees_is_refused():
 )
 def test_keys_that_cannot_work_are_refused_before_the_run(settings, message):
     with pytest.raises(ConfigError, match=re.escape(message)):
-        read_inputs(configure(*settings))
+        read_inputs(composed(*settings))

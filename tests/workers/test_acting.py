@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from scipy import stats
-from support import RECURRENT, configure, fitted, segment_of
+from shortcuts import composed
+from support import RECURRENT, fitted, segment_of
 
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.numpy_call import NumpyCall, UnsupportedError
@@ -20,7 +21,7 @@ ROWS = 4000
 
 
 def acting(name, *overrides):
-    config = configure(*fitted(name), *overrides)
+    config = composed(*fitted(name), *overrides)
     agent = build_agent(config, spaces := probe(config))
     return agent, spaces, AgentActor(agent, spaces, config.agent.traits.on_policy, numpy=True)
 
