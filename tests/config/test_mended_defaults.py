@@ -7,9 +7,9 @@ import tensorflow as tf
 from support import configure, fitted, make_agent, train
 
 from rlhydra.backend.startup import borrowed_tensorflow, start_tensorflow
-from rlhydra.building.schedules import Schedules
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
+from rlhydra.config.schedules import scheduled_values
 from rlhydra.errors import ConfigError
 
 FALLING = "train.schedules.learning_rate={values:[0.004,0.002],at:[0,100]}"
@@ -19,7 +19,7 @@ XQC = ("experiment=xqc_paper", "env=halfcheetah")
 
 
 def values_at(progress, *overrides):
-    return Schedules(compose_config(overrides)).values_at(progress)
+    return scheduled_values(compose_config(overrides), progress)
 
 
 def rates_at(progress, *overrides):

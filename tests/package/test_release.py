@@ -205,6 +205,6 @@ def test_stored_code_is_run_again_and_compared(capsys):
 
 def test_a_rerun_is_laid_out_in_the_format_that_its_stored_code_can_read(monkeypatch):
     run = RunDirectory(shutil.copytree(STORED / "format2/with_code", "run"))
-    monkeypatch.setattr(rerunning, "follow", lambda *_: 0)
+    monkeypatch.setattr(rerunning, "launch_prepared", lambda *_: 0)
     rerunning.rerun(run, Path("again"), here=True)
     assert RunDirectory("again").manifest().format_version == 2
