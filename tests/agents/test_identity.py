@@ -3,12 +3,11 @@
 import numpy as np
 import pytest
 from logged_data import write_npz
-from shortcuts import composed, train_unsaved
-from support import AGENTS, OFFLINE, fitted
+from shortcuts import train_unsaved
+from support import AGENTS, OFFLINE, configure, fitted
 
 LAYER_NORM = ("network.layer_norm=true", "network.activation=gelu")
-WITH_RESIDUAL_BLOCKS = ("td3", "dqn", "ppo", "bc")  # each kind of head
-WITH_LAYER_NORM = ("sac", "iql", "crossq")  # XLA takes long over both, so the rest go without
+WITH_RESIDUAL_BLOCKS = ("td3", "dqn", "ppo", "bc")  # each kind of head; the rest have LAYER_NORM
 
 
 def logged_steps():
@@ -28,10 +27,10 @@ def logged_steps():
 
 @pytest.mark.parametrize("name", AGENTS)
 def test_it_learns_within_2000_steps(name):
-    keys = composed(*fitted(name)).agent.arguments
+    keys = configure(*fitted(name)).agent.arguments
     quick = {"gamma": 0.4, "initial_temperature": 0.05, "epsilon_steps": 1000, "target_period": 1}
     quick |= {"tau": 0.05, "behaviour_updates": 500} | {k: 2e-3 for k in keys if k.endswith("rate")}
-    quick |= {key: "[64]" for key in keys if key.endswith("hidden")}
+    quick |= {key: "[32,32]" for key in keys if key.endswith("hidden")}
     quick |= {"initial_log_std": -1.5} | ({"alpha": 0.05} if name in ("brac", "cql") else {})
     if name == "xqc":  # its weights keep a norm of 1, so a large step never settles
         del quick["learning_rate"]
@@ -44,7 +43,6 @@ def test_it_learns_within_2000_steps(name):
         settings += [f"dataset.path={write_npz(logged_steps())}", "train.updates=2000"]
     else:
         settings += ["train.env_steps=2000"]
-    settings += ["network=residual"] * (name in WITH_RESIDUAL_BLOCKS)
-    settings += LAYER_NORM * (name in WITH_LAYER_NORM)
+    settings += ["network=residual"] if name in WITH_RESIDUAL_BLOCKS else LAYER_NORM
     run = train_unsaved(*fitted(name), *settings, "train.compiler=auto")
     assert run.config().train.compiler == "xla" and run.manifest().eval_return > 9
