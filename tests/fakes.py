@@ -16,6 +16,7 @@ from unittest import mock
 import pytest
 from hydra._internal.callbacks import Callbacks
 from hydra.core.hydra_config import HydraConfig
+from support import with_variables
 
 from rlhydra import train
 from rlhydra.config.schema import Config
@@ -106,7 +107,7 @@ class FakeSlurm:
         variables |= {"SLURM_ARRAY_JOB_ID": number, "SLURM_ARRAY_TASK_ID": task} if task else {}
         queued.state = "RUNNING"
         with (
-            mock.patch.dict(os.environ, variables),
+            with_variables(variables),
             mock.patch.object(sys, "argv", ["job", *queued.arguments]),
             mock.patch.object(Config, "has_worker_processes", False),
             _faked_in(job, _training(fault)),
@@ -151,7 +152,7 @@ def here(*arguments, **variables):
     """As `support.command`, in this process."""
     streams, code = (io.StringIO(), io.StringIO()), 0
     with (
-        mock.patch.dict(os.environ, variables),
+        with_variables(variables),
         mock.patch.object(sys, "argv", ["rlhydra.train", *map(str, arguments)]),
         mock.patch.object(sys, "path", [os.getcwd(), *sys.path]),  # noqa: PTH109
         mock.patch.object(HydraConfig.instance(), "cfg", None),
@@ -208,7 +209,7 @@ def _training(fault):
     def advance(run):
         variables = {"FAULT": text} if (text := fault(run)) else {}
         # A learner records its own failure.
-        with mock.patch.dict(os.environ, variables), contextlib.suppress(Exception):
+        with with_variables(variables), contextlib.suppress(Exception):
             run_here(run.config(), queued=True)
         return True
 

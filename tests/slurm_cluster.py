@@ -8,10 +8,9 @@ import signal
 import subprocess
 import tempfile
 from pathlib import Path
-from unittest import mock
 
 import pytest
-from support import NUMPY, cli, tiny, tiny_sweep, wait_until
+from support import NUMPY, cli, tiny, tiny_sweep, wait_until, with_variables
 
 from rlhydra.launchers.requested_config import requested_config
 from rlhydra.launchers.single import launch_one
@@ -170,7 +169,7 @@ def control(*arguments, **variables):
 
 def _printed(function, exit_code, variables):
     with (
-        mock.patch.dict(os.environ, variables),
+        with_variables(variables),
         contextlib.redirect_stdout(io.StringIO()) as printed,
     ):
         assert function() == exit_code, printed.getvalue()

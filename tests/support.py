@@ -24,6 +24,7 @@ from quick_config import quickly_composed
 from tf_agents.trajectories import PolicyStep, TimeStep, Transition
 
 import rlhydra
+from rlhydra.backend.startup import environment_kept
 from rlhydra.building.agent import build_agent
 from rlhydra.cli.main import main
 from rlhydra.envs.columns import by_number
@@ -131,6 +132,14 @@ def unbroken(*overrides):
             assert "FAULT" not in os.environ
             train(*overrides, f"run_dir={run.path}")
     return run
+
+
+@contextlib.contextmanager
+def with_variables(variables):
+    """`mock.patch.dict` would empty and refill the environment, which can crash a C thread."""
+    with environment_kept():
+        os.environ.update(variables)
+        yield
 
 
 def command(*arguments, module="rlhydra.train", prefix=(), **variables):

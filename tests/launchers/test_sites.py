@@ -37,6 +37,7 @@ from support import (
     tiny,
     unbroken,
     wait_until,
+    with_variables,
     write_own_env,
 )
 from test_population import CLIMBING
@@ -158,7 +159,7 @@ def test_the_config_wins_over_variables_and_a_copy_has_no_job(cluster):
     submit(HELD, "compute.partition=main", **variables)
     submit(HELD, "run_dir=default", **variables)
     assert sorted(cluster.jobs("%P")) == ["main", "urgent"]
-    with mock.patch.dict(os.environ, variables):
+    with with_variables(variables):
         assert [run["note"] for run in status(".")] == ["JobHeldUser"] * 2
 
     shutil.copytree("run", "copy")
