@@ -1,7 +1,7 @@
 """Steady-state training speed of rlhydra and its peers, in turn, on the same work.
 
-The first round tries everything. The others repeat rlhydra, its variants and the main peer at its
-best thread count. Without --peers, rlhydra is timed alone.
+The first round tries everything. The others repeat rlhydra, its variants, the baseline and the main
+peer at its best thread count. Without --peers, rlhydra is timed alone.
 
 make benchmark [ARGS="sac ppo --rounds 3 --baseline ../older-checkout --variant KEY=VALUE"]
 """
@@ -48,12 +48,12 @@ def our_timers(
     ours = functools.partial(time_rlhydra, work, dataset)
     repeated: Timers = {"rlhydra": ours}
     repeated |= {f"rlhydra, {more}": functools.partial(ours, more) for more in options.variant}
+    if options.baseline:
+        repeated["baseline"] = functools.partial(ours, source=options.baseline)
     once: Timers = {}
     if options.one_core:
         alone = "compute=inprocess compute.workers=1"
         once["rlhydra, one core"] = functools.partial(ours, alone, cores=1)
-    if options.baseline and "network." not in work.overrides:  # format 1 has no such group
-        once["baseline"] = functools.partial(ours, source=options.baseline)
     return repeated, once
 
 
