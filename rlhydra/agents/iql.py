@@ -47,8 +47,8 @@ class Iql(CriticAgent):
         critics: PositiveInt,
         tau: Share,
         target_period: PositiveInt,
-        actor_learning_rate_decay: bool,
-        first_form: bool,
+        actor_learning_rate_decay: bool = False,
+        first_form: bool = True,
     ) -> None:
         plan = Architecture(time_step_spec.observation, action_spec, rng, hidden)
         self._first_form, self.tau = first_form, tau

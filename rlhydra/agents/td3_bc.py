@@ -23,10 +23,13 @@ class Td3Bc(Td3):
         actor_learning_rate: Positive,
         weight_decay: NonNegative,
         critics: PositiveInt,
+        exploration_noise: NonNegative = 0.0,
         **keys: Any,
     ) -> None:
         self._critic_count = critics
-        super().__init__(*arguments, gradient_clipping=None, **keys)
+        super().__init__(
+            *arguments, exploration_noise=exploration_noise, gradient_clipping=None, **keys
+        )
         self.actor_optimizer = adam(actor_learning_rate)
         self.alpha, self._weight_decay = alpha, weight_decay
 

@@ -1,5 +1,6 @@
 """Checkpoints of earlier formats. test_release.py resumes the whole runs that they are from."""
 
+import inspect
 import shutil
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from broken_migrations import results_after
+from hydra.utils import get_class
 from small_buffers import blocks_of, small_buffer
 from support import TESTS, fitted, isolated, make_agent, modification_times, succeeds
 
@@ -19,6 +21,7 @@ from rlhydra.engine.normalization import Statistics
 from rlhydra.engine.saved_agent import SavedAgent
 from rlhydra.envs.probe import probe
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.migrate import _LATER_AGENT_KEYS
 from rlhydra.system.arrays import from_bytes
 
 STORED = TESTS / "stored"
@@ -116,3 +119,10 @@ def test_commands_that_only_read_work_in_a_read_only_folder():
     succeeds(
         *lines, "report sweep --out=report", module="script", prefix=[*isolated("--mount"), *mount]
     )
+
+
+@pytest.mark.parametrize("target", _LATER_AGENT_KEYS)
+def test_a_stored_subclass_gets_the_later_keys_as_its_bases_defaults(target):
+    parameters = inspect.signature(get_class(target)).parameters
+    later = _LATER_AGENT_KEYS[target]
+    assert {name: parameters[name].default for name in later} == later
