@@ -156,7 +156,7 @@ def from_hydra(
     written, typed = _written(composed), list(map(key_of, overrides))
     origin = with_typed_keys(msgspec.convert(written.pop("origin"), Origin), overrides, written)
     resolve = functools.partial(_values, typed=typed)
-    values, origin, earlier = continued(written, origin, stored, resolve, resuming)
+    values, origin, earlier = continued(written, origin, stored, typed, resolve, resuming)
     old, new = flatten(earlier), flatten(values)
     try:
         check_limits(config := parse(values))

@@ -22,6 +22,7 @@ Values = dict[str, Any]
 Resolver = Callable[[Values], Values]
 _KIND = (*TASK_KEYS, "agent._target_", "agent.name", "buffer._target_", "network.kind")
 _FREE_BUT_KEPT = ("agent.traits", "buffer.traits", "compute.workers", "redact")
+_RECORDS = ("logging", "checkpoint")
 _ABSENT: Any = object()
 
 
@@ -66,12 +67,18 @@ def kind_of(values: Mapping[str, Any]) -> tuple[Any, ...]:
 
 
 def continued(
-    written: Values, origin: Origin, stored: Sequence[StoredRun], resolve: Resolver, resuming: bool
+    written: Values,
+    origin: Origin,
+    stored: Sequence[StoredRun],
+    typed: Collection[str],
+    resolve: Resolver,
+    resuming: bool,
 ) -> tuple[Values, Origin, Values]:
     """The values and origin of a `written` config, and those of the stored run that it follows."""
     if resuming and all(key in BUDGETS or is_free(key) for key in origin.keys):  # it names no run
         old, origin_then = stored[0]
-        values = _with_stored_defaults(written, old, origin.keys, resolve)[0]
+        records = {key: _unless(typed, key, written[key], old[key]) for key in _RECORDS}
+        values = _with_stored_defaults(written | records, old, origin.keys, resolve)[0]
         _require_same_ends(old, values)
         return values, origin_then, old
     values = resolve(written)
@@ -85,6 +92,14 @@ def continued(
     if shown := [text for text in kept if ".traits." not in text]:
         _announce(*shown)
     return values, Origin(origin.files, said, model.origin.defaults), model.values
+
+
+def _unless(typed: Collection[str], key: str, new: Any, old: Any) -> Any:
+    """The old values under `key`, except where new ones are `typed`."""
+    if key in typed or old is _ABSENT:
+        return new
+    inner = functools.partial(_unless, typed)
+    return _by_name(inner, key, new, old) if _are_mappings(new, old) else old
 
 
 def _chose_alike(then: Origin, now: Origin) -> bool:

@@ -146,7 +146,8 @@ def test_so_is_an_edit_to_the_users_own_file(edited, upgrade):
     ],
 )
 def test_a_folder_and_a_budget_are_enough_to_extend_a_run(command, budget):
-    run = store(first := asked(f"{command} train.stop_at=60000"))
+    records = "checkpoint.policy_snapshots=true logging.every=5 logging.wandb.entity=us"
+    run = store(first := asked(f"{command} train.stop_at=60000 {records}"))
     run.check_accepts(longer := asked(f"{budget}=9e7 logging.every=7"))
     expected = {budget: 90_000_000, "logging.every": 7, "train.stop_at": None}
     assert differences(first, longer) == expected
