@@ -44,6 +44,13 @@ class Budget:
         end = self._warmup_steps if self.warming_up(env_steps) else self.env_steps
         return self._rounded(min(self.iteration_steps, end - env_steps)) // self._together
 
+    def is_inside_an_iteration(self, progress: int) -> bool:
+        """Where a run stands only if its budget has cut that iteration short."""
+        if self._train.updates is not None:
+            return progress % self._train.steps_per_iteration > 0
+        learned_from = 0 if self.whole_episodes else progress - self._warmup_steps
+        return learned_from % self.iteration_steps > 0
+
     def updates_due(self, env_steps: int, updates: int) -> int:
         """How many to make now, after that many steps and updates."""
         if self._train.updates is not None:

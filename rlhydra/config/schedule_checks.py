@@ -60,13 +60,15 @@ def floats_of(target: str, values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def decays(config: Config) -> list[str]:
-    """The agent's keys that make a value fall with the share of the budget that is used."""
+    """The keys that make a value move with the share of the budget that is used."""
     arguments, schedules = config.agent.arguments, config.train.schedules
-    return [
+    keys = [
         f"agent.{name}"
         for name in ("learning_rate_decay", "actor_learning_rate_decay", "epsilon_share")
         if arguments.get(name) and name.removesuffix("_decay") not in schedules
     ]
+    rises = config.buffer.arguments.get("importance_exponent", 1) != 1
+    return [*keys, "buffer.importance_exponent"] if rises else keys
 
 
 def ending_at_the_budget(config: Config) -> list[str]:

@@ -101,11 +101,14 @@ class Learner:
             for name in ending_at_the_budget(self._config):
                 if not math.isclose(row[f"agent/{name}"], now[name], rel_tol=1e-6):
                     keys.append(f"train.schedules.{name}")
-        if keys:
+        causes = [f"{', '.join(keys)} began to follow the new one"] if keys else []
+        if self._budget.is_inside_an_iteration(self._state.progress):
+            causes.append("the old one had cut an iteration short")
+        if causes:
             self._writer.warn(
-                f"At step {self._state.progress:,} the budget grew, and {', '.join(keys)} began to "
-                "follow the new one. So the result differs from that of a run which had it from "
-                "the start. train.stop_at pauses a run without that."
+                f"At step {self._state.progress:,} the budget grew, and {', and '.join(causes)}. "
+                "So the result differs from that of a run which had it from the start. "
+                "train.stop_at pauses a run without that."
             )
 
     def _iterate(self) -> None:

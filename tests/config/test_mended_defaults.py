@@ -4,11 +4,12 @@ import re
 
 import pytest
 import tensorflow as tf
-from support import configure, fitted, make_agent, train
+from support import NUMPY, configure, fitted, make_agent, train, unbroken
 
 from rlhydra.backend.startup import borrowed_tensorflow, start_tensorflow
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
+from rlhydra.config.schedule_checks import decays
 from rlhydra.config.schedules import scheduled_values
 from rlhydra.errors import ConfigError
 
@@ -98,6 +99,19 @@ def test_a_run_notes_that_its_decay_was_given_a_larger_budget_but_not_that_it_pa
     assert train(*ppo).manifest().warnings == []
     [note] = train(*ppo, "train.env_steps=300").manifest().warnings
     assert "200 the budget grew, and agent.learning_rate_decay, train.schedules.clip began" in note
+
+
+@pytest.mark.parametrize(("first", "is_cut"), [(140, False), (130, True)])
+def test_an_extended_run_has_the_weights_of_a_longer_one_or_says_why_not(first, is_cut):
+    train(*NUMPY, f"train.env_steps={first}")
+    extended = train(*NUMPY).manifest()
+    assert (extended.weights_sha256 != unbroken(*NUMPY).manifest().weights_sha256) == is_cut
+    assert ["cut an iteration short" in note for note in extended.warnings] == [True] * is_cut
+
+
+def test_prioritized_replay_follows_the_budget_unless_its_weights_are_whole_from_the_start():
+    assert decays(configure("buffer=prioritized")) == ["buffer.importance_exponent"]
+    assert not decays(configure("buffer=prioritized", "buffer.importance_exponent=1"))
 
 
 @pytest.mark.parametrize(
