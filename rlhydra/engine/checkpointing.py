@@ -88,7 +88,7 @@ class RunWriter:
     ) -> None:
         self.rewards, self._directory, self._model = rewards, directory, model
         self._data = data
-        self._resumed_from = Checkpoints(directory.checkpoints).newest()
+        self._resumed_from = Checkpoints(directory.checkpoints).take_up()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
         self._publish_progress()

@@ -59,22 +59,26 @@ class Checkpoints:
 
     def newest(self, with_replay: bool = True) -> Path | None:
         """The newest sound checkpoint, or None if there never was one."""
-        damaged: list[Path] = []
-        for folder in reversed(self.folders()):
+        for folder in reversed(folders := self.folders()):
             if _is_sound(folder, with_replay):
-                for path in damaged:
-                    log.warning("Checkpoint %s is damaged; going back to %s", path, folder.name)
-                    aside = path.with_name(f"{path.name}.damaged")
-                    shutil.rmtree(aside, ignore_errors=True)
-                    path.rename(aside)
+                for damaged in folders[folders.index(folder) + 1 :]:
+                    log.warning("Checkpoint %s is damaged; going back to %s", damaged, folder.name)
                 return folder
-            damaged.append(folder)
-        if damaged:
+        if folders:
             raise RunDirectoryError(
                 f"Every checkpoint in {self._root} is damaged. Restore one from a backup, "
                 "or choose a new run_dir to start again."
             )
         return None
+
+    def take_up(self, with_replay: bool = True) -> Path | None:
+        """As `newest`, for the holder of the run's lock, who sets the damaged ones aside."""
+        sound, folders = self.newest(with_replay), self.folders()
+        for damaged in folders[folders.index(sound) + 1 :] if sound else ():
+            aside = damaged.with_name(f"{damaged.name}.damaged")
+            shutil.rmtree(aside, ignore_errors=True)
+            damaged.rename(aside)
+        return sound
 
 
 def replay_in(folder: Path) -> list[Path]:

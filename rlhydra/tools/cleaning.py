@@ -63,7 +63,7 @@ def clean(run: RunDirectory, force: bool = False) -> None:
         if not force and (use := _use_of_replay(run)):  # since the plan was made
             raise RunDirectoryError(f"Keeping {run.path}: {use}")
         checkpoints = Checkpoints(run.checkpoints)
-        checkpoints.newest(with_replay=False)  # or the only sound weights might go
+        checkpoints.take_up(with_replay=False)  # or the only sound weights might go
         with suppress(OSError):  # there may be no room for this yet
             _mark_cleaned(run)
         checkpoints.prune(kept=1)

@@ -70,7 +70,8 @@ def collect(
             origin += f": its policy {policy}, by the recipe {recipe}"
         else:
             assert run is not None
-            stack.enter_context(run.lock.held())  # or the checkpoint might be pruned meanwhile
+            if run.lock.is_held():  # its checkpoint might be pruned meanwhile
+                raise RunDirectoryError(f"--replay: {run.path} is in use; stop it first")
             if (checkpoint := Checkpoints(run.checkpoints).newest()) is None:
                 raise RunDirectoryError(f"{run.path} has no checkpoint")
             made = demonstrations.replayed_episodes(run, spaces, checkpoint)

@@ -115,6 +115,7 @@ def test_commands_that_only_read_work_in_a_read_only_folder():
     Path("script.py").write_text(script)
     lines = ["status sweep", "diff sweep/seed=0 sweep/seed=1", "clean sweep --dry-run"]
     lines += ["evaluate sweep/seed=0 --episodes=1", "export sweep/seed=0 --out=out"]
+    lines += ["collect sweep/seed=0 --replay --out=data"]
     mount = ["sh", "-c", 'mount --bind -o ro sweep sweep && "$@"', "sh"]
     succeeds(
         *lines, "report sweep --out=report", module="script", prefix=[*isolated("--mount"), *mount]

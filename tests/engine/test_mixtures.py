@@ -162,6 +162,8 @@ def test_warm_up_acts_with_the_pretrained_policy():
         f"dataset.path={write_npz(arrays)}",
         "agent.learning_rate=0.03",
     )
+    with RunDirectory("run").lock.held():
+        assert cli("collect", "run", "--replay", "--out=replay-v0") == 1
     assert cli("collect", "run", "--replay", "--out=replay-v0") == 0
     table = read_inputs(configure(*fitted("bc"), "dataset.path=replay-v0")).dataset.table
     assert np.median(table.action[table.usable], 0) == pytest.approx([0.1, 8], rel=0.15)

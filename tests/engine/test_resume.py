@@ -91,6 +91,10 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_used(damage, monkey
     run = interrupt(monkeypatch, "150:{}", *settings)
     replay = run.checkpoints / "000002" / "replay.bin"
     replay.write_bytes(damage(replay.read_bytes()))
+    before = modification_times(run.path)
+    assert Checkpoints(run.checkpoints).newest().name == "000001"
+    assert modification_times(run.path) == before  # a reader leaves it where it is
+    capsys.readouterr()
     train(*settings, MARKED)
     assert "000002 is damaged; going back to 000001" in capsys.readouterr().out
     assert result(run) == result(unbroken(*NUMPY))
