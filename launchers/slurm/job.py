@@ -5,11 +5,9 @@ python -m rlhydra.launchers.slurm.job ROLE ARGUMENTS, where those are one of:
 runs SWEEP GROUP                     runs from the sweep's backlog
 worker RUN_DIR TOKEN [FIRST_INDEX]   one worker of a distributed run
 controller SWEEP [SNAPSHOT]          the command of a search or a population
-learner LIST_OF_RUNS                 one run, as the first release submitted it
 """
 
 import contextlib
-import json
 import os
 import signal
 import sys
@@ -133,23 +131,13 @@ def run_from_backlog(stop: StopRequest, scope: str, group: str) -> int:
             return 1
 
 
-def run_listed(stop: StopRequest, listing: str) -> int:
-    run = RunDirectory(json.loads(Path(listing).read_bytes())[_array_index()])
-    job, allocation = own_job(), Allocation(stop)
-    if run.job() is None:  # its submitter was killed before it could note the id
-        run.record_job(job)
-    allocation.work(
-        lambda: [run] if (now := run.job()) and now.id == job.id and not now.left else []
-    )
-    return _requeue(stop) if allocation.interrupted else int(allocation.failed)
-
-
 def run_worker(stop: StopRequest, path: str, token: str, first_index: str = "0") -> int:
     run = RunDirectory(path)
     if not isinstance(settings := run.compute(), SlurmDistributed):  # it has moved elsewhere since
         return 0
     with submitted_code(run) as search_path, run.following():
-        child = start_worker(run, int(first_index) + _array_index(), search_path)
+        index = int(first_index) + int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
+        child = start_worker(run, index, search_path)
         heartbeat, heard_at = "", time.monotonic()
         while (exit_code := child.process.poll()) is None and not stop.received:
             with contextlib.suppress(OSError):
@@ -199,16 +187,11 @@ def _requeue(stop: StopRequest) -> int:
     return int(stop.received is not None)  # the script takes USR2's own code for an early death
 
 
-def _array_index() -> int:
-    return int(os.environ.get("SLURM_ARRAY_TASK_ID", 0))
-
-
 def main() -> None:
     roles: dict[str, Callable[..., int]] = {
         "runs": run_from_backlog,
         "worker": run_worker,
         "controller": run_controller,
-        "learner": run_listed,
     }
     with stop_signals() as stop:
         repeat_early_signal()

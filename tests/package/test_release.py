@@ -16,7 +16,7 @@ from pathlib import Path
 import pytest
 from fakes import succeeded, trained
 from public_names import arguments
-from support import TESTS, cli, command, fitted, replayed_return, rows, succeeds, train
+from support import TESTS, cli, fitted, replayed_return, rows, succeeds, train
 from undrawn import undrawn
 
 import rlhydra
@@ -172,11 +172,6 @@ def test_the_first_manuals_examples_train_together_in_worker_processes():
     [row] = rows(RunDirectory("run"))
     assert row["updates"] == 100 and row["curriculum/draught"] == 0
     assert {"loss/critic", "train/comfortable", "eval/comfortable"} <= row.keys()
-
-
-def test_a_queued_script_finds_its_module():
-    done = command("learner", "none.json", module="rlhydra.launchers.slurm.job")
-    assert "No such file or directory: 'none.json'" in done.stderr
 
 
 @pytest.mark.parametrize(
