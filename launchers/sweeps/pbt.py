@@ -7,7 +7,7 @@ import msgspec
 
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
-from rlhydra.config.schedule_checks import schedulable
+from rlhydra.config.schedules import schedulable
 from rlhydra.config.schema import Config, Init
 from rlhydra.errors import ConfigError, DamagedRunError, RlhydraError
 from rlhydra.launchers.dispatch import Strategy

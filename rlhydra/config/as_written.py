@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rlhydra.config.network_checks import unused_widths
-from rlhydra.config.schedule_checks import floats_of
+from rlhydra.config.schedules import floats_of
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 

@@ -1,7 +1,7 @@
 """Which changes to its config a run may be resumed with."""
 
 from rlhydra.config.parsing import flatten, to_plain
-from rlhydra.config.schedule_checks import ending_at_the_budget
+from rlhydra.config.schedules import ending_at_the_budget
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked

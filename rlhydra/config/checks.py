@@ -5,7 +5,7 @@ import re
 
 from rlhydra.config.compiler import obstacle_to_xla
 from rlhydra.config.network_checks import check_network, takes_networks
-from rlhydra.config.schedule_checks import check_schedules
+from rlhydra.config.schedules import check_schedules
 from rlhydra.config.schema import Config, Env, Init, Slurm, SlurmDistributed, WorkerJob
 from rlhydra.errors import ConfigError
 

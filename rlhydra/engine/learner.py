@@ -6,8 +6,7 @@ import time
 
 from rlhydra.agents import MAIN
 from rlhydra.config.budget import Budget, crossed, share
-from rlhydra.config.schedule_checks import decays, ending_at_the_budget
-from rlhydra.config.schedules import scheduled_values
+from rlhydra.config.schedules import decays, ending_at_the_budget, scheduled_values
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
 from rlhydra.engine.checkpointing import RunWriter

@@ -15,7 +15,7 @@ from support import (
 )
 
 from rlhydra.building.agent import acting_variables
-from rlhydra.config.schedule_checks import schedulable
+from rlhydra.config.schedules import schedulable
 from rlhydra.errors import ConfigError
 
 OWN = ("agent._target_=own_code.Weighted", "+agent.weight=1.0", "+agent.doubled=1.0")

@@ -9,8 +9,7 @@ from support import NUMPY, configure, fitted, make_agent, train, unbroken
 from rlhydra.backend.startup import borrowed_tensorflow, start_tensorflow
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config
-from rlhydra.config.schedule_checks import decays
-from rlhydra.config.schedules import scheduled_values
+from rlhydra.config.schedules import decays, scheduled_values
 from rlhydra.errors import ConfigError
 
 FALLING = "train.schedules.learning_rate={values:[0.004,0.002],at:[0,100]}"
