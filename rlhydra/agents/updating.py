@@ -30,7 +30,7 @@ class Batch:
 
     - `observation`, `next_observation`: [N, ...], nested as the environment's. For a recurrent
       agent they are histories, which only a network's `at` can read.
-    - `action`: [N, A] in [-1, 1], or [N] indices.
+    - `action`: [N, A] in [-1, 1], or [N] indices. A rollout has its samples before that clip.
     - `reward`, `discount`: [N]. The discount is 0 after a termination and lacks one factor of
       gamma, so a target is `reward + gamma * discount * next_value`, also for n-step returns.
     - `extras`: [N, ...] by name, such as a rollout's `advantage` or a dataset's `next_action`.
