@@ -1,4 +1,6 @@
 PYTHON ?= python3.11
+# For the tests of env.python. Without a Python 3.9, they try only the oldest Gymnasium.
+OLDEST_PYTHON ?= $(firstword $(wildcard $(HOME)/.pyenv/versions/3.9*/bin/python /usr/bin/python3.9) .venv/bin/python)
 ARGS ?=
 
 .PHONY: setup train test lint format docs benchmark race faults lock
@@ -9,7 +11,7 @@ train: .venv/.ready
 	.venv/bin/python -m rlhydra.train $(ARGS)
 
 # One process more than CI has cores, because the SLURM tests spend much of their time waiting.
-test: .venv/.ready
+test: .venv/.ready .venv-newest/.ready .venv-oldest/.ready
 	.venv/bin/python -m pytest -n 3 --maxschedchunk 1 $(ARGS)
 
 lint: .venv/.ready .venv-lint/.ready
@@ -62,6 +64,13 @@ lock: .venv/.ready
 .venv-lint/.ready: requirements/lint.txt | .venv/bin/uv
 	.venv/bin/uv venv --quiet --allow-existing --python .venv/bin/python .venv-lint
 	.venv/bin/uv pip install --quiet --python .venv-lint -r $<
+	@touch $@
+
+.venv-newest/.ready: BASE = .venv/bin/python
+.venv-oldest/.ready: BASE = $(OLDEST_PYTHON)
+.venv-newest/.ready .venv-oldest/.ready: .venv-%/.ready: requirements/%-env.txt | .venv/.ready
+	.venv/bin/uv venv --quiet --allow-existing --python $(BASE) $(@D)
+	.venv/bin/uv pip install --quiet --python $(@D) --compile-bytecode -r $<
 	@touch $@
 
 # d3rlpy pins an older Gymnasium, which its offline training does not need.

@@ -13,7 +13,7 @@ from rlhydra.config.composition import compose_config
 from rlhydra.datasets.minari import Episode, describe, write_minari
 from rlhydra.datasets.origin import origin_of
 from rlhydra.datasets.selection import select
-from rlhydra.envs.factory import make_env
+from rlhydra.envs.portable.factory import make_env
 from rlhydra.envs.probe import probe
 
 STEPS = 1000  # of an episode

@@ -144,10 +144,10 @@ def _placed_for_objects(config: Config) -> Config:
     """In this process, if it has objects that no other could find. That changes no result."""
     if not (keys := unimportable_keys(to_plain(config))):
         return config
-    if not _can_be_here(config) or config.compute.on_slurm or config.env.own_process:
+    if not _can_be_here(config) or config.compute.on_slurm or config.env.is_remote:
         raise ConfigError(
             f"{keys[0]}: only this process has this object, but SLURM, env.own_process, "
-            f"compute.strategy and a call from a thread each need another. {CURE}."
+            f"env.python, compute.strategy and a call from a thread each need another. {CURE}."
         )
     if not threads_can_be_ours():
         raise ConfigError(

@@ -9,13 +9,8 @@ from pathlib import Path
 from rlhydra.errors import RlhydraError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import tail
-from rlhydra.system.processes import (
-    Child,
-    describe_exit,
-    end_children,
-    stop_signals_blocked,
-    was_stopped,
-)
+from rlhydra.system.processes import Child, describe_exit, end_children
+from rlhydra.system.stop_signals import stop_signals_blocked, was_stopped
 
 DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
 _LEAVE_SECONDS = 3.0

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from rlhydra.config.composition import key_of
-from rlhydra.config.parsing import flatten
 from rlhydra.engine.callbacks import Callback
 from rlhydra.errors import ConfigError
+from rlhydra.system.mappings import flatten
 
 CURE = "Put it into a file (in a notebook, with %%writefile) and import it from there"
 _TARGETS = {

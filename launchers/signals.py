@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
-from rlhydra.system.processes import STOP_SIGNALS
+from rlhydra.system.stop_signals import STOP_SIGNALS
 
 _ECHO_SECONDS = 1.0  # wrappers such as timeout deliver one signal twice
 

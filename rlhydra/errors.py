@@ -36,6 +36,10 @@ class EnvError(RlhydraError):
     """An environment returned something that cannot be learned from."""
 
 
+class EnvLostError(EnvError):
+    """The process that held an environment has died. Another may do better."""
+
+
 class WorkerError(RlhydraError):
     """A worker raised, hung or kept dying. The learner's state is still sound."""
 

@@ -174,10 +174,8 @@ def _visited(values: Mapping[str, Any], change: Callable[[str, Any, Any], Any]) 
     def visit(key: str, value: Any, before: Any = None) -> Any:
         if isinstance(value, Mapping):
             return {name: visit(f"{key}.{name}", item) for name, item in value.items()}
-        if isinstance(value, list | tuple):
-            return type(value)(
-                visit(key, *pair) for pair in zip(value, [None, *value], strict=False)
-            )
+        if isinstance(value, (list, tuple)):
+            return type(value)(visit(key, *pair) for pair in zip(value, [None, *value]))
         is_text = isinstance(value, str) and value and value.lower() not in _NOTHING
         return (
             change(key, value, before)

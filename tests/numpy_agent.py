@@ -42,7 +42,7 @@ class NumpyAgent(Model, Actor):
     ):
         self.agent, self._config, self._spaces = self, config, spaces
         inputs = sum(int(np.prod(leaf.shape)) for leaf in spaces.leaves)
-        outputs = int(np.prod(spaces.action.shape))
+        outputs = int(np.prod(spaces.action.spec.shape))
         self.kernel = stream(config.seed, "agent").normal(0, 0.1, (inputs, outputs))
         self._replay = np.zeros((0, inputs + outputs + 1))
         self.follow_schedules(0)
@@ -116,7 +116,7 @@ class NumpyAgent(Model, Actor):
         if not isinstance(how, str):
             action += how.normal(0, self._noise, action.shape)
         space = self._spaces.action
-        action = space.clip(action.reshape(len(envs), *space.shape).astype(np.float32))
+        action = space.clip(action.reshape(len(envs), *space.spec.shape).astype(np.float32))
         return Decision(action, space.to_env(action), [], {})
 
 

@@ -29,7 +29,8 @@ from rlhydra.building.agent import build_agent
 from rlhydra.cli.main import main
 from rlhydra.envs.columns import by_number
 from rlhydra.envs.episodes import EnvState, Segment
-from rlhydra.envs.factory import make_env
+from rlhydra.envs.opening import recipe_for
+from rlhydra.envs.portable import factory
 from rlhydra.envs.probe import probe
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.runs.directory import RunDirectory
@@ -221,6 +222,10 @@ def result(run):
         for row in rows(run)
     ]
     return manifest.weights_sha256, timeless
+
+
+def make_env(settings, evaluation=False):
+    return factory.make_env(recipe_for(settings, evaluation))
 
 
 def make_worker(*overrides):

@@ -14,7 +14,8 @@ from rlhydra.launchers.children import record_end, start_learner, submitted_code
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
-from rlhydra.system.processes import Child, describe_exit, was_stopped
+from rlhydra.system.processes import Child, describe_exit
+from rlhydra.system.stop_signals import was_stopped
 
 POLL_SECONDS = 0.1
 PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data

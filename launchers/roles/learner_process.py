@@ -202,7 +202,7 @@ def _train(
                 raise RlhydraError(_NO_GPU.format(directory.learner_log))
             from rlhydra.engine.assembly import train
 
-            code = Code(0, packages=versions())
+            code = Code(0, packages={**versions(), **inputs.packages})
             if sources:
                 code.digests, code.syntax = sources.digests, sources.syntax()
             return train(config, directory, inputs, code, data, host, display)

@@ -9,7 +9,7 @@ import sys
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.launchers.children import DISMISSAL
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.processes import ignore_stop_signals
+from rlhydra.system.stop_signals import ignore_stop_signals
 from rlhydra.system.streams import guard_output
 
 

@@ -27,7 +27,7 @@ from rlhydra.launchers.slurm.sbatch import own_job, repeat_early_signal
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.launch_record import LaunchRecord
 from rlhydra.system import slurm
-from rlhydra.system.processes import was_stopped
+from rlhydra.system.stop_signals import was_stopped
 
 _MAX_IDLE_REQUEUES = 10
 _REFUSED_REQUEUES = 3

@@ -12,10 +12,11 @@ import yaml
 from omegaconf import OmegaConf
 
 from rlhydra.config.composition import compose_config, key_of
-from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.parsing import to_plain
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.launchers.sweeps.planning import Planner
 from rlhydra.redaction import REFERENCE, masked, masked_override, shareable
+from rlhydra.system.mappings import flatten
 from rlhydra.system.outputs import set_aside, write_files
 
 _FILE = Path("experiment", "best.yaml")

@@ -9,13 +9,13 @@ from typing import Any
 
 from rlhydra.analysis.inputs import Recorded, Versions, differing_versions
 from rlhydra.analysis.scales import Scale, published_scale
-from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked, masked_text, remember
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import run_paths
+from rlhydra.system.mappings import flatten
 
 RETURN = "eval/return"
 # Hydra's groups, by the keys that say which member a run has.

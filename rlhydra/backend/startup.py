@@ -5,13 +5,13 @@ import ctypes
 import functools
 import gc
 import importlib.util
-import io
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rlhydra.errors import ConfigError, RlhydraError
+from rlhydra.system.streams import quiet_imports
 
 _NEW_SLOT_OFFSET = 312  # of tp_new in CPython 3.11's type objects, on x86-64
 
@@ -28,24 +28,20 @@ _VARIABLES = {
 _XLA_FLAGS = "--xla_disable_hlo_passes=tree_reduction_rewriter --xla_cpu_enable_fast_min_max=false"
 
 
-@contextlib.contextmanager
-def quiet_imports() -> Iterator[None]:
-    """Hides start-up notices, and spares the collector's passes over objects that all stay."""
+def set_variables() -> None:
+    """Call before anything that may import TensorFlow."""
     if "tensorflow" not in sys.modules:
         os.environ.setdefault(_LOG_LEVEL, "3")
         os.environ.update(_VARIABLES)
     if _XLA_FLAGS not in (flags := os.environ.get("XLA_FLAGS", "")):  # read when XLA is first used
         os.environ["XLA_FLAGS"] = f"{flags} {_XLA_FLAGS}".strip()
-    collecting = gc.isenabled()
-    gc.disable()
-    try:
-        # A stream that forwards again afterwards, because log handlers keep hold of it.
-        with contextlib.redirect_stderr(muted := _Muted()):
-            yield
-    finally:
-        muted.on = False
-        if collecting:
-            gc.enable()
+
+
+def without_our_flags(variables: Mapping[str, str]) -> dict[str, str]:
+    """For another program, whose XLA may not know them."""
+    flags = variables.get("XLA_FLAGS", "").replace(_XLA_FLAGS, "").strip()
+    others = {name: value for name, value in variables.items() if name != "XLA_FLAGS"}
+    return others | ({"XLA_FLAGS": flags} if flags else {})
 
 
 @contextlib.contextmanager
@@ -60,15 +56,9 @@ def hidden_modules(names: Iterable[str]) -> Iterator[None]:
             del sys.modules[name]
 
 
-class _Muted(io.TextIOBase):
-    on = True
-
-    def write(self, text: str) -> int:
-        return len(text) if self.on or not sys.__stderr__ else sys.__stderr__.write(text)
-
-
 def import_tensorflow() -> None:
     """Imports TensorFlow and TF-Agents without their notices."""
+    set_variables()
     # TF-Agents would import dm_control, which then settles on a renderer that needs a screen.
     with quiet_imports(), hidden_modules(["dm_control"]):
         import tensorflow as tf

@@ -11,7 +11,8 @@ from rlhydra.buffers.store import Store
 from rlhydra.buffers.uniform import UniformBuffer
 from rlhydra.config.types import PositiveInt, UnitInterval
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.goals import GoalSteps, goal_leaves, goal_outcomes
+from rlhydra.envs.goals import GoalSteps, goal_leaves
+from rlhydra.envs.portable.inspection import goal_outcomes
 
 
 class FutureSteps:

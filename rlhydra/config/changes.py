@@ -1,10 +1,11 @@
 """Which changes to its config a run may be resumed with."""
 
-from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.parsing import to_plain
 from rlhydra.config.schedules import ending_at_the_budget
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked
+from rlhydra.system.mappings import flatten
 
 _FREE_SECTIONS = ("run_dir", "allow", "redact", "logging", "checkpoint", "compute")
 # Where the data is and how it is read. What comes of that is compared instead.

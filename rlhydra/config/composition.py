@@ -34,7 +34,7 @@ from rlhydra.config.as_written import check_typed_keys, inherit_schedules
 from rlhydra.config.fine_tuning import going_online
 from rlhydra.config.hydra_keys import refuse_keys_of_the_command_line, take_keys, take_run_dir
 from rlhydra.config.limits import check_limits
-from rlhydra.config.parsing import flatten, parse, unknown_key
+from rlhydra.config.parsing import parse, unknown_key
 from rlhydra.config.resolvers import register_resolvers
 from rlhydra.config.schema import Config, Origin
 from rlhydra.config.secret_references import resolved
@@ -48,6 +48,7 @@ from rlhydra.config.tuning import with_fitting_tuning
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked_override
 from rlhydra.system.files import Location
+from rlhydra.system.mappings import flatten
 
 CONFIG_MODULE = conf.__name__
 COMPOSITION_ERRORS = (HydraException, OmegaConfBaseException, yaml.YAMLError)
@@ -143,7 +144,10 @@ def key_of(override: str) -> str:
 
 def allow_new_keys(overrides: Sequence[str]) -> list[str]:
     """Spares users Hydra's `+` in mappings whose keys are theirs to choose."""
-    return [f"++{text}" if text.startswith(_OPEN_MAPPINGS) else text for text in overrides]
+    return [
+        f"++{text}" if text.replace("={", ".", 1).startswith(_OPEN_MAPPINGS) else text
+        for text in overrides
+    ]
 
 
 def from_hydra(

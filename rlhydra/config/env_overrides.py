@@ -6,10 +6,11 @@ from typing import Any
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from rlhydra.config.composition import composed_values
-from rlhydra.config.parsing import merged, parse, read_env
+from rlhydra.config.parsing import parse, read_env
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import is_secret_key, masked_override
+from rlhydra.system.mappings import merged
 
 
 def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Config:

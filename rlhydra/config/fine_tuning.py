@@ -7,7 +7,7 @@ from typing import Any
 import yaml
 
 from rlhydra import conf
-from rlhydra.config.parsing import flatten
+from rlhydra.system.mappings import flatten
 
 
 def going_online(values: dict[str, Any], typed: Collection[str]) -> None:

@@ -5,9 +5,10 @@ They are checked when a config is composed. A stored one opens whatever its size
 
 from itertools import pairwise
 
-from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config
 from rlhydra.errors import ConfigError
+from rlhydra.system.mappings import flatten
 
 MAX_RUNS = 20_000  # in a grid
 _MAX_WEIGHTS = 250_000_000  # in one network's hidden layers

@@ -13,6 +13,7 @@ from rlhydra.config.schema import Agent, Buffer, Config, Env, Schedule
 from rlhydra.config.signatures import Signature, arguments_schema, signature
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import remember
+from rlhydra.system.mappings import flatten, merged
 
 T = TypeVar("T")
 NORMALIZING = ("normalize_observations", "normalize_rewards")
@@ -49,26 +50,6 @@ def to_plain(config: Config) -> dict[str, Any]:
     for group in _COMPONENTS:
         values[group].update(values[group].pop("arguments"))
     return values
-
-
-def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """The leaves of `values` under the dotted keys that a command line uses."""
-    flat = {}
-    for name, value in values.items():
-        if isinstance(value, Mapping):
-            flat.update(flatten(value, f"{prefix}{name}."))
-        else:
-            flat[f"{prefix}{name}"] = value
-    return flat
-
-
-def merged(base: Any, over: Any) -> Any:
-    """`over` laid on `base`, at every depth. A mapping with another `_target_` replaces the old."""
-    if not (isinstance(base, Mapping) and isinstance(over, Mapping)):
-        return over
-    if "_target_" in base and over.get("_target_", base["_target_"]) != base["_target_"]:
-        return over
-    return {**base, **{name: merged(base.get(name), value) for name, value in over.items()}}
 
 
 def unknown_key(key: str, known_keys: Iterable[str]) -> ConfigError:

@@ -126,6 +126,7 @@ class Env(Section, frozen=True):
     action_masks: bool
     plain_bytes: bool
     extras: list[InfoKey]
+    python: Line | None
 
     @property
     def name(self) -> str:
@@ -139,6 +140,11 @@ class Env(Section, frozen=True):
             for group in groups
             for position, wrapper in enumerate(getattr(self, group))
         }
+
+    @property
+    def is_remote(self) -> bool:
+        """Whether its instances are in other processes."""
+        return self.own_process or self.python is not None
 
     @property
     def absent(self) -> bool:

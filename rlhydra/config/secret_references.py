@@ -9,7 +9,7 @@ from omegaconf import DictConfig, Node, OmegaConf
 from omegaconf.errors import InterpolationResolutionError
 from omegaconf.resolvers import oc
 
-from rlhydra.config.parsing import flatten, unknown_key
+from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import (
     REFERENCE,
@@ -19,6 +19,7 @@ from rlhydra.redaction import (
     remember_secret,
     secrets_in,
 )
+from rlhydra.system.mappings import flatten
 
 _RESOLVER = "rlhydra.env"
 # Where arguments for the user's own code are.

@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from omegaconf import OmegaConf
 
 from rlhydra.config.changes import BUDGETS, is_free
-from rlhydra.config.parsing import flatten
 from rlhydra.config.schema import Origin
 from rlhydra.config.tuning import TASK_KEYS, is_ours
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked_override
+from rlhydra.system.mappings import flatten
 
 Values = dict[str, Any]
 Resolver = Callable[[Values], Values]

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from rlhydra.backend.startup import quiet_imports
+from rlhydra.backend.startup import set_variables
 from rlhydra.config.schema import Dataset
 from rlhydra.datasets.d4rl import flat_table
 from rlhydra.datasets.table import DatasetError, Table, require_free_memory
 from rlhydra.system.files import plain_name
+from rlhydra.system.streams import quiet_imports
 
 _COLUMNS = ("s1", "s2", "a1", "reward", "discount")
 _COUNTERS = ("current_size", "current_idx")
@@ -22,6 +23,7 @@ def read_brac(prefix: Path, settings: Dataset, time_limit: int | None) -> Table:
 
 
 def _read(prefix: Path, plain_prefix: str) -> dict[str, np.ndarray]:
+    set_variables()
     with quiet_imports():
         import tensorflow as tf
 

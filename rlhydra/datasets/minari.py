@@ -10,7 +10,6 @@ import logging
 import math
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,7 +27,8 @@ from rlhydra.config.schema import Redact
 from rlhydra.datasets.origin import EnvRecipe, Origin, without_secrets
 from rlhydra.datasets.table import DatasetError, Table, arrays_in, name_of_info, require_free_memory
 from rlhydra.envs.actions import Composite
-from rlhydra.envs.nests import parts_of
+from rlhydra.envs.portable.inspection import spaces_of, whole_spec
+from rlhydra.envs.portable.nests import parts_of
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.redaction import masked_text
@@ -52,12 +52,9 @@ class EnvDescription(NamedTuple):
     spec: dict[str, Any] | None  # Gymnasium's, as plain values
 
 
-def describe(env: gymnasium.Env) -> EnvDescription:
-    spec = None
-    # Gymnasium cannot write down every spec, such as that of one that was registered as a class.
-    with suppress(TypeError, ValueError):
-        spec = json.loads(env.spec.to_json()) if env.spec else None
-    return EnvDescription(env.observation_space, env.action_space, spec)
+def describe(instance: Any) -> EnvDescription:
+    observations, actions = instance.call(spaces_of)
+    return EnvDescription(observations, actions, instance.call(whole_spec))
 
 
 def folder_of(dataset_id: str) -> Path:

@@ -1,7 +1,5 @@
 """The environment that a dataset was made in, and how it differs from a run's."""
 
-import inspect
-import json
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -10,7 +8,8 @@ import msgspec
 import numpy as np
 
 from rlhydra.config.schema import Env, Redact
-from rlhydra.envs.nests import parts_of
+from rlhydra.envs.portable.inspection import as_in_json, registration_of, spaces_of
+from rlhydra.envs.portable.nests import parts_of
 from rlhydra.redaction import MASK, masked, masked_text
 
 _FOR_WATCHING = ("render_mode", "disable_env_checker")
@@ -48,21 +47,16 @@ class Origin(NamedTuple):
     recipes: list[EnvRecipe]  # Minari may name one more, for evaluation
 
 
-def origin_of(env: gymnasium.Env, settings: Env) -> Origin:
-    if spec := env.spec:
-        name, kwargs, limit = spec.id, spec.kwargs, spec.max_episode_steps
-        wrappers = [Wrapper(one.name, _plain(one.kwargs)) for one in spec.additional_wrappers]
+def origin_of(instance: Any, settings: Env) -> Origin:
+    if registration := instance.call(registration_of):
+        recipe = msgspec.convert(registration, EnvRecipe)
     else:
-        name, kwargs, limit = str(settings.target), settings.kwargs, None
         given = map(dict, settings.wrappers_for(evaluation=False).values())
         wrappers = [Wrapper(keys.pop("_target_").rpartition(".")[2], keys) for keys in given]
-    recipe = EnvRecipe(name, _plain(kwargs), wrappers, limit, settings.action_repeat)
-    return Origin(env.observation_space, env.action_space, [recipe])
-
-
-def default_arguments(env: gymnasium.Env) -> dict[str, Any]:
-    parameters = inspect.signature(type(env.unwrapped)).parameters.values()
-    return _plain({one.name: one.default for one in parameters if one.default is not one.empty})
+        recipe = EnvRecipe(str(settings.target), as_in_json(settings.kwargs), wrappers)
+    recipe.action_repeat = settings.action_repeat
+    observations, actions = instance.call(spaces_of)
+    return Origin(observations, actions, [recipe])
 
 
 def without_secrets(spec: Mapping[str, Any], redact: Redact) -> dict[str, Any]:
@@ -142,12 +136,3 @@ def _argument_differences(
             yield from _argument_differences(f"{owner}.{key}", one, other)
         elif one != other and MASK not in f"{one}{other}":  # a secret is no part of the task
             yield f"{owner}.{key}", one, other
-
-
-def _plain(value: Any) -> Any:
-    """As JSON would hold it. Of an object, only its class is kept."""
-
-    def convert(item: Any) -> Any:
-        return item.tolist() if isinstance(item, np.ndarray | np.generic) else type(item).__name__
-
-    return json.loads(json.dumps(value, default=convert, skipkeys=True))

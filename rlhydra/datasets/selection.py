@@ -9,11 +9,12 @@ from msgspec.structs import replace
 
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Dataset
-from rlhydra.datasets.origin import default_arguments, differences, origin_of
+from rlhydra.datasets.origin import differences, origin_of
 from rlhydra.datasets.reading import read_table
 from rlhydra.datasets.table import CHUNK_ROWS, DatasetError, Table
 from rlhydra.envs.actions import Continuous, Discrete
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.inspection import default_arguments
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
 
@@ -77,7 +78,7 @@ def _mismatches(config: Config, table: Table, spaces: Spaces) -> Iterator[str]:
     """Refuses data from another task than the run's. Yields warnings if that is allowed."""
     if table.origin:
         with closing(open_instance(config.env, evaluation=False)) as instance:
-            ours, defaults = instance.call(origin_of, config.env), instance.call(default_arguments)
+            ours, defaults = origin_of(instance, config.env), instance.call(default_arguments)
         # A time limit changes no transition, but it does change the reference returns.
         with_limit = table.reference_returns is not None
         if found := differences(table.origin, ours, defaults, with_limit, config.redact):

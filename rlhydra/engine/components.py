@@ -21,7 +21,7 @@ from rlhydra.config.secret_references import revealed
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.goals import hold_against_steps
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 

@@ -2,7 +2,7 @@
 
 import importlib.metadata
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -37,6 +37,7 @@ class Inputs(NamedTuple):
     rewards: RewardMap = RAW
     dataset_bytes: int = 0
     dataset_sha256: str | None = None
+    packages: Mapping[str, str] = {}  # beside this process's
 
     def memory_bytes(self, config: Config) -> int:
         """What the run's data will come to."""
@@ -47,7 +48,9 @@ def read_inputs(config: Config) -> Inputs:
     _require_extras(config)
     _require_source(config)
     references = d4rl_references(config.env.id)
-    spaces, warnings, notices = (None, [], []) if config.env.absent else inspect_env(config)
+    spaces, warnings, notices, packages = (
+        (None, [], [], {}) if config.env.absent else inspect_env(config)
+    )
     dataset = None
     if config.has_dataset:
         from rlhydra.datasets.selection import select  # other runs need not wait for its libraries
@@ -62,7 +65,7 @@ def read_inputs(config: Config) -> Inputs:
         warnings = [*warnings, *check_goals(config, spaces)]
     rewards = reward_map(config.train, dataset.table if dataset else None)
     size, digest = (dataset.table.size_in_bytes(), dataset.table.sha256()) if dataset else (0, None)
-    return Inputs(spaces, dataset, references, warnings, notices, rewards, size, digest)
+    return Inputs(spaces, dataset, references, warnings, notices, rewards, size, digest, packages)
 
 
 def try_inputs(config: Config) -> Inputs | None:

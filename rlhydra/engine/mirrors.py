@@ -15,12 +15,13 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.parsing import to_plain
 from rlhydra.engine.callbacks import Callback, LiveRun
 from rlhydra.engine.coordinator import Stopped
 from rlhydra.redaction import masked
 from rlhydra.runs.metrics import COUNTERS, Row
 from rlhydra.runs.sweep import scope_of
+from rlhydra.system.mappings import flatten
 
 _CLOSING_SECONDS = 30.0
 _HURRIED_SECONDS = 10.0  # after a signal, SLURM may kill the job within 30 s

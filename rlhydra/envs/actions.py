@@ -12,11 +12,11 @@ import gymnasium
 import msgspec
 import numpy as np
 
-from rlhydra.envs.nests import Place, nested, parts_of
+from rlhydra.envs.portable.factory import WIDEST_BOUND, has_usable_bounds
+from rlhydra.envs.portable.nests import Place, nested, parts_of
 from rlhydra.errors import ConfigError
 
 Mask = np.ndarray | None  # [N, choices], those of all discrete parts in a row
-_WIDEST_BOUND = 1e9
 
 
 class Bounds(NamedTuple):
@@ -260,11 +260,6 @@ def from_spec(spec: Any) -> ActionSpace:
     return Composite(((0,), (1,)), (numbers, choices)) if counts else numbers
 
 
-def has_usable_bounds(space: gymnasium.Space) -> bool:
-    boxes = (part for _, part in parts_of(space) if isinstance(part, gymnasium.spaces.Box))
-    return all(np.abs([box.low, box.high]).max(initial=0) <= _WIDEST_BOUND for box in boxes)
-
-
 def _part(space: gymnasium.Space) -> Continuous | Choices:
     kinds = gymnasium.spaces
     if isinstance(space, kinds.Discrete | kinds.MultiDiscrete | kinds.MultiBinary):
@@ -280,7 +275,7 @@ def _part(space: gymnasium.Space) -> Continuous | Choices:
         )
     if not has_usable_bounds(space):
         raise ConfigError(
-            f"env: actions need finite bounds within ±{_WIDEST_BOUND:g}, but the space is {space}. "
+            f"env: actions need finite bounds within ±{WIDEST_BOUND:g}, but the space is {space}. "
             "Agents spread their actions over the whole range, so declare the one that matters."
         )
     low, high = (tuple(bound.ravel().tolist()) for bound in (space.low, space.high))

@@ -11,9 +11,11 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.actions import by_part
 from rlhydra.envs.columns import NEXT_OBSERVATION, as_extras, by_number
 from rlhydra.envs.episodes import Summary
-from rlhydra.envs.infos import REDUCTIONS, as_number, extra_in, looked_up
-from rlhydra.envs.instance import Game
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.infos import REDUCTIONS, as_number, extra_in, looked_up
+from rlhydra.envs.portable.instance import Game
+from rlhydra.envs.portable.randomness import global_state
+from rlhydra.envs.remote import step_together
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError
 from rlhydra.system.arrays import all_finite
@@ -188,6 +190,13 @@ class Instances(EnvBatch):
         for instance in self.instances:
             instance.close()
 
+    def global_state(self) -> int:
+        """Of the global generators that its instances draw from, unless they have their own."""
+        if self._config.env.python and not self.own_randomness:
+            self.instances = self.instances or [self._instance()]
+            return self.instances[0].host.ask("global_state")
+        return global_state()
+
     def _instance(self) -> Any:
         instance = open_instance(self._config.env, self._evaluation, self.spaces)
         self.on_step()
@@ -197,10 +206,11 @@ class Instances(EnvBatch):
         return self.instances[row].reset(seed, levels, self.own_randomness)[0]
 
     def _step(self, rows: Sequence[int], env_actions: Any) -> Iterable[tuple[Any, ...]]:
-        if self._config.env.own_process:  # side by side
-            for row in rows:
-                self.instances[row].send("step", env_actions[row])
-            return [self.instances[row].receive() for row in rows]
+        if self._config.env.is_remote:
+            whole = isinstance(env_actions, np.ndarray)
+            actions = env_actions[rows] if whole else [env_actions[row] for row in rows]
+            instances = [self.instances[row] for row in rows]
+            return step_together(instances, actions, [*self._metrics, *self._extras])
         # One at a time, so that an observation is copied before another instance could reuse it.
         return (self.instances[row].step(env_actions[row]) for row in rows)
 

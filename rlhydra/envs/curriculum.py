@@ -1,15 +1,10 @@
 """Settings of an environment that change with the run's step count."""
 
 import bisect
-import copy
 from collections.abc import Mapping
 from typing import Any
 
-import gymnasium
-
 from rlhydra.config.schema import Schedule
-from rlhydra.envs.wrappers import layers_of
-from rlhydra.errors import ConfigError
 
 Curriculum = Mapping[str, Schedule]
 
@@ -36,25 +31,6 @@ def as_metrics(curriculum: Curriculum, env_steps: int) -> dict[str, float]:
             level + 0 if numeric else _stage(curriculum[name], env_steps)
         )
     return metrics
-
-
-def apply_levels(env: gymnasium.Env, levels: Mapping[str, Any]) -> None:
-    if not levels:
-        return
-    levels = copy.deepcopy(dict(levels))  # the environment may change a list that it is given
-    layers = list(layers_of(env))
-    if hook := next((x.set_curriculum for x in layers if hasattr(x, "set_curriculum")), None):
-        hook(levels)
-        return
-    for name, level in levels.items():
-        # Innermost first: a wrapper that forwards reads would keep a write to itself.
-        owner = next((layer for layer in reversed(layers) if hasattr(layer, name)), None)
-        if owner is None:
-            raise ConfigError(
-                f"env.curriculum.{name}: {type(layers[-1]).__name__} and its wrappers have "
-                "neither such an attribute nor set_curriculum(params)"
-            )
-        setattr(owner, name, level)
 
 
 def _stage(schedule: Schedule, env_steps: float) -> int:

@@ -8,7 +8,8 @@ import numpy as np
 
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.inspection import goal_outcomes
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.trial_episodes import random_steps
 from rlhydra.errors import ConfigError
@@ -39,26 +40,6 @@ def goal_leaves(spaces: Spaces) -> tuple[int, int]:
     if spaces.leaves[achieved].shape != spaces.leaves[desired].shape:
         raise ConfigError("buffer=her: achieved_goal and desired_goal differ in shape")
     return achieved, desired
-
-
-def goal_outcomes(
-    env: Any, achieved: np.ndarray, desired: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For rows of goals: their rewards, and whether each ends its episode."""
-    infos = np.array([{} for _ in achieved])
-    reward = np.ravel(env.get_wrapper_attr("compute_reward")(achieved, desired, infos))
-    if len(reward) != len(achieved):
-        raise ConfigError("buffer=her: compute_reward must give a reward for each row; use axis=-1")
-    ends = np.zeros(len(achieved), bool)
-    if env.has_wrapper_attr("compute_terminated"):
-        judge = env.get_wrapper_attr("compute_terminated")
-        try:
-            ends = np.ravel(judge(achieved, desired, infos))
-        except NotImplementedError:
-            return reward, ends
-        if len(ends) != len(achieved):  # written for one step, as Gymnasium-Robotics' are
-            ends = np.ravel([judge(*step) for step in zip(achieved, desired, infos, strict=True)])
-    return reward, ends.astype(bool)
 
 
 def check_goals(config: Config, spaces: Spaces) -> list[str]:

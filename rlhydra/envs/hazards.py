@@ -7,15 +7,17 @@ import numpy as np
 
 from rlhydra.config.risks import refuse_unless_allowed
 from rlhydra.config.schema import Config, Env, Risk
+from rlhydra.envs.portable.inspection import running_normalizers, training_tricks
+from rlhydra.envs.portable.wrappers import (
+    time_limits,
+)
 from rlhydra.envs.spaces import Spaces
-from rlhydra.envs.wrappers import GameMonitor, everything_in, has_class, layers_of, time_limits
 from rlhydra.errors import ConfigError, WorkerError
 
 _NORMALIZERS = {
     "NormalizeObservation": "agent.normalize_observations",
     "NormalizeReward": "agent.normalize_rewards",
 }
-_TRAINING_TRICKS = ("ClipReward", "ClipRewardEnv", "EpisodicLife", "EpisodicLifeEnv")
 
 
 class RefusedMidRunError(ConfigError, WorkerError):
@@ -46,14 +48,14 @@ WRAPPED_SCORE = Hazard(
 )
 
 
-def in_wrappers(env: Any, evaluation: bool) -> list[Hazard]:
+def in_wrappers(instance: Any, evaluation: bool) -> list[Hazard]:
     """Of the environment as it was made, so also of wrappers that its `_target_` put on."""
-    tricks = _training_tricks(env) if evaluation else ()
-    return [*_normalizers(env), *idle_time_limits(env), *tricks]
+    tricks = _training_tricks(instance) if evaluation else ()
+    return [*_normalizers(instance), *idle_time_limits(instance), *tricks]
 
 
-def idle_time_limits(env: Any) -> list[Hazard]:
-    limits = time_limits(env)
+def idle_time_limits(instance: Any) -> list[Hazard]:
+    limits = instance.call(time_limits)
     return [
         Hazard(
             "idle_time_limit",
@@ -86,27 +88,20 @@ def images_beyond_bounds(
             )
 
 
-def _normalizers(env: Any) -> Iterator[Hazard]:
-    for layer in everything_in(env):
-        for name, key in _NORMALIZERS.items():
-            # Frozen statistics are the same in every instance, like any other constant.
-            if has_class(layer, name) and getattr(layer, "update_running_mean", True):
-                yield Hazard(
-                    "normalizing_wrapper",
-                    f"{name} keeps statistics that are neither saved, exported nor shared with "
-                    "evaluation.",
-                    f"Leave it out, and set {key}=true.",
-                )
+def _normalizers(instance: Any) -> Iterator[Hazard]:
+    for name in instance.call(running_normalizers, list(_NORMALIZERS)):
+        yield Hazard(
+            "normalizing_wrapper",
+            f"{name} keeps statistics that are neither saved, exported nor shared with evaluation.",
+            f"Leave it out, and set {_NORMALIZERS[name]}=true.",
+        )
 
 
-def _training_tricks(env: Any) -> Iterator[Hazard]:
-    """Only those beneath the config's wrappers, where the game's own score cannot be seen."""
-    base = next((layer for layer in layers_of(env) if isinstance(layer, GameMonitor)), env)
-    for layer in layers_of(base):
-        if has_class(layer, *_TRAINING_TRICKS) or vars(layer).get("terminal_on_life_loss"):
-            yield Hazard(
-                "wrapped_score",
-                f"The environment comes with {type(layer).__name__}, which clips rewards or ends "
-                "episodes at a lost life. So eval/return is not the game's own score.",
-                "Leave that to a wrapper in env.train_wrappers, which apply in training only.",
-            )
+def _training_tricks(instance: Any) -> Iterator[Hazard]:
+    for name in instance.call(training_tricks):
+        yield Hazard(
+            "wrapped_score",
+            f"The environment comes with {name}, which clips rewards or ends episodes at a lost "
+            "life. So eval/return is not the game's own score.",
+            "Leave that to a wrapper in env.train_wrappers, which apply in training only.",
+        )

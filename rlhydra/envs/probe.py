@@ -1,28 +1,26 @@
 """Tries the environment before any process starts: its spaces, and how it behaves when stepped."""
 
 import functools
-import inspect
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
 
-import gymnasium
 import numpy as np
 from msgspec.structs import replace
 
 from rlhydra.config.catalogue import agents_for
 from rlhydra.config.schema import Config, Env
-from rlhydra.envs.curriculum import apply_levels, final_levels, levels_at
-from rlhydra.envs.factory import old_api
+from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
-from rlhydra.envs.infos import extra_in
-from rlhydra.envs.instance import mask_of
-from rlhydra.envs.own_process import open_instance
-from rlhydra.envs.randomness import OwnRandomness
-from rlhydra.envs.spaces import MASK, Spaces, image_axes
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.factory import old_api
+from rlhydra.envs.portable.infos import extra_in
+from rlhydra.envs.portable.inspection import apply_levels, has_method, notices, shortest_time_limit
+from rlhydra.envs.portable.masks import MASK, mask_of
+from rlhydra.envs.portable.randomness import OwnRandomness
+from rlhydra.envs.spaces import Spaces, image_axes
 from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes, random_steps
-from rlhydra.envs.wrappers import layers_of, time_limits
-from rlhydra.errors import ConfigError, EnvError
+from rlhydra.errors import ConfigError, EnvError, EnvLostError
 
 _SIGNS_OF_THE_OLD_API = {
     "(expected 5, got 4)": "its step returns four values",
@@ -35,18 +33,19 @@ class EnvReport(NamedTuple):
     spaces: Spaces
     warnings: list[str]  # of what weakens a result
     notices: list[str]
+    packages: dict[str, str]  # of env.python
 
 
 def time_limit(settings: Env) -> int | None:
     with closing(open_instance(settings, evaluation=False)) as instance:
-        limit = min(instance.call(time_limits), default=None) or instance.call(_declared_limit)
+        limit = instance.call(shortest_time_limit)
     return limit and -(-limit // settings.action_repeat)
 
 
 def require_effective_time_limits(settings: Env) -> None:
     """For wrappers that are typed for one evaluation, which no `allow` covers."""
     with closing(open_instance(settings, evaluation=True)) as instance:
-        for hazard in instance.call(idle_time_limits):
+        for hazard in idle_time_limits(instance):
             raise ConfigError(f"{hazard.problem} {hazard.cure}")
 
 
@@ -59,7 +58,7 @@ def probe(config: Config) -> Spaces:
 
 def read_spaces(config: Config, instance: Any) -> Spaces:
     """May reset the instance."""
-    spaces = instance.call(Spaces.of)
+    spaces = Spaces.of(instance)
     if (kind := spaces.action.kind) not in config.agent.traits.actions:
         raise ConfigError(
             f"agent={config.agent.name} cannot serve the {kind} actions of {config.env.name}; "
@@ -80,7 +79,7 @@ def inspect_env(config: Config) -> EnvReport:
         warnings.extend(hazard.refuse(config) for hazard in hazards)
 
     with closing(open_instance(settings, evaluation=False)) as first:
-        spaces, plain = read_spaces(config, first), first.call(Spaces.of)
+        spaces, plain = read_spaces(config, first), Spaces.of(first)
         judge(_unobeyed_mask(config, first, spaces))
     if config.collects:  # or they come from the dataset
         spaces = _with_extras(config, spaces)
@@ -89,19 +88,21 @@ def inspect_env(config: Config) -> EnvReport:
         # Beside it, as in a worker that trains and evaluates.
         closing(_further_instance(settings, True, spaces)) as evaluation,
     ):
-        if evaluation.call(Spaces.of) != plain:
+        if Spaces.of(evaluation) != plain:
             keys = ("eval_kwargs", "train_wrappers", "eval_wrappers")
             given = " and ".join(f"env.{key}" for key in keys if getattr(settings, key))
             raise ConfigError(f"{given or 'env'}: evaluation has other spaces than training")
-        judge(wrapped := one.call(in_wrappers, False) + evaluation.call(in_wrappers, True))
+        judge(wrapped := in_wrappers(one, False) + in_wrappers(evaluation, True))
         if settings.replayable:
             normalized = any(hazard.risk == "normalizing_wrapper" for hazard in wrapped)
             with _naming_the_old_api(settings), OwnRandomness(0).in_place():
                 judge(_in_play(config, spaces, one, evaluation, replays=not normalized))
         else:
             warnings.append("env.replayable=false, so the result cannot be reproduced.")
-        notices = [*one.call(_notices), *evaluation.call(_notices), *_layouts(config, spaces)]
-    return EnvReport(spaces, list(dict.fromkeys(warnings)), list(dict.fromkeys(notices)))
+        found = one.host.ask("packages") if settings.python else {}
+        said = [*one.call(notices), *evaluation.call(notices), *_layouts(config, spaces)]
+    packages = {f"env.python: {name}": found[name] for name in sorted(found)}
+    return EnvReport(spaces, list(dict.fromkeys(warnings)), list(dict.fromkeys(said)), packages)
 
 
 def _with_extras(config: Config, spaces: Spaces) -> Spaces:
@@ -143,15 +144,20 @@ def _further_instance(settings: Env, evaluation: bool, spaces: Spaces) -> Any:
         return open_instance(settings, evaluation, spaces)
     except Exception as error:
         if (
-            isinstance(error, ConfigError)
+            isinstance(error, ConfigError | EnvLostError)
             or settings.own_process
             or (evaluation and settings.eval_kwargs)
         ):
             raise
         raise ConfigError(
-            f"env: a second instance of {settings.name} cannot be made ({error!r}), and "
+            f"env: a second instance of {settings.name} cannot be made ({_last_words(error)}), and "
             f"evaluation needs its own. {OWN_PROCESS}."
         ) from None
+
+
+def _last_words(error: Exception) -> str:
+    """From another process, an error comes as its traceback."""
+    return str(error).splitlines()[-1] if isinstance(error, EnvError) else repr(error)
 
 
 def _mask_source(config: Config, instance: Any, spaces: Spaces) -> Any:
@@ -163,7 +169,7 @@ def _mask_source(config: Config, instance: Any, spaces: Spaces) -> Any:
         with _naming_the_old_api(config.env):
             _, info = instance.reset(0, {}, True)
         source = "info" if MASK in (info or ()) else "method"
-        if source == "method" and not instance.call(_has_mask_method):
+        if source == "method" and not instance.call(has_method, "action_masks"):
             return None
         size = np.size(instance.call(mask_of, info, source))
     if size != (needed := sum(spaces.action.counts)):
@@ -195,7 +201,7 @@ def _naming_the_old_api(settings: Env) -> Iterator[None]:
     except (TypeError, ValueError, EnvError) as error:
         for words, sign in _SIGNS_OF_THE_OLD_API.items():
             if words in str(error):
-                raise old_api(settings, sign) from None
+                raise old_api(settings.name, sign) from None
         raise
 
 
@@ -212,17 +218,3 @@ def _layouts(config: Config, spaces: Spaces) -> Iterator[str]:
             f"{int(np.prod(leaf.shape)) // (height * width)} channels, from {low} to {high}. "
             "network.image_layout chooses other axes."
         )
-
-
-def _declared_limit(env: gymnasium.Env) -> int | None:
-    return env.spec.max_episode_steps if env.spec else None
-
-
-def _has_mask_method(env: gymnasium.Env) -> bool:
-    return env.has_wrapper_attr("action_masks") and callable(env.get_wrapper_attr("action_masks"))
-
-
-def _notices(env: gymnasium.Env) -> list[str]:
-    """What our own wrappers have to say."""
-    kinds = (kind for layer in layers_of(env) for kind in inspect.getmro(type(layer)))
-    return [vars(k)["notice"] for k in kinds if "rlhydra" in k.__module__ and "notice" in vars(k)]

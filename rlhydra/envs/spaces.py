@@ -14,10 +14,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlhydra.envs.actions import ActionSpace, from_gymnasium
-from rlhydra.envs.nests import identifiers, nested, parts_of
+from rlhydra.envs.portable.inspection import spaces_of
+from rlhydra.envs.portable.masks import MASK, MaskApart
+from rlhydra.envs.portable.nests import identifiers, nested, parts_of
 from rlhydra.errors import ConfigError, EnvError
 
-MASK = "action_mask"
 _SMALLEST_IMAGE = 5  # pixels on each side; a smaller uint8 array is taken as numbers
 _Integers = int | tuple[int, ...]
 
@@ -66,15 +67,6 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
             )
 
 
-def flat_mask(mask: Any) -> np.ndarray:
-    """The masks of all discrete parts in a row, from an array or a tuple or dict of them."""
-    if isinstance(mask, dict):
-        mask = [mask[key] for key in sorted(mask)]
-    if isinstance(mask, tuple | list) and not np.isscalar(mask[0]):
-        return np.concatenate([flat_mask(part) for part in mask])
-    return np.ravel(mask)
-
-
 def image_axes(
     shape: Sequence[int], layout: str | None = None, squarest: bool = True
 ) -> tuple[int, int] | None:
@@ -104,8 +96,8 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     extras: dict[str, tuple[int, ...]] = {}
 
     @classmethod
-    def of(cls, env: gymnasium.Env) -> "Spaces":
-        return cls.between(env.observation_space, env.action_space)
+    def of(cls, instance: Any) -> "Spaces":
+        return cls.between(*instance.call(spaces_of))
 
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
@@ -149,6 +141,11 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     def mask_is_apart(self) -> bool:
         """Whether the environment gives it outside the observation."""
         return self.mask in ("info", "method")
+
+    @property
+    def mask_apart(self) -> MaskApart | None:
+        """What an instance must know to add it."""
+        return MaskApart(str(self.mask), sum(self.action.counts)) if self.mask_is_apart else None
 
     def is_mask(self, leaf: Leaf) -> bool:
         return self.mask is not None and leaf.path[:1] == (MASK,)

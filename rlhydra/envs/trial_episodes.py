@@ -16,8 +16,9 @@ from rlhydra.envs.batch import vector_reward
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import same_return
 from rlhydra.envs.hazards import WRAPPED_SCORE, Hazard, images_beyond_bounds
-from rlhydra.envs.infos import as_number, looked_up
-from rlhydra.envs.spaces import MASK, Spaces
+from rlhydra.envs.portable.infos import as_number, looked_up
+from rlhydra.envs.portable.masks import MASK
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 
 OWN_PROCESS = "env.own_process=true gives each instance a process of its own"

@@ -9,7 +9,6 @@ import shutil
 import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from operator import attrgetter, methodcaller
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,8 +19,9 @@ from PIL import Image
 
 from rlhydra.backend.simulators import choose_mujoco_renderer, choose_sdl_drivers
 from rlhydra.config.schema import Env
-from rlhydra.envs.factory import RefusedArgumentError
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.factory import RefusedArgumentError
+from rlhydra.envs.portable.inspection import rendered, rendering_of
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.system.outputs import output_file, require_replaceable
 
@@ -63,7 +63,7 @@ def naming_render_modes(settings: Env) -> Iterator[None]:
             raise ConfigError(f"--video: {settings.name} takes no render_mode") from None
         kwargs = {key: value for key, value in settings.kwargs.items() if key != "render_mode"}
         with closing(open_instance(replace(settings, kwargs=kwargs), True)) as plain:
-            modes = plain.call(attrgetter("metadata")).get("render_modes") or []
+            modes, _ = plain.call(rendering_of)
         raise _refusal(f"making {settings.name} raised {error!r}", _NO_SCREEN, modes) from None
 
 
@@ -76,12 +76,12 @@ def _refusal(problem: str, cure: str, modes: list[str]) -> ConfigError:
 @contextmanager
 def recording(instance: Any, video: Video) -> Iterator[Callable[[], None]]:
     """Yields a function that adds what the instance now shows to the video."""
-    metadata = instance.call(attrgetter("metadata"))
-    camera = _Camera(instance, metadata.get("render_modes") or [])
+    modes, rate = instance.call(rendering_of)
+    camera = _Camera(instance, modes)
     write = _gif if video.path.suffix.lower() == ".gif" else _mp4
     with (
         output_file(video.path, "--video", video.sources) as partial,
-        write(partial, metadata.get("render_fps") or _USUAL_FRAME_RATE) as add,
+        write(partial, rate or _USUAL_FRAME_RATE) as add,
     ):
         yield lambda: add(camera.frame())
     if camera.blank:
@@ -116,7 +116,7 @@ class _Camera:
     def _rendered(self) -> np.ndarray:
         """[height, width, 1 or 3]"""
         try:
-            given = self._instance.call(methodcaller("render"))
+            given = self._instance.call(rendered)
         except Exception as error:
             raise _refusal(f"render() raised {error!r}", _NO_SCREEN, self._modes) from None
         values = np.asarray(given)

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from rlhydra.config.schema import Network
 from rlhydra.envs.actions import from_spec
-from rlhydra.envs.nests import Place, part_of
+from rlhydra.envs.portable.nests import Place, part_of
 from rlhydra.errors import ConfigError
 from rlhydra.networks.encoders import Encoder, count_numbers, is_numbers
 from rlhydra.networks.layers import Mlp, Residual

@@ -13,7 +13,7 @@ from tf_agents.networks.network import Network
 
 from rlhydra.backend.tracing import is_taped
 from rlhydra.envs.actions import from_spec
-from rlhydra.envs.nests import part_of
+from rlhydra.envs.portable.nests import part_of
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture
 from rlhydra.networks.distributions import DiagonalNormal, Factored, SquashedNormal

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from rlhydra.envs.actions import by_part
-from rlhydra.envs.nests import identifiers, nested
-from rlhydra.envs.spaces import MASK, Spaces, flat_mask
+from rlhydra.envs.portable.masks import MASK, flat_mask
+from rlhydra.envs.portable.nests import identifiers, nested
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import EnvError
 
 

@@ -16,7 +16,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from rlhydra.backend.direct_call import trace
 from rlhydra.backend.keras_settings import without_layer_traces
 from rlhydra.backend.tracing import inputs_in_use
-from rlhydra.envs.nests import Place, identifiers, nested, part_of
+from rlhydra.envs.portable.nests import Place, identifiers, nested, part_of
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import ConfigError

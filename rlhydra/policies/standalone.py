@@ -9,7 +9,7 @@ import tensorflow as tf
 from tensorflow.lite.python.convert_phase import ConverterError
 from tf_agents.policies import TFPolicy
 
-from rlhydra.envs.nests import identifiers
+from rlhydra.envs.portable.nests import identifiers
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.specs import as_time_step
 from rlhydra.errors import ConfigError

@@ -35,6 +35,7 @@ _LATER_KEYS: Values = {
         "plain_bytes": True,
         "action_masks": False,
         "extras": [],
+        "python": None,
     },
     "train": {
         "compiler": "graph",

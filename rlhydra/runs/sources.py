@@ -27,6 +27,7 @@ _MAX_ENTRIES = 100_000  # of a package's folders, data included
 _LARGEST_SETTINGS_BYTES = 1_000_000
 _SETTINGS = (".yaml", ".yml", ".json", ".toml", ".ini", ".cfg", ".xml", ".urdf")
 _NAMED_MODULE = re.compile(r"([A-Za-z_][\w.]*)(?::[\w./-]+|\.[A-Z]\w*)")  # a.b:Id or a.b.Class
+_IMPORT = re.compile(rb"^[ \t]*(?:from|import) +([A-Za-z_][\w.]*)", re.MULTILINE)
 _SUBFOLDER = re.compile(r"[\w-]+(/[\w-]+)*/?")
 _SIGNS_OF_OUTPUT = {"run.json", "sweep.json", "pyvenv.cfg"}
 
@@ -87,7 +88,11 @@ class Sources:
         for name in self.units[unit]:
             try:
                 tree = syntax_tree(self.files[name], root / name)
-            except (SyntaxError, ValueError):  # importing it will say so
+            except (
+                SyntaxError,
+                ValueError,
+            ):  # importing it will say so, unless env.python is newer
+                imported += (found.decode() for found in _IMPORT.findall(self.files[name]))
                 continue
             texts = {n.value for n in ast.walk(tree) if isinstance(n, ast.Constant)}
             literals = sorted(text for text in texts if isinstance(text, str) and len(text) < 200)

@@ -1,4 +1,4 @@
-"""Child processes that cannot outlive this one, and the signals that stop a run."""
+"""Child processes that cannot outlive this one."""
 
 import contextlib
 import json
@@ -12,7 +12,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR2, signal.SIGHUP)
 # Thread pools of numerical libraries would fight the learner for its cores.
 SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 # Waits for its input to close, which the kernel does when we die, then kills its process group.
@@ -28,11 +27,35 @@ _RUN_MODULE = (
 )
 
 
-class Child:
-    """Runs a module in a process group of its own, which Ctrl-C does not reach.
+class Guarded:
+    """A command in a process group of its own, which Ctrl-C does not reach.
 
     The whole group, with any simulator that it started, dies when this process does.
     """
+
+    def __init__(self, command: Sequence[str], **options: Any) -> None:
+        """`options` are those of `subprocess.Popen`."""
+        self.started = time.monotonic()
+        self._guard = subprocess.Popen(
+            _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
+        )
+        try:
+            self.process = subprocess.Popen(command, process_group=self._guard.pid, **options)
+        except OSError:
+            self._guard.communicate()
+            raise
+
+    def kill(self) -> None:
+        """Ends the group at once, and reaps what we started of it."""
+        if self._guard.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self._guard.pid, signal.SIGKILL)
+            self._guard.communicate()
+        self.process.wait()
+
+
+class Child(Guarded):
+    """Runs a module."""
 
     def __init__(
         self,
@@ -44,28 +67,15 @@ class Child:
         variables: Mapping[str, str] | None = None,
     ) -> None:
         """It imports from `search_path`, and by default whatever this process can."""
-        self.started = time.monotonic()
-        self._guard = subprocess.Popen(
-            _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
-        )
         with log.open("ab") as output:
-            self.process = subprocess.Popen(
+            super().__init__(
                 python_command(module, arguments, search_path),
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
                 env={**SINGLE_THREADED, **os.environ, **(variables or {})},
                 cwd=cwd,
-                process_group=self._guard.pid,
             )
-
-    def kill(self) -> None:
-        """Ends the group at once, and reaps what we started of it."""
-        if self._guard.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self._guard.pid, signal.SIGKILL)
-            self._guard.communicate()
-        self.process.wait()
 
 
 @contextlib.contextmanager
@@ -99,28 +109,6 @@ def python_command(
     """
     entries = [str(Path(entry).absolute()) for entry in search_path or sys.path]
     return [sys.executable, "-uP", "-c", _RUN_MODULE, module, *arguments, json.dumps(entries)]
-
-
-@contextlib.contextmanager
-def stop_signals_blocked() -> Iterator[None]:
-    """A process started meanwhile gets none of them until it calls `ignore_stop_signals`."""
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def ignore_stop_signals() -> None:
-    """For a process that the learner stops, though SLURM or Ctrl-C signals them both."""
-    for number in STOP_SIGNALS:
-        signal.signal(number, lambda *_: None)  # unlike SIG_IGN, not passed on to children
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-
-
-def was_stopped(code: int) -> bool:
-    """Whether a stop signal ended the process, with or without a handler for it."""
-    return -code in STOP_SIGNALS or code - 128 in STOP_SIGNALS
 
 
 def describe_exit(code: int) -> str:

@@ -1,8 +1,11 @@
 """Standard output and error, made so that printing can neither raise nor show a secret."""
 
+import contextlib
+import gc
 import io
 import os
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from rlhydra.redaction import masked_text
@@ -35,6 +38,28 @@ def guard_output() -> None:
 def guarded(number: int, encoding: str | None) -> io.TextIOWrapper:
     buffer = io.BufferedWriter(_Unfailing(number, "w", closefd=False))
     return io.TextIOWrapper(buffer, encoding, "backslashreplace", line_buffering=True)
+
+
+@contextlib.contextmanager
+def quiet_imports() -> Iterator[None]:
+    """Hides start-up notices, and spares the collector's passes over objects that all stay."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        # A stream that forwards again afterwards, because log handlers keep hold of it.
+        with contextlib.redirect_stderr(muted := _Muted()):
+            yield
+    finally:
+        muted.on = False
+        if collecting:
+            gc.enable()
+
+
+class _Muted(io.TextIOBase):
+    on = True
+
+    def write(self, text: str) -> int:
+        return len(text) if self.on or not sys.__stderr__ else sys.__stderr__.write(text)
 
 
 def to_nowhere(number: int) -> None:

@@ -11,7 +11,7 @@ from rlhydra.config.schema import Config
 from rlhydra.datasets.minari import Episode, describe, write_minari
 from rlhydra.datasets.origin import origin_of
 from rlhydra.datasets.recipes import mixture_parts
-from rlhydra.envs.own_process import open_instance
+from rlhydra.envs.opening import open_instance
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import copy_of_policy, weights_of
@@ -77,7 +77,7 @@ def collect(
             made = demonstrations.replayed_episodes(run, spaces, checkpoint)
             origin += ": its replay buffer"
         made = _noting(itertools.islice(made, episodes), returns, spaces.mask_is_apart)
-        env, [made_by] = instance.call(describe), instance.call(origin_of, config.env).recipes
+        env, [made_by] = describe(instance), origin_of(instance, config.env).recipes
         sources = [run.manifest_file, run.checkpoints if replay else run.policy] if run else []
         with output_folder(out, "--out", sources) as folder:
             name, description = _dataset_id(out.name), f"From {origin}."

@@ -20,8 +20,9 @@ from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.columns import extras_in
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.randomness import OwnRandomness
-from rlhydra.envs.spaces import MASK, Spaces
+from rlhydra.envs.portable.masks import MASK
+from rlhydra.envs.portable.randomness import OwnRandomness
+from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import draw_seed, stream

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rlhydra.config.parsing import flatten
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked
 from rlhydra.runs.data_files import WritesNearby, real_path
@@ -14,6 +13,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, Code, is_file, shown
 from rlhydra.runs.manifest import Manifest, Start
 from rlhydra.runs.private_files import without_secrets
+from rlhydra.system.mappings import flatten
 
 _MAX_FILES = 10  # that differ, and that only one run has read
 

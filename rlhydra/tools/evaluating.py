@@ -99,7 +99,7 @@ def _episodes(
         envs = stack.enter_context(closing(Instances(config, spaces, evaluation=True)))
         with naming_render_modes(config.env) if video else nullcontext():
             envs.open(1)
-        found = envs.instances[0].call(Spaces.of)
+        found = Spaces.of(envs.instances[0])
         if not spaces.fits(found.with_mask(spaces.mask) if spaces.mask else found):
             raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")
         if video:

@@ -14,7 +14,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, Instances
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
-from rlhydra.envs.nests import identifiers
+from rlhydra.envs.portable.nests import identifiers
 from rlhydra.envs.sides import policy_spaces
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.errors import ConfigError, RlhydraError

@@ -13,8 +13,8 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.episodes import Summary
-from rlhydra.envs.randomness import global_state
 from rlhydra.envs.spaces import Spaces
+from rlhydra.errors import EnvLostError
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector
@@ -43,8 +43,9 @@ class Worker:
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
-            before, answer = global_state(), self._answer(order)
-            if self._training.own_randomness or global_state() == before:
+            envs = self._evaluation if isinstance(order, Evaluate) else self._training
+            before, answer = envs.global_state(), self._answer(order)
+            if envs.own_randomness or envs.global_state() == before:
                 return answer
             # Only now does the environment pay for generators of its own. It drew nothing in
             # earlier orders, so doing this one again gives what it would have from the start.
@@ -53,7 +54,9 @@ class Worker:
                 return answer
             self._collector.forget()
             return self._answer(order)
-        except Exception:
+        except Exception as error:
+            if isinstance(error, EnvLostError) and self._config.has_worker_processes:
+                raise  # so this worker is replaced, as if it had crashed itself
             return Failure(traceback.format_exc())
 
     def close(self) -> None:

@@ -12,11 +12,12 @@ from support import NUMPY, tiny_sweep
 
 from rlhydra.config.changes import check_resumable
 from rlhydra.config.composition import compose_config, composing, from_hydra
-from rlhydra.config.parsing import flatten, to_plain
+from rlhydra.config.parsing import to_plain
 from rlhydra.config.stored_defaults import _announce
 from rlhydra.errors import ConfigError
 from rlhydra.launchers.requested_config import requested_config, runs_to_follow
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.mappings import flatten
 
 FALLING = "train.schedules.learning_rate={values:[0.004,0.002],at:[0,100]}"
 ATARI = "agent=ppo env=atari train.env_steps=2e6"

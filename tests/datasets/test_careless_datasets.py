@@ -12,11 +12,10 @@ from forked import forked
 from logged_data import d4rl_arrays, episodes, write_hdf5, write_minari, write_npz
 from minari.serialization import serialize_space
 from shortcuts import Untraced, train_unsaved
-from support import cli, configure, fitted, result, tiny_sweep, train, unbroken
+from support import cli, configure, fitted, make_env, result, tiny_sweep, train, unbroken
 
 import rlhydra
 from rlhydra.engine.inputs import read_inputs
-from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError
 from rlhydra.seeding import draw_seed, stream
 

@@ -10,11 +10,10 @@ import tensorflow as tf
 from careless_runs import env, masked_run, warnings_of
 from scipy import special, stats
 from shortcuts import Untraced
-from support import NUMPY, RECURRENT, cli, fitted, make_agent, train
+from support import NUMPY, RECURRENT, cli, fitted, make_agent, make_env, train
 
 import rlhydra
 from rlhydra.envs.actions import from_gymnasium
-from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError, WorkerError
 
 QUICK = {

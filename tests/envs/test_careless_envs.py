@@ -15,6 +15,7 @@ from support import (
     collect,
     configure,
     fitted,
+    make_env,
     make_worker,
     result,
     rows,
@@ -27,7 +28,6 @@ from undrawn import undrawn
 
 import rlhydra
 from rlhydra.building.agent import build_agent
-from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import inspect_env
 from rlhydra.errors import ConfigError, EnvError
 

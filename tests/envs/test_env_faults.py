@@ -8,14 +8,24 @@ import numpy as np
 import pytest
 from careless_runs import stored_run
 from gymnasium.spaces import Box, Dict, Discrete
-from support import NUMPY, cli, collect, configure, fitted, make_worker, result, rows, train
+from support import (
+    NUMPY,
+    cli,
+    collect,
+    configure,
+    fitted,
+    make_env,
+    make_worker,
+    result,
+    rows,
+    train,
+)
 
 from rlhydra.backend.simulators import seed_lazily
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.parsing import to_plain
 from rlhydra.engine.inputs import InputChecks
 from rlhydra.envs.batch import Instances
-from rlhydra.envs.factory import make_env
 from rlhydra.envs.probe import inspect_env, probe, time_limit
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory

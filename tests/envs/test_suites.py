@@ -10,12 +10,11 @@ import pytest
 import registry
 import tallying_agent
 from forked import forked_succeeds
-from support import NUMPY, cli, replayed_return, result, rows, train
+from support import NUMPY, cli, make_env, replayed_return, result, rows, train
 from warm_start import exit_code
 
 from rlhydra.config.composition import compose_config
 from rlhydra.engine.inputs import read_inputs
-from rlhydra.envs.factory import make_env
 from rlhydra.errors import ConfigError
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.runs.directory import RunDirectory

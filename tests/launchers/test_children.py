@@ -9,11 +9,12 @@ from pathlib import Path
 import pytest
 from support import configure, wait_until
 
-from rlhydra.envs.own_process import RemoteInstance
+from rlhydra.envs.opening import open_instance
 from rlhydra.launchers.children import dismiss, start_worker
 from rlhydra.launchers.local.run_queue import LocalQueue
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.system.processes import STOP_SIGNALS, Child
+from rlhydra.system.processes import Child
+from rlhydra.system.stop_signals import STOP_SIGNALS
 
 # What a simulator's own Python would import from, and whether it could be stopped.
 STARTS_PYTHON = """
@@ -68,7 +69,9 @@ def test_a_python_that_a_child_starts_gets_only_the_users_own_path(simulator):
 
 
 def test_a_python_that_an_environments_own_process_starts_is_as_the_users(simulator):
-    RemoteInstance(configure("env.id=null", "env._target_=simulator.make").env, False).close()
+    open_instance(
+        configure("env.own_process=true", "env.id=null", "env._target_=simulator.make").env, False
+    ).close()
     assert simulator() == [os.environ["PYTHONPATH"], signal.SIG_DFL, 0]
 
 

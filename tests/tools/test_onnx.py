@@ -14,13 +14,13 @@ from every_policy import OBSERVATIONS, distinct_policies
 from support import (
     REPOSITORY,
     cli,
+    make_env,
     replayed_return,
     succeeds,
     unbroken,
 )
 
 import rlhydra
-from rlhydra.envs.factory import make_env
 from rlhydra.policies import standalone
 from rlhydra.policies.folders import spaces_of
 

@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from rlhydra.envs.infos import REDUCTIONS, as_number, looked_up, with_value
+from rlhydra.envs.portable.infos import REDUCTIONS, as_number, looked_up, with_value
 
 
 class ForwardingWrapper(gymnasium.Wrapper):
@@ -131,6 +131,18 @@ def time_limits(env: Any) -> list[int]:
             limit = vars(layer).get("_max_episode_steps") or vars(layer).get("_duration")
             limits += [int(limit) * repeats] if limit else []
     return limits
+
+
+def method_of(env: Any, name: str) -> Any:
+    """That of the outermost layer which has one of this name, or None."""
+    found = (getattr(layer, name) for layer in layers_of(env) if _has_itself(layer, name))
+    return next(filter(callable, found), None)
+
+
+def _has_itself(layer: Any, name: str) -> bool:
+    """Gymnasium 0.29's wrappers pass every name on, with a warning."""
+    is_wrapper = isinstance(layer, gymnasium.Wrapper)
+    return name in dir(layer) if is_wrapper else hasattr(layer, name)
 
 
 def has_class(layer: Any, *names: str) -> bool:

@@ -19,7 +19,7 @@ class Mean(float):
 
 def _mean(values: Sequence[float]) -> float:
     counts = [getattr(value, "steps", 1) for value in values]
-    mean = Mean(math.fsum(v * n for v, n in zip(values, counts, strict=True)) / sum(counts))
+    mean = Mean(math.fsum(v * n for v, n in zip(values, counts)) / sum(counts))
     mean.steps = sum(counts)
     return mean
 

@@ -7,38 +7,53 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium
+import numpy as np
 
 from rlhydra.backend.simulators import log_mujoco_warnings
-from rlhydra.backend.startup import quiet_imports
-from rlhydra.config.parsing import merged
-from rlhydra.config.schema import Env
-from rlhydra.config.secret_references import revealed
-from rlhydra.envs.actions import has_usable_bounds
-from rlhydra.envs.arguments import with_tuples
-from rlhydra.envs.py_environment import PyEnvironmentAdapter
-from rlhydra.envs.randomness import OwnRandomness
+from rlhydra.envs.portable.arguments import with_tuples
+from rlhydra.envs.portable.nests import parts_of
+from rlhydra.envs.portable.py_environment import PyEnvironmentAdapter
+from rlhydra.envs.portable.randomness import OwnRandomness
+from rlhydra.envs.portable.wrappers import ActionRepeat, GameMonitor
 from rlhydra.envs.suites import suite_of
-from rlhydra.envs.wrappers import ActionRepeat, GameMonitor
 from rlhydra.errors import ConfigError
+from rlhydra.system.mappings import merged
+from rlhydra.system.streams import quiet_imports
+
+WIDEST_BOUND = 1e9  # of an action
+
+
+class Recipe(NamedTuple):
+    """The keys of `env` as they hold for training or for evaluation, with secrets revealed."""
+
+    name: str
+    id: str | None
+    target: str | None
+    evaluation: bool
+    kwargs: dict[str, Any]
+    eval_kwargs: dict[str, Any]  # which are laid over those; empty for training
+    wrappers: dict[str, dict[str, Any]]  # innermost first, by their keys
+    action_repeat: int
+    info_metrics: dict[str, str]
 
 
 class RefusedArgumentError(ConfigError):
     argument: str
 
 
-def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
+def make_env(recipe: Recipe) -> gymnasium.Env:
     """Whatever it draws from the global generators meanwhile is the same in every instance."""
     with OwnRandomness(0).in_place():  # modules draw too, but only when they are first imported
-        make, constructor = _maker(settings)
-        wrappers = settings.wrappers_for(evaluation)
+        make, constructor = _maker(recipe)
+        wrappers = recipe.wrappers
         kinds = {key: _find(wrapper["_target_"], key) for key, wrapper in wrappers.items()}
     with OwnRandomness(1).in_place():
-        env = _make_base(make, constructor, settings, evaluation)
-        if settings.action_repeat > 1:
-            env = ActionRepeat(env, settings.action_repeat, settings.info_metrics)
+        env = _make_base(make, constructor, recipe)
+        if recipe.action_repeat > 1:
+            env = ActionRepeat(env, recipe.action_repeat, recipe.info_metrics)
         if wrappers:
             env = GameMonitor(env)
         for key, wrapper in wrappers.items():
@@ -46,51 +61,49 @@ def make_env(settings: Env, evaluation: bool = False) -> gymnasium.Env:
     return env
 
 
-def _make_base(
-    make: Callable[..., Any], constructor: Any, settings: Env, evaluation: bool
-) -> gymnasium.Env:
-    kwargs = merged(settings.kwargs, settings.eval_kwargs if evaluation else {})
+def _make_base(make: Callable[..., Any], constructor: Any, recipe: Recipe) -> gymnasium.Env:
+    kwargs = merged(recipe.kwargs, recipe.eval_kwargs)
     log_mujoco_warnings()
     try:
         env = make(**with_tuples(constructor, _built(kwargs, "env.kwargs")))
     except gymnasium.error.Error as error:
-        raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
+        raise ConfigError(f"env: {recipe.name} cannot be made: {error}") from None
     except ImportError as error:
-        if settings.target:  # the user's own code, whose traceback they need
+        if recipe.target:  # the user's own code, whose traceback they need
             raise
-        raise ConfigError(f"env: {settings.name} cannot be made: {error}") from None
+        raise ConfigError(f"env: {recipe.name} cannot be made: {error}") from None
     except TypeError as error:
         if "Gym is incompatible" in str(error):
-            raise old_api(settings, "it derives from gym.Env") from None
-        if settings.id and re.search(r"missing \d+ required .*environment creator", str(error)):
+            raise old_api(recipe.name, "it derives from gym.Env") from None
+        if recipe.id and re.search(r"missing \d+ required .*environment creator", str(error)):
             raise ConfigError(f"env.kwargs: {error}") from None
         refused = [name for name in kwargs if f"unexpected keyword argument {name!r}" in str(error)]
         if not refused:
             raise
-        group = "kwargs" if refused[0] in settings.kwargs else "eval_kwargs"
+        group = "kwargs" if refused[0] in recipe.kwargs else "eval_kwargs"
         refusal = RefusedArgumentError(
-            f"env.{group}.{refused[0]}: {settings.name} takes no such argument"
+            f"env.{group}.{refused[0]}: {recipe.name} takes no such argument"
         )
         refusal.argument = refused[0]
         raise refusal from None
     if hasattr(env, "observation_spec") and not isinstance(env, gymnasium.Env):
         env = PyEnvironmentAdapter(env)
     if any(kind.__module__.startswith("gym.") for kind in type(env).__mro__):
-        raise old_api(settings, "it derives from gym.Env")
+        raise old_api(recipe.name, "it derives from gym.Env")
     if not isinstance(env, gymnasium.Env):
         raise ConfigError(
-            f"env._target_={settings.target} made a {type(env).__name__}, which is neither a "
+            f"env._target_={recipe.target} made a {type(env).__name__}, which is neither a "
             "Gymnasium environment nor a TF-Agents PyEnvironment"
         )
     spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
     if any(type(space).__module__.startswith("gym.") for space in spaces):
-        raise old_api(settings, "its spaces are from gym.spaces")
+        raise old_api(recipe.name, "its spaces are from gym.spaces")
     return env
 
 
-def old_api(settings: Env, sign: str) -> ConfigError:
+def old_api(name: str, sign: str) -> ConfigError:
     return ConfigError(
-        f"env: {settings.name} is written for the old Gym API: {sign}. Derive it from "
+        f"env: {name} is written for the old Gym API: {sign}. Derive it from "
         "gymnasium.Env, with gymnasium.spaces. reset(self, *, seed=None, options=None) returns "
         "(observation, info), and step returns (observation, reward, terminated, truncated, info). "
         "To leave it as it is, have a _target_ return shimmy.GymV21CompatibilityV0(env=yours)."
@@ -114,12 +127,17 @@ def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> g
     return wrapped
 
 
+def has_usable_bounds(space: gymnasium.Space) -> bool:
+    boxes = (part for _, part in parts_of(space) if isinstance(part, gymnasium.spaces.Box))
+    return all(np.abs([box.low, box.high]).max(initial=0) <= WIDEST_BOUND for box in boxes)
+
+
 def _built(value: Any, key: str) -> Any:
-    """With objects in place of mappings that have a `_target_`, and secrets of references."""
+    """With objects in place of mappings that have a `_target_`."""
     if isinstance(value, list):
         return [_built(item, key) for item in value]
     if not isinstance(value, dict):
-        return revealed(value)
+        return value
     arguments = {name: _built(item, f"{key}.{name}") for name, item in value.items()}
     if "_target_" not in arguments:
         return arguments
@@ -130,24 +148,24 @@ def _built(value: Any, key: str) -> Any:
     return call if partial else call()
 
 
-def _maker(settings: Env) -> tuple[Callable[..., Any], Any]:
+def _maker(recipe: Recipe) -> tuple[Callable[..., Any], Any]:
     """What to call, and the class or function that gets the arguments in the end."""
-    if settings.target is not None:
-        return (found := _find(settings.target, "env._target_")), found
-    module, _, name = str(settings.id).rpartition(":")
+    if recipe.target is not None:
+        return (found := _find(recipe.target, "env._target_")), found
+    module, _, name = str(recipe.id).rpartition(":")
     if suite := suite_of(name):
-        _import(suite.module, f"env.id={settings.id}")
+        _import(suite.module, f"env.id={recipe.id}")
     if module:
-        _import(module, f"env.id={settings.id}")
+        _import(module, f"env.id={recipe.id}")
     try:
         spec = gymnasium.spec(name)
     except gymnasium.error.Error as error:
-        raise ConfigError(f"env.id={settings.id}: {error}") from None
+        raise ConfigError(f"env.id={recipe.id}: {error}") from None
     constructor: Any = spec.entry_point
     if isinstance(constructor, str):
         module, _, attribute = constructor.partition(":")
         with contextlib.suppress(ImportError):  # quietly now; making it will name what is missing
-            constructor = getattr(_import(module, f"env.id={settings.id}"), attribute, None)
+            constructor = getattr(_import(module, f"env.id={recipe.id}"), attribute, None)
     return functools.partial(gymnasium.make, name, disable_env_checker=True), constructor
 
 

@@ -57,7 +57,7 @@ class PyEnvironmentAdapter(gymnasium.Env):
 def _space(spec: Any) -> gymnasium.Space:
     if isinstance(spec, Mapping):
         return gymnasium.spaces.Dict({key: _space(value) for key, value in spec.items()})
-    if isinstance(spec, tuple | list):
+    if isinstance(spec, (tuple, list)):
         return gymnasium.spaces.Tuple(map(_space, spec))
     if not hasattr(spec, "minimum"):
         if spec.dtype == np.uint8:

@@ -4,11 +4,11 @@ import functools
 import operator
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Union
 
 import gymnasium
 
-Place = tuple[str | int, ...]  # keys of Dict spaces and positions in Tuple spaces
+Place = tuple[Union[str, int], ...]  # keys of Dict spaces and positions in Tuple spaces
 
 
 def parts_of(space: gymnasium.Space, path: Place = ()) -> Iterator[tuple[Place, gymnasium.Space]]:
@@ -27,9 +27,9 @@ def nested(paths: Sequence[Place], values: Sequence[Any]) -> Any:
     if not paths[0]:
         return values[0]
     groups: dict[str | int, list[tuple[Place, Any]]] = {}
-    for path, value in zip(paths, values, strict=True):
+    for path, value in zip(paths, values):
         groups.setdefault(path[0], []).append((path[1:], value))
-    children = {key: nested(*zip(*group, strict=True)) for key, group in groups.items()}
+    children = {key: nested(*zip(*group)) for key, group in groups.items()}
     return children if isinstance(paths[0][0], str) else tuple(children.values())
 
 

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rlhydra.config.parsing import merged
-from rlhydra.config.schema import Env
-from rlhydra.envs.curriculum import apply_levels
-from rlhydra.envs.factory import make_env
-from rlhydra.envs.randomness import OwnRandomness, OwnSpaces
-from rlhydra.envs.spaces import MASK, Spaces, flat_mask
-from rlhydra.envs.wrappers import ActionRepeat, GameMonitor, layers_of
+from rlhydra.envs.portable.factory import Recipe, make_env
+from rlhydra.envs.portable.inspection import apply_levels
+from rlhydra.envs.portable.masks import MASK, MaskApart, mask_of
+from rlhydra.envs.portable.randomness import OwnRandomness, OwnSpaces
+from rlhydra.envs.portable.wrappers import ActionRepeat, GameMonitor, layers_of
 from rlhydra.errors import EnvError
+from rlhydra.system.mappings import merged
 
 
 class Game(NamedTuple):
@@ -27,20 +26,19 @@ class Game(NamedTuple):
 
 
 class Instance:
-    """Adds to the observation a mask that comes apart from it, if `spaces` has one.
+    """Adds to the observation a `mask` that comes apart from it.
 
     In evaluation, a game that a wrapper cuts into lives is played to its end. Only the first life
     is paid, as the wrapper has it, but the raw return is the whole game's.
     """
 
-    def __init__(self, settings: Env, evaluation: bool, spaces: Spaces | None = None) -> None:
-        self.env = make_env(settings, evaluation)
-        self._evaluation, self._spaces = evaluation, spaces
-        self._adds_mask = bool(spaces and spaces.mask_is_apart)
+    def __init__(self, recipe: Recipe, mask: MaskApart | None = None) -> None:
+        self.env = make_env(recipe)
+        self._evaluation, self._mask = recipe.evaluation, mask
         self._monitor = next((x for x in layers_of(self.env) if isinstance(x, GameMonitor)), None)
         self._repeat = next((x for x in layers_of(self.env) if isinstance(x, ActionRepeat)), None)
         self._own_spaces = OwnSpaces(self.env)
-        self._eval_kwargs = settings.eval_kwargs if evaluation else {}
+        self._eval_kwargs = recipe.eval_kwargs
         self._randomness: OwnRandomness | None = None
         self._steps = self._episodes = self._seed = 0
         self._paid = self._over = True
@@ -62,7 +60,7 @@ class Instance:
         return Game(self._steps, self._episodes, None if math.isnan(raw) else raw, self._over, left)
 
     def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """`function(env, *arguments)`, wherever the environment is."""
+        """`function(env, *arguments)`. The function is one of this package's."""
         return function(self.env, *arguments)
 
     def close(self) -> None:
@@ -86,7 +84,7 @@ class Instance:
     def _next_episode(self) -> tuple[Any, Any, bool]:
         before = self._monitor and self._monitor.games_begun
         result = self.env.reset(seed=self._seed)
-        if not isinstance(result, tuple | list) or len(result) != 2 or np.isscalar(result[1]):
+        if not isinstance(result, (tuple, list)) or len(result) != 2 or np.isscalar(result[1]):
             raise EnvError("reset() must return (observation, info)")
         observation, info = result
         return observation, info, bool(self._monitor and self._monitor.games_begun == before)
@@ -105,20 +103,17 @@ class Instance:
                     observation, terminated, self._paid = following, False, False
                 else:
                     monitor.game_return, self._over = raw_return, True
-        if self._adds_mask:
+        if self._mask:
             observation = self._with_mask(observation, info, terminated or truncated)
         return observation, reward, terminated, truncated, info
 
     def _with_mask(self, observation: Any, info: Any, ended: bool) -> Any:
-        if not (self._adds_mask and self._spaces):
+        if not self._mask:
             return observation
-        size = sum(self._spaces.action.counts)
-        mask = mask_of(self.env, info, str(self._spaces.mask))
+        mask = mask_of(self.env, info, self._mask.source)
         if mask is None and not ended:
             raise EnvError(f"step {self._steps} of an episode has no {MASK}, as its reset had")
-        return {MASK: np.ones(size) if mask is None else mask, "observation": observation}
-
-
-def mask_of(env: Any, info: Any, source: str) -> np.ndarray | None:
-    mask = info.get(MASK) if source == "info" else env.get_wrapper_attr("action_masks")()
-    return None if mask is None else flat_mask(mask)
+        return {
+            MASK: np.ones(self._mask.size) if mask is None else mask,
+            "observation": observation,
+        }

@@ -11,15 +11,15 @@ import gymnasium
 import numpy as np
 
 from rlhydra.backend.simulators import seed_lazily
-from rlhydra.envs.wrappers import everything_in
+from rlhydra.envs.portable.wrappers import everything_in
 
 _STRIDE = 0x9E3779B9  # large and odd, so that seeds near each other share no stream
 
 
-def global_state() -> tuple[Any, ...]:
-    """Two of these are equal unless `random` or `np.random` was used in between."""
+def global_state() -> int:
+    """Two of these from one process are equal unless `random` or `np.random` was used between."""
     kind, key, *rest = np.random.get_state()
-    return random.getstate(), (kind, key.tobytes(), *rest)  # type: ignore[attr-defined]
+    return hash((random.getstate(), kind, key.tobytes(), *rest))  # type: ignore[attr-defined]
 
 
 class OwnRandomness:

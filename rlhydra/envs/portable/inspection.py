@@ -1,0 +1,137 @@
+"""What an instance's `call` asks of its environment. Arguments and answers are plain data."""
+
+import copy
+import inspect
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from rlhydra.envs.portable.wrappers import (
+    GameMonitor,
+    everything_in,
+    has_class,
+    layers_of,
+    method_of,
+    time_limits,
+)
+from rlhydra.errors import ConfigError
+
+_TRAINING_TRICKS = ("ClipReward", "ClipRewardEnv", "EpisodicLife", "EpisodicLifeEnv")
+
+
+def spaces_of(env: gymnasium.Env) -> tuple[gymnasium.Space, gymnasium.Space]:
+    return env.observation_space, env.action_space
+
+
+def has_method(env: gymnasium.Env, name: str) -> bool:
+    return method_of(env, name) is not None
+
+
+def shortest_time_limit(env: gymnasium.Env) -> int | None:
+    declared = env.spec.max_episode_steps if env.spec else None
+    return min(time_limits(env), default=None) or declared
+
+
+def rendering_of(env: gymnasium.Env) -> tuple[list[str], float | None]:
+    """Its render modes, and its frames a second."""
+    return list(env.metadata.get("render_modes") or []), env.metadata.get("render_fps")
+
+
+def rendered(env: gymnasium.Env) -> Any:
+    return env.render()
+
+
+def notices(env: gymnasium.Env) -> list[str]:
+    """What our own wrappers have to say."""
+    kinds = (kind for layer in layers_of(env) for kind in inspect.getmro(type(layer)))
+    return [vars(k)["notice"] for k in kinds if "rlhydra" in k.__module__ and "notice" in vars(k)]
+
+
+def running_normalizers(env: gymnasium.Env, names: list[str]) -> list[str]:
+    """Frozen statistics are the same in every instance, like any other constant."""
+    found = ((name, one) for one in everything_in(env) for name in names if has_class(one, name))
+    return [name for name, layer in found if getattr(layer, "update_running_mean", True)]
+
+
+def training_tricks(env: gymnasium.Env) -> list[str]:
+    """The wrappers beneath the config's own that hide the game's score, by their class."""
+    base = next((layer for layer in layers_of(env) if isinstance(layer, GameMonitor)), env)
+    return [
+        type(layer).__name__
+        for layer in layers_of(base)
+        if has_class(layer, *_TRAINING_TRICKS) or vars(layer).get("terminal_on_life_loss")
+    ]
+
+
+def registration_of(env: gymnasium.Env) -> dict[str, Any] | None:
+    """The parts of its `EnvSpec` that tell one task from another."""
+    if (spec := env.spec) is None:
+        return None
+    wrappers = [{"name": one.name, "kwargs": one.kwargs} for one in spec.additional_wrappers]
+    named = {name: getattr(spec, name) for name in ("id", "kwargs", "max_episode_steps")}
+    return as_in_json(named | {"additional_wrappers": wrappers})
+
+
+def whole_spec(env: gymnasium.Env) -> dict[str, Any] | None:
+    # Gymnasium cannot write down every spec, such as that of one that was registered as a class.
+    with suppress(TypeError, ValueError):
+        return json.loads(env.spec.to_json()) if env.spec else None
+    return None
+
+
+def default_arguments(env: gymnasium.Env) -> dict[str, Any]:
+    parameters = inspect.signature(type(env.unwrapped)).parameters.values()
+    return as_in_json({one.name: one.default for one in parameters if one.default is not one.empty})
+
+
+def apply_levels(env: gymnasium.Env, levels: Mapping[str, Any]) -> None:
+    if not levels:
+        return
+    levels = copy.deepcopy(dict(levels))  # the environment may change a list that it is given
+    layers = list(layers_of(env))
+    if hook := method_of(env, "set_curriculum"):
+        hook(levels)
+        return
+    for name, level in levels.items():
+        # Innermost first: a wrapper that forwards reads would keep a write to itself.
+        owner = next((layer for layer in reversed(layers) if hasattr(layer, name)), None)
+        if owner is None:
+            raise ConfigError(
+                f"env.curriculum.{name}: {type(layers[-1]).__name__} and its wrappers have "
+                "neither such an attribute nor set_curriculum(params)"
+            )
+        setattr(owner, name, level)
+
+
+def goal_outcomes(
+    env: Any, achieved: np.ndarray, desired: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For rows of goals: their rewards, and whether each ends its episode."""
+    if not method_of(env, "compute_reward"):
+        raise AttributeError("the environment has no compute_reward")
+    infos = np.array([{} for _ in achieved])
+    reward = np.ravel(method_of(env, "compute_reward")(achieved, desired, infos))
+    if len(reward) != len(achieved):
+        raise ConfigError("buffer=her: compute_reward must give a reward for each row; use axis=-1")
+    ends = np.zeros(len(achieved), bool)
+    if judge := method_of(env, "compute_terminated"):
+        try:
+            ends = np.ravel(judge(achieved, desired, infos))
+        except NotImplementedError:
+            return reward, ends
+        if len(ends) != len(achieved):  # written for one step, as Gymnasium-Robotics' are
+            ends = np.ravel([judge(*step) for step in zip(achieved, desired, infos)])
+    return reward, ends.astype(bool)
+
+
+def as_in_json(value: Any) -> Any:
+    """As JSON would hold it. Of an object, only its class is kept."""
+
+    def convert(item: Any) -> Any:
+        return item.tolist() if isinstance(item, (np.ndarray, np.generic)) else type(item).__name__
+
+    return json.loads(json.dumps(value, default=convert, skipkeys=True))
