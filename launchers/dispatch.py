@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
 from rlhydra.config.schema import Compute, Config
-from rlhydra.errors import DamagedRunError, RunDirectoryError
+from rlhydra.errors import DamagedRunError
 from rlhydra.launchers.cancel import await_departure
+from rlhydra.launchers.comparable import Comparability
 from rlhydra.launchers.local.run_queue import POLL_SECONDS, LocalQueue
 from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.scheduler import Scheduler
@@ -17,9 +18,8 @@ from rlhydra.launchers.slurm.scheduler import SlurmScheduler
 from rlhydra.launchers.status import Status, any_under_way, statuses
 from rlhydra.launchers.terminal.console import say
 from rlhydra.launchers.terminal.status_table import live_table, print_table
-from rlhydra.runs.code_changes import CodeChanges
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.sweep import launch_lock, runs_in
+from rlhydra.runs.sweep import launch_lock
 from rlhydra.system import slurm
 
 _Placed = tuple[RunDirectory, Compute]
@@ -55,7 +55,7 @@ class Dispatcher:
 
     def __init__(self, scope: Path, stop: StopRequest, preflight: Preflight) -> None:
         self._scope, self._stop, self._preflight = scope, stop, preflight
-        self._compared, self._has_jobs = False, False
+        self._comparability, self._has_jobs = Comparability(scope, preflight), False
         self._resources = ExitStack()
         self._resources.enter_context(launch_lock(scope).held())
         self._local: Scheduler = self._resources.enter_context(closing(LocalQueue()))
@@ -67,7 +67,7 @@ class Dispatcher:
         waiting_since = time.monotonic()
         while not strategy.done:
             if configs := strategy.ask():
-                ready = self.prepare(configs)
+                ready = self.prepare(configs, strategy.adapts)
                 self.submit([(RunDirectory.for_config(one), one.compute) for one in ready])
                 strategy.tell_started(ready, self._preflight.damaged)
             else:
@@ -78,7 +78,7 @@ class Dispatcher:
             if not any_under_way(found):
                 waiting_since = time.monotonic()
 
-    def prepare(self, configs: Sequence[Config]) -> list[Config]:
+    def prepare(self, configs: Sequence[Config], ranks: bool = False) -> list[Config]:
         """Readies and returns those that are neither finished nor alive nor damaged."""
         runs = [RunDirectory.for_config(config) for config in configs]
         found = statuses([run for run in runs if run.exists()], slurm.PATIENCE_SECONDS)
@@ -90,7 +90,7 @@ class Dispatcher:
         ]
         for scheduler, own in self._placed([(run, config.compute) for run, config in due]):
             scheduler.check([settings for _, settings in own])
-        self._name_changed_code([config for _, config in due])
+        self._comparability.check([config for _, config in due], ranks)
         ready = []
         for run, config in due:
             try:
@@ -148,18 +148,6 @@ class Dispatcher:
         while time.monotonic() < deadline and not (self._stop.received or self._local.poll()):
             time.sleep(POLL_SECONDS)
         return not self._stop.received
-
-    def _name_changed_code(self, configs: Sequence[Config]) -> None:
-        """Against all that the sweep has run so far, since a report would pool them."""
-        sources = {id(one): one for one in map(self._preflight.sources, configs) if one}
-        if sources and not self._compared:
-            self._compared, changes = True, CodeChanges()
-            for run in runs_in(self._scope):
-                with suppress(RunDirectoryError):
-                    for one in sources.values():
-                        changes.add(run, one)
-            if changes:
-                say(changes.notice(self._scope))
 
 
 def dispatching(scope: Path, stop: StopRequest, preflight: Preflight) -> closing[Dispatcher]:

@@ -16,7 +16,7 @@ from rlhydra import significance
 from rlhydra.config.composition import key_of
 from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Config
-from rlhydra.errors import ConfigError, RlhydraError, RunDirectoryError
+from rlhydra.errors import ChangedDataError, ConfigError, RlhydraError, RunDirectoryError
 from rlhydra.launchers.cancel import ask_to_stop
 from rlhydra.launchers.dispatch import Strategy
 from rlhydra.launchers.status import Status, any_under_way
@@ -254,5 +254,7 @@ def _loss(run: RunDirectory, status: Status) -> _Loss | None:
         return _Loss(str(error), own_fault=False)
     if status.status != "failed" and (status.status == "finished" or status.under_way):
         return None
+    if status.status == "failed" and run.manifest().inputs.refused:  # as every later run would
+        raise ChangedDataError(f"{status.name}: {status.error}")
     cause = (status.error or status.note or "its process is gone").splitlines()[-1]
     return _Loss(f"{status.name}: {cause}", status.status == "failed" and not _MISHAP.search(cause))

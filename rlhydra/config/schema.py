@@ -44,6 +44,7 @@ Risk = Literal[
     "goal_functions",
     "dataset_mismatch",
     "changed_data",
+    "changed_code",
     "traced_constant",
     "init_actions",
     "init_rewards",

@@ -1,8 +1,10 @@
 """Searches that train. Those of test_search_outcomes.py are told their scores."""
 
 import json
+import sys
 from pathlib import Path
 
+import pytest
 import yaml
 from fakes import NO_CODE, here, succeeded, trained
 from forked import forked_succeeds
@@ -85,3 +87,49 @@ def test_a_killed_search_resumes_and_prunes_a_run_in_the_middle():
     assert first["score"] == RunDirectory("sweep/trial=0,seed=0").manifest().eval_return
     assert second["state"] == "pruned"
     assert any(run["note"] == "pruned" and run["env_steps"] < 600 for run in status("sweep"))
+
+
+PRICED = """
+import pathlib, toy_envs
+class Own(toy_envs.Drift):
+    def __init__(self):
+        super().__init__(bonus=float(pathlib.Path("prices.csv").read_text()) + {})
+"""
+
+
+def priced_search(*more):
+    Path("own_env.py").write_text(PRICED.format(0))
+    Path("prices.csv").write_text("1")
+    space = ("agent.tau=interval(0.001,0.05)", "train.env_steps=140", "hydra.sweeper.parallel=1")
+    return tiny_sweep(*SEARCH, *OWN_ENV, *space, *more)
+
+
+@pytest.mark.parametrize(
+    ("file", "edited", "risk"),
+    [("prices.csv", "50", "changed_data"), ("own_env.py", PRICED.format(50), "changed_code")],
+    ids=["data", "code"],
+)
+def test_trials_are_not_ranked_across_an_edit(file, edited, risk, monkeypatch):
+    monkeypatch.delitem(sys.modules, "own_env", raising=False)
+    arguments = priced_search("checkpoint.code=true")
+    succeeded(trained(*arguments, "hydra.sweeper.trials=1"))
+    Path(file).write_text(edited)
+    refused = trained(*arguments, "hydra.sweeper.trials=2")
+    assert refused.returncode == 2 and f"{file}: has changed" in refused.stderr
+    assert not Path("sweep/trial=1,seed=0").exists()
+    said = succeeded(trained(*arguments, "hydra.sweeper.trials=2", f"allow=[{risk}]"))
+    assert "cannot be compared" in said and len(outcome()["trials"]) == 2
+
+
+def test_an_edit_during_a_search_stops_it_and_costs_no_trial(monkeypatch):
+    def edit(run):
+        if run.path.name.startswith("trial=1"):  # which has been prepared, and is about to start
+            Path("prices.csv").write_text("50")
+
+    monkeypatch.delitem(sys.modules, "own_env", raising=False)
+    arguments = priced_search("hydra.sweeper.trials=3")
+    stopped = trained(*arguments, fault=edit)
+    assert stopped.returncode == 2 and "prices.csv: has changed" in stopped.stderr
+    Path("prices.csv").write_text("1")
+    succeeded(trained(*arguments))
+    assert [trial["state"] for trial in outcome()["trials"]] == ["complete"] * 3
