@@ -22,6 +22,7 @@ nav:
       - coming-from.md
   - How to:
       - environments.md
+      - vector.md
       - other-python.md
       - own-idea.md
       - networks.md

@@ -29,6 +29,7 @@ env:  # a file of the env group sets id or _target_, and whatever else it needs
   action_repeat: 1  # steps that each action lasts; all of them count as steps of the run
   action_masks: true  # obey a mask that the environment offers
   own_process: false  # a process for each instance, for simulators that cannot share one
+  vector: false  # a worker's environments are one Gymnasium VectorEnv; a _target_ is given num_envs
   python: null  # another interpreter to make it in, or a script that starts one; it needs only Gymnasium
   plain_bytes: false  # as format 1: divide images by 255 whatever their bounds; its choice of axes
   replayable: true  # the same seed and actions give the same episode; false for hardware

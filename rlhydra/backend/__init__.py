@@ -15,7 +15,8 @@
 - `reverb_server`: closes Reverb's port once the learner has connected, and keeps proxies away.
 - `onnx_operations`: converts the two operations of our policies that tf2onnx cannot.
 - `simulators`: seeds Gymnasium's spaces at their first draw, which is quicker; chooses renderers
-  that need no screen; and keeps MuJoCo's and ALE's messages off the disk and the terminal.
+  that need no screen; and keeps MuJoCo's and ALE's messages off the disk and the terminal. It keeps
+  `AtariVectorEnv` from clipping scores, and vector environments from rounding the values of infos.
 - `robotics_patch`: lets Gymnasium-Robotics run under the MuJoCo that the other tasks use.
 - `box2d_patch`: gives BipedalWalker a new world at each reset, so its episodes can be replayed.
 - `hydra_patches`: reads YAML as editors save it, lets tuned values follow a file's ancestry,

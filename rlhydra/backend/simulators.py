@@ -1,13 +1,19 @@
 """Settings of Gymnasium, MuJoCo, ALE and SDL that hold for the whole process."""
 
+import contextlib
 import ctypes.util
+import functools
+import importlib.util
+import inspect
 import logging
 import os
 import sys
 import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium
+import numpy as np
 from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 
 _np_random: Any = vars(gymnasium.Space)["np_random"]
@@ -43,6 +49,49 @@ def silence_ale() -> None:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+
+
+@contextlib.contextmanager
+def unclipped_atari() -> Iterator[None]:
+    """Meanwhile an `AtariVectorEnv` is made with raw rewards, and keeps its `arguments` as given.
+
+    It clips by default, and afterwards nothing would tell that it does.
+    """
+    ale = importlib.util.find_spec("ale_py") and importlib.import_module("ale_py")
+    kind: Any = getattr(ale, "AtariVectorEnv", None)
+    if kind is None:
+        yield
+        return
+    original = kind.__init__
+
+    @functools.wraps(original)
+    def construct(env: Any, *arguments: Any, **keys: Any) -> None:
+        original(env, *arguments, **keys | {"reward_clipping": False})
+        given = inspect.signature(original).bind(env, *arguments, **keys)
+        given.apply_defaults()
+        env.arguments = dict(list(given.arguments.items())[1:])
+
+    kind.__init__ = construct
+    try:
+        yield
+    finally:
+        kind.__init__ = original
+
+
+def keep_fractions(env: Any, keys: Sequence[str]) -> None:
+    """Has a vector environment gather these keys of its rows' infos as floats.
+
+    Gymnasium takes the first row's type, so after a cost of 0 it would store one of 0.5 as 0.
+    """
+    gather, names = env._add_info, {key.rpartition(".")[2] for key in keys} | set(keys)
+
+    def as_floats(infos: Any, info: dict[str, Any], row: int) -> Any:
+        values = {name: np.asarray(info[name]) for name in names & info.keys()}
+        floats = {name: x.astype(float)[()] for name, x in values.items() if x.dtype.kind in "biuf"}
+        return gather(infos, info | floats, row)
+
+    if keys:
+        env._add_info = as_floats
 
 
 def choose_mujoco_renderer() -> None:

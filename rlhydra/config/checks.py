@@ -33,6 +33,8 @@ def check_combinations(config: Config) -> None:
     _check_rewards(config)
     _check_init(config)
     _check_env(config.env)
+    if config.env.vector:
+        _check_vector(config)
     check_schedules(config)
     if config.train.compiler == "xla" and (obstacle := obstacle_to_xla(config)):
         raise ConfigError(f"train.compiler: xla does not go with {obstacle}; use auto or graph")
@@ -229,6 +231,20 @@ def _check_env(env: Env) -> None:
             raise ConfigError(f"env.extras: {one} already covers {other}; leave one out")
     if taken := env.info_metrics.keys() & {"return", "return_std", "episode_length"}:
         raise ConfigError(f"env.info_metrics.{min(taken)}: a built-in metric has this name")
+
+
+def _check_vector(config: Config) -> None:
+    """Its rows all step together, and are all alike."""
+    env = config.env
+    given = {
+        "env.action_repeat": env.action_repeat > 1,
+        "env.curriculum": env.curriculum,
+        "train.episodes_per_iteration": config.train.episodes_per_iteration,
+    }
+    if key := next((key for key, value in given.items() if value), None):
+        raise ConfigError(f"{key}: does not go with env.vector=true")
+    if "num_envs" in env.kwargs | env.eval_kwargs:
+        raise ConfigError("env.kwargs.num_envs: rlhydra gives it; set train.num_envs instead")
 
 
 def _check_distributed(compute: SlurmDistributed) -> None:

@@ -128,6 +128,7 @@ class Env(Section, frozen=True):
     plain_bytes: bool
     extras: list[InfoKey]
     python: Line | None
+    vector: bool
 
     @property
     def name(self) -> str:

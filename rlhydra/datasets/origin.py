@@ -53,7 +53,9 @@ def origin_of(instance: Any, settings: Env) -> Origin:
     else:
         given = map(dict, settings.wrappers_for(evaluation=False).values())
         wrappers = [Wrapper(keys.pop("_target_").rpartition(".")[2], keys) for keys in given]
-        recipe = EnvRecipe(str(settings.target), as_in_json(settings.kwargs), wrappers)
+        recipe = EnvRecipe(
+            str(settings.id or settings.target), as_in_json(settings.kwargs), wrappers
+        )
     recipe.action_repeat = settings.action_repeat
     observations, actions = instance.call(spaces_of)
     return Origin(observations, actions, [recipe])

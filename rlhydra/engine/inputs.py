@@ -23,6 +23,7 @@ from rlhydra.runs.data_files import file_digest
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content
 from rlhydra.system.opened_files import watching
+from rlhydra.workers.vector_collector import try_resuming
 
 if TYPE_CHECKING:
     from rlhydra.datasets.selection import Selection
@@ -63,6 +64,8 @@ def read_inputs(config: Config) -> Inputs:
     if config.collects:
         check_replay_fits(config, spaces)
         warnings = [*warnings, *check_goals(config, spaces)]
+        if config.env.vector:
+            try_resuming(config, spaces)
     rewards = reward_map(config.train, dataset.table if dataset else None)
     size, digest = (dataset.table.size_in_bytes(), dataset.table.sha256()) if dataset else (0, None)
     return Inputs(spaces, dataset, references, warnings, notices, rewards, size, digest, packages)

@@ -34,6 +34,8 @@ class EnvBatch(ABC):
     `on_step` is called whenever a row has a new observation.
     """
 
+    resets_by_stepping = False  # so it must be stepped even while no row is in an episode
+
     def __init__(
         self,
         config: Config,
@@ -45,8 +47,6 @@ class EnvBatch(ABC):
         self.on_step = on_step
         self._config, self._evaluation = config, evaluation
         self._metrics = config.env.info_metrics
-        awaits_end = evaluation or config.train.episodes_per_iteration is not None
-        self._most_steps = config.eval.max_episode_steps if awaits_end else math.inf
 
     def __len__(self) -> int:
         return len(self.playing)
@@ -66,6 +66,53 @@ class EnvBatch(ABC):
         shapes = {} if self._evaluation else self.spaces.extras
         self._extras = {name: np.zeros((rows, *shapes[name]), np.float32) for name in shapes}
         self.outcome |= as_extras(self._extras)
+
+    @abstractmethod
+    def step(self, rows: Sequence[int], env_actions: Any) -> None:
+        """Steps these rows, each with `env_actions[row]`."""
+
+    @abstractmethod
+    def summary(self, row: int) -> Summary:
+        """Of the episode that has just ended there."""
+
+    def game(self, row: int) -> Game:
+        """A subclass whose games last several episodes says more."""
+        return Game(int(self.steps[row]), 1, None, not self.playing[row])
+
+    def allowed(self) -> np.ndarray | None:
+        """The rows' action masks, if there are any."""
+        return self.spaces.allowed(self.observation) if self.spaces.mask else None
+
+    def close(self) -> None:  # noqa: B027 - not every batch holds anything
+        pass
+
+    def _check_observations(self) -> None:
+        if (allowed := self.allowed()) is not None:
+            parts = by_part(allowed, self.spaces.action.counts)
+            stuck = np.column_stack([self.playing & ~part.any(1) for part in parts])
+            for row, part in np.argwhere(stuck):
+                where = f" in part {part} of the action" if len(parts) > 1 else ""
+                raise EnvError(
+                    f"the action mask at step {self.steps[row]} of an episode allows nothing{where}"
+                )
+        for leaf, values in self._leaves:
+            if leaf.dtype == "float32" and not all_finite(values):
+                faulty = next(row for row in values if not np.isfinite(row).all())
+                raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
+
+    def _require_metric(self, name: str, steps: int) -> None:
+        """`steps` of an episode had it. Leaving out an episode with none would bias the mean."""
+        if not steps and self._metrics[name] != "sum":
+            raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
+
+
+class RowByRow(EnvBatch):
+    """Rows that are reset and stepped one at a time, so that any of them can wait."""
+
+    def open(self, rows: int) -> None:
+        super().open(rows)
+        awaits_end = self._evaluation or self._config.train.episodes_per_iteration is not None
+        self._most_steps = self._config.eval.max_episode_steps if awaits_end else math.inf
         self._returns = [0.0] * rows
         self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
 
@@ -76,7 +123,6 @@ class EnvBatch(ABC):
         self._reported[row] = {name: [] for name in self._metrics}
 
     def step(self, rows: Sequence[int], env_actions: Any) -> None:
-        """Steps these rows, each with `env_actions[row]`."""
         if self._most_steps < math.inf and self.steps[rows].max() == self._most_steps:
             raise EnvError(
                 f"an episode outlasted eval.max_episode_steps={self._most_steps}; "
@@ -103,22 +149,9 @@ class EnvBatch(ABC):
         if changed and game.over and game.raw_return is not None:
             summary["raw_return"] = game.raw_return
         for name, values in self._reported[row].items():
-            # Leaving such episodes out would bias a success rate.
-            if not values and self._metrics[name] != "sum":
-                raise EnvError(f"env.info_metrics.{name}: no info of a whole episode had this key")
+            self._require_metric(name, len(values))
             summary[name] = float(REDUCTIONS[self._metrics[name]](values))
         return summary
-
-    def game(self, row: int) -> Game:
-        """A subclass whose games last several episodes says more."""
-        return Game(int(self.steps[row]), 1, None, not self.playing[row])
-
-    def allowed(self) -> np.ndarray | None:
-        """The rows' action masks, if there are any."""
-        return self.spaces.allowed(self.observation) if self.spaces.mask else None
-
-    def close(self) -> None:  # noqa: B027 - not every batch holds anything
-        pass
 
     @abstractmethod
     def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
@@ -140,20 +173,6 @@ class EnvBatch(ABC):
         for name, column in self._extras.items():
             column[row] = extra_in(info, name, self.steps[row], column.shape[1:])
 
-    def _check_observations(self) -> None:
-        if (allowed := self.allowed()) is not None:
-            parts = by_part(allowed, self.spaces.action.counts)
-            stuck = np.column_stack([self.playing & ~part.any(1) for part in parts])
-            for row, part in np.argwhere(stuck):
-                where = f" in part {part} of the action" if len(parts) > 1 else ""
-                raise EnvError(
-                    f"the action mask at step {self.steps[row]} of an episode allows nothing{where}"
-                )
-        for leaf, values in self._leaves:
-            if leaf.dtype == "float32" and not all_finite(values):
-                faulty = next(row for row in values if not np.isfinite(row).all())
-                raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
-
     def _number(self, value: Any, what: str, row: int) -> float:
         if not math.isfinite(number := as_number(value)):
             if what == "the reward" and (problem := vector_reward(value)):
@@ -162,7 +181,7 @@ class EnvBatch(ABC):
         return number
 
 
-class Instances(EnvBatch):
+class Instances(RowByRow):
     """One instance of the config's environment for each row, made when it is first needed.
 
     With `own_randomness`, each episode that begins has its own state of the global generators.

@@ -35,6 +35,7 @@ class Segment(msgspec.Struct):
     # A game lasts several episodes if a wrapper ends one at each lost life.
     game_steps: int = 0  # of the last game, also in earlier segments; 0 if it is over
     earlier_began_at: list[int] = []  # of that game's episodes before the last
+    batch: bytes = b""  # in a vector environment's first row, its state, if it is not replayed
 
     def __len__(self) -> int:
         return len(self.reward)
@@ -80,6 +81,7 @@ class EnvState(msgspec.Struct):
     observation: list[np.ndarray] = []  # what replaying those actions must lead to
     policy_state: list[np.ndarray] = []
     earlier_began_at: list[int] = []  # of the game's episodes before the current one
+    batch: bytes = b""  # as in a `Segment`
 
     def advance(self, segment: Segment) -> None:
         self.episodes += int(segment.first.sum())
@@ -89,4 +91,4 @@ class EnvState(msgspec.Struct):
             self.actions = [segment.action[-segment.game_steps :]] if segment.game_steps else []
         self.began_at, self.earlier_began_at = segment.last_began_at, segment.earlier_began_at
         self.observation = [leaf[-1, ...] for leaf in segment.next_observation]
-        self.policy_state = segment.last_policy_state
+        self.policy_state, self.batch = segment.last_policy_state, segment.batch

@@ -6,7 +6,7 @@ from rlhydra.backend.startup import set_variables
 from rlhydra.config.schema import Env
 from rlhydra.config.secret_references import revealed
 from rlhydra.envs.portable.factory import Recipe
-from rlhydra.envs.portable.instance import Instance
+from rlhydra.envs.portable.instance import new_instance
 from rlhydra.envs.remote import RemoteInstance
 from rlhydra.envs.spaces import Spaces
 
@@ -22,11 +22,20 @@ def recipe_for(settings: Env, evaluation: bool) -> Recipe:
         wrappers=revealed(settings.wrappers_for(evaluation)),
         action_repeat=settings.action_repeat,
         info_metrics=dict(settings.info_metrics),
+        extras=settings.extras,
+        vector=settings.vector,
     )
 
 
-def open_instance(settings: Env, evaluation: bool, spaces: Spaces | None = None) -> Any:
-    """An `Instance`, or what has its methods. With `spaces`, it adds their mask to observations."""
+def open_instance(
+    settings: Env, evaluation: bool, spaces: Spaces | None = None, rows: int | None = None
+) -> Any:
+    """An `Instance` or what has its methods; with `rows`, a `VectorInstance`.
+
+    With `spaces`, it adds their mask to observations.
+    """
     set_variables()  # the environment's module may import TensorFlow
     recipe, mask = recipe_for(settings, evaluation), spaces.mask_apart if spaces else None
-    return RemoteInstance(settings, recipe, mask) if settings.is_remote else Instance(recipe, mask)
+    if settings.is_remote:
+        return RemoteInstance(settings, recipe, mask, rows)
+    return new_instance(recipe, mask, rows)

@@ -4,6 +4,7 @@ Only plain data crosses, over pipes that this process and that one alone hold.
 """
 
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -136,9 +137,11 @@ class Host:
 
 
 class RemoteInstance:
-    """Has the methods of `Instance`. Without `env.own_process`, they share a process."""
+    """Has the methods of the instance there. Without `env.own_process`, they share a process."""
 
-    def __init__(self, settings: Env, recipe: Recipe, mask: MaskApart | None) -> None:
+    def __init__(
+        self, settings: Env, recipe: Recipe, mask: MaskApart | None, rows: int | None
+    ) -> None:
         if settings.own_process or not settings.python:
             self.host = Host(settings.python)
         elif settings.python in _shared:
@@ -148,16 +151,13 @@ class RemoteInstance:
         self.number = next(_numbers)
         self.host.instances += 1
         try:
-            self.host.ask("open", self.number, msgspec.to_builtins(settings), recipe, mask)
+            self.host.ask("open", self.number, msgspec.to_builtins(settings), recipe, mask, rows)
         except BaseException:
             self._leave()
             raise
 
-    def reset(self, *arguments: Any) -> Any:
-        return self.host.ask("ask", self.number, "reset", *arguments)
-
-    def step(self, action: Any) -> Any:
-        return self.host.ask("ask", self.number, "step", action)
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        return functools.partial(self.host.ask, "ask", self.number, method)
 
     def game(self) -> Game:
         return Game(*self.host.ask("ask", self.number, "game"))

@@ -50,10 +50,10 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
             raise EnvError(f"{self.name} has shape {array.shape}, but its space says {self.shape}")
         if self.dtype != "float32" and getattr(observation, "dtype", None) != array.dtype:
             self._check_cast(np.asarray(observation), array)
-        if self.choices and np.any(
-            (array.ravel() < self.choices[0]) | (array.ravel() > self.choices[1])
-        ):
-            raise EnvError(f"{self.name} is {array}, outside its space's {self.choices}")
+        if self.choices:
+            values = array.reshape(-1, np.size(self.choices[0]))  # a batch has several rows
+            if ((values < self.choices[0]) | (values > self.choices[1])).any():
+                raise EnvError(f"{self.name} is {array}, outside its space's {self.choices}")
         return array
 
     def _check_cast(self, given: np.ndarray, cast: np.ndarray) -> None:

@@ -36,6 +36,7 @@ _LATER_KEYS: Values = {
         "action_masks": False,
         "extras": [],
         "python": None,
+        "vector": False,
     },
     "train": {
         "compiler": "graph",

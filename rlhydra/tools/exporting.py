@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config
-from rlhydra.envs.batch import EnvBatch, Instances
+from rlhydra.envs.batch import Instances, RowByRow
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.portable.nests import identifiers
@@ -139,9 +139,9 @@ def _interface(config: Config, spaces: Spaces) -> dict[str, Any]:
     }
 
 
-def _steps(config: Config, envs: EnvBatch, actor: "AgentActor", count: int) -> Segment:
-    def begin(row: int, step: int) -> None:
-        envs.begin(row, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
+def _steps(config: Config, envs: RowByRow, actor: "AgentActor", count: int) -> Segment:
+    def begin(rows: Sequence[int], step: int) -> None:
+        envs.begin(0, fresh_episode_seed(0, step), final_levels(config.env.curriculum))
 
     envs.open(1)
     trace = Trace(count)
@@ -149,7 +149,7 @@ def _steps(config: Config, envs: EnvBatch, actor: "AgentActor", count: int) -> S
     return trace.segment(0)
 
 
-class _RandomObservations(EnvBatch):
+class _RandomObservations(RowByRow):
     def _reset(self, row: int, seed: int, levels: Mapping[str, Any]) -> Any:
         self._rng = np.random.default_rng(seed)
         return self._observation()

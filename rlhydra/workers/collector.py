@@ -1,12 +1,14 @@
 """Steps a worker's training environments as one batch."""
 
 import time
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from rlhydra.config.schema import Config
-from rlhydra.envs.batch import EnvBatch
+from rlhydra.envs.batch import EnvBatch, RowByRow
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.episodes import EnvState, Segment, Summary
 from rlhydra.seeding import stream, training_episode_seed
@@ -14,18 +16,21 @@ from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, NeedsStates
 from rlhydra.workers.play import Decision, State, Trace, play
 
+Batch = TypeVar("Batch", bound=EnvBatch)
 
-class Collector:
-    """`streams` are the numbers, within the run, of the rows of `envs`."""
 
-    def __init__(self, config: Config, actor: Actor, envs: EnvBatch, streams: range) -> None:
+class Collector(ABC, Generic[Batch]):
+    """`streams` are the numbers, within the run, of the rows of `envs`.
+
+    A subclass says how episodes begin, and how a lost worker's are rebuilt.
+    """
+
+    def __init__(self, config: Config, actor: Actor, envs: Batch, streams: range) -> None:
         self._config = config
         self._actor = actor
         self._envs = envs
         self._streams = streams
-        self._episodes = [0] * len(streams)  # how many each has begun
-        # The run's step count when each episode of the current game began.
-        self._began_at = [[0] for _ in streams]
+        self._episodes = [0] * len(streams)  # how many each has begun with a seed
         self._state = actor.blank_state(len(streams), greedy=None)
         self._next_iteration: int | None = None
 
@@ -34,34 +39,35 @@ class Collector:
         if order.iteration != self._next_iteration:
             if order.states is None:
                 return NeedsStates()
+            self._envs.open(len(order.states))
+            for row, state in enumerate(order.states):
+                self._episodes[row] = state.episodes
+                for memory, saved in zip(self._state, state.policy_state, strict=False):
+                    memory[row] = saved
             abandoned = self._rebuild(order.states)
         started = time.perf_counter()
         if order.weights is not None:
             self._actor.load(order.weights)
-        trace, summaries = self._play(order)
+        segments, summaries = self._answer(order)
         self._next_iteration = order.iteration + 1
-        segments = [self._segment(trace, row) for row in range(len(self._streams))]
         return Block(segments, summaries, abandoned, time.perf_counter() - started)
 
     def forget(self) -> None:
         """The next order starts from the learner's record of the environments."""
         self._next_iteration = None
 
-    def _segment(self, trace: Trace, row: int) -> Segment:
-        game = self._envs.game(row)
-        *earlier, last = self._began_at[row] = self._began_at[row][-game.episodes :]
-        return trace.segment(
-            row,
-            last_policy_state=[memory[row].copy() for memory in self._state],
-            last_began_at=last,
-            game_steps=0 if game.over else game.steps,
-            earlier_began_at=earlier,
-        )
+    @abstractmethod
+    def _rebuild(self, states: Sequence[EnvState]) -> int:
+        """Brings the environments to `states`; returns how many episodes had to be abandoned."""
 
-    def _play(self, order: Collect) -> tuple[Trace, list[Summary]]:
+    @abstractmethod
+    def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]: ...
+
+    def _play(
+        self, order: Collect, steps: int | None, on_idle: Callable[[Sequence[int], int], None]
+    ) -> tuple[Trace, list[Summary]]:
         rng = stream(self._config.seed, "actions", self._streams[0], order.iteration)
-        limits = [begun + order.count for begun in self._episodes]
-        trace, summaries = Trace(order.count), []
+        trace, summaries = Trace(steps or order.count), []
 
         def decide(envs: EnvBatch, state: State) -> Decision:
             if not order.random:
@@ -70,44 +76,68 @@ class Collector:
             action = envs.spaces.action.sample(rng, len(envs), envs.allowed())
             return Decision(action, envs.spaces.action.to_env(action), after, {})
 
-        def begin_next(row: int, step: int) -> None:
-            if self._episodes[row] < limits[row]:
-                self._episodes[row] += 1
-                # With whole episodes, no worker knows how far the others have come.
-                passed = 0 if order.whole_episodes else step * self._config.train.num_envs
-                began_at = order.env_steps + passed * self._config.env.action_repeat
-                self._began_at[row].append(began_at)
-                self._begin(row, self._episodes[row] - 1, began_at)
-
         self._state = play(
             self._envs,
             decide,
             self._state,
-            steps=None if order.whole_episodes else order.count,
+            steps=steps,
             trace=trace,
-            on_idle=begin_next,
+            on_idle=on_idle,
             on_end=lambda row: summaries.append(self._envs.summary(row)),
         )
         return trace, summaries
 
+    def _memories(self, row: int) -> list[np.ndarray]:
+        return [memory[row].copy() for memory in self._state]
+
+    def _seed(self, row: int, episode: int) -> int:
+        return training_episode_seed(self._config.seed, self._streams[row], episode)
+
+
+class InstanceCollector(Collector[RowByRow]):
+    """A row is rebuilt by itself, from its game's seeds and actions."""
+
+    _began_at: list[list[int]]  # the run's step count when each episode of a row's game began
+
+    def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]:
+        limits = [begun + order.count for begun in self._episodes]
+
+        def begin_next(rows: Sequence[int], step: int) -> None:
+            # With whole episodes, no worker knows how far the others have come.
+            passed = 0 if order.whole_episodes else step * self._config.train.num_envs
+            began_at = order.env_steps + passed * self._config.env.action_repeat
+            for row in rows:
+                if self._episodes[row] < limits[row]:
+                    self._episodes[row] += 1
+                    self._began_at[row].append(began_at)
+                    self._begin(row, self._episodes[row] - 1, began_at)
+
+        steps = None if order.whole_episodes else order.count
+        trace, summaries = self._play(order, steps, begin_next)
+        return [self._segment(trace, row) for row in range(len(self._streams))], summaries
+
+    def _segment(self, trace: Trace, row: int) -> Segment:
+        game = self._envs.game(row)
+        *earlier, last = self._began_at[row] = self._began_at[row][-game.episodes :]
+        return trace.segment(
+            row,
+            last_policy_state=self._memories(row),
+            last_began_at=last,
+            game_steps=0 if game.over else game.steps,
+            earlier_began_at=earlier,
+        )
+
     def _begin(self, row: int, episode: int, began_at: int) -> None:
-        config = self._config
-        seed = training_episode_seed(config.seed, self._streams[row], episode)
-        self._envs.begin(row, seed, levels_at(config.env.curriculum, began_at))
+        levels = levels_at(self._config.env.curriculum, began_at)
+        self._envs.begin(row, self._seed(row, episode), levels)
 
     def _rebuild(self, states: Sequence[EnvState]) -> int:
-        """Brings the environments to `states`; returns how many episodes had to be abandoned."""
-        self._envs.open(len(states))
+        self._began_at = [[*state.earlier_began_at, state.began_at] for state in states]
         abandoned = 0
         for row, state in enumerate(states):
-            self._episodes[row] = state.episodes
-            self._began_at[row] = [*state.earlier_began_at, state.began_at]
-            if state.actions:
-                for memory, saved in zip(self._state, state.policy_state, strict=True):
-                    memory[row] = saved
-                if not (self._config.env.replayable and self._replay(row, state)):
-                    self._envs.playing[row] = False
-                    abandoned += 1
+            if state.actions and not (self._config.env.replayable and self._replay(row, state)):
+                self._envs.playing[row] = False
+                abandoned += 1
         return abandoned
 
     def _replay(self, row: int, state: EnvState) -> bool:

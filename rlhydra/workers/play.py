@@ -50,8 +50,10 @@ class Trace:
 
     def segment(self, row: int, **more: Any) -> Segment:
         columns = self._before | self._after
-        length = columns.pop("playing")[: self._at, row].sum()  # a row that was idle stays so
-        steps = {name: np.ascontiguousarray(x[:length, row]) for name, x in columns.items()}
+        played = np.flatnonzero(columns.pop("playing")[: self._at, row])
+        has_gaps = len(played) and played[-1] >= len(played)
+        chosen: Any = played if has_gaps else slice(len(played))
+        steps = {name: np.ascontiguousarray(x[chosen, row]) for name, x in columns.items()}
         steps["first"] = steps.pop("age") == 0
         return Segment(steps, **more)
 
@@ -70,33 +72,32 @@ def play(
     *,
     steps: int | None = None,
     trace: Trace | None = None,
-    on_idle: Callable[[int, int], None] | None = None,
+    on_idle: Callable[[Sequence[int], int], None] | None = None,
     on_end: Callable[[int], None] | None = None,
 ) -> State:
     """Steps the rows that are in an episode, until none is or `steps` times. Returns the state.
 
-    `on_idle(row, step)` may begin an episode in a row without one. `on_end(row)` follows each end.
+    `on_idle(rows, step)` may begin episodes in the rows without one. `on_end(row)` follows an end.
     """
     for step in itertools.count() if steps is None else range(steps):
         rows = _where(envs.playing)
         if on_idle and len(rows) < len(envs):
-            for row in _where(~envs.playing):
-                on_idle(row, step)
-                for memory in state:
-                    memory[row] = 0
+            on_idle(idle := _where(~envs.playing), step)
+            for memory in state:
+                memory[idle] = 0
             rows = _where(envs.playing)
-        if not rows:
+        if not (rows or envs.resets_by_stepping):
             break
         decision = decide(envs, state)
         if trace:
             trace.before_step(envs, state, decision)
+        was_playing = envs.playing.copy()
         envs.step(rows, decision.env_action)
         if trace:
             trace.after_step(envs)
         if on_end:
-            for row in rows:
-                if not envs.playing[row]:
-                    on_end(row)
+            for row in _where(was_playing > envs.playing):
+                on_end(row)
         state = decision.state
     return state
 

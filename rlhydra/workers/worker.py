@@ -4,7 +4,7 @@ import contextlib
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from hydra.utils import get_object
 
@@ -14,11 +14,13 @@ from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
 from rlhydra.envs.episodes import Summary
 from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.vector_batch import VectorBatch
 from rlhydra.errors import EnvLostError
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
-from rlhydra.workers.collector import Collector
+from rlhydra.workers.collector import Collector, InstanceCollector
 from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Reply, Scores
+from rlhydra.workers.vector_collector import VectorCollector
 
 
 class Worker:
@@ -28,10 +30,16 @@ class Worker:
         self, config: Config, spaces: Spaces, index: int, on_step: Callable[[], None]
     ) -> None:
         self._config, self._actor = config, _actor(config, spaces)
-        self._training = Instances(config, spaces, False, on_step, own_randomness=False)
         self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
         streams = share(config.train.num_envs, config.compute.workers, index)
-        self._collector = Collector(config, self._actor, self._training, streams)
+        self._training: Instances | VectorBatch
+        self._collector: Collector[Any]
+        if config.env.vector:
+            self._training = VectorBatch(config, spaces, False, on_step)
+            self._collector = VectorCollector(config, self._actor, self._training, streams)
+        else:
+            self._training = Instances(config, spaces, False, on_step, own_randomness=False)
+            self._collector = InstanceCollector(config, self._actor, self._training, streams)
         self._rows = len(streams)
 
     def get_ready(self) -> None:
@@ -44,12 +52,16 @@ class Worker:
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
             envs = self._evaluation if isinstance(order, Evaluate) else self._training
+            if isinstance(envs, VectorBatch):  # which always has generators of its own
+                return self._answer(order)
             before, answer = envs.global_state(), self._answer(order)
             if envs.own_randomness or envs.global_state() == before:
                 return answer
             # Only now does the environment pay for generators of its own. It drew nothing in
             # earlier orders, so doing this one again gives what it would have from the start.
-            self._training.own_randomness = self._evaluation.own_randomness = True
+            for batch in (self._training, self._evaluation):
+                if isinstance(batch, Instances):
+                    batch.own_randomness = True
             if not self._config.env.replayable:
                 return answer
             self._collector.forget()

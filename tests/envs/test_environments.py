@@ -24,7 +24,7 @@ from support import (
 )
 
 from rlhydra.engine.components import build_buffer
-from rlhydra.envs.batch import EnvBatch
+from rlhydra.envs.batch import RowByRow
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ConfigError, WorkerError
@@ -183,7 +183,7 @@ def test_a_worker_with_large_observations_waits_for_a_paused_learner_at_level_me
     assert max(sizes[5:]) - sizes[5] < 5e6  # one block is 1.1 MB
 
 
-class Lockstep(EnvBatch):
+class Lockstep(RowByRow):
     """Rows that are no instances: one array counts every row's steps, as a vector simulator's."""
 
     def open(self, rows):

@@ -7,12 +7,12 @@ import re
 import sys
 import traceback
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import gymnasium
 import numpy as np
 
-from rlhydra.backend.simulators import log_mujoco_warnings
+from rlhydra.backend.simulators import keep_fractions, log_mujoco_warnings, unclipped_atari
 from rlhydra.envs.portable.arguments import with_tuples
 from rlhydra.envs.portable.nests import parts_of
 from rlhydra.envs.portable.py_environment import PyEnvironmentAdapter
@@ -22,6 +22,9 @@ from rlhydra.envs.suites import suite_of
 from rlhydra.errors import ConfigError
 from rlhydra.system.mappings import merged
 from rlhydra.system.streams import quiet_imports
+
+if TYPE_CHECKING:
+    from rlhydra.envs.portable.vector import AnyMode
 
 WIDEST_BOUND = 1e9  # of an action
 
@@ -38,6 +41,8 @@ class Recipe(NamedTuple):
     wrappers: dict[str, dict[str, Any]]  # innermost first, by their keys
     action_repeat: int
     info_metrics: dict[str, str]
+    extras: list[str]
+    vector: bool
 
 
 class RefusedArgumentError(ConfigError):
@@ -46,26 +51,68 @@ class RefusedArgumentError(ConfigError):
 
 def make_env(recipe: Recipe) -> gymnasium.Env:
     """Whatever it draws from the global generators meanwhile is the same in every instance."""
-    with OwnRandomness(0).in_place():  # modules draw too, but only when they are first imported
-        make, constructor = _maker(recipe)
-        wrappers = recipe.wrappers
-        kinds = {key: _find(wrapper["_target_"], key) for key, wrapper in wrappers.items()}
+    if recipe.vector:
+        batch = make_vector_env(recipe, 1)
+        return _vector_module().OneOfBatch(batch)
+    make, constructor, kinds = _found(recipe)
     with OwnRandomness(1).in_place():
-        env = _make_base(make, constructor, recipe)
+        env = _as_gymnasium(_made(make, constructor, recipe), recipe)
         if recipe.action_repeat > 1:
             env = ActionRepeat(env, recipe.action_repeat, recipe.info_metrics)
-        if wrappers:
+        if recipe.wrappers:
             env = GameMonitor(env)
-        for key, wrapper in wrappers.items():
+        for key, wrapper in recipe.wrappers.items():
             env = _wrapped(env, kinds[key], wrapper, key)
     return env
 
 
-def _make_base(make: Callable[..., Any], constructor: Any, recipe: Recipe) -> gymnasium.Env:
+def make_vector_env(recipe: Recipe, rows: int) -> "AnyMode":
+    vector, (make, constructor, kinds) = _vector_module(), _found(recipe)
+    with OwnRandomness(1).in_place(), unclipped_atari():
+        env = _made(functools.partial(make, num_envs=rows), constructor, recipe)
+        mode = vector.checked_mode(env, recipe.name, rows)
+        keep_fractions(env.unwrapped, [*recipe.info_metrics, *recipe.extras])
+        clips = vector.is_atari(env) and _atari_clips(env.unwrapped) and not recipe.evaluation
+        monitor: Any = vector.VectorMonitor(env) if recipe.wrappers or clips else None
+        env = gymnasium.wrappers.vector.TransformReward(monitor, _clip) if clips else monitor or env
+        for key, wrapper in recipe.wrappers.items():
+            env = _wrapped(env, kinds[key], wrapper, key)
+    return vector.AnyMode(env, mode, monitor)
+
+
+def _vector_module() -> Any:
+    if not hasattr(gymnasium.vector, "AutoresetMode"):
+        raise ConfigError(f"env.vector=true: needs Gymnasium 1.1, not {gymnasium.__version__}")
+    from rlhydra.envs.portable import vector
+
+    return vector
+
+
+def _atari_clips(env: Any) -> bool:
+    """Whether an `AtariVectorEnv` was asked to. Refuses what would hide a game's own score."""
+    for name in ("episodic_life", "life_loss_info", "batch_size"):
+        if env.arguments[name] and (name != "batch_size" or env.batch_size != env.num_envs):
+            raise ConfigError(f"env.vector=true: AtariVectorEnv's {name} is not supported")
+    return bool(env.arguments["reward_clipping"])
+
+
+def _clip(rewards: np.ndarray) -> np.ndarray:
+    return np.clip(rewards, -1, 1)
+
+
+def _found(recipe: Recipe) -> tuple[Callable[..., Any], Any, dict[str, Any]]:
+    """What `_maker` gives, and each wrapper's class."""
+    with OwnRandomness(0).in_place():  # modules draw too, but only when they are first imported
+        make, constructor = _maker(recipe)
+        kinds = {key: _find(keys["_target_"], key) for key, keys in recipe.wrappers.items()}
+    return make, constructor, kinds
+
+
+def _made(make: Callable[..., Any], constructor: Any, recipe: Recipe) -> Any:
     kwargs = merged(recipe.kwargs, recipe.eval_kwargs)
     log_mujoco_warnings()
     try:
-        env = make(**with_tuples(constructor, _built(kwargs, "env.kwargs")))
+        return make(**with_tuples(constructor, _built(kwargs, "env.kwargs")))
     except gymnasium.error.Error as error:
         raise ConfigError(f"env: {recipe.name} cannot be made: {error}") from None
     except ImportError as error:
@@ -77,6 +124,12 @@ def _make_base(make: Callable[..., Any], constructor: Any, recipe: Recipe) -> gy
             raise old_api(recipe.name, "it derives from gym.Env") from None
         if recipe.id and re.search(r"missing \d+ required .*environment creator", str(error)):
             raise ConfigError(f"env.kwargs: {error}") from None
+        if recipe.vector and "unexpected keyword argument 'num_envs'" in str(error):
+            raise ConfigError(f"env.vector=true: {recipe.name} takes no num_envs") from None
+        if "argument: 'num_envs'" in str(error):
+            raise ConfigError(
+                f"env: {recipe.name} needs num_envs, so set env.vector=true"
+            ) from None
         refused = [name for name in kwargs if f"unexpected keyword argument {name!r}" in str(error)]
         if not refused:
             raise
@@ -86,6 +139,11 @@ def _make_base(make: Callable[..., Any], constructor: Any, recipe: Recipe) -> gy
         )
         refusal.argument = refused[0]
         raise refusal from None
+
+
+def _as_gymnasium(env: Any, recipe: Recipe) -> gymnasium.Env:
+    if isinstance(env, gymnasium.vector.VectorEnv):
+        raise ConfigError(f"env: {recipe.name} is a vector environment, so set env.vector=true")
     if hasattr(env, "observation_spec") and not isinstance(env, gymnasium.Env):
         env = PyEnvironmentAdapter(env)
     if any(kind.__module__.startswith("gym.") for kind in type(env).__mro__):
@@ -110,7 +168,7 @@ def old_api(name: str, sign: str) -> ConfigError:
     )
 
 
-def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> gymnasium.Env:
+def _wrapped(env: Any, kind: Any, keys: dict[str, Any], key: str) -> Any:
     arguments = _built({name: value for name, value in keys.items() if name != "_target_"}, key)
     arguments = with_tuples(kind, arguments)
     try:
@@ -118,6 +176,9 @@ def _wrapped(env: gymnasium.Env, kind: Any, keys: dict[str, Any], key: str) -> g
     except (AssertionError, TypeError, ValueError) as error:
         [*_, place] = traceback.extract_tb(error.__traceback__)
         cause = str(error) or f"it failed at `{place.line}`"
+        is_plain = gymnasium.Wrapper in getattr(kind, "__mro__", ())
+        if is_plain and not isinstance(env, gymnasium.Env):
+            cause = "with env.vector=true, use a VectorWrapper, as in gymnasium.wrappers.vector"
         raise ConfigError(f"{key}: {keys['_target_']} refuses {arguments}: {cause}") from error
     if has_usable_bounds(env.action_space) and not has_usable_bounds(wrapped.action_space):
         raise ConfigError(
@@ -161,11 +222,14 @@ def _maker(recipe: Recipe) -> tuple[Callable[..., Any], Any]:
         spec = gymnasium.spec(name)
     except gymnasium.error.Error as error:
         raise ConfigError(f"env.id={recipe.id}: {error}") from None
-    constructor: Any = spec.entry_point
+    constructor: Any = (recipe.vector and spec.vector_entry_point) or spec.entry_point
     if isinstance(constructor, str):
         module, _, attribute = constructor.partition(":")
         with contextlib.suppress(ImportError):  # quietly now; making it will name what is missing
             constructor = getattr(_import(module, f"env.id={recipe.id}"), attribute, None)
+    if recipe.vector:
+        unchecked: Any = {} if spec.vector_entry_point else {"disable_env_checker": True}
+        return functools.partial(gymnasium.make_vec, name, **unchecked), constructor
     return functools.partial(gymnasium.make, name, disable_env_checker=True), constructor
 
 

@@ -11,11 +11,11 @@ import gymnasium
 import numpy as np
 
 from rlhydra.envs.portable.wrappers import (
-    GameMonitor,
     everything_in,
     has_class,
     layers_of,
     method_of,
+    monitor_of,
     time_limits,
 )
 from rlhydra.errors import ConfigError
@@ -59,10 +59,9 @@ def running_normalizers(env: gymnasium.Env, names: list[str]) -> list[str]:
 
 def training_tricks(env: gymnasium.Env) -> list[str]:
     """The wrappers beneath the config's own that hide the game's score, by their class."""
-    base = next((layer for layer in layers_of(env) if isinstance(layer, GameMonitor)), env)
     return [
         type(layer).__name__
-        for layer in layers_of(base)
+        for layer in layers_of(monitor_of(env) or env)
         if has_class(layer, *_TRAINING_TRICKS) or vars(layer).get("terminal_on_life_loss")
     ]
 

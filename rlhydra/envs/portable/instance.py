@@ -10,7 +10,7 @@ from rlhydra.envs.portable.factory import Recipe, make_env
 from rlhydra.envs.portable.inspection import apply_levels
 from rlhydra.envs.portable.masks import MASK, MaskApart, mask_of
 from rlhydra.envs.portable.randomness import OwnRandomness, OwnSpaces
-from rlhydra.envs.portable.wrappers import ActionRepeat, GameMonitor, layers_of
+from rlhydra.envs.portable.wrappers import ActionRepeat, layers_of, monitor_of
 from rlhydra.errors import EnvError
 from rlhydra.system.mappings import merged
 
@@ -35,7 +35,7 @@ class Instance:
     def __init__(self, recipe: Recipe, mask: MaskApart | None = None) -> None:
         self.env = make_env(recipe)
         self._evaluation, self._mask = recipe.evaluation, mask
-        self._monitor = next((x for x in layers_of(self.env) if isinstance(x, GameMonitor)), None)
+        self._monitor = monitor_of(self.env)
         self._repeat = next((x for x in layers_of(self.env) if isinstance(x, ActionRepeat)), None)
         self._own_spaces = OwnSpaces(self.env)
         self._eval_kwargs = recipe.eval_kwargs
@@ -117,3 +117,12 @@ class Instance:
             MASK: np.ones(self._mask.size) if mask is None else mask,
             "observation": observation,
         }
+
+
+def new_instance(recipe: Recipe, mask: MaskApart | None, rows: int | None) -> Any:
+    """With `rows`, a `VectorInstance`."""
+    if rows is None:
+        return Instance(recipe, mask)
+    from rlhydra.envs.portable.vector_instance import VectorInstance  # it needs Gymnasium 1.1
+
+    return VectorInstance(recipe, mask, rows)

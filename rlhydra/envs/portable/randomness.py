@@ -30,13 +30,14 @@ class OwnRandomness:
 
     @contextmanager
     def in_place(self) -> Iterator[None]:
-        self._swap()
+        self.swap()
         try:
             yield
         finally:
-            self._swap()
+            self.swap()
 
-    def _swap(self) -> None:
+    def swap(self) -> None:
+        """Puts it in place, or takes it out again."""
         (python, numpy), self._states = self._states, (random.getstate(), np.random.get_state())
         random.setstate(python)
         np.random.set_state(numpy)
@@ -45,7 +46,7 @@ class OwnRandomness:
 class OwnSpaces:
     """Gives one instance its own copy of each space, since a class often shares them among all."""
 
-    def __init__(self, env: gymnasium.Env) -> None:
+    def __init__(self, env: Any) -> None:
         copies: dict[int, tuple[gymnasium.Space, gymnasium.Space]] = {}
         for layer in everything_in(env):
             attributes = ChainMap(vars(layer), *(dict(vars(kind)) for kind in type(layer).__mro__))

@@ -21,7 +21,7 @@ import numpy as np
 
 from rlhydra.envs.portable.factory import Recipe
 from rlhydra.envs.portable.infos import looked_up
-from rlhydra.envs.portable.instance import Instance
+from rlhydra.envs.portable.instance import new_instance
 from rlhydra.envs.portable.masks import MaskApart
 from rlhydra.envs.portable.randomness import global_state
 from rlhydra.envs.portable.wire import decode, encode
@@ -44,9 +44,11 @@ class Server:
         if journal:
             self._watch.keep_journal(Path(journal))
 
-    def open(self, number: int, settings: Any, recipe: tuple[Any, ...], mask: Any) -> None:
+    def open(
+        self, number: int, settings: Any, recipe: tuple[Any, ...], mask: Any, rows: int | None
+    ) -> None:
         remember({"env": settings})  # this process reads no config, but prints may show secrets
-        self._instances[number] = Instance(Recipe(*recipe), mask and MaskApart(*mask))
+        self._instances[number] = new_instance(Recipe(*recipe), mask and MaskApart(*mask), rows)
         for file in self._unseen_modules():
             self._watch.note(bytes(file), "r")
 

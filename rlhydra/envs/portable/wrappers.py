@@ -98,11 +98,16 @@ class GameMonitor(ForwardingWrapper):
 
 
 def layers_of(env: Any) -> Iterator[Any]:
-    """From the outermost wrapper to the environment itself, Gymnasium's or TF-Agents'."""
+    """From the outermost wrapper to the environment itself, Gymnasium's or TF-Agents'.
+
+    Of a `SyncVectorEnv`, it goes on into the first row.
+    """
     while env is not None:
         yield env
-        if isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, gymnasium.Wrapper) or has_class(env, "VectorWrapper"):
             env = env.env
+        elif has_class(env, "SyncVectorEnv"):
+            env = env.envs[0]
         elif hasattr(type(env), "wrapped_env"):
             env = env.wrapped_env()
         else:
@@ -136,7 +141,17 @@ def time_limits(env: Any) -> list[int]:
 def method_of(env: Any, name: str) -> Any:
     """That of the outermost layer which has one of this name, or None."""
     found = (getattr(layer, name) for layer in layers_of(env) if _has_itself(layer, name))
-    return next(filter(callable, found), None)
+    if method := next(filter(callable, found), None):
+        return method
+    *_, base = layers_of(env)
+    if has_class(base, "AsyncVectorEnv") and base.call("has_wrapper_attr", name)[0]:
+        return lambda *arguments: base.call(name, *arguments)[0]
+    return None
+
+
+def monitor_of(env: Any) -> Any:
+    """The layer beneath the config's wrappers, if there are any."""
+    return next((x for x in layers_of(env) if has_class(x, "GameMonitor", "VectorMonitor")), None)
 
 
 def _has_itself(layer: Any, name: str) -> bool:

@@ -1,0 +1,2 @@
+_target_: point_masses.PointMasses
+vector: true
