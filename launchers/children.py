@@ -9,11 +9,13 @@ from pathlib import Path
 from rlhydra.errors import RlhydraError
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.files import tail
-from rlhydra.system.processes import Child, describe_exit, end_children
+from rlhydra.system.forking import Forks
+from rlhydra.system.processes import Child, ForkServer, describe_exit, end_children
 from rlhydra.system.stop_signals import stop_signals_blocked, was_stopped
 
 DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
 _LEAVE_SECONDS = 3.0
+_MOST_FORK_SERVERS = 4  # each holds TensorFlow in memory
 
 
 @contextmanager
@@ -27,6 +29,28 @@ def submitted_code(run: RunDirectory) -> Iterator[list[str]]:
         yield [manifest.working_directory, *sys.path]
 
 
+class ForkServers:
+    """One for each way in which a process may have to load its libraries."""
+
+    def __init__(self) -> None:
+        self._servers: dict[str, ForkServer] = {}
+
+    def forks_for(
+        self, run: RunDirectory, search_path: Sequence[str], variables: Mapping[str, str]
+    ) -> Forks | None:
+        with_tensorflow = run.stored_values()["agent"]["traits"].get("tensorflow", True)
+        how = ["tensorflow"] * with_tensorflow, users_folder(run), list(search_path), variables
+        if (key := repr(how)) not in self._servers:
+            if len(self._servers) >= _MOST_FORK_SERVERS:
+                return None
+            self._servers[key] = ForkServer("rlhydra.launchers.roles.fork_server", *how)
+        return self._servers[key].forks
+
+    def close(self) -> None:
+        while self._servers:
+            self._servers.popitem()[1].kill()
+
+
 def users_folder(run: RunDirectory) -> str | None:
     """Where the run was first started, which its relative paths lead from."""
     return folder if Path(folder := run.manifest().working_directory).is_dir() else None
@@ -37,18 +61,24 @@ def start_learner(
     cores: int | None = None,
     search_path: Sequence[str] | None = None,
     variables: Mapping[str, str] | None = None,
+    servers: ForkServers | None = None,
 ) -> Child:
     arguments = [str(run.path), *([str(cores)] if cores else [])]
     module = "rlhydra.launchers.roles.background"
     with suppress(RlhydraError):  # the learner will report it
         variables = {**(variables or {}), **run.env_set()}  # some act only as libraries load
-    return Child(module, arguments, run.console_log, users_folder(run), search_path, variables)
+    forks = servers.forks_for(run, search_path or sys.path, variables or {}) if servers else None
+    return Child(
+        module, arguments, run.console_log, users_folder(run), search_path, variables, forks
+    )
 
 
 def start_worker(run: RunDirectory, index: int, search_path: Sequence[str] | None = None) -> Child:
     module, arguments = "rlhydra.launchers.roles.worker_process", [str(run.path), str(index)]
     with stop_signals_blocked():
-        return Child(module, arguments, run.worker_log(index), None, search_path)
+        return Child(
+            module, arguments, run.worker_log(index), None, search_path, forks=Forks.inherited
+        )
 
 
 def dismiss(workers: Iterable[Child]) -> None:

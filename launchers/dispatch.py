@@ -58,7 +58,7 @@ class Dispatcher:
         self._comparability, self._has_jobs = Comparability(scope, preflight), False
         self._resources = ExitStack()
         self._resources.enter_context(launch_lock(scope).held())
-        self._local: Scheduler = self._resources.enter_context(closing(LocalQueue()))
+        self._local: Scheduler = self._resources.enter_context(closing(LocalQueue(forking=True)))
         self._slurm: Scheduler = SlurmScheduler(scope, self._rest)
         self._resources.callback(self._slurm.close)
 

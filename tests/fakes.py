@@ -218,4 +218,6 @@ def _training(fault):
 
 def _faked_in(module, advance):
     clock = Clock()
-    return mock.patch.multiple(module, time=clock, LocalQueue=lambda: FakeScheduler(advance, clock))
+    return mock.patch.multiple(
+        module, time=clock, LocalQueue=lambda **_: FakeScheduler(advance, clock)
+    )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from rlhydra.config.schema import InProcess
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.children import record_end, start_learner, submitted_code
+from rlhydra.launchers.children import ForkServers, record_end, start_learner, submitted_code
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
@@ -40,7 +40,8 @@ class LocalQueue:
     Each run gets cores of its own, the least used GPU, and its code as it was submitted.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, forking: bool = False) -> None:
+        """With `forking`, its runs share the time that importing takes."""
         allowed = sorted(os.sched_getaffinity(0))
         self._free = allowed[: usable_cores()]
         self._total = len(self._free)
@@ -52,6 +53,7 @@ class LocalQueue:
         self._stopping = False
         self._look_at = 0.0
         self._mirrors = contextlib.ExitStack()
+        self._servers = ForkServers() if forking else None
         self._search_paths: dict[object, list[str]] = {}
 
     @property
@@ -104,6 +106,8 @@ class LocalQueue:
         while self.held:
             if not self.poll():
                 time.sleep(POLL_SECONDS)
+        if self._servers:
+            self._servers.close()
         self._mirrors.close()
 
     def _is_stopped(self, run: RunDirectory) -> bool:
@@ -129,7 +133,9 @@ class LocalQueue:
             entry.gpu = min(self._gpus, key=users.__getitem__)
         variables = {"CUDA_VISIBLE_DEVICES": entry.gpu} if entry.gpu else {}
         try:
-            entry.child = start_learner(run, count, self._search_path(run), variables)
+            entry.child = start_learner(
+                run, count, self._search_path(run), variables, self._servers
+            )
             entry.following.enter_context(run.following())
         except (RunDirectoryError, OSError) as error:
             say(f"{run.path} cannot start: {error}")

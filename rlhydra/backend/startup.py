@@ -125,11 +125,8 @@ def borrowed_tensorflow() -> Iterator[None]:
         tf.config.experimental.enable_tensor_float_32_execution(tf32)
 
 
-def start_tensorflow(threads: int, logged: bool = False) -> None:
-    """Call before the first operation. `threads` operations may then run side by side.
-
-    If standard error is `logged`, TensorFlow's warnings are wanted: they say why it sees no GPU.
-    """
+def import_for_a_run(logged: bool) -> None:
+    """If standard error is `logged`, TensorFlow's warnings are wanted for a missing GPU."""
     if logged and "tensorflow" not in sys.modules and os.environ.get(_LOG_LEVEL, "3") == "3":
         os.environ[_LOG_LEVEL] = "1"
     fresh = "tf_agents" not in sys.modules
@@ -137,6 +134,11 @@ def start_tensorflow(threads: int, logged: bool = False) -> None:
         import_tensorflow()
         if fresh:
             gc.freeze()  # modules stay for good; visiting them slows every collection and the exit
+
+
+def start_tensorflow(threads: int, logged: bool = False) -> None:
+    """Call before the first operation. `threads` operations may then run side by side."""
+    import_for_a_run(logged)
     import tensorflow as tf
 
     try:

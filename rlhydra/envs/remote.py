@@ -217,15 +217,19 @@ def _users_folders() -> list[str]:
 def _start(python: str | None, requests: int, answers: int) -> Guarded:
     if python is None:
         command = python_command(f"{portable.__name__}.server", [str(requests), str(answers)])
-        return Guarded(command, stdin=subprocess.DEVNULL, pass_fds=[requests, answers])
+        return _guarded(command, stdin=subprocess.DEVNULL, pass_fds=[requests, answers])
     # A wrapper script, as for a container, may pass on no other descriptors.
     variables = {name: os.environ[name] for name in os.environ.keys() - _OF_OUR_PYTHON}
     command = [_program(python), "-c", _READ_AND_RUN]
     try:
-        return Guarded(command, stdin=requests, stdout=answers, env=without_our_flags(variables))
+        return _guarded(command, stdin=requests, stdout=answers, env=without_our_flags(variables))
     except OSError as error:
         hint = " A script must begin with a line such as #!/bin/sh." * (error.errno == ENOEXEC)
         raise ConfigError(f"env.python={python} cannot be run: {error.strerror}.{hint}") from None
+
+
+def _guarded(command: list[str], **options: Any) -> Guarded:
+    return Guarded(functools.partial(subprocess.Popen, command, **options))
 
 
 def _program(python: str) -> str:

@@ -4,13 +4,18 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
+
+from rlhydra.system.forking import Forks, Request
+from rlhydra.system.stop_signals import stop_signals_blocked
 
 # Thread pools of numerical libraries would fight the learner for its cores.
 SINGLE_THREADED = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
@@ -28,19 +33,19 @@ _RUN_MODULE = (
 
 
 class Guarded:
-    """A command in a process group of its own, which Ctrl-C does not reach.
+    """A process in a group of its own, which Ctrl-C does not reach.
 
     The whole group, with any simulator that it started, dies when this process does.
     """
 
-    def __init__(self, command: Sequence[str], **options: Any) -> None:
-        """`options` are those of `subprocess.Popen`."""
+    def __init__(self, start: Callable[..., Any]) -> None:
+        """`start(process_group=...)` gives a `subprocess.Popen`, or the like."""
         self.started = time.monotonic()
         self._guard = subprocess.Popen(
             _GUARD, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, process_group=0
         )
         try:
-            self.process = subprocess.Popen(command, process_group=self._guard.pid, **options)
+            self.process: subprocess.Popen[bytes] = start(process_group=self._guard.pid)
         except OSError:
             self._guard.communicate()
             raise
@@ -65,17 +70,54 @@ class Child(Guarded):
         cwd: str | None = None,
         search_path: Sequence[str] | None = None,
         variables: Mapping[str, str] | None = None,
+        forks: Forks | None = None,
     ) -> None:
-        """It imports from `search_path`, and by default whatever this process can."""
-        with log.open("ab") as output:
-            super().__init__(
-                python_command(module, arguments, search_path),
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                env={**SINGLE_THREADED, **os.environ, **(variables or {})},
-                cwd=cwd,
-            )
+        """It imports from `search_path`, and by default whatever this process can.
+
+        With `forks`, it is forked from their server, unless that cannot be done.
+        """
+        environment = {**SINGLE_THREADED, **os.environ, **(variables or {})}
+
+        def start(process_group: int) -> Any:
+            with log.open("ab") as output:
+                path = _absolute(search_path)
+                request = Request(module, list(arguments), path, environment, cwd, process_group)
+                return (forks and forks.fork(request, output)) or subprocess.Popen(
+                    python_command(module, arguments, search_path),
+                    stdin=subprocess.DEVNULL,
+                    stdout=output,
+                    stderr=output,
+                    env=environment,
+                    cwd=cwd,
+                    process_group=process_group,
+                )
+
+        super().__init__(start)
+
+
+class ForkServer(Guarded):
+    """A module that ends in `forking.serve`, and so spares its forks what it has imported."""
+
+    def __init__(
+        self,
+        module: str,
+        arguments: Sequence[str],
+        cwd: str | None,
+        search_path: Sequence[str],
+        variables: Mapping[str, str],
+    ) -> None:
+        ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        self.forks, numbers = Forks(ours), [theirs.fileno(), ours.fileno()]
+        command = python_command(module, [*map(str, numbers), *arguments], search_path)
+        # Whatever goes wrong there will recur in a process that is started in the usual way.
+        quiet = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.DEVNULL)
+        options = {"env": {**SINGLE_THREADED, **os.environ, **variables}, "cwd": cwd, **quiet}
+        with theirs, stop_signals_blocked():
+            super().__init__(partial(subprocess.Popen, command, pass_fds=numbers, **options))
+
+    def kill(self) -> None:
+        self.forks.close()
+        super().kill()
 
 
 @contextlib.contextmanager
@@ -107,8 +149,12 @@ def python_command(
 
     The path is an argument. PYTHONPATH would also reach any other Python that a simulator starts.
     """
-    entries = [str(Path(entry).absolute()) for entry in search_path or sys.path]
+    entries = _absolute(search_path)
     return [sys.executable, "-uP", "-c", _RUN_MODULE, module, *arguments, json.dumps(entries)]
+
+
+def _absolute(search_path: Sequence[str] | None) -> list[str]:
+    return [str(Path(entry).absolute()) for entry in search_path or sys.path]
 
 
 def describe_exit(code: int) -> str:

@@ -64,7 +64,7 @@ def test_values_that_bytes_cannot_hold_are_refused(mark):
 )
 def test_planes_are_convolved_over_the_board_and_the_layout_is_said(shape, key, expected):
     settings = (*fitted("dqn"), *env("Board", shape=shape), key)
-    spaces, _, [notice] = inspect_env(config := configure(*settings, "env.replayable=false"))
+    spaces, _, [notice], _ = inspect_env(config := configure(*settings, "env.replayable=false"))
     assert f"is convolved as {expected} channels" in notice
     kernel = build_agent(config, spaces).critics[0].variables[0]
     assert kernel.shape[2] == int(expected.split()[-1])
