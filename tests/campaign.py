@@ -39,6 +39,8 @@ WORK = {  # an agent and its overrides
     "xla": ("sac", "train.compiler=xla"),
     "callback": ("sac", "callbacks.nudge._target_=own_code.Nudge"),
     "warm_start": ("sac", "init.replay=true"),
+    "vector": ("ppo", "env.vector=true", "env.id=vector_envs:Beacons-v0", "train.num_envs=4"),
+    "other_python": ("sac", "env.vector=true", f"env.python={sys.executable}"),
     "two_nodes": ("ppo", "compute.workers=2"),  # on the tests' own SLURM, which needs root
 }
 SIGNALS = ("SIGKILL", "SIGTERM", "SIGSTOP")
@@ -82,11 +84,13 @@ class Siege:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     self._signal(learner, fault._replace(signal="SIGTERM", victim="learner"))
         self._start()
-        if not self._await(self._sign_of(fault)):
+        sign = self._sign_of(fault)
+        find = self._learners if fault.victim == "learner" else self._workers
+        # The trials before a run step the environment too, while there is no worker yet.
+        if not self._await(lambda: sign() and find()):
             return False
         with contextlib.suppress(psutil.NoSuchProcess):
-            victims = self._learners() if fault.victim == "learner" else self._workers()
-            if victims:
+            if victims := find():
                 self._signal(victims[int(fault.luck * 1000) % len(victims)], fault)
                 return True
         return False

@@ -24,7 +24,10 @@ def register(cls):
 def is_probed():
     """Whether this step is one of those that try the environment before a run."""
     frames = traceback.walk_stack(None)
-    return any(frame.f_code.co_filename.endswith("envs/probe.py") for frame, _ in frames)
+    return any(
+        frame.f_code.co_filename.endswith(("envs/probe.py", "engine/inputs.py"))
+        for frame, _ in frames
+    )
 
 
 @register

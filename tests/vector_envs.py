@@ -1,6 +1,8 @@
 """Vector environments: Gymnasium's own around single ones, and batches that are one array."""
 
 import pkgutil
+import time
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -137,6 +139,22 @@ class SavingFuses(HiddenFuses):
 
     def set_state(self, state):
         self.table[:], self.ended, self.integers.__self__.bit_generator.state = state
+
+
+class Beacons(Fuses):
+    """As `toy_envs.Beacon`."""
+
+    def __init__(self, num_envs, evaluation=False):
+        super().__init__(num_envs)
+        self.beacon = Path("evaluation.beacon" if evaluation else "collection.beacon")
+
+    def step(self, actions):
+        self.beacon.touch()
+        time.sleep(0.002)
+        return super().step(actions)
+
+
+gymnasium.register("Beacons-v0", vector_entry_point=Beacons)
 
 
 class Halving(gymnasium.vector.VectorWrapper):
