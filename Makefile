@@ -28,8 +28,9 @@ docs: .venv/.ready
 	.venv/bin/python docs/tools/reference.py
 	.venv/bin/mkdocs build
 
-benchmark: .venv/.ready .venv-peers/.ready
-	.venv/bin/python benchmarks/speed.py --peers .venv-peers/bin/python $(ARGS)
+benchmark: .venv/.ready .venv-peers/.ready .venv-rejax/.ready
+	.venv/bin/python benchmarks/speed.py --peers .venv-peers/bin/python \
+		--rejax .venv-rejax/bin/python $(ARGS)
 
 race: .venv/.ready .venv-peers/.ready
 	.venv/bin/python benchmarks/race.py --peers .venv-peers/bin/python $(ARGS)
@@ -66,9 +67,9 @@ lock: .venv/.ready
 	.venv/bin/uv pip install --quiet --python .venv-lint -r $<
 	@touch $@
 
-.venv-newest/.ready: BASE = .venv/bin/python
+.venv-newest/.ready .venv-rejax/.ready: BASE = .venv/bin/python
 .venv-oldest/.ready: BASE = $(OLDEST_PYTHON)
-.venv-newest/.ready .venv-oldest/.ready: .venv-%/.ready: requirements/%-env.txt | .venv/.ready
+.venv-newest/.ready .venv-oldest/.ready .venv-rejax/.ready: .venv-%/.ready: requirements/%-env.txt | .venv/.ready
 	.venv/bin/uv venv --quiet --allow-existing --python $(BASE) $(@D)
 	.venv/bin/uv pip install --quiet --python $(@D) --compile-bytecode -r $<
 	@touch $@

@@ -69,7 +69,11 @@ def ask_peer(python: str, script: str, job: dict[str, Any], **variables: str) ->
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stderr)
-    return json.loads(done.stdout.splitlines()[-1])
+    *said, answer = done.stdout.splitlines()
+    for line in said:
+        if line.startswith("Rejax"):
+            print(line)
+    return json.loads(answer)
 
 
 def print_speeds(title: str, unit: str, speeds: dict[str, list[float]]) -> None:

@@ -1,12 +1,29 @@
 """Times RLtools on one workload. Runs in the peers' environment; prints steps per second."""
 
+import ctypes
 import json
+import os
+import re
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 import gymnasium
 import rltools
+
+
+def require_fast_kernels() -> None:
+    """Without OpenBLAS, or with the kernels that it takes on an unknown CPU, RLtools is slow."""
+    loaded = re.search(r"/usr/\S*libopenblas\S*", Path("/proc/self/maps").read_text())
+    if not loaded:
+        sys.exit(
+            "RLtools was built without OpenBLAS. Install libopenblas-dev, and clear its cache."
+        )
+    name_of_kernels = ctypes.CDLL(loaded[0]).openblas_get_corename
+    name_of_kernels.restype = ctypes.c_char_p
+    if (kernels := name_of_kernels().decode()) != os.environ["OPENBLAS_CORETYPE"]:
+        sys.exit(f"OpenBLAS took its {kernels} kernels, not {os.environ['OPENBLAS_CORETYPE']}.")
 
 
 def steps_per_second(job: dict[str, Any]) -> float:
@@ -24,6 +41,7 @@ def steps_per_second(job: dict[str, Any]) -> float:
         EPISODE_STEP_LIMIT=1000,
         **options,
     )
+    require_fast_kernels()
     state = module.State(0)
     for _ in range(settling):
         state.step()

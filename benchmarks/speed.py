@@ -21,9 +21,9 @@ import numpy as np
 from harness import ask_peer, command_line, first_row, print_speeds, training
 from workloads import WORKLOADS, Workload
 
-from rlhydra.system.machine import usable_cores
+from rlhydra.system.machine import cpu_type, usable_cores
 
-_SCRIPTS = {"RLtools": "peer_rltools.py", "d3rlpy": "peer_offline.py"}
+_SCRIPTS = {"RLtools": "peer_rltools.py", "d3rlpy": "peer_offline.py", "Rejax": "peer_rejax.py"}
 _PACKAGES = {"SBX": "sbx", "Stable-Baselines3": "stable_baselines3"}
 Timers = dict[str, Callable[[], float]]
 
@@ -35,7 +35,9 @@ def time_rlhydra(work: Workload, dataset: str | None, more: str = "", **where: A
     agent = work.algorithm.lower().replace("+", "_")
     # The budget is larger than the work, so that no evaluation is timed.
     overrides = f"agent={agent} {source} {work.overrides} train.{unit}={2 * work.steps}"
-    with training(f"{overrides} eval.every=0 logging.every=200 {more}", **where) as (process, run):
+    with training(
+        f"{overrides} eval.every=0 logging.every={max(200, work.steps // 100)} {more}", **where
+    ) as (process, run):
         first = first_row(process, run, lambda row: row[unit] >= work.settled_after)
         last = first_row(process, run, lambda row: row[unit] >= work.steps)
     return (last[unit] - first[unit]) / (last["seconds"] - first["seconds"])
@@ -48,7 +50,7 @@ def our_timers(
     ours = functools.partial(time_rlhydra, work, dataset)
     repeated: Timers = {"rlhydra": ours}
     repeated |= {f"rlhydra, {more}": functools.partial(ours, more) for more in options.variant}
-    if options.baseline:
+    if options.baseline and "env.vector" not in work.overrides:  # which it may not know
         repeated["baseline"] = functools.partial(ours, source=options.baseline)
     once: Timers = {}
     if options.one_core:
@@ -61,12 +63,18 @@ def peer_timers(work: Workload, dataset: str | None, python: str, peer: str) -> 
     """JAX takes every core by itself."""
     job = vars(work) | {"package": _PACKAGES.get(peer), "dataset": dataset}
     script = _SCRIPTS.get(peer, "peer.py")
+    kernels = "SkylakeX" if "avx512f" in cpu_type() else "Haswell"
     counts = {peer: 1}
-    if peer != "SBX":
+    if peer not in ("SBX", "Rejax"):
         counts = {f"{peer}, {n} thread(s)": n for n in sorted({1, usable_cores()})}
     return {
         name: functools.partial(
-            ask_peer, python, script, job | {"torch_threads": n}, OPENBLAS_NUM_THREADS=str(n)
+            ask_peer,
+            python,
+            script,
+            job | {"torch_threads": n},
+            OPENBLAS_NUM_THREADS=str(n),
+            OPENBLAS_CORETYPE=kernels,
         )
         for name, n in counts.items()
     }
@@ -91,8 +99,8 @@ def compare(name: str, options: argparse.Namespace) -> None:
     work = WORKLOADS[name]
     with random_dataset("d3rlpy" in work.peers) as dataset:
         ours, once = our_timers(work, dataset, options)
-        wanted = work.peers if options.peers else ()
-        peers = [peer_timers(work, dataset, options.peers, peer) for peer in wanted]
+        pythons = {p: options.rejax if p == "Rejax" else options.peers for p in work.peers}
+        peers = [peer_timers(work, dataset, python, p) for p, python in pythons.items() if python]
         timers = ours | {name: timer for some in [*peers, once] for name, timer in some.items()}
         speeds = {name: [timer()] for name, timer in timers.items()}
         best = [max(main, key=speeds.__getitem__) for main in peers[:1]]
@@ -123,6 +131,7 @@ def main() -> None:
     parts = ["start", *WORKLOADS]
     parser = command_line(__doc__)
     parser.add_argument("--peers", help="the Python that has the peers")
+    parser.add_argument("--rejax", help="the Python that has Rejax")
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(parts)}; default all")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--baseline", type=os.path.abspath, help="another checkout of rlhydra")

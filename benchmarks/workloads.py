@@ -70,6 +70,22 @@ def on_pixels(work: Workload, more: str = "") -> Workload:
     )
 
 
+def vector_cartpole(iterations: int, envs: int, steps: int) -> Workload:
+    """4 epochs of 4 minibatches, with the normalisation and the entropy bonus that Rejax has."""
+    rollout = envs * steps
+    work = rollouts(iterations, rollout, epochs=4, batch=rollout // 4, hidden=[64, 64])
+    more = "agent.normalize_observations=false agent.normalize_rewards=false"
+    more += " agent.entropy_weight=0.01 env.vector=true compute=inprocess compute.workers=1"
+    return replace(
+        work,
+        overrides=f"{work.overrides} {more}",
+        peers=("Rejax",),
+        arguments=work.arguments | {"n_steps": steps},
+        num_envs=envs,
+        env="CartPole-v1",
+    )
+
+
 _PPO = rollouts(20, steps=2048, epochs=10, batch=64, hidden=[64, 64])
 WORKLOADS = {
     "sac": replay("SAC", 3000, every=50, updates=50, batch=256, hidden=[256, 256]),
@@ -96,6 +112,8 @@ WORKLOADS = {
             "NORMALIZE_OBSERVATIONS": True,
         },
     ),
+    "ppo_vector": vector_cartpole(200, envs=64, steps=64),
+    "ppo_vector_small": vector_cartpole(400, envs=4, steps=128),
     "ppo_pixels": on_pixels(
         rollouts(4, steps=1024, epochs=4, batch=256, hidden=[]), "network.share_encoder=true"
     ),
