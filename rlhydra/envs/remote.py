@@ -92,6 +92,9 @@ class Host:
             answer, error, opened = decode(self._answers.recv_bytes())
         except (EOFError, OSError):
             raise EnvLostError(f"{self._name} {self.close()}") from None
+        except (KeyboardInterrupt, SystemExit):  # its late answer would be taken for the next one
+            self.close()
+            raise
         if opened:
             note_opened(opened)
         if error:
