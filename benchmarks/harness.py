@@ -30,19 +30,23 @@ def command_line(description: str | None, peers: bool = False) -> argparse.Argum
     return parser
 
 
+def start_command(source: Path | None, arguments: str, cores: int | None = None) -> psutil.Popen:
+    command = [sys.executable, "-m", "rlhydra.train", *arguments.split()]
+    if cores:
+        chosen = sorted(os.sched_getaffinity(0))[:cores]
+        command = ["taskset", "--cpu-list", ",".join(map(str, chosen)), *command]
+    source = source or HERE.parent
+    variables = os.environ | {"PYTHONPATH": f"{source}{os.pathsep}{HERE}"}
+    return psutil.Popen(command, stdout=subprocess.DEVNULL, env=variables, cwd=source)
+
+
 @contextmanager
 def training(
     overrides: str, source: Path | None = None, cores: int | None = None
 ) -> Iterator[tuple[psutil.Popen, RunDirectory]]:
     """The command that a user would type, in the background. `source` is another checkout."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "rlhydra.train", *overrides.split(), f"run_dir={folder}"]
-        if cores:
-            chosen = sorted(os.sched_getaffinity(0))[:cores]
-            command = ["taskset", "--cpu-list", ",".join(map(str, chosen)), *command]
-        source = source or HERE.parent
-        variables = os.environ | {"PYTHONPATH": f"{source}{os.pathsep}{HERE}"}
-        with psutil.Popen(command, stdout=subprocess.DEVNULL, env=variables, cwd=source) as process:
+        with start_command(source, f"{overrides} run_dir={folder}", cores) as process:
             try:
                 yield process, RunDirectory(folder)
             finally:
