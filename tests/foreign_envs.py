@@ -24,10 +24,11 @@ class Walk(gymnasium.Env):
     def __init__(self, goal: tuple[float, float] = (0, 0), noisy=False, render_mode=None):
         assert isinstance(goal, tuple)
         self.goal, self.noisy, self.length, self.lifetime = goal, noisy, 17, 0
+        self.point = np.zeros(2)  # which it reuses
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.point, self.steps = self.np_random.uniform(-1, 1, 2), 0
+        self.point[:], self.steps = self.np_random.uniform(-1, 1, 2), 0
         return self.point, {}
 
     def step(self, action):

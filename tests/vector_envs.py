@@ -2,6 +2,7 @@
 
 import pkgutil
 import time
+import types
 from pathlib import Path
 
 import gymnasium
@@ -10,6 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 from gymnasium.vector.utils import batch_space
 
+GENERATORS = {}
 MODES = [mode.value for mode in AutoresetMode]
 
 
@@ -103,6 +105,7 @@ class Fuses(VectorEnv):
         if self.mode == "SameStep":
             info |= {"final_obs": self.shown(), "final_info": dict(info)}
             self.light(self.ended)
+            info |= {"final_obs": self.shown()} if self.fault == "late copy" else {}
         return (
             self.shown(),
             reward.sum() if self.fault == "one reward" else reward,
@@ -139,6 +142,25 @@ class SavingFuses(HiddenFuses):
 
     def set_state(self, state):
         self.table[:], self.ended, self.integers.__self__.bit_generator.state = state
+
+
+class Holding(Fuses):
+    """`held` is an expression, for an attribute that has no effect yet."""
+
+    def __init__(self, num_envs, held, mode):
+        super().__init__(num_envs, mode)
+        self.helper = types.SimpleNamespace(held=eval(held))
+
+
+class Forgetting(Fuses):
+    """Its generator is in a global."""
+
+    def reset(self, *, seed=None, options=None):
+        GENERATORS[id(self)] = np.random.default_rng(seed)
+        return super().reset(seed=seed)
+
+    def draw(self, count):
+        return GENERATORS[id(self)].integers(1, 9, count)
 
 
 class Beacons(Fuses):

@@ -8,6 +8,7 @@ import inspect
 import logging
 import os
 import sys
+import types
 import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -85,13 +86,13 @@ def keep_fractions(env: Any, keys: Sequence[str]) -> None:
     """
     gather, names = env._add_info, {key.rpartition(".")[2] for key in keys} | set(keys)
 
-    def as_floats(infos: Any, info: dict[str, Any], row: int) -> Any:
+    def as_floats(_: Any, infos: Any, info: dict[str, Any], row: int) -> Any:
         values = {name: np.asarray(info[name]) for name in names & info.keys()}
         floats = {name: x.astype(float)[()] for name, x in values.items() if x.dtype.kind in "biuf"}
         return gather(infos, info | floats, row)
 
     if keys:
-        env._add_info = as_floats
+        env._add_info = types.MethodType(as_floats, env)
 
 
 def choose_mujoco_renderer() -> None:

@@ -15,6 +15,7 @@ from rlhydra.envs.portable.vector import DISABLED, NEXT_STEP
 from rlhydra.errors import EnvError, EnvLostError
 from rlhydra.system.arrays import all_finite, from_bytes, to_bytes
 
+_SUSPECT_FINALS = 3  # in a row, which chance does not explain
 _FOLDS: dict[str, Any] = {
     "last": lambda old, new: new,
     "max": np.maximum,
@@ -32,6 +33,7 @@ class VectorBatch(EnvBatch):
     """
 
     _instance: Any = None
+    _suspect_finals: Any = 0
 
     def open(self, rows: int) -> None:
         if self._instance is None:
@@ -84,10 +86,12 @@ class VectorBatch(EnvBatch):
         )
         self.on_step()
         self.steps += self.playing
-        for values, new in zip(self.observation, self._arrays(observation), strict=True):
-            values[...] = new
+        shown = self._arrays(observation)
         if first is not None:
             self._first = list(map(np.copy, self._arrays(first)))
+            self._check_finals(shown, np.flatnonzero(truncated & ~terminated))
+        for values, new in zip(self.observation, shown, strict=True):
+            values[...] = new
         if not all_finite(reward):
             row = np.isfinite(reward).argmin()
             raise EnvError(f"the reward at step {self.steps[row]} of an episode is {reward[row]}")
@@ -127,11 +131,12 @@ class VectorBatch(EnvBatch):
         return to_bytes((self._instance.state(), self._own_arrays()))
 
     def load(self, state: bytes) -> bool:
-        """Returns False, and changes nothing, if that is of a batch with other rows or metrics."""
+        """Returns False if it cannot be brought there, as from a batch with other rows."""
         theirs, arrays = from_bytes(state, tuple[bytes, list[np.ndarray]])
         if [x.shape for x in arrays] != [x.shape for x in self._own_arrays()]:
             return False
-        self._instance.load(theirs)
+        if not self._instance.load(theirs):
+            return False
         for own, saved in zip(self._own_arrays(), arrays, strict=True):
             own[...] = saved
         self.is_seeded = True
@@ -156,6 +161,24 @@ class VectorBatch(EnvBatch):
         self.steps[chosen], self.playing[chosen], self._totals[:, chosen] = 0, True, 0
         self.is_seeded = True
         self._check_observations()
+
+    def _check_finals(self, finals: Sequence[np.ndarray], rows: np.ndarray) -> None:
+        """At time limits, until one has shown that `final_obs` is not overwritten by the reset."""
+
+        def equal(others: Sequence[np.ndarray], row: int) -> bool:
+            leaves = zip(self.spaces.leaves, finals, others, strict=True)
+            return all(self.spaces.is_mask(x) or (a[row] == b[row]).all() for x, a, b in leaves)
+
+        for row in rows if self._suspect_finals is not None else ():
+            if not equal(self._first, row):
+                self._suspect_finals = None
+                return
+            self._suspect_finals += not equal(self.observation, row)
+        if (self._suspect_finals or 0) >= _SUSPECT_FINALS:
+            raise EnvError(
+                "info['final_obs'] is always the next episode's first observation. Copy the "
+                "observations before the rows are reset."
+            )
 
     def _read_infos(self, columns: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:
         for at, (name, how) in enumerate(self._metrics.items(), 1):

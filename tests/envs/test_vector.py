@@ -84,8 +84,13 @@ def stream_of(found, row):
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize(
     ("name", "more"),
-    [("vector_envs.Fuse", INFOS), ("vector_envs.Gates", ()), ("foreign_envs.Nested", ())],
-    ids=["infos", "masks", "nests"],
+    [
+        ("vector_envs.Fuse", INFOS),
+        ("vector_envs.Gates", ()),
+        ("foreign_envs.Nested", ()),
+        ("foreign_envs.Walk", ("env.extras=[where.point]",)),
+    ],
+    ids=["infos", "masks", "nests", "reused arrays"],
 )
 def test_the_transitions_are_those_of_single_environments_also_across_breaks(mode, name, more):
     expected = contents(blocks((*single(name), *more), [7, 1, 12]))
@@ -137,6 +142,11 @@ def test_a_batch_that_resets_itself_gives_only_real_steps_and_true_final_observa
 def test_so_does_one_that_saves_itself_or_draws_from_the_global_generator(settings):
     found = blocks(settings, [6] * 3, breaks=True)
     np.testing.assert_equal(contents(found), contents(blocks(settings, [6] * 3)))
+
+
+def test_attributes_that_cannot_change_or_are_plain_objects_are_no_obstacle():
+    held = "[np.sign, len, Path(), Fuse(), self.draw, range(2), lambda: 1, types]"
+    read_inputs(configure(*LEAN, *native(name="Holding"), f"env.kwargs.held='{held}'"))
 
 
 @pytest.mark.parametrize("settings", [native(), many("vector_envs.Fuse")], ids=["state", "actions"])
@@ -241,7 +251,13 @@ def test_a_run_is_evaluated_filmed_and_collected():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        (native(name="HiddenFuses"), "cannot be brought back.*get_state"),
+        (native(name="HiddenFuses"), "HiddenFuses.integers may hold state.*get_state"),
+        (native(name="Forgetting"), "cannot be brought back.*get_state"),
+        *(
+            ((*native(name="Holding"), f"env.kwargs.held='{held}'"), "Holding.helper.held may hold")
+            for held in ("iter([1])", "(lambda n: lambda: n)(1)", "np.array([None])", "bytearray()")
+        ),
+        ((*native("SameStep"), "env.kwargs.fault='late copy'"), "always the next episode's first"),
         ((*many("foreign_envs.Walk"), "env.kwargs.noisy=true"), "not from a global generator"),
         ((*native(), "env.kwargs.declared=sometimes"), "must say how it resets"),
         (

@@ -1,5 +1,6 @@
 """Gymnasium's vector environments, whose three ways of resetting are made to look alike."""
 
+import copy
 import dataclasses
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -53,11 +54,23 @@ class VectorMonitor(VectorWrapper):
         return outcome
 
 
+class CopiedEnds(gymnasium.Wrapper):
+    """Around a row of a `SyncVectorEnv`, whose reset may overwrite its last step's arrays."""
+
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        if terminated or truncated:
+            observation, info = copy.deepcopy(observation), _with_copied_arrays(info)
+        return observation, reward, terminated, truncated, info
+
+
 class AnyMode:
     """A vector environment with its wrappers. `monitor` is among those, if there are any."""
 
     def __init__(self, env: VectorEnv, mode: str, monitor: VectorMonitor | None) -> None:
         self.env, self.mode, self.monitor = env, mode, monitor
+        if mode == SAME_STEP and isinstance(base := env.unwrapped, SyncVectorEnv):
+            base.envs = list(map(CopiedEnds, base.envs))
 
     def reset(self, **arguments: Any) -> tuple[Any, Mapping[str, Any]]:
         result = self.env.reset(**arguments)
@@ -204,6 +217,12 @@ def _arrays_in(nest: Any) -> Iterator[Any]:
             yield from _arrays_in(part)
     else:
         yield nest
+
+
+def _with_copied_arrays(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _with_copied_arrays(item) for key, item in value.items()}
+    return value.copy() if isinstance(value, np.ndarray) else value
 
 
 def _first_row(batch: Any) -> Any:

@@ -84,10 +84,10 @@ class VectorInstance:
         assert self._saved is not None
         return self._saved.take()
 
-    def load(self, state: bytes) -> None:
+    def load(self, state: bytes) -> bool:
         assert self._saved is not None
         self._batch.reset(seed=1)  # which makes the attributes that its constructor left out
-        self._saved.restore(state)
+        return self._saved.restore(state)
 
     def close(self) -> None:
         self._batch.env.close()
