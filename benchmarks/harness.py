@@ -45,13 +45,15 @@ def training(
     overrides: str, source: Path | None = None, cores: int | None = None
 ) -> Iterator[tuple[psutil.Popen, RunDirectory]]:
     """The command that a user would type, in the background. `source` is another checkout."""
-    with tempfile.TemporaryDirectory() as folder:
-        with start_command(source, f"{overrides} run_dir={folder}", cores) as process:
-            try:
-                yield process, RunDirectory(folder)
-            finally:
-                if process.poll() is None:
-                    process.terminate()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        start_command(source, f"{overrides} run_dir={folder}", cores) as process,
+    ):
+        try:
+            yield process, RunDirectory(folder)
+        finally:
+            if process.poll() is None:
+                process.terminate()
 
 
 def first_row(process: psutil.Popen, run: RunDirectory, wanted: Callable[[Row], bool]) -> Row:

@@ -68,6 +68,6 @@ def check_resumable(stored: Config, requested: Config) -> None:
             f"{requested.run_dir} holds a run with another config:\n"
             + "\n".join(refused)
             + f"\nOnly a larger {budget}, allow, and logging, checkpoint or compute settings may "
-            "change. Restore these values, or choose a new run_dir. A command that sets nothing else "
-            "takes the rest from the run."
+            "change. Restore these values, or choose a new run_dir. A command that sets nothing "
+            "else takes the rest from the run."
         )
