@@ -20,7 +20,8 @@ def take_working_copy(run: RunDirectory) -> "CodeChanges":
     changes = CodeChanges()
     with suppress(ConfigError):  # code that is too large to keep was not recorded either
         changes.add(run, Sources(sys.path).add(run.stored_values()))
-    for name, (then, now) in changed_files(run).items():
+    # The user's code may open a file beside its module, or from where this command is typed.
+    for name, (then, now) in (changed_files(run) | changed_files(run, Path.cwd())).items():
         changes.files.add(name)
         changes.versions[name] = {"trained": then, "now": now}
     if changes:

@@ -231,9 +231,15 @@ def expect_data(
     _store(run, seen, journaled, manifest.inputs.refused, submitted_ns)
 
 
-def changed_files(run: RunDirectory) -> dict[str, tuple[str, str]]:
-    """The digest then and now of each file of data that has changed since the run read it."""
-    changed = (seen := DataSeen(run.stored_values(), run)).look_again({})
+def changed_files(run: RunDirectory, folder: Path | None = None) -> dict[str, tuple[str, str]]:
+    """The digest then and now of each file of data that has changed since the run read it.
+
+    Relative paths lead from `folder`, and by default from where the run was started.
+    """
+    seen = DataSeen(values := run.stored_values(), run)
+    if folder:
+        seen.files = DataFiles(values, str(folder))
+    changed = seen.look_again({})
     return {shown(name): (seen.known[name].digest, now.digest) for name, now in changed.items()}
 
 

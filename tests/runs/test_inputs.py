@@ -27,6 +27,7 @@ from rlhydra.launchers.preflight import Preflight
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.signals import StopRequest
 from rlhydra.runs import data_changes
+from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.data_changes import DataSeen, require_same_data
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import Content, Source
@@ -478,3 +479,12 @@ def test_the_fields_of_earlier_releases_are_read_into_the_record(name):
         assert record.data["dataset"].digest == old["dataset_sha256"]
     else:
         assert record.source.weights_sha256 == old["source"]["weights_sha256"]
+
+
+def test_a_command_from_another_folder_names_the_other_data_that_it_finds_there(monkeypatch):
+    run = train(*MARKET)
+    assert not take_working_copy(run)
+    Path("elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    write("prices.csv", "1000")
+    assert take_working_copy(run).files == {"prices.csv"}
