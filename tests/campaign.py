@@ -194,7 +194,7 @@ def besiege(name, faults, units):
     budget = (
         f"train.updates={900 * units}" if agent in OFFLINE else f"train.env_steps={600 * units}"
     )
-    source = [f"init.run={unbroken().path}"] if name == "warm_start" else []
+    source = [f"init.run={unbroken(*COMMON).path}"] if name == "warm_start" else []
     settings = (*fitted(agent), *COMMON, *own, budget, *source)
     expected, left = result(unbroken(*settings)), deque(faults)
     runs = []
