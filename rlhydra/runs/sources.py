@@ -3,11 +3,13 @@
 import ast
 import hashlib
 import importlib
+import io
 import os
 import pkgutil
 import re
 import sys
 import sysconfig
+import tokenize
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from importlib.machinery import ModuleSpec, PathFinder
@@ -159,11 +161,19 @@ def syntax_digest(files: Mapping[str, bytes]) -> str:
     digest = hashlib.sha256()
     for name in sorted(files):
         content = without_secrets(name, files[name])
-        with suppress(SyntaxError, ValueError, RecursionError):
-            if name.endswith(".py"):
-                content = ast.dump(_without_docstrings(syntax_tree(content, Path(name)))).encode()
+        with suppress(SyntaxError, ValueError, RecursionError, tokenize.TokenError):
+            content = _syntax_of(content, Path(name)).encode() if name.endswith(".py") else content
         digest.update(name.encode(errors="replace") + b"\0" + content)
     return digest.hexdigest()[:DIGITS]
+
+
+def _syntax_of(source: bytes, path: Path) -> str:
+    try:
+        return ast.dump(_without_docstrings(syntax_tree(source, path)))
+    except SyntaxError:  # as in a module for a later env.python
+        tokens = tokenize.tokenize(io.BytesIO(source).readline)
+        kept = (one for one in tokens if one.type not in (tokenize.COMMENT, tokenize.NL))
+        return repr([(one.type, one.string.strip()) for one in kept])
 
 
 def _without_docstrings(tree: ast.Module) -> ast.Module:

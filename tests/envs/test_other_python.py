@@ -42,6 +42,7 @@ from rlhydra.envs.probe import inspect_env
 from rlhydra.envs.remote import Host, sent_sources
 from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sources import Sources
 
 NEWEST, OLDEST = (f"{REPOSITORY}/.venv-{age}/bin/python" for age in ("newest", "oldest"))
 THERE = f"env.python={NEWEST}"
@@ -258,3 +259,13 @@ def test_so_do_spaces_and_numbers_of_a_subclass_and_any_other_object_as_its_text
     *same, mean, foreign = decode(encode(sent))
     assert same == sent[:4] and type(same[1]) is np.float32 and same[2].maxlen == 4
     assert (mean, mean.steps) == (0.5, 3) and repr(foreign) == repr(functools)
+
+
+def test_a_module_in_later_syntax_is_followed_to_its_imports_and_its_comments_do_not_count():
+    def syntax(text):
+        Path("later.py").write_text(f"import helper\ntype Pair[T] = tuple[T, T]\n{text}\n")
+        return Sources(["."]).add({"env": {"_target_": "later.Env"}}).syntax()
+
+    Path("helper.py").write_text("")
+    assert syntax("a = 1") == syntax("# why\n\na  =  1  # so") != syntax("a = 2")
+    assert syntax("").keys() == {"later.py", "helper.py"}
