@@ -24,6 +24,12 @@ def of(single, num_envs, mode="NextStep", apart=False, shared_memory=True, **key
     return SyncVectorEnv(makers, autoreset_mode=mode)
 
 
+def planets(num_envs):
+    return SyncVectorEnv(
+        [lambda n=n: gymnasium.make("Pendulum-v1", g=9 + n) for n in range(num_envs)]
+    )
+
+
 class Fuse(gymnasium.Env):
     """Burns for a drawn number of steps, unless its limit of 5 comes first."""
 

@@ -23,7 +23,7 @@ from rlhydra.runs.data_files import file_digest
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content
 from rlhydra.system.opened_files import watching
-from rlhydra.workers.vector_collector import try_resuming
+from rlhydra.workers.vector_trials import try_batch
 
 if TYPE_CHECKING:
     from rlhydra.datasets.selection import Selection
@@ -65,7 +65,7 @@ def read_inputs(config: Config) -> Inputs:
         check_replay_fits(config, spaces)
         warnings = [*warnings, *check_goals(config, spaces)]
         if config.env.vector:
-            try_resuming(config, spaces)
+            warnings += try_batch(config, spaces)
     rewards = reward_map(config.train, dataset.table if dataset else None)
     size, digest = (dataset.table.size_in_bytes(), dataset.table.sha256()) if dataset else (0, None)
     return Inputs(spaces, dataset, references, warnings, notices, rewards, size, digest, packages)

@@ -15,7 +15,7 @@ from rlhydra.envs.portable.vector import DISABLED, NEXT_STEP
 from rlhydra.errors import EnvError, EnvLostError
 from rlhydra.system.arrays import all_finite, from_bytes, to_bytes
 
-_SUSPECT_FINALS = 3  # in a row, which chance does not explain
+_SUSPECT_FINALS = 8  # in a row, which chance does not explain
 _FOLDS: dict[str, Any] = {
     "last": lambda old, new: new,
     "max": np.maximum,
@@ -89,7 +89,9 @@ class VectorBatch(EnvBatch):
         shown = self._arrays(observation)
         if first is not None:
             self._first = list(map(np.copy, self._arrays(first)))
-            self._check_finals(shown, np.flatnonzero(truncated & ~terminated))
+            # Where we reset each row ourselves, only a time limit's final observation matters.
+            ends = truncated & ~terminated if self.seeds_rows else truncated | terminated
+            self._check_finals(shown, np.flatnonzero(ends))
         for values, new in zip(self.observation, shown, strict=True):
             values[...] = new
         if not all_finite(reward):
@@ -163,7 +165,7 @@ class VectorBatch(EnvBatch):
         self._check_observations()
 
     def _check_finals(self, finals: Sequence[np.ndarray], rows: np.ndarray) -> None:
-        """At time limits, until one has shown that `final_obs` is not overwritten by the reset."""
+        """Until one episode's final observation has differed from the next one's first."""
 
         def equal(others: Sequence[np.ndarray], row: int) -> bool:
             leaves = zip(self.spaces.leaves, finals, others, strict=True)
@@ -176,8 +178,9 @@ class VectorBatch(EnvBatch):
             self._suspect_finals += not equal(self.observation, row)
         if (self._suspect_finals or 0) >= _SUSPECT_FINALS:
             raise EnvError(
-                "info['final_obs'] is always the next episode's first observation. Copy the "
-                "observations before the rows are reset."
+                "info['final_obs'] is always the next episode's first observation. It must be a "
+                "copy from before the rows are reset, and step must return those from after. If "
+                "the two are really equal, choose another autoreset_mode."
             )
 
     def _read_infos(self, columns: Mapping[str, tuple[np.ndarray, np.ndarray]]) -> None:

@@ -1,24 +1,15 @@
 """Collects from a vector environment, and brings one back to where a lost worker's stood."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 
 import numpy as np
 
 from rlhydra.config.schema import Config
-from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.episodes import EnvState, Segment, Summary
-from rlhydra.envs.hazards import Hazard
-from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.vector_batch import VectorBatch
-from rlhydra.errors import ConfigError, EnvError
 from rlhydra.seeding import draw_seed, stream
-from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector
-from rlhydra.workers.messages import Block, Collect
-from rlhydra.workers.play import Decision, State
-
-_TRIED_ROWS, _TRIED_STEPS, _MOST_TRIED_ORDERS = 3, 25, 60
+from rlhydra.workers.messages import Collect
 
 
 class VectorCollector(Collector[VectorBatch]):
@@ -38,7 +29,7 @@ class VectorCollector(Collector[VectorBatch]):
         if envs.seeds_rows:
             for segment, steps in zip(segments, (envs.steps * envs.playing).tolist(), strict=True):
                 segment.game_steps = steps
-        elif _trusts_its_state(self._config):
+        elif trusts_its_state(self._config):
             segments[0].batch = envs.state()
         return segments, summaries
 
@@ -58,7 +49,7 @@ class VectorCollector(Collector[VectorBatch]):
             if self._envs.seeds_rows:
                 return self._replay(states)
             saved = states[0].batch
-            if saved and _trusts_its_state(self._config) and self._envs.load(saved):
+            if saved and trusts_its_state(self._config) and self._envs.load(saved):
                 return 0
         return sum(state.episodes > 0 for state in states)
 
@@ -92,66 +83,5 @@ class VectorCollector(Collector[VectorBatch]):
         return len(pasts) - int(envs.playing.sum())
 
 
-def try_resuming(config: Config, spaces: Spaces) -> None:
-    """Refuses a vector environment that would not go on exactly, unless that is allowed."""
-    if not _trusts_its_state(config):
-        return
-    with (
-        closing(VectorBatch(config, spaces, evaluation=False)) as unbroken,
-        closing(VectorBatch(config, spaces, evaluation=False)) as resumed,
-    ):
-        try:
-            if all(_equal(*blocks) for blocks in _blocks_after_a_break(config, unbroken, resumed)):
-                return
-        except EnvError as error:
-            raise ConfigError(f"env.vector=true: {error}") from None
-        cure = (
-            "Each row must draw from its own self.np_random, and not from a global generator."
-            if unbroken.seeds_rows
-            else "Its attributes hold only part of its state. Give it get_state(), which returns "
-            "all of that as numbers and arrays, and set_state(state). If it allows neither, set "
-            "env.replayable=false, and a resume begins new episodes."
-        )
-    problem = f"{config.env.name} cannot be brought back to where it was, so a resume would differ."
-    Hazard("unreplayable_env", problem, cure).refuse(config)
-
-
-def _trusts_its_state(config: Config) -> bool:
+def trusts_its_state(config: Config) -> bool:
     return config.env.replayable and "unreplayable_env" not in config.allow
-
-
-def _blocks_after_a_break(config: Config, *batches: VectorBatch) -> Iterator[list[Block]]:
-    """From both, until episodes have begun since the break, which shows a hidden generator."""
-    collectors = [VectorCollector(config, _NoPolicy(), b, range(_TRIED_ROWS)) for b in batches]
-    states = [EnvState() for _ in range(_TRIED_ROWS)]
-
-    def collect(collector: VectorCollector, iteration: int) -> Block:
-        block = collector.collect(Collect(iteration, 0, _TRIED_STEPS, False, None, True, states))
-        assert isinstance(block, Block)
-        return block
-
-    for state, segment in zip(states, collect(collectors[0], 0).segments, strict=True):
-        state.advance(segment)
-    for iteration in range(1, _MOST_TRIED_ORDERS):
-        yield (blocks := [collect(collector, iteration) for collector in collectors])
-        if batches[0].seeds_rows or any(one.first[:-1].any() for one in blocks[0].segments):
-            return
-
-
-def _equal(ours: Block, theirs: Block) -> bool:
-    pairs = zip(ours.segments, theirs.segments, strict=True)
-    columns = ((a.steps[name], b.steps[name]) for a, b in pairs for name in a.steps)
-    return not theirs.abandoned_episodes and all(np.array_equal(*pair) for pair in columns)
-
-
-class _NoPolicy(Actor):
-    """For orders of random actions."""
-
-    def load(self, weights: Sequence[np.ndarray]) -> None:
-        raise NotImplementedError
-
-    def blank_state(self, batch_size: int, greedy: str | None) -> State:
-        return []
-
-    def act(self, envs: EnvBatch, state: State, how: np.random.Generator | str) -> Decision:
-        raise NotImplementedError

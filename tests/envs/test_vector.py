@@ -252,6 +252,7 @@ def test_a_run_is_evaluated_filmed_and_collected():
     ("settings", "message"),
     [
         (native(name="HiddenFuses"), "HiddenFuses.integers may hold state.*get_state"),
+        ((*VECTOR, "env._target_=vector_envs.planets"), "would play only the first"),
         (native(name="Forgetting"), "cannot be brought back.*get_state"),
         *(
             ((*native(name="Holding"), f"env.kwargs.held='{held}'"), "Holding.helper.held may hold")
@@ -342,6 +343,7 @@ def test_ataris_vector_environment_is_replayed_exactly_across_its_episodes(mode)
         f"env.kwargs.autoreset_mode={mode}",
         "env.kwargs.max_num_frames_per_episode=150",
     )
+    read_inputs(configure(*fitted("dqn"), *settings))
     found = blocks(settings, [50, 30], envs=2)
     np.testing.assert_equal(
         contents(blocks(settings, [50, 30], envs=2, breaks=True)), contents(found)
