@@ -28,6 +28,7 @@ from rlhydra.envs import portable, suites
 from rlhydra.envs.portable.factory import Recipe, RefusedArgumentError
 from rlhydra.envs.portable.instance import Game
 from rlhydra.envs.portable.masks import MaskApart
+from rlhydra.envs.portable.repeats import MARK, Repeats
 from rlhydra.envs.portable.wire import decode, encode
 from rlhydra.errors import ConfigError, EnvError, EnvLostError
 from rlhydra.runs.sources import UNPACKED, is_installed
@@ -60,7 +61,7 @@ class Host:
     """A process that holds instances. Between `send` and `receive`, others can work too."""
 
     def __init__(self, python: str | None) -> None:
-        self.instances = 0
+        self.instances, self._repeats = 0, Repeats()
         self._name = f"env.python={python}" if python else "the process of an environment"
         folders = _users_folders() if python else None
         (their_in, our_out), (our_in, their_out) = os.pipe(), os.pipe()
@@ -83,18 +84,24 @@ class Host:
         self.send(*request)
         return self.receive()
 
-    def send(self, *request: Any) -> None:
+    def send(self, method: str, *arguments: Any) -> None:
+        self._is_stepping, packed = method == "step", None
+        if self._is_stepping and not (packed := self._repeats.packed_request(*arguments)):
+            self._repeats.note_request(*arguments)
         with contextlib.suppress(OSError):  # `receive` says what became of it
-            self._requests.send_bytes(encode(request))
+            self._requests.send_bytes(packed or encode((method, *arguments)))
 
     def receive(self) -> Any:
         try:
-            answer, error, opened = decode(self._answers.recv_bytes())
+            data = self._answers.recv_bytes()
         except (EOFError, OSError):
             raise EnvLostError(f"{self._name} {self.close()}") from None
         except (KeyboardInterrupt, SystemExit):  # its late answer would be taken for the next one
             self.close()
             raise
+        if data[:1] == MARK:
+            return self._repeats.unpacked_answer(data)
+        answer, error, opened = decode(data)
         if opened:
             note_opened(opened)
         if error:
@@ -102,6 +109,8 @@ class Host:
             raised = _ERRORS[kind](text) if kind else EnvError(f"In {self._name}:\n{text}")
             vars(raised).update(attributes)
             raise raised
+        if self._is_stepping:
+            self._repeats.note_answer(answer)
         return answer
 
     def close(self) -> str:

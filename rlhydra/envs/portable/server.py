@@ -24,6 +24,7 @@ from rlhydra.envs.portable.infos import looked_up
 from rlhydra.envs.portable.instance import new_instance
 from rlhydra.envs.portable.masks import MaskApart
 from rlhydra.envs.portable.randomness import global_state
+from rlhydra.envs.portable.repeats import MARK, Repeats
 from rlhydra.envs.portable.wire import decode, encode
 from rlhydra.errors import RlhydraError
 from rlhydra.redaction import remember
@@ -34,9 +35,27 @@ from rlhydra.system.streams import guard_output
 
 class Server:
     def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+        self._watch, self._repeats = watch, Repeats()
         self._instances: dict[int, Any] = {}
         self._users_folders: Sequence[str] | None = None
+
+    def answer(self, request: bytes) -> bytes:
+        repeats, watch = self._repeats, self._watch
+        if request[:1] == MARK:
+            method, *arguments = "step", *repeats.unpacked_request(request)
+        else:
+            method, *arguments = decode(request)
+            if method == "step":
+                repeats.note_request(*arguments)
+        try:
+            result = getattr(self, method)(*arguments)
+            if method == "step":
+                if not watch.opened and (packed := repeats.packed_answer(result)):
+                    return packed
+                repeats.note_answer(result)
+            return encode((result, None, watch.take()))
+        except Exception as error:
+            return encode((None, _described(error), watch.take()))
 
     def begin(self, journal: str | None, users_folders: Sequence[str] | None) -> None:
         """With `users_folders`, a module from elsewhere that is not installed counts as data."""
@@ -117,12 +136,7 @@ def serve(requests_at: int, answers_at: int) -> None:
         server = Server(watch)
         with contextlib.suppress(EOFError, ConnectionError):
             while True:
-                method, *arguments = decode(requests.recv_bytes())
-                try:
-                    answer = encode((getattr(server, method)(*arguments), None, watch.take()))
-                except Exception as error:
-                    answer = encode((None, _described(error), watch.take()))
-                answers.send_bytes(answer)
+                answers.send_bytes(server.answer(requests.recv_bytes()))
         server.close_all()
 
 
