@@ -39,8 +39,8 @@ class Repeats:
 
     def unpacked_answer(self, data: bytes) -> Answer:
         dtype, shape = self._observations
-        observations = np.ndarray(shape, dtype, data, 1)
-        numbers = np.ndarray((3, shape[0]), float, data, 1 + observations.nbytes)
+        observations: np.ndarray = np.ndarray(shape, dtype, data, 1)
+        numbers: np.ndarray = np.ndarray((3, shape[0]), float, data, 1 + observations.nbytes)
         return observations, *numbers.tolist(), [None] * shape[0]
 
 
