@@ -122,7 +122,8 @@ def test_what_is_sent_is_python_39_and_imports_nothing_else_of_ours():
     for name, source in sources.items():
         for node in ast.walk(ast.parse(source, name, feature_version=(3, 9))):
             if isinstance(node, ast.ImportFrom) and node.module.startswith("rlhydra"):
-                assert node.module in sources, f"{name} imports {node.module}"
+                parts = {f"{node.module}.{part.name}" for part in node.names}
+                assert node.module in sources or parts <= sources.keys(), f"{name}: {node.module}"
             assert getattr(node, "arg", None) != "strict", f"{name} needs Python 3.10's zip"
 
 
