@@ -10,6 +10,7 @@ from fakes import NO_CODE, here, succeeded, trained
 from slurm_cluster import at_a_strict_site, control, on_slurm, submit, sweep_on_slurm
 from support import (
     NUMPY,
+    REPOSITORY,
     modification_times,
     result,
     states,
@@ -161,3 +162,10 @@ def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():
         script
     )
     assert [path.name for path in Path().iterdir()] == ["site"]
+
+
+def test_a_vector_environment_in_another_python_ends_like_a_local_one(cluster):
+    batch = ("env.vector=true", "env.id=null", "env._target_=vector_envs.Fuses")
+    submit(*batch, f"env.python={REPOSITORY}/.venv-newest/bin/python", "checkpoint.code=true")
+    cluster.drain()
+    assert result(RunDirectory("run")) == result(unbroken(*NUMPY, *batch))
