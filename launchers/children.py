@@ -38,8 +38,12 @@ class ForkServers:
     def forks_for(
         self, run: RunDirectory, search_path: Sequence[str], variables: Mapping[str, str]
     ) -> Forks | None:
-        with_tensorflow = run.stored_values()["agent"]["traits"].get("tensorflow", True)
-        how = ["tensorflow"] * with_tensorflow, users_folder(run), list(search_path), variables
+        how = (
+            ["tensorflow"] * run.uses_tensorflow(),
+            users_folder(run),
+            list(search_path),
+            variables,
+        )
         if (key := repr(how)) not in self._servers:
             if len(self._servers) >= _MOST_FORK_SERVERS:
                 return None

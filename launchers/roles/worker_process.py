@@ -18,7 +18,7 @@ def work(directory: RunDirectory, index: int) -> None:
     faulthandler.enable()  # an environment that crashes the interpreter leaves its traceback
     os.environ.update(directory.env_set())
     os.environ["CUDA_VISIBLE_DEVICES"] = "-1"
-    if directory.stored_values()["agent"]["traits"].get("tensorflow", True):
+    if directory.uses_tensorflow():
         start_tensorflow(threads=1)
     from rlhydra.workers.remote import serve
 

@@ -96,6 +96,10 @@ class RunDirectory(LaunchRecord):
         """The variables that each of its processes gets."""
         return dict(revealed(self.stored_values()["env_set"]))
 
+    def uses_tensorflow(self) -> bool:
+        """Without parsing the config, which would read the agent's source."""
+        return bool(self.stored_values()["agent"]["traits"].get("tensorflow", True))
+
     def manifest(self) -> Manifest:
         return Manifest.read(self.manifest_file)
 
