@@ -24,27 +24,30 @@ def try_batch(config: Config, spaces: Spaces) -> list[str]:
     """Refuses what trials of a single row cannot show. Returns the warnings, if that is allowed."""
     if not trusts_its_state(config):
         return []
-    try:
-        _try_resuming(config, spaces)
-        return [hazard.refuse(config) for hazard in _unlike_rows(config, spaces)]
-    except EnvError as error:
-        raise ConfigError(f"env.vector=true: {error}") from None
+    with (
+        closing(VectorBatch(config, spaces, evaluation=False)) as one,
+        closing(VectorBatch(config, spaces, evaluation=False)) as other,
+    ):
+        try:
+            _try_resuming(config, one, other)
+            return [hazard.refuse(config) for hazard in _unlike_rows(config, one)]
+        except EnvError as error:
+            raise ConfigError(f"env.vector=true: {error}") from None
 
 
-def _unlike_rows(config: Config, spaces: Spaces) -> Iterator[Hazard]:
+def _unlike_rows(config: Config, envs: VectorBatch) -> Iterator[Hazard]:
     """Only rows that take seeds can be compared."""
-    rng, rows = np.random.default_rng(0), list(range(_TRIED_ROWS))
-    with closing(VectorBatch(config, spaces, evaluation=False)) as envs:
-        envs.open(len(rows))
-        if not envs.seeds_rows:
-            return
-        with envs.drawing_from(0):
-            envs.begin(rows, [0] * len(rows))
-            for _ in range(_TRIED_STEPS):
-                action = spaces.action.sample(rng, len(rows), envs.allowed())[[0] * len(rows)]
-                if not (is_alike := _are_alike(envs)) or not envs.playing.all():
-                    break
-                envs.step(rows, spaces.action.to_env(action))
+    if not envs.seeds_rows:
+        return
+    rng, rows, space = np.random.default_rng(0), list(range(_TRIED_ROWS)), envs.spaces.action
+    envs.open(len(rows))
+    with envs.drawing_from(0):
+        envs.begin(rows, [0] * len(rows))
+        for _ in range(_TRIED_STEPS):
+            action = space.sample(rng, len(rows), envs.allowed())[[0] * len(rows)]
+            if not (is_alike := _are_alike(envs)) or not envs.playing.all():
+                break
+            envs.step(rows, space.to_env(action))
     if not is_alike:
         yield Hazard(
             "unlike_instances",
@@ -57,20 +60,16 @@ def _are_alike(envs: VectorBatch) -> bool:
     return all((values == values[0]).all() for values in (envs.reward, *envs.observation))
 
 
-def _try_resuming(config: Config, spaces: Spaces) -> None:
-    with (
-        closing(VectorBatch(config, spaces, evaluation=False)) as unbroken,
-        closing(VectorBatch(config, spaces, evaluation=False)) as resumed,
-    ):
-        if all(_equal(*blocks) for blocks in _blocks_after_a_break(config, unbroken, resumed)):
-            return
-        cure = (
-            "Each row must draw from its own self.np_random, and not from a global generator."
-            if unbroken.seeds_rows
-            else "Its attributes hold only part of its state. Give it get_state(), which returns "
-            "all of that as numbers and arrays, and set_state(state). If it allows neither, set "
-            "env.replayable=false, and a resume begins new episodes."
-        )
+def _try_resuming(config: Config, unbroken: VectorBatch, resumed: VectorBatch) -> None:
+    if all(_equal(*blocks) for blocks in _blocks_after_a_break(config, unbroken, resumed)):
+        return
+    cure = (
+        "Each row must draw from its own self.np_random, and not from a global generator."
+        if unbroken.seeds_rows
+        else "Its attributes hold only part of its state. Give it get_state(), which returns "
+        "all of that as numbers and arrays, and set_state(state). If it allows neither, set "
+        "env.replayable=false, and a resume begins new episodes."
+    )
     problem = f"{config.env.name} cannot be brought back to where it was, so a resume would differ."
     Hazard("unreplayable_env", problem, cure).refuse(config)
 
