@@ -15,6 +15,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, Code
 from rlhydra.runs.sources import OWN
 from rlhydra.runs.sweep import runs_in
+from rlhydra.system.listing import first_few
 
 
 class Comparability:
@@ -59,8 +60,7 @@ class Comparability:
                     yield f"Dataset {dataset.path or dataset.id}"
 
     def _verdict(self, config: Config, risk: Risk, names: Sequence[str], ranks: bool) -> str:
-        more = f" and {len(names) - 1:,} more" if names[1:] else ""
-        problem = f"{names[0]}{more}: has changed since the earlier runs in {self._scope}"
+        problem = f"{first_few(names)}: has changed since the earlier runs in {self._scope}"
         if not ranks:
             return f"{problem}. A report will keep the new ones apart."
         problem += ", so their scores cannot be compared with new ones."

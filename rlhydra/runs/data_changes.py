@@ -19,6 +19,7 @@ from rlhydra.runs.data_files import DataFiles, WritesNearby, file_digest
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content, is_file, shown
 from rlhydra.runs.sweep import runs_in, scope_of
+from rlhydra.system.listing import first_few
 from rlhydra.system.opened_files import Opened, Watch, add_to_journal, read_journal
 
 _CLOCK_SKEW_NS = 60 * 10**9  # of a file server
@@ -277,5 +278,4 @@ def _names(config: Config, changed: Mapping[str, Content]) -> str:
         SOURCE_POLICY: f"The policy of init.run={config.init.run}",
     }
     names = [words.get(name) or shown(name) for name in sorted(changed)]
-    more = f" and {len(names) - _MAX_NAMED:,} more" if names[_MAX_NAMED:] else ""
-    return ", ".join(names[:_MAX_NAMED]) + more
+    return first_few(names, _MAX_NAMED)

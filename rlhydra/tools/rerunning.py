@@ -15,6 +15,7 @@ from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.manifest import Manifest
 from rlhydra.runs.snapshot import Snapshot
 from rlhydra.system.files import write_text
+from rlhydra.system.listing import first_few
 from rlhydra.system.outputs import no_more_readable_than, require_empty
 from rlhydra.system.slurm import SlurmMissingError
 
@@ -30,8 +31,8 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
     require_empty(out, "--out")
     snapshot = _code_of(source)
     if changed := sorted(changed_files(source)):
-        more = f" and {len(changed) - 1:,} more" if changed[1:] else ""
-        say(f"Changed since the run read it: {changed[0]}{more}. The repeat reads it as it is now.")
+        names = first_few(changed)
+        say(f"Changed since the run read it: {names}. The repeat reads it as it is now.")
     if isinstance(settings := source.compute(), Slurm) and not here:
         try:
             check_requests([settings])
