@@ -22,15 +22,16 @@ _TRIED_ROWS, _TRIED_STEPS, _MOST_TRIED_ORDERS = 3, 25, 60
 
 def try_batch(config: Config, spaces: Spaces) -> list[str]:
     """Refuses what trials of a single row cannot show. Returns the warnings, if that is allowed."""
-    if not trusts_its_state(config):
+    if not config.env.replayable:
         return []
     with (
         closing(VectorBatch(config, spaces, evaluation=False)) as one,
         closing(VectorBatch(config, spaces, evaluation=False)) as other,
     ):
         try:
-            _try_resuming(config, one, other)
-            return [hazard.refuse(config) for hazard in _unlike_rows(config, one)]
+            one.open(_TRIED_ROWS)
+            hazards = [*_unresumable(config, one, other), *_unlike_rows(config, one)]
+            return [hazard.refuse(config) for hazard in hazards]
         except EnvError as error:
             raise ConfigError(f"env.vector=true: {error}") from None
 
@@ -60,7 +61,11 @@ def _are_alike(envs: VectorBatch) -> bool:
     return all((values == values[0]).all() for values in (envs.reward, *envs.observation))
 
 
-def _try_resuming(config: Config, unbroken: VectorBatch, resumed: VectorBatch) -> None:
+def _unresumable(config: Config, unbroken: VectorBatch, resumed: VectorBatch) -> Iterator[Hazard]:
+    if not (unbroken.seeds_rows or trusts_its_state(config)):
+        problem = f"The state of {config.env.name} is not saved, so a resume would differ."
+        yield Hazard("unreplayable_env", problem, "")
+        return
     if all(_equal(*blocks) for blocks in _blocks_after_a_break(config, unbroken, resumed)):
         return
     cure = (
@@ -71,7 +76,7 @@ def _try_resuming(config: Config, unbroken: VectorBatch, resumed: VectorBatch) -
         "env.replayable=false, and a resume begins new episodes."
     )
     problem = f"{config.env.name} cannot be brought back to where it was, so a resume would differ."
-    Hazard("unreplayable_env", problem, cure).refuse(config)
+    yield Hazard("unreplayable_env", problem, cure)
 
 
 def _blocks_after_a_break(config: Config, *batches: VectorBatch) -> Iterator[list[Block]]:

@@ -328,8 +328,9 @@ def test_what_would_give_a_wrong_step_is_named_before_the_run(settings, message)
 
 def test_a_simulator_that_cannot_be_saved_may_begin_anew_and_the_run_says_so():
     settings = (*LEAN, *native(name="HiddenFuses"), "allow=[unreplayable_env]")
-    train(*settings, "train.stop_at=170")
-    [warning] = train(*settings).manifest().warnings
+    [warning] = train(*settings, "train.stop_at=170").manifest().warnings
+    assert "is not saved" in warning
+    [_, warning] = train(*settings).manifest().warnings
     assert "could not be replayed" in warning
 
 
