@@ -12,6 +12,8 @@ import numpy as np
 import tensorflow as tf
 from threadpoolctl import ThreadpoolController
 
+from rlhydra.backend.direct_call import DirectCall
+
 _SAME = ("Identity", "StopGradient")
 _PLAIN: dict[str, Callable[..., Any]] = {
     "AddV2": np.add,
@@ -69,7 +71,7 @@ class NumpyCall:
         for operation in operations:
             self._add(operation, generator=len(inputs))
         self._results = [self._place(tensor) for tensor in wrapped.outputs]
-        self._work_out = wrapped.prune([], [tensor for tensor, _ in self._fixed.values()])
+        self._work_out = DirectCall(wrapped.prune([], [x for x, _ in self._fixed.values()]), [])
         self._blas = _threaded_blas() if any(map(_is_large_product, operations)) else []
         self._stale = True
 
@@ -96,8 +98,8 @@ class NumpyCall:
         return [values[at].copy() for at in self._results]
 
     def _refresh(self) -> None:
-        for (at, (_, shape)), value in zip(self._fixed.items(), self._work_out(), strict=True):
-            self._values[at] = np.broadcast_to(value.numpy(), shape or value.shape).copy()
+        for (at, (_, shape)), value in zip(self._fixed.items(), self._work_out([]), strict=True):
+            self._values[at] = np.full(shape or value.shape, value)
         self._stale = False
 
     def _add(self, operation: tf.Operation, generator: int) -> None:
@@ -129,6 +131,9 @@ class NumpyCall:
     def _step(self, function: Callable[..., Any], places: list[int], result: tf.Tensor) -> None:
         self._places[result.ref()] = at = len(self._values)
         self._values.append(None)
+        if isinstance(function, np.ufunc) or function is np.dot:  # which can fill an array of ours
+            self._values[at] = np.empty(result.shape, result.dtype.as_numpy_dtype)
+            places = [*places, at]
         self._steps.append((function, itemgetter(*places), at, len(places) > 1))
 
     def _place(self, tensor: tf.Tensor, shape: tuple[int, ...] | None = None) -> int:
@@ -242,5 +247,5 @@ def _choice(rng: np.random.Generator, logits: np.ndarray) -> np.ndarray:
 
 
 def _cross_entropy(logits: np.ndarray, chosen: np.ndarray) -> np.ndarray:
-    shifted = logits - logits.max(1, keepdims=True)
+    shifted = logits - np.maximum.reduce(np.asfortranarray(logits), 1)[:, None]  # twice as quick
     return np.log(np.exp(shifted).sum(1)) - shifted[np.arange(len(chosen)), chosen]

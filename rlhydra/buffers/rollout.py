@@ -113,8 +113,9 @@ class RolloutBuffer(Buffer):
         return DirectCall(on_columns, list(self._step_specs.values()))
 
     def _joined(self, segments: Sequence[Segment]) -> Arrays:
-        parts = list(map(self._collected.steps, segments))
-        steps = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        parts = [segment.steps for segment in segments]
+        whole = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+        steps = self._collected.steps(Segment(whole))
         steps["ended"][np.cumsum([len(segment) for segment in segments]) - 1] = True
         return steps
 

@@ -16,6 +16,7 @@ from rlhydra.envs.portable.factory import WIDEST_BOUND, has_usable_bounds
 from rlhydra.envs.portable.nests import Place, nested, parts_of
 from rlhydra.errors import ConfigError
 
+_LOWEST, _HIGHEST = np.array(-1, np.float32), np.array(1, np.float32)  # quicker than plain numbers
 Mask = np.ndarray | None  # [N, choices], those of all discrete parts in a row
 
 
@@ -66,9 +67,11 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
         return rng.uniform(-1, 1, (count, self.size)).astype(np.float32)
 
     def clip(self, actions: np.ndarray) -> np.ndarray:
-        return np.minimum(np.maximum(actions, -1), 1)
+        return np.minimum(np.maximum(actions, _LOWEST), _HIGHEST)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
+        if self._is_as_the_agents:
+            return self.clip(actions).astype(self.dtype, copy=False)
         low, high = self.bounds
         bounded = np.minimum(np.maximum(self._stretched(actions), low), high)
         return bounded.astype(self.dtype).reshape(len(actions), *self.shape)
@@ -85,6 +88,10 @@ class Continuous(msgspec.Struct, frozen=True, dict=True, tag="continuous"):
         low, high = self.bounds
         half_range = np.where(high > low, (high - low) / 2, np.inf)
         return np.clip((actions - (high + low) / 2) / half_range, -1, 1)
+
+    @functools.cached_property
+    def _is_as_the_agents(self) -> bool:
+        return len(self.shape) == 1 and {*self.low} == {-1} and {*self.high} == {1}
 
     def _stretched(self, actions: Any) -> Any:
         half_range, middle = self._scaling

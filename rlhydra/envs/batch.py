@@ -113,12 +113,17 @@ class RowByRow(EnvBatch):
         super().open(rows)
         awaits_end = self._evaluation or self._config.train.episodes_per_iteration is not None
         self._most_steps = self._config.eval.max_episode_steps if awaits_end else math.inf
+        first = self.spaces.leaves[0]
+        is_vector = not first.path and first.dtype == "float32"
+        # The forms of an observation that need no look before they are copied.
+        self._plain = [(first.shape, np.dtype(kind)) for kind in ("f8", "f4") if is_vector]
         self._returns = [0.0] * rows
         self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
 
     def begin(self, row: int, seed: int, levels: Mapping[str, Any]) -> None:
         self._observe(row, self._reset(row, seed, levels))
         self.steps[row], self.playing[row], self._returns[row] = 0, True, 0.0
+        self.terminated[row] = self.truncated[row] = False
         self._check_observations()
         self._reported[row] = {name: [] for name in self._metrics}
 
@@ -128,18 +133,21 @@ class RowByRow(EnvBatch):
                 f"an episode outlasted eval.max_episode_steps={self._most_steps}; "
                 "give the environment a time limit with env.kwargs.max_episode_steps"
             )
+        # Only what must be is done row by row. The rest is written and checked for all at once.
+        reads_info, returns, rewards = self._metrics or self._extras, self._returns, self.reward
+        self.steps[slice(None) if len(rows) == len(self) else rows] += 1
         for row, outcome in zip(rows, self._step(rows, env_actions), strict=True):
             observation, reward, terminated, truncated, info = outcome
-            self.steps[row] += 1
             self._observe(row, observation)
-            if type(reward) is not float or not math.isfinite(reward):
+            if not (isinstance(reward, float) and math.isfinite(reward)):
                 reward = self._number(reward, "the reward", row)
-            self.reward[row] = reward
-            self._returns[row] += reward
-            if self._metrics or self._extras:
+            rewards[row] = reward
+            returns[row] += float(reward)
+            if reads_info:
                 self._read_info(row, info)
-            self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
-            self.playing[row] = not (terminated or truncated)
+            if terminated or truncated:
+                self.terminated[row], self.truncated[row] = bool(terminated), bool(truncated)
+                self.playing[row] = False
         self._check_observations()
 
     def summary(self, row: int) -> Summary:
@@ -162,8 +170,14 @@ class RowByRow(EnvBatch):
         """Gymnasium's five values for each of the rows."""
 
     def _observe(self, row: int, observation: Any) -> None:
-        for leaf, values in self._leaves:
-            values[row] = leaf.view(observation)
+        if (
+            type(observation) is np.ndarray
+            and (observation.shape, observation.dtype) in self._plain
+        ):
+            self.observation[0][row] = observation
+        else:
+            for leaf, values in self._leaves:
+                values[row] = leaf.view(observation)
         self.on_step()
 
     def _read_info(self, row: int, info: Any) -> None:

@@ -84,7 +84,7 @@ class EnvState(msgspec.Struct):
     batch: bytes = b""  # as in a `Segment`
 
     def advance(self, segment: Segment) -> None:
-        self.episodes += int(segment.first.sum())
+        self.episodes += np.count_nonzero(segment.first)
         if segment.game_steps > len(segment):
             self.actions.append(segment.action)
         else:
