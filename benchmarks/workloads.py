@@ -48,8 +48,7 @@ def rollouts(iterations: int, steps: int, epochs: int, batch: int, hidden: list[
         settled_after=max(1, iterations // 5) * steps,
         num_envs=8,
         overrides=f"train.steps_per_iteration={steps} buffer.epochs={epochs} "
-        f"agent.batch_size={batch} agent.hidden={str(hidden).replace(' ', '')} "
-        f"compute.workers={min(8, usable_cores())}",
+        f"agent.batch_size={batch} agent.hidden={str(hidden).replace(' ', '')}",
         arguments={
             "n_steps": steps // 8,
             "n_epochs": epochs,
@@ -75,7 +74,7 @@ def vector_cartpole(iterations: int, envs: int, steps: int) -> Workload:
     rollout = envs * steps
     work = rollouts(iterations, rollout, epochs=4, batch=rollout // 4, hidden=[64, 64])
     more = "agent.normalize_observations=false agent.normalize_rewards=false"
-    more += " agent.entropy_weight=0.01 env.vector=true compute=inprocess compute.workers=1"
+    more += " agent.entropy_weight=0.01 env.vector=true compute=inprocess"
     return replace(
         work,
         overrides=f"{work.overrides} {more}",
@@ -115,7 +114,8 @@ WORKLOADS = {
     "ppo_vector": vector_cartpole(200, envs=64, steps=64),
     "ppo_vector_small": vector_cartpole(400, envs=4, steps=128),
     "ppo_pixels": on_pixels(
-        rollouts(4, steps=1024, epochs=4, batch=256, hidden=[]), "network.share_encoder=true"
+        rollouts(4, steps=1024, epochs=4, batch=256, hidden=[]),
+        f"network.share_encoder=true compute.workers={min(8, usable_cores())}",
     ),
     "dqn_pixels": on_pixels(replay("DQN", 2400, every=40, updates=10, batch=32, hidden=[])),
     "td3_bc": Workload(

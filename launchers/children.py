@@ -14,6 +14,7 @@ from rlhydra.system.processes import Child, ForkServer, describe_exit, end_child
 from rlhydra.system.stop_signals import stop_signals_blocked, was_stopped
 
 DISMISSAL = signal.SIGUSR1  # stop signals will not do: SLURM sends them to every process
+PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
 _LEAVE_SECONDS = 3.0
 _MOST_FORK_SERVERS = 4  # each holds TensorFlow in memory
 
@@ -66,8 +67,10 @@ def start_learner(
     search_path: Sequence[str] | None = None,
     variables: Mapping[str, str] | None = None,
     servers: ForkServers | None = None,
+    sign: Path | None = None,
 ) -> Child:
-    arguments = [str(run.path), *([str(cores)] if cores else [])]
+    """With a `sign`, a learner that pauses may make that file and rest, until it is removed."""
+    arguments = [str(part) for part in (run.path, cores, sign) if part]
     module = "rlhydra.launchers.roles.background"
     with suppress(RlhydraError):  # the learner will report it
         variables = {**(variables or {}), **run.env_set()}  # some act only as libraries load

@@ -51,7 +51,7 @@ with second_host() as there, run.lock.held():
     )
     try:
         host = SimpleNamespace(
-            public_address=sys.argv[1], stop_requested=False, supervise=lambda heard: None
+            public_address=sys.argv[1], parts=1, stop_requested=False, supervise=lambda heard: None
         )
         display = Callback()
         display.on_iteration = show

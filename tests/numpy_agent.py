@@ -95,6 +95,9 @@ class NumpyAgent(Model, Actor):
         self.kernel = from_bytes((folder / "agent.msgpack").read_bytes(), np.ndarray)
         self._replay = from_bytes((folder / "replay.bin").read_bytes(), np.ndarray)
 
+    def reopen(self, config, inputs):
+        self._config = config
+
     def save_policy(self, path, facts, weights):
         spaces = msgspec.to_builtins(self._spaces)
         with replacing_folder(path) as folder:

@@ -4,10 +4,19 @@ from contextlib import ExitStack
 
 import psutil
 
-from rlhydra.launchers.children import dismiss, start_worker, submitted_code
+from rlhydra.config.schema import Config
+from rlhydra.launchers.children import PROCESS_BYTES, dismiss, start_worker, submitted_code
 from rlhydra.launchers.supervision import WorkerCondition
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.system.machine import usable_memory
 from rlhydra.system.processes import describe_exit
+from rlhydra.workers.parts import most_parts
+
+
+def parts_for(config: Config, cores: int, data_bytes: int) -> int:
+    """How many processes each worker is to be. They take at most half of the spare memory."""
+    room = int(usable_memory()[0] - data_bytes) // (2 * PROCESS_BYTES)
+    return most_parts(config, min(cores, room)) if config.compute.local_workers else 1
 
 
 class LocalPool:

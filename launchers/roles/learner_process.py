@@ -24,8 +24,9 @@ from rlhydra.engine.inputs import (
     read_inputs,
     try_inputs,
 )
+from rlhydra.engine.kept import Kept
 from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
-from rlhydra.launchers.local.worker_pool import LocalPool
+from rlhydra.launchers.local.worker_pool import LocalPool, parts_for
 from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.supervision import Pool, Supervisor
 from rlhydra.launchers.terminal.console import say, say_once, stderr_to, summary
@@ -59,6 +60,7 @@ class _Host:
     directory: RunDirectory
     supervisor: Supervisor | None = None
     public_address: str | None = None
+    parts: int = 1
     _look_at: float = 0.0
 
     @property
@@ -82,6 +84,7 @@ def run_here(
     *,
     queued: bool = False,
     asked_at: float | None = None,
+    kept: Kept | None = None,
 ) -> int:
     """Starts or resumes the run. Returns 0, or 128 plus the signal that interrupted it.
 
@@ -89,7 +92,7 @@ def run_here(
     its job, and any cancellation from before then.
     """
     with env_override(revealed(config.env_set)), watching(inherit=True) as watch:
-        return _run(config, watch, cores, lock_patience, queued, asked_at)
+        return _run(config, watch, cores, lock_patience, queued, asked_at, kept)
 
 
 def _run(
@@ -99,6 +102,7 @@ def _run(
     lock_patience: float,
     queued: bool,
     asked_at: float | None,
+    kept: Kept | None,
 ) -> int:
     if config.run_dir is not None:
         directory = RunDirectory(config.run_dir)
@@ -134,7 +138,9 @@ def _run(
                     manifest.start()
                     manifest.memory_bytes = inputs and inputs.memory_bytes(config)
                 say(f"Training {config.agent.name} on {config.env.name} in {directory.path}")
-                outcome = _train(config, _Host(stop, directory), inputs, sources, watch, cores)
+                outcome = _train(
+                    config, _Host(stop, directory), inputs, sources, watch, cores, kept
+                )
             directory.record_finish(outcome)
         except Stopped:
             with directory.changing() as manifest:
@@ -181,6 +187,7 @@ def _train(
     sources: Sources | None,
     watch: Watch,
     cores: int,
+    kept: Kept | None,
 ) -> Outcome:
     directory, display = host.directory, Display(config)
     if host.stop_requested:
@@ -193,7 +200,8 @@ def _train(
             inputs = inputs._replace(warnings=[*inputs.warnings, *changes])
             directory.address_file.unlink(missing_ok=True)
             if isinstance(settings := config.compute, Local) and config.has_worker_processes:
-                pool = stack.enter_context(closing(_start_workers(settings, directory)))
+                host.parts = parts_for(config, cores, inputs.memory_bytes(config))
+                pool = stack.enter_context(closing(_start_workers(settings, directory, host.parts)))
                 host.public_address = pool.learner_address
                 host.supervisor = Supervisor(pool, settings, directory)
             if config.agent.traits.tensorflow:
@@ -205,7 +213,7 @@ def _train(
             code = Code(0, packages={**versions(), **inputs.packages})
             if sources:
                 code.digests, code.syntax = sources.digests, sources.syntax()
-            return train(config, directory, inputs, code, data, host, display)
+            return train(config, directory, inputs, code, data, host, display, kept)
         except Stopped:
             raise
         except Exception as error:
@@ -214,9 +222,9 @@ def _train(
             raise
 
 
-def _start_workers(settings: Local, directory: RunDirectory) -> Pool:
+def _start_workers(settings: Local, directory: RunDirectory, parts: int) -> Pool:
     if isinstance(settings, SlurmDistributed):
         from rlhydra.launchers.slurm.pool import SlurmPool  # other runs start sooner without it
 
         return SlurmPool(settings, directory)
-    return LocalPool(settings.workers, directory)
+    return LocalPool(settings.workers * parts, directory)

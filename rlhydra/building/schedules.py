@@ -18,14 +18,14 @@ class Schedules:
     """
 
     def __init__(self, config: Config) -> None:
-        self._config = config
+        self.config = config
         self.variables = {
             name: tf.Variable(value, dtype=tf.float32, trainable=False)
             for name, value in scheduled_values(config, 0).items()
         }
 
     def advance(self, progress: int) -> None:
-        for name, value in scheduled_values(self._config, progress).items():
+        for name, value in scheduled_values(self.config, progress).items():
             self.variables[name].assign(value)
 
     @contextmanager

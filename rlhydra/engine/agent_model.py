@@ -15,6 +15,7 @@ from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.kernels import kernels_in_use
 from rlhydra.backend.startup import device_name, mirrored_strategy, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
+from rlhydra.buffers.base import Buffer
 from rlhydra.building.agent import acting_variables, build_agent, greedy_policies, weights_sha256
 from rlhydra.building.hooks import WatchedHooks, naming_made_networks
 from rlhydra.config.network_checks import unused_widths
@@ -31,7 +32,7 @@ from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.warm_start import WarmStart
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.sides import policy_spaces
-from rlhydra.errors import ConfigError, DivergedError
+from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.system.machine import has_bfloat16
 
@@ -40,6 +41,7 @@ class AgentModel(Model):
     """Make it before TensorFlow's first operation."""
 
     agent: Agent
+    _is_reopened = False
 
     def __init__(self, config: Config, inputs: Inputs) -> None:
         self._config, self._spaces = config, inputs.spaces
@@ -47,20 +49,11 @@ class AgentModel(Model):
         if config.compute.strategy == "mirrored":
             strategy = mirrored_strategy(config.compute.replicas)
         self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
-        self._normalization = normalization = Normalization(config, agent)
+        self._normalization = Normalization(config, agent)
         hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
-        data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
         with ExitStack() as stack:
             with self._traced.tracing(), splitting_batches(), naming_made_networks(type(agent)):
-                self._buffer = build_buffer(
-                    config,
-                    inputs.spaces,
-                    agent,
-                    *data,
-                    scaling=normalization.scaling,
-                    rewards=inputs.rewards,
-                )
-                stack.enter_context(closing(self._buffer))
+                self._buffer = stack.enter_context(closing(self._build_buffer(inputs)))
                 self._loops = self._build_loops(inputs, strategy)
             hooks.require_called()
             # On several devices, two calls at once could take each other's tensors.
@@ -94,6 +87,8 @@ class AgentModel(Model):
         return len(self._buffer) > 0
 
     def begin(self, writer: RunWriter) -> None:
+        if self._is_reopened:
+            raise RunDirectoryError("The run has lost its checkpoint since it paused.")
         config, agent = self._config, self.agent
         warm_start = (
             WarmStart(config, self._spaces, agent, self._normalization) if config.init.run else None
@@ -158,8 +153,21 @@ class AgentModel(Model):
     def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
         self._policies.write(path, facts, weights)
 
+    def reopen(self, config: Config, inputs: Inputs) -> None:
+        self._config = self.agent.run_schedules.config = config
+        self._is_reopened = True
+        with splitting_batches():
+            self._buffer = self._closing.enter_context(closing(self._build_buffer(inputs)))
+        for loop in filter(None, (self._loops.training, self._loops.pretraining)):
+            loop.buffer = self._buffer
+
     def close(self) -> None:
         self._closing.close()
+
+    def _build_buffer(self, inputs: Inputs) -> Buffer:
+        data = (inputs.dataset.table, inputs.dataset.training) if inputs.dataset else ()
+        more: Any = {"scaling": self._normalization.scaling, "rewards": inputs.rewards}
+        return build_buffer(self._config, inputs.spaces, self.agent, *data, **more)
 
     def _build_loops(self, inputs: Inputs, strategy: tf.distribute.Strategy) -> UpdateLoops:
         config, agent, scaling = self._config, self.agent, self._normalization.scaling

@@ -11,6 +11,7 @@ from rlhydra.engine.callbacks import Callback, Callbacks, LiveRun
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.coordinator import Host
 from rlhydra.engine.inputs import Inputs
+from rlhydra.engine.kept import Kept
 from rlhydra.engine.learner import Learner
 from rlhydra.engine.mirrors import TensorBoardMirror, WandbMirror
 from rlhydra.engine.model import Model
@@ -19,7 +20,7 @@ from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import Code
 from rlhydra.runs.manifest import Outcome
-from rlhydra.workers.worker import DirectTransport, Transport, Worker
+from rlhydra.workers.worker import DirectTransport, Transport, Worker, build_actor
 from rlhydra.workers.zmq_transport import ZmqTransport
 
 log = logging.getLogger(__name__)
@@ -33,16 +34,24 @@ def train(
     data: DataTracker,
     host: Host,
     display: Callback,
+    kept: Kept | None = None,
 ) -> Outcome:
     """Trains from the newest checkpoint to the end."""
     spaces, references = inputs.spaces, inputs.reference_returns
+    kept = kept or Kept()
+    kept.drop_unless_fit_for(config, inputs)
     with ExitStack() as stack:
         transport: Transport | None = None
         if config.has_worker_processes:  # early, so that they get ready while the update is traced
-            transport = ZmqTransport(spaces, directory.address_file, host.public_address)
+            transport = ZmqTransport(
+                spaces, directory.address_file, host.public_address, host.parts
+            )
             stack.callback(transport.close)
-        model = stack.enter_context(closing(_model(config, inputs)))
-        transport = transport or stack.enter_context(closing(_to_own_workers(config, spaces)))
+        if kept.model:
+            log.info("The update was compiled earlier in this process")
+            kept.model.reopen(config, inputs)
+        model = kept.model = stack.enter_context(closing(kept.model or _model(config, inputs)))
+        transport = transport or stack.enter_context(closing(_to_own_workers(config, spaces, kept)))
         directory.store_compiler(model.compiler)
         writer = RunWriter(config, directory, model, inputs.rewards, code, data)
         stack.callback(writer.close)
@@ -88,6 +97,10 @@ def _mirrors(config: Config) -> Iterator[Callback]:
         yield WandbMirror()
 
 
-def _to_own_workers(config: Config, spaces: Spaces) -> Transport:
-    workers = 0 if config.env.absent else config.compute.workers
-    return DirectTransport([Worker(config, spaces, i, lambda: None) for i in range(workers)])
+def _to_own_workers(config: Config, spaces: Spaces, kept: Kept) -> Transport:
+    """They take turns, and each order brings its weights, so they share one actor."""
+    if config.env.absent:
+        return DirectTransport([])
+    actor = kept.actor = kept.actor or build_actor(config, spaces)
+    indices = range(config.compute.workers)
+    return DirectTransport([Worker(config, spaces, i, lambda: None, actor=actor) for i in indices])

@@ -22,6 +22,7 @@ class Stopped(Exception):
 
 class Host(Protocol):
     public_address: str | None  # at which workers on other machines reach the learner
+    parts: int  # of each worker, each in a process of its own
 
     @property
     def stop_requested(self) -> bool: ...

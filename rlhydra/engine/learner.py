@@ -5,7 +5,7 @@ import math
 import time
 
 from rlhydra.agents import MAIN
-from rlhydra.config.budget import Budget, crossed, share
+from rlhydra.config.budget import Budget, crossed
 from rlhydra.config.schedules import decays, ending_at_the_budget, scheduled_values
 from rlhydra.config.schema import Config
 from rlhydra.engine.callbacks import Callbacks
@@ -20,6 +20,7 @@ from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
+from rlhydra.workers.parts import all_parts
 from rlhydra.workers.worker import Transport
 
 _VALIDATION_BATCHES = 20
@@ -49,10 +50,13 @@ class Learner:
         self._model = model
         self._writer, self._state = writer, writer.state
         self._callbacks, self._host = callbacks, host
+        self._parts = all_parts(config, host.parts)
         self._coordinator = Coordinator(transport, host, self._states_of, writer.check_data)
         self._collection = None
         if config.collects:
-            self._collection = Collection(config, spaces, writer, model, self._coordinator)
+            self._collection = Collection(
+                config, spaces, writer, model, self._coordinator, self._parts
+            )
         self._clock = self._saved_at = time.monotonic()
 
     def run(self) -> None:
@@ -191,7 +195,7 @@ class Learner:
         names = [] if config.env.absent else self._model.policy_names
         row: Row = {}
         for name in names:
-            scores = evaluate(config, state, self._coordinator, name, self._references)
+            scores = evaluate(config, state, self._coordinator, self._parts, name, self._references)
             if "raw_return" in scores and "raw_return" not in config.env.info_metrics:
                 self._writer.warn(WRAPPED_SCORE.refuse_mid_run(config))
             steps = scores["episode_length"] * config.eval.episodes
@@ -221,9 +225,9 @@ class Learner:
     def _ending(self) -> bool:
         return self._state.progress >= self._config.budget or self._state.stop_reason is not None
 
-    def _states_of(self, worker: int) -> list[EnvState]:
-        envs = self._state.envs
-        return [envs[index] for index in share(len(envs), self._config.compute.workers, worker)]
+    def _states_of(self, index: int) -> list[EnvState]:
+        part = self._parts[index]
+        return [self._state.envs[row] for row in part.of(part.batch(self._config))]
 
     def _tick(self) -> float:
         """Adds the time since the last tick to the run's clock, and returns it."""

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlhydra.agents import MAIN
+from rlhydra.config.schema import Config
 from rlhydra.envs.episodes import Segment
 
 if TYPE_CHECKING:
     from rlhydra.engine.checkpointing import RunWriter
+    from rlhydra.engine.inputs import Inputs
 
 Sums = dict[str, tuple[float, float]]  # the sum and the count of each measure
 
@@ -98,6 +100,10 @@ class Model(ABC):
 
     @abstractmethod
     def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None: ...
+
+    def reopen(self, config: Config, inputs: "Inputs") -> None:
+        """After `close`, for a config that differs only in its schedules. `restore` follows."""
+        raise NotImplementedError
 
     def close(self) -> None:  # noqa: B027 - for those that hold more than memory
         pass

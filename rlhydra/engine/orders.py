@@ -13,6 +13,7 @@ from rlhydra.envs.hazards import images_beyond_bounds
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.metrics import Row
 from rlhydra.workers.messages import Block, Collect, Evaluate, Scores
+from rlhydra.workers.parts import Part
 
 
 class Collection:
@@ -23,7 +24,9 @@ class Collection:
         writer: RunWriter,
         model: Model,
         coordinator: Coordinator,
+        parts: list[Part],
     ) -> None:
+        self._parts = parts
         self._config, self._budget = config, Budget(config.train, config.env.action_repeat)
         self._writer, self._state = writer, writer.state
         self._spaces, self._model, self._coordinator = spaces, model, coordinator
@@ -41,7 +44,7 @@ class Collection:
             weights=None if random and not self._config.agent.recurrent else state.weights[age],
             random=random,
         )
-        self._coordinator.order(dict.fromkeys(range(self._config.compute.workers), order))
+        self._coordinator.order({part.index: order for part in self._parts})
 
     def gather(self) -> tuple[int, float]:
         """Takes in the next block; returns its steps, and the seconds spent waiting for it."""
@@ -86,15 +89,15 @@ def evaluate(
     config: Config,
     state: LearnerState,
     coordinator: Coordinator,
+    parts: list[Part],
     policy: str,
     references: tuple[float, float] | None,
 ) -> Row:
     """Means over the episodes, with the newest weights."""
-    workers = config.compute.workers
-    parts = {w: list(share(config.eval.episodes, workers, w)) for w in range(workers)}
-    weights = state.weights[-1]
+    workers, weights = config.compute.workers, state.weights[-1]
+    episodes = {part.index: share(config.eval.episodes, workers, part.worker) for part in parts}
     coordinator.order(
-        {w: Evaluate(p, state.env_steps, weights, policy) for w, p in parts.items() if p}
+        {at: Evaluate([*e], state.env_steps, weights, policy) for at, e in episodes.items() if e}
     )
     answers: list[Scores] = coordinator.gather()
     summaries = [summary for answer in answers for summary in answer.summaries]

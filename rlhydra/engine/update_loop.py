@@ -31,7 +31,7 @@ class UpdateLoop:
     ) -> None:
         self._logged = logged
         self._train = train
-        self._buffer = buffer
+        self.buffer = buffer
         self._strategy = strategy
         self._xla_updates = xla_updates
         self._names: list[str] = []
@@ -44,7 +44,7 @@ class UpdateLoop:
 
     def compile(self) -> None:
         """A call of no updates, in which TensorFlow optimises the graph or XLA compiles it."""
-        specs = batched(self._buffer.specs, self._xla_updates).values()
+        specs = batched(self.buffer.specs, self._xla_updates).values()
         arrays = [np.zeros([size or 0 for size in s.shape], s.dtype.as_numpy_dtype) for s in specs]
         self._update_many([_count(0), *arrays])
 
@@ -56,7 +56,7 @@ class UpdateLoop:
     def run(self, due: int, rng: np.random.Generator) -> tuple[int, dict[str, tuple[float, float]]]:
         """Returns how many updates it made, and the sum and count of each measure."""
         updates, sums = 0, np.zeros(len(self._names))
-        for values in self._buffer.sample(due, rng):
+        for values in self.buffer.sample(due, rng):
             count, errors = len(values["reward"]), []
             for at in range(0, count, most := self._xla_updates or count):
                 measures, *error = self._call(values, at, made := min(most, count - at))
@@ -64,8 +64,8 @@ class UpdateLoop:
                 _require_finite(zip(self._names, sums, strict=True))
                 errors += [part[:made] for part in error]
             updates += count
-            if self._buffer.prioritized:
-                self._buffer.reprioritize(np.concatenate(errors))
+            if self.buffer.prioritized:
+                self.buffer.reprioritize(np.concatenate(errors))
         logged = self._logged.take()
         _require_finite((name, total) for name, (total, _) in logged.items())
         totals = zip(self._names, sums.tolist(), strict=True)
@@ -74,7 +74,7 @@ class UpdateLoop:
     def _call(self, values: Arrays, at: int, count: int) -> list[np.ndarray]:
         wait(self._compiling)
         inputs = [_count(count)]
-        for name, spec in self._buffer.specs.items():
+        for name, spec in self.buffer.specs.items():
             array = np.asarray(values[name][at : at + count], spec.dtype.as_numpy_dtype)
             if unused := (self._xla_updates or count) - count:
                 array = np.concatenate([array, np.zeros((unused, *array.shape[1:]), array.dtype)])
@@ -104,7 +104,7 @@ class UpdateLoop:
         return sums, None if error is None else errors.stack()
 
     def _one_update(self, *entry: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor | None]:
-        batch = self._buffer.batch(dict(zip(self._buffer.specs, entry, strict=True)))
+        batch = self.buffer.batch(dict(zip(self.buffer.specs, entry, strict=True)))
         strategy = self._strategy
         parts = strategy.experimental_distribute_values_from_function(
             lambda replica: _part(
@@ -114,7 +114,7 @@ class UpdateLoop:
         results = strategy.experimental_local_results(strategy.run(self._on_replica, (parts,)))
         measures, errors = zip(*results, strict=True)
         mean = measures[0] if len(measures) == 1 else tf.reduce_mean(measures, 0)
-        return mean, tf.concat(errors, 0) if self._buffer.prioritized else None
+        return mean, tf.concat(errors, 0) if self.buffer.prioritized else None
 
     def _on_replica(self, batch: Minibatch) -> tuple[tf.Tensor, Any]:
         info = self._train(*batch)
@@ -123,7 +123,7 @@ class UpdateLoop:
         if taken := measures.keys() & self._logged.names:
             raise ConfigError(f"the agent logs {min(taken)} itself; give log() another name")
         error = ()
-        if self._buffer.prioritized:  # a sequence counts by its worst real step
+        if self.buffer.prioritized:  # a sequence counts by its worst real step
             weights = batch.weights
             assert weights is not None
             if not hasattr(info.extra, "td_error"):

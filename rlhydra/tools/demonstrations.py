@@ -108,7 +108,7 @@ def played_episodes(
                 for row in range(len(envs)):
                     envs.begin(row, draw_seed(rng) & ~1, levels)  # even: never an evaluation's seed
                 trace = _play(actor, envs, part, rng, left)
-                for segment in map(trace.segment, range(len(envs))):
+                for segment in trace.segments():
                     if steps := min(left, len(segment)):
                         left -= steps
                         yield _episode(segment, steps)

@@ -146,7 +146,7 @@ def _steps(config: Config, envs: RowByRow, actor: "AgentActor", count: int) -> S
     envs.open(1)
     trace = Trace(count)
     actor.play_greedily(envs, steps=count, trace=trace, on_idle=begin)
-    return trace.segment(0)
+    return trace.segments()[0]
 
 
 class _RandomObservations(RowByRow):

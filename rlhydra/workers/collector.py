@@ -1,5 +1,7 @@
 """Steps a worker's training environments as one batch."""
 
+import copy
+import itertools
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -14,22 +16,26 @@ from rlhydra.envs.episodes import EnvState, Segment, Summary
 from rlhydra.seeding import stream, training_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, NeedsStates
+from rlhydra.workers.parts import require_rows_apart, within_batch
 from rlhydra.workers.play import Decision, State, Trace, play
 
 Batch = TypeVar("Batch", bound=EnvBatch)
 
 
 class Collector(ABC, Generic[Batch]):
-    """`streams` are the numbers, within the run, of the rows of `envs`.
+    """`streams` are the numbers, within the run, of the rows of `envs`, out of a worker's `batch`.
 
     A subclass says how episodes begin, and how a lost worker's are rebuilt.
     """
 
-    def __init__(self, config: Config, actor: Actor, envs: Batch, streams: range) -> None:
+    def __init__(
+        self, config: Config, actor: Actor, envs: Batch, streams: range, batch: range | None = None
+    ) -> None:
         self._config = config
         self._actor = actor
         self._envs = envs
-        self._streams = streams
+        self._streams, self._batch = streams, batch or streams
+        self._trusts_policy = self._batch == streams or not config.has_users_agent_code
         self._episodes = [0] * len(streams)  # how many each has begun with a seed
         self._state = actor.blank_state(len(streams), greedy=None)
         self._next_iteration: int | None = None
@@ -66,11 +72,16 @@ class Collector(ABC, Generic[Batch]):
     def _play(
         self, order: Collect, steps: int | None, on_idle: Callable[[Sequence[int], int], None]
     ) -> tuple[Trace, list[Summary]]:
-        rng = stream(self._config.seed, "actions", self._streams[0], order.iteration)
+        rng = stream(self._config.seed, "actions", self._batch[0], order.iteration)
         trace, summaries = Trace(steps or order.count), []
 
         def decide(envs: EnvBatch, state: State) -> Decision:
             if not order.random:
+                if not self._trusts_policy:
+                    require_rows_apart(
+                        lambda x: self._actor.act(x, state, copy.deepcopy(rng)), envs
+                    )
+                    self._trusts_policy = True
                 return self._actor.act(envs, state, rng)
             after = state and self._actor.act(envs, state, rng).state
             action = envs.spaces.action.sample(rng, len(envs), envs.allowed())
@@ -78,7 +89,7 @@ class Collector(ABC, Generic[Batch]):
 
         self._state = play(
             self._envs,
-            decide,
+            within_batch(decide, self._envs, self._streams, self._batch),
             self._state,
             steps=steps,
             trace=trace,
@@ -114,13 +125,14 @@ class InstanceCollector(Collector[RowByRow]):
 
         steps = None if order.whole_episodes else order.count
         trace, summaries = self._play(order, steps, begin_next)
-        return [self._segment(trace, row) for row in range(len(self._streams))], summaries
+        return list(itertools.starmap(self._placed, enumerate(trace.segments()))), summaries
 
-    def _segment(self, trace: Trace, row: int) -> Segment:
+    def _placed(self, row: int, segment: Segment) -> Segment:
+        """With where it leaves the row."""
         game = self._envs.game(row)
         *earlier, last = self._began_at[row] = self._began_at[row][-game.episodes :]
-        return trace.segment(
-            row,
+        return Segment(
+            segment.steps,
             last_policy_state=self._memories(row),
             last_began_at=last,
             game_steps=0 if game.over else game.steps,

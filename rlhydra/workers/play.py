@@ -20,6 +20,9 @@ class Decision(NamedTuple):
     extras: dict[str, np.ndarray]  # further columns, such as log_prob
 
 
+Decide = Callable[[EnvBatch, State], Decision]
+
+
 class Trace:
     """Columns of [step, row, ...]. They double in length if `steps` proves too few."""
 
@@ -48,14 +51,17 @@ class Trace:
             column[self._at] = value
         self._at += 1
 
-    def segment(self, row: int, **more: Any) -> Segment:
-        columns = self._before | self._after
-        played = np.flatnonzero(columns.pop("playing")[: self._at, row])
-        has_gaps = len(played) and played[-1] >= len(played)
-        chosen: Any = played if has_gaps else slice(len(played))
-        steps = {name: np.ascontiguousarray(x[chosen, row]) for name, x in columns.items()}
-        steps["first"] = steps.pop("age") == 0
-        return Segment(steps, **more)
+    def segments(self) -> list[Segment]:
+        """One for each row, of the steps in which it played."""
+        by_row = {n: x[: self._at].swapaxes(0, 1) for n, x in (self._before | self._after).items()}
+        played = by_row.pop("playing")
+        by_row["first"] = by_row.pop("age") == 0
+        parts: Sequence[Any] = range(len(played))
+        if not played.all():
+            by_row = {name: x[played] for name, x in by_row.items()}
+            ends = played.sum(1).cumsum().tolist()
+            parts = list(map(slice, [0, *ends], ends))
+        return [Segment({name: x[part] for name, x in by_row.items()}) for part in parts]
 
     def _blank(self, values: Steps) -> Steps:
         """Laid out row by row, so that a row's segment needs no copy."""
@@ -67,7 +73,7 @@ class Trace:
 
 def play(
     envs: EnvBatch,
-    decide: Callable[[EnvBatch, State], Decision],
+    decide: Decide,
     state: State,
     *,
     steps: int | None = None,

@@ -17,7 +17,9 @@ class RemoteWorker:
         self._directory = directory
         self._index = index
         self._address = address
-        self._worker = Worker(directory.config(), address.spaces, index, self._while_busy)
+        self._worker = Worker(
+            directory.config(), address.spaces, index, self._while_busy, address.parts
+        )
         self._link = LearnerLink(address)
         self._next_heartbeat = 0.0
 

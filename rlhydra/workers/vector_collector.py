@@ -19,13 +19,15 @@ class VectorCollector(Collector[VectorBatch]):
     """
 
     def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]:
-        envs, rows = self._envs, range(len(self._streams))
+        envs = self._envs
         # Every row is to make a step, though it may need one to reset.
         waits = envs.resets_by_stepping and bool((envs.terminated | envs.truncated).any())
         seed = draw_seed(stream(self._config.seed, "batch", self._streams[0], order.iteration))
         with envs.drawing_from(seed):
             trace, summaries = self._play(order, max(order.count, 1 + waits), self._begin)
-        segments = [trace.segment(row, last_policy_state=self._memories(row)) for row in rows]
+        segments = trace.segments()
+        for row, segment in enumerate(segments if self._state else ()):
+            segment.last_policy_state = self._memories(row)
         if envs.seeds_rows:
             for segment, steps in zip(segments, (envs.steps * envs.playing).tolist(), strict=True):
                 segment.game_steps = steps

@@ -1,6 +1,7 @@
 """A worker, which carries out orders and decides nothing, and how orders reach it."""
 
 import contextlib
+import functools
 import traceback
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,7 +9,6 @@ from typing import Any, Protocol
 
 from hydra.utils import get_object
 
-from rlhydra.config.budget import share
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
@@ -20,6 +20,8 @@ from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector, InstanceCollector
 from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Reply, Scores
+from rlhydra.workers.parts import Part, within_batch
+from rlhydra.workers.play import play
 from rlhydra.workers.vector_collector import VectorCollector
 
 
@@ -27,11 +29,19 @@ class Worker:
     """`on_step` is called after every environment step, as a sign of life."""
 
     def __init__(
-        self, config: Config, spaces: Spaces, index: int, on_step: Callable[[], None]
+        self,
+        config: Config,
+        spaces: Spaces,
+        index: int,
+        on_step: Callable[[], None],
+        parts: int = 1,
+        actor: Actor | None = None,
     ) -> None:
-        self._config, self._actor = config, _actor(config, spaces)
+        self._config, self._actor = config, actor or build_actor(config, spaces)
         self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
-        streams = share(config.train.num_envs, config.compute.workers, index)
+        self._part = part = Part(index, parts)
+        self._batch = batch = part.batch(config)
+        self._streams = streams = part.of(batch)
         self._training: Instances | VectorBatch
         self._collector: Collector[Any]
         if config.env.vector:
@@ -39,15 +49,14 @@ class Worker:
             self._collector = VectorCollector(config, self._actor, self._training, streams)
         else:
             self._training = Instances(config, spaces, False, on_step, own_randomness=False)
-            self._collector = InstanceCollector(config, self._actor, self._training, streams)
-        self._rows = len(streams)
+            self._collector = InstanceCollector(config, self._actor, self._training, streams, batch)
 
     def get_ready(self) -> None:
         """While the learner traces its update. An error will recur in the first order."""
         if self._config.collects:
             with contextlib.suppress(Exception):
-                self._actor.get_ready(self._rows)
-                self._training.open(self._rows)
+                self._actor.get_ready(len(self._batch))
+                self._training.open(len(self._streams))
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
         try:
@@ -88,16 +97,20 @@ class Worker:
         self._actor.load(order.weights)
         summaries: list[Summary] = []
         for at in range(0, len(order.episodes), config.eval.num_envs):
-            episodes = order.episodes[at : at + config.eval.num_envs]
-            envs.open(len(episodes))
-            for row, episode in enumerate(episodes):
-                envs.begin(row, evaluation_episode_seed(config.seed, episode), levels)
-            self._actor.play_greedily(envs, order.policy)
+            batch = range(len(order.episodes))[at : at + config.eval.num_envs]
+            if not (own := self._part.of(batch)):
+                continue
+            envs.open(len(own))
+            for row, place in enumerate(own):
+                envs.begin(row, evaluation_episode_seed(config.seed, order.episodes[place]), levels)
+            decide = functools.partial(self._actor.act, how=order.policy)
+            state = self._actor.blank_state(len(own), order.policy)
+            play(envs, within_batch(decide, envs, own, batch), state)
             summaries += map(envs.summary, range(len(envs)))
         return Scores(summaries)
 
 
-def _actor(config: Config, spaces: Spaces) -> Actor:
+def build_actor(config: Config, spaces: Spaces) -> Actor:
     if not config.agent.traits.tensorflow:
         return get_object(config.agent.target)(config, spaces, **config.agent.arguments)
     from rlhydra.building.agent import build_agent

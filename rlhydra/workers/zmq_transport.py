@@ -36,6 +36,7 @@ class Address(msgspec.Struct, frozen=True):
     learner_public_key: str
     worker_secret_key: str
     spaces: Spaces
+    parts: int  # of each worker
 
     def __repr__(self) -> str:
         return f"Address({self.endpoint})"  # keeps the keys out of logs
@@ -51,7 +52,9 @@ class Address(msgspec.Struct, frozen=True):
 class ZmqTransport:
     """The learner's end. Without a `public_address`, it can be reached from this machine only."""
 
-    def __init__(self, spaces: Spaces, address_file: Path, public_address: str | None) -> None:
+    def __init__(
+        self, spaces: Spaces, address_file: Path, public_address: str | None, parts: int = 1
+    ) -> None:
         learner_public, learner_secret = zmq.curve_keypair()
         worker_public, worker_secret = zmq.curve_keypair()
         self._worker_key = z85.decode(worker_public)
@@ -70,7 +73,9 @@ class ZmqTransport:
         self._poller.register(self._socket, zmq.POLLIN)
         try:
             endpoint = self._listen(public_address)
-            address = Address(endpoint, learner_public.decode(), worker_secret.decode(), spaces)
+            address = Address(
+                endpoint, learner_public.decode(), worker_secret.decode(), spaces, parts
+            )
             write_bytes(address_file, msgspec.json.encode(address), private=True)
         except BaseException:
             self._context.destroy()

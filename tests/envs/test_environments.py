@@ -207,4 +207,4 @@ def test_the_play_loop_serves_a_batch_that_has_no_instances():
         envs.begin(row, length, {})
     play(envs, lambda *_: Decision(np.zeros((2, 1)), np.zeros((2, 1)), [], {}), [], trace=trace)
     assert [envs.summary(row)["return"] for row in (0, 1)] == [2, 5]
-    assert trace.segment(0).next_observation[0].tolist() == [[2, 1], [2, 2]]
+    assert trace.segments()[0].next_observation[0].tolist() == [[2, 1], [2, 2]]
