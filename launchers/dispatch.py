@@ -36,6 +36,7 @@ class Strategy(ABC):
 
     done = False
     adapts = True  # to results, so that it may ask for more runs later
+    returns_to_runs = False  # it lets all of them pause, and then go on
     runs: Sequence[RunDirectory] = ()  # those that it wants to be told of
 
     @abstractmethod
@@ -58,12 +59,14 @@ class Dispatcher:
         self._comparability, self._has_jobs = Comparability(scope, preflight), False
         self._resources = ExitStack()
         self._resources.enter_context(launch_lock(scope).held())
-        self._local: Scheduler = self._resources.enter_context(closing(LocalQueue(forking=True)))
+        self._local = self._resources.enter_context(closing(LocalQueue(forking=True)))
         self._slurm: Scheduler = SlurmScheduler(scope, self._rest)
         self._resources.callback(self._slurm.close)
 
     def follow(self, strategy: Strategy) -> None:
         """Until it is done. May raise `CommandStopped`."""
+        if strategy.returns_to_runs:
+            self._local.expect_return()
         waiting_since = time.monotonic()
         while not strategy.done:
             if configs := strategy.ask():

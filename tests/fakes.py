@@ -63,6 +63,9 @@ class FakeScheduler:
     def check(self, settings):
         pass
 
+    def expect_return(self):
+        pass
+
     def submit(self, runs):
         self._runs += [run for run, _ in runs]
 

@@ -4,21 +4,30 @@ import contextlib
 import os
 import signal
 import time
+import uuid
 from collections import Counter, deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import psutil
 
 from rlhydra.config.schema import InProcess
 from rlhydra.errors import RunDirectoryError
-from rlhydra.launchers.children import ForkServers, record_end, start_learner, submitted_code
+from rlhydra.launchers.children import (
+    PROCESS_BYTES,
+    ForkServers,
+    record_end,
+    start_learner,
+    submitted_code,
+)
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.machine import usable_cores, usable_memory, visible_gpus
-from rlhydra.system.processes import Child, describe_exit
+from rlhydra.system.processes import Child, describe_exit, scratch_folder
 from rlhydra.system.stop_signals import was_stopped
 
 POLL_SECONDS = 0.1
-PROCESS_BYTES = 500_000_000  # of a learner or a worker, without its data
 _LOOK_SECONDS = 2.0  # between two looks for orders to kill, which are files on a shared disk
 
 
@@ -31,6 +40,8 @@ class _Entry:
     child: Child | None = None
     cores: list[int] = field(default_factory=list)
     gpu: str | None = None
+    sign: Path | None = None  # a file that exists while its process rests
+    search_path: list[str] = field(default_factory=list)
     following: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
 
 
@@ -38,6 +49,7 @@ class LocalQueue:
     """The `Scheduler` of this machine.
 
     Each run gets cores of its own, the least used GPU, and its code as it was submitted.
+    After `expect_return`, a run that has paused may keep its process, in up to half of the memory.
     """
 
     def __init__(self, forking: bool = False) -> None:
@@ -50,6 +62,8 @@ class LocalQueue:
         self._memory, self._gpus = usable_memory()[0], visible_gpus()
         self._waiting: deque[_Entry] = deque()
         self._running: list[_Entry] = []
+        self._resting: list[_Entry] = []
+        self._signs: Path | None = None
         self._stopping = False
         self._look_at = 0.0
         self._mirrors = contextlib.ExitStack()
@@ -63,6 +77,10 @@ class LocalQueue:
     def check(self, settings: Sequence[InProcess]) -> None:
         """It takes any, and starts alone a run that is too large to share the machine."""
 
+    def expect_return(self) -> None:
+        """The runs that pause will be submitted again."""
+        self._signs = self._mirrors.enter_context(scratch_folder("rlhydra-"))
+
     def submit(self, runs: Sequence[tuple[RunDirectory, InProcess]]) -> None:
         for run, settings in runs:
             memory = (1 + settings.local_workers) * PROCESS_BYTES
@@ -75,11 +93,13 @@ class LocalQueue:
         ended = []
         for entry in list(self._running):
             assert entry.child is not None
-            if (code := entry.child.process.poll()) is not None:
+            if entry.sign and entry.sign.exists():
+                self._release(entry)
+                self._resting.append(entry)
+                ended.append(entry.run)
+            elif (code := entry.child.process.poll()) is not None:
                 entry.child.kill()
-                entry.following.close()
-                self._running.remove(entry)
-                self._free += entry.cores
+                self._release(entry)
                 if was_stopped(code) or not self._retry(entry, code):
                     ended.append(self._end(entry.run, code))
         while self._waiting:
@@ -91,6 +111,7 @@ class LocalQueue:
             elif not self._start(entry):
                 ended.append(entry.run)
             self._waiting.popleft()
+        self._end_resting(min(self._memory / 2, self._memory_left()))
         return ended
 
     def stop(self) -> None:
@@ -106,9 +127,35 @@ class LocalQueue:
         while self.held:
             if not self.poll():
                 time.sleep(POLL_SECONDS)
+        self._end_resting(0)
         if self._servers:
             self._servers.close()
         self._mirrors.close()
+
+    def _release(self, entry: _Entry) -> None:
+        entry.following.close()
+        self._running.remove(entry)
+        self._free += entry.cores
+
+    def _end_resting(self, room: float) -> None:
+        """The latest go first, since their turn comes last."""
+        while sum(entry.memory for entry in self._resting) > max(room, 0):
+            child = self._resting.pop().child
+            assert child is not None
+            child.kill()
+
+    def _wake(self, entry: _Entry) -> bool:
+        """Gives it the process in which its run rests, if there is a fit one."""
+        for old in (one for one in self._resting if one.run.path == entry.run.path):
+            assert old.child is not None
+            assert old.sign is not None
+            self._resting.remove(old)
+            if old.search_path == entry.search_path and old.child.process.poll() is None:
+                entry.child, entry.sign = old.child, old.sign
+                old.sign.unlink()
+                return True
+            old.child.kill()
+        return False
 
     def _is_stopped(self, run: RunDirectory) -> bool:
         return self._stopping or run.cancellation() is not None
@@ -133,9 +180,12 @@ class LocalQueue:
             entry.gpu = min(self._gpus, key=users.__getitem__)
         variables = {"CUDA_VISIBLE_DEVICES": entry.gpu} if entry.gpu else {}
         try:
-            entry.child = start_learner(
-                run, count, self._search_path(run), variables, self._servers
-            )
+            entry.search_path = self._search_path(run)
+            if not self._wake(entry):
+                entry.sign = self._signs and self._signs / uuid.uuid4().hex
+                entry.child = start_learner(
+                    run, count, entry.search_path, variables, self._servers, entry.sign
+                )
             entry.following.enter_context(run.following())
         except (RunDirectoryError, OSError) as error:
             say(f"{run.path} cannot start: {error}")
@@ -146,8 +196,10 @@ class LocalQueue:
             return False
         entry.cores, self._free = self._free[:count], self._free[count:]
         if self._pins:
-            with contextlib.suppress(ProcessLookupError):
-                os.sched_setaffinity(entry.child.process.pid, entry.cores)
+            assert entry.child is not None
+            with contextlib.suppress(ProcessLookupError, psutil.NoSuchProcess):
+                for thread in psutil.Process(entry.child.process.pid).threads():
+                    os.sched_setaffinity(thread.id, entry.cores)
         self._running.append(entry)
         return True
 

@@ -134,6 +134,8 @@ class PopulationTraining(Strategy):
     Decisions depend on the seed and the scores alone, so not on placement, timing or kills.
     """
 
+    returns_to_runs = True
+
     def __init__(self, setup: PopulationSetup) -> None:
         self._setup, self._path = setup, setup.planner.path
         say(f"Training a population of {setup.settings.population} in {self._path}")

@@ -14,10 +14,12 @@ from support import (
     NUMPY,
     TESTS,
     cli,
+    fitted,
     in_background,
     result,
     shared_folder,
     strays,
+    succeeds,
     tiny_sweep,
     wait_until,
 )
@@ -161,6 +163,23 @@ def test_members_in_processes_of_their_own_end_alike_though_all_are_killed():
     assert Population.read(Path("sweep")).winner is None
     forked_succeeds("resume", "sweep", module="rlhydra")
     assert outcome("sweep") == outcome(unbroken_population())
+
+
+@pytest.mark.parametrize("agent", ["td3", "ppo"])
+def test_members_keep_their_process_and_their_graph_and_have_the_weights_of_one_run(agent):
+    """In each generation one of the two becomes a copy of the other."""
+    common = [text for text in CLIMBING if text not in NUMPY and "exploration" not in text]
+    gamma = "agent.gamma=interval(0.8,0.99)"
+    succeeds(*common, *fitted(agent), gamma, "logging.tensorboard=false")
+    population = Population.read(Path("sweep"))
+    assert [len({m.parent for m in members}) for members in population.generations] == [2, 1, 1]
+    logs = [(Path(f"sweep/member={at}") / "logs/learner.log").read_text() for at in (0, 1)]
+    assert all("The update was compiled earlier" in log for log in logs)
+    recipe = ["--config-dir", "sweep", "experiment=best", "run_dir=again", "compute=inprocess"]
+    succeeds(*recipe)
+    winner = RunDirectory(f"sweep/member={population.winner}")
+    assert result(RunDirectory("again"))[0] == result(winner)[0]
+    assert not strays()
 
 
 def test_a_diverged_member_is_replaced_and_another_failure_stops_all_until_it_is_resumed():

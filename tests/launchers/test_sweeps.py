@@ -165,7 +165,7 @@ def queue_starts(monkeypatch, *overrides):
     """The cores and variables of those of four runs that a queue on four cores starts at once."""
     started = []
 
-    def start(run, cores, search_path, variables, servers):
+    def start(run, cores, search_path, variables, servers, sign):
         started.append((cores, variables))
         return mock.Mock(**{"process.poll.return_value": None})
 
