@@ -44,7 +44,7 @@ class Collection:
             weights=None if random and not self._config.agent.recurrent else state.weights[age],
             random=random,
         )
-        self._coordinator.order({part.index: order for part in self._parts})
+        self._coordinator.order({part.process: order for part in self._parts})
 
     def gather(self) -> tuple[int, float]:
         """Takes in the next block; returns its steps, and the seconds spent waiting for it."""
@@ -95,7 +95,7 @@ def evaluate(
 ) -> Row:
     """Means over the episodes, with the newest weights."""
     workers, weights = config.compute.workers, state.weights[-1]
-    episodes = {part.index: share(config.eval.episodes, workers, part.worker) for part in parts}
+    episodes = {part.process: share(config.eval.episodes, workers, part.worker) for part in parts}
     coordinator.order(
         {at: Evaluate([*e], state.env_steps, weights, policy) for at, e in episodes.items() if e}
     )

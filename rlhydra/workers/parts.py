@@ -18,18 +18,18 @@ from rlhydra.workers.play import Decide, Decision, State
 
 
 class Part(NamedTuple):
-    """Process `index` of a run whose workers are in `parts` parts each."""
+    """A process, by its number, of a run whose workers are in `parts` parts each."""
 
-    index: int
+    process: int
     parts: int = 1
 
     @property
     def worker(self) -> int:
-        return self.index // self.parts
+        return self.process // self.parts
 
     def of(self, rows: range) -> range:
         """Its share of a batch."""
-        own = share(len(rows), self.parts, self.index % self.parts)
+        own = share(len(rows), self.parts, self.process % self.parts)
         return rows[own.start : own.stop]
 
     def batch(self, config: Config) -> range:

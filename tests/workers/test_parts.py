@@ -29,7 +29,7 @@ def answers(config, parts, random=False, whole_episodes=False):
         for v in acting_variables(build_agent(config, spaces))
     ]
     for part in all_parts(config, parts):
-        worker = Worker(config, spaces, part.index, lambda: None, parts, actor)
+        worker = Worker(config, spaces, part.process, lambda: None, parts, actor)
         states = [EnvState() for _ in part.of(part.batch(config))]
         count = 2 if whole_episodes else 45
         block = worker.serve(Collect(3, 0, count, whole_episodes, weights, random, states))
