@@ -73,7 +73,7 @@ class Collector(ABC, Generic[Batch]):
         self, order: Collect, steps: int | None, on_idle: Callable[[Sequence[int], int], None]
     ) -> tuple[Trace, list[Summary]]:
         rng = stream(self._config.seed, "actions", self._batch[0], order.iteration)
-        trace, summaries = Trace(steps or order.count), []
+        trace, ends = Trace(steps or order.count), []
 
         def decide(envs: EnvBatch, state: State) -> Decision:
             if not order.random:
@@ -94,9 +94,10 @@ class Collector(ABC, Generic[Batch]):
             steps=steps,
             trace=trace,
             on_idle=on_idle,
-            on_end=lambda row: summaries.append(self._envs.summary(row)),
+            on_end=lambda row: ends.append((row, self._envs.summary(row))),
         )
-        return trace, summaries
+        # By row, so that their sums do not depend on how the rows are spread over processes.
+        return trace, [summary for _, summary in sorted(ends, key=lambda end: end[0])]
 
     def _memories(self, row: int) -> list[np.ndarray]:
         return [memory[row].copy() for memory in self._state]

@@ -71,6 +71,7 @@ def test_a_run_spreads_itself_over_its_cores_and_goes_on_with_fewer(monkeypatch)
     train(*settings, "compute=local", "compute.cores=1")
     assert result(run)[0] == result(unbroken(*settings))[0]
     assert not run.manifest().warnings
+    assert result(run)[1][:3] == result(unbroken(*settings))[1][:3]
 
 
 @pytest.mark.parametrize(
