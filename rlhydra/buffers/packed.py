@@ -41,6 +41,8 @@ class Packer:
         self._pending[: len(saved)] = saved
 
     def _completed(self, stream: int, segment: Segment) -> np.ndarray:
+        if not len(segment):
+            return np.empty(0, self._record)
         steps = self.columns.steps(segment)
         if pending := self._pending[stream]:
             steps = {name: np.concatenate([pending[name], steps[name]]) for name in pending}

@@ -67,7 +67,7 @@ class RolloutBuffer(Buffer):
         return len(self._starts)
 
     def with_agents_rewards(self, segments: Sequence[Segment]) -> Sequence[Segment]:
-        if not self._reward_of:
+        if not (self._reward_of and any(map(len, segments))):
             return segments
         [reward] = self._reward_of(self._inputs(self._joined(segments)))
         if not all_finite(reward):
@@ -76,6 +76,9 @@ class RolloutBuffer(Buffer):
         return list(map(Segment.with_reward, segments, parts))
 
     def add(self, segments: Sequence[Segment]) -> None:
+        if not any(map(len, segments)):  # a game's first move has no answer yet
+            self._starts = np.empty(0, int)
+            return
         steps, names = self._joined(segments), self._preprocess.traced.structured_outputs
         steps |= tf.nest.pack_sequence_as(names, self._preprocess(self._inputs(steps)))
         self._store = Store(self.columns, len(steps["ended"]), streams=1)

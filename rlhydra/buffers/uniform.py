@@ -60,7 +60,8 @@ class UniformBuffer(Buffer):
 
     def add(self, segments: Sequence[Segment]) -> None:
         for stream, segment in enumerate(segments):
-            self.add_steps(stream, self.columns.steps(segment))
+            if len(segment):
+                self.add_steps(stream, self.columns.steps(segment))
 
     def add_steps(self, stream: int, steps: Arrays) -> None:
         """Takes a stream's next steps, as `Columns.steps` gives them."""

@@ -159,7 +159,7 @@ class Learner:
                 state.means.add(name, total, count)
             state.updates += made
             state.updates_ahead = max(0, state.updates_ahead - made)
-        elif state.progress >= self._budget.total:
+        elif state.progress >= self._budget.total and not state.updates:
             raise ConfigError("train.env_steps ends before the buffer has a whole item")
         self._model.end_iteration(state.progress, self._budget.total)
         self._callbacks.end_iteration()

@@ -104,8 +104,10 @@ class Normalization:
         self._set_reward_factor()
 
     def observe(self, segments: Sequence[Segment]) -> None:
-        """One from every environment, with the rewards that are learned from."""
+        """One from every stream, with the rewards that are learned from."""
         statistics = self.statistics
+        if not any(map(len, segments)):
+            return
         if statistics.observations:
             columns = zip(*(segment.observation for segment in segments), strict=True)
             self._note_observations(list(columns), join=np.concatenate)
@@ -117,7 +119,9 @@ class Normalization:
                 returns_so_far(segment.reward, segment.first, gamma, before)
                 for segment, before in zip(segments, so_far, strict=False)
             ]
-            statistics.so_far = [float(some[-1]) for some in returns]
+            statistics.so_far = [
+                float([old, *new[-1:]][-1]) for old, new in zip(so_far, returns, strict=False)
+            ]
             self._note_returns(np.concatenate(returns))
 
     def adopt(self) -> None:
