@@ -31,6 +31,7 @@ env:  # a file of the env group sets id or _target_, and whatever else it needs
   own_process: false  # a process for each instance, for simulators that cannot share one
   vector: false  # a worker's environments are one Gymnasium VectorEnv; a _target_ is given num_envs
   python: null  # another interpreter to make it in, or a script that starts one; it needs only Gymnasium
+  opponent: self  # in a PettingZoo game, who has the other seats: self, random or a run's path
   plain_bytes: false  # as format 1: divide images by 255 whatever their bounds; its choice of axes
   replayable: true  # the same seed and actions give the same episode; false for hardware
   curriculum: {}  # NAME: {values: [...], at: [env steps]} or {range: [low, high], at: [...]}
@@ -82,6 +83,7 @@ eval:
   episodes: 10  # episodes in one evaluation
   num_envs: 10  # most episodes that one worker plays side by side
   max_episode_steps: 100_000  # waiting for the end of a longer episode fails the run
+  opponent: null  # as env.opponent; null is random in a game, and self in a team
   follow_curriculum: false  # evaluate at the current levels instead of the final ones
 
 checkpoint:

@@ -18,7 +18,8 @@ from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
 
 T = TypeVar("T")
-TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.eval_wrappers")  # they change the score itself
+# They change the score itself.
+TASK_KEYS = ("env.kwargs.", "env.eval_kwargs.", "env.eval_wrappers", "eval.opponent")
 INPUTS = "inputs"  # the key of groups that their data or code keeps apart
 _PER_ENVIRONMENT = "per environment"
 

@@ -35,7 +35,7 @@ _LARGEST_GATHER_BYTES = 1 << 26
 @dataclass(frozen=True)
 class BufferContext:
     spaces: Spaces
-    num_envs: int
+    num_envs: int  # streams of steps; with several agents, each of them is one
     batch_size: int | None  # in steps; None for a whole rollout
     gamma: SupportsFloat  # read whenever it is used, since it may follow a schedule
     budget: int  # in actions
@@ -143,7 +143,7 @@ class Buffer(ABC):
 
     @abstractmethod
     def add(self, segments: Sequence[Segment]) -> None:
-        """Takes one segment from every environment, in the environments' order."""
+        """Takes one segment from every stream, in their order. That of an absent agent is empty."""
 
     @abstractmethod
     def sample(self, updates: int, rng: np.random.Generator) -> Iterator[Arrays]:

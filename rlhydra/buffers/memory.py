@@ -56,7 +56,9 @@ def replay_size(config: Config, spaces: Spaces) -> tuple[int, int]:
     if steps is None or not config.buffer.target.startswith(f"{__package__}."):
         return 0, 0
     if config.train.episodes_per_iteration is None and not config.init.replay:
-        steps = min(steps, config.train.env_steps // config.env.action_repeat)
+        steps = min(
+            steps, config.train.env_steps * spaces.actions_per_step // config.env.action_repeat
+        )
     observations = BOOKKEEPING_BYTES + sum(map(stored_bytes, spaces.leaves))
     if config.buffer.in_reverb:
         observations = 2 * spaces.observation_bytes + REVERB_ITEM_BYTES

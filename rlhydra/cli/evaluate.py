@@ -20,10 +20,12 @@ def evaluate(directory: Path, json: bool, **options: Any) -> int:
 
 def _in_words(result: dict[str, Any]) -> str:
     episodes = result["episodes"]
-    names = [name for name in episodes[0] if name != "seed"]
+    every = dict.fromkeys(name for episode in episodes for name in episode)
+    names = [n for n in every if n != "seed" and not (n in result and "opponent" in result)]
     lines = [f"{'seed':>10}" + "".join(f"  {name:>14}" for name in names)]
     for episode in episodes:
-        lines.append(f"{episode['seed']:>10}" + "".join(f"  {episode[n]:>14.6g}" for n in names))
+        cells = (f"{episode[name]:.6g}" if name in episode else "" for name in names)
+        lines.append(f"{episode['seed']:>10}" + "".join(f"  {cell:>14}" for cell in cells))
     interval = "one episode gives no interval"
     if result["ci_low"] is not None:
         interval = (
@@ -34,4 +36,9 @@ def _in_words(result: dict[str, Any]) -> str:
         f"on {result['env']}"
     )
     lines.append(f"Mean return {result['mean']:,.6g} ({interval})")
+    seats = [name.removeprefix("win_rate") for name in result if name.startswith("win_rate")]
+    for seat in seats:
+        shares = (f"{result[f'{end}_rate{seat}']:.1%}" for end in ("win", "draw", "loss"))
+        label = f"  as {seat[1:]}" if seat else f"Against {result['opponent']}"
+        lines.append("{}: {} won, {} drawn, {} lost".format(label, *shares))
     return "\n".join(lines + ([f"The video is {result['video']}"] if result["video"] else []))

@@ -121,7 +121,12 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     )
 
     option = add("evaluate", "play a run's policy on fresh episodes", "RUN")
-    option("overrides", nargs="*", metavar="OVERRIDE", help="env=NAME or env.KEY=VALUE")
+    option(
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="env=NAME, env.KEY=VALUE or eval.opponent=RUN",
+    )
     option("--policy", default="latest", help=_POLICY)
     option("--episodes", type=_count(1), help="default the run's eval.episodes")
     option("--seed", type=_count(0), default=0, help="names the set of episodes")

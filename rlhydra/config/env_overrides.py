@@ -20,8 +20,16 @@ def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Conf
     for word in overrides:
         override, text = parser.parse_override(word), masked_override(word)
         group, *path = override.key_or_group.split(".")
-        if group != "env" or override.is_sweep_override() or override.is_delete():
-            raise ConfigError(f"{text}: only env=NAME and env.KEY=VALUE can change an evaluation")
+        is_plain = not (override.is_sweep_override() or override.is_delete())
+        if is_plain and override.key_or_group == "eval.opponent":
+            stored = stored | {"eval": stored["eval"] | {"opponent": override.value()}}
+            continue
+        if group != "env" or not is_plain:
+            raise ConfigError(
+                f"{text}: only env=NAME, env.KEY=VALUE and eval.opponent can change an evaluation"
+            )
+        if path == ["opponent"]:
+            raise ConfigError(f"{text}: has no effect on an evaluation; use eval.opponent")
         if path[:1] == ["extras"]:
             raise ConfigError(f"{text}: has no effect on an evaluation; use env.info_metrics")
         if path[:1] == ["train_wrappers"]:
@@ -30,7 +38,7 @@ def with_env_overrides(stored: dict[str, Any], overrides: Sequence[str]) -> Conf
             changes.append((text, path, override.value()))
         else:
             chosen = composed_values([text, "tuned=none"])["env"]
-            env = chosen | {name: env[name] for name in ("plain_bytes", "action_masks")}
+            env = chosen | {name: env[name] for name in ("plain_bytes", "action_masks", "opponent")}
     # As a run stores it, with the keys beside a _target_ among the kwargs.
     env = read_env(env)
     env["kwargs"] = merged(env["kwargs"], env["eval_kwargs"])

@@ -89,6 +89,7 @@ class Eval(Section, frozen=True):
     num_envs: PositiveInt
     max_episode_steps: PositiveInt
     follow_curriculum: bool
+    opponent: Text | None
 
 
 class Checkpoint(Section, frozen=True):
@@ -129,6 +130,7 @@ class Env(Section, frozen=True):
     extras: list[InfoKey]
     python: Line | None
     vector: bool
+    opponent: Text
 
     @property
     def name(self) -> str:

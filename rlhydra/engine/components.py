@@ -40,13 +40,14 @@ def build_buffer(
     """A run that collects gets a mixture with the table's `rows`, unless those are `held_out`."""
     budget = Budget(config.train, config.env.action_repeat)
     spare = 2 * config.train.num_envs * config.env.vector  # its rows do not all make as many steps
+    actions = spaces.actions_per_step
     context = BufferContext(
         spaces=spaces,
-        num_envs=config.train.num_envs,
+        num_envs=config.train.num_envs * spaces.width,
         batch_size=config.agent.batch_size,
         gamma=(config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0),
-        budget=budget.env_steps // config.env.action_repeat + spare,
-        block_steps=budget.iteration_steps // config.env.action_repeat,
+        budget=budget.env_steps * actions // config.env.action_repeat + spare,
+        block_steps=budget.iteration_steps * actions // config.env.action_repeat,
         whole_episodes=budget.whole_episodes,
         inherits_steps=config.init.replay,
         sequence_length=config.agent.sequence_length if config.agent.recurrent else None,

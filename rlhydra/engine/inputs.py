@@ -1,5 +1,6 @@
 """What a run takes from outside its config, read and checked before any process starts."""
 
+import hashlib
 import importlib.metadata
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from rlhydra.buffers.memory import check_replay_fits, replay_size
+from rlhydra.config.network_checks import SIDES
 from rlhydra.config.parsing import to_plain
 from rlhydra.config.schema import Config
 from rlhydra.datasets.references import d4rl_references
@@ -23,10 +25,22 @@ from rlhydra.runs.data_files import file_digest
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import DATASET, SOURCE_POLICY, Content
 from rlhydra.system.opened_files import watching
+from rlhydra.workers.opponents import (
+    RANDOM,
+    check_opponents,
+    evaluations_opponent,
+    stored_opponents,
+)
 from rlhydra.workers.vector_trials import try_batch
 
 if TYPE_CHECKING:
     from rlhydra.datasets.selection import Selection
+
+
+_AGAINST_RANDOM = (
+    "Evaluation plays each seat in turn against random moves. For agents that are a team, set "
+    "eval.opponent=self."
+)
 
 
 class Inputs(NamedTuple):
@@ -61,6 +75,13 @@ def read_inputs(config: Config) -> Inputs:
         warnings = [*warnings, *dataset.warnings]
     assert spaces is not None
     seen_spaces(config, spaces)
+    check_opponents(config, spaces)
+    if (
+        spaces.agents
+        and not config.eval.opponent
+        and evaluations_opponent(config, spaces) == RANDOM
+    ):
+        notices = [*notices, _AGAINST_RANDOM]
     if config.collects:
         check_replay_fits(config, spaces)
         warnings = [*warnings, *check_goals(config, spaces)]
@@ -123,12 +144,13 @@ class InputChecks:
         return seen.written if seen else ()
 
     def _key(self, config: Config) -> str:
+        observed = (config.network.side(side).observes for side in SIDES)
         parts = (config.env, config.dataset, config.agent.traits, config.buffer.target)
-        return repr((*parts, config.allow, config.env_set))
+        return repr((*parts, config.allow, config.env_set, config.eval.opponent, *observed))
 
 
 def found_data(config: Config, inputs: Inputs | None) -> dict[str, Content]:
-    """What rlhydra itself reads: the dataset, and the policy that the run has yet to take."""
+    """What rlhydra itself reads: the dataset, opponents, and a policy that is yet to be taken."""
     found = {DATASET: Content(inputs.dataset_sha256)} if inputs and inputs.dataset_sha256 else {}
     if _awaits_source(config) and "init_unfinished" not in config.allow:  # which takes any moment's
         with suppress(RunDirectoryError, OSError):
@@ -136,6 +158,11 @@ def found_data(config: Config, inputs: Inputs | None) -> dict[str, Content]:
             file = find_policy(policies, str(config.init.policy)) / WEIGHTS_FILE
             if digest := file_digest(str(file), file.stat().st_size, file.stat().st_mtime_ns):
                 found[SOURCE_POLICY] = Content(digest)
+    with suppress(ConfigError, OSError):
+        for key, folder in stored_opponents(config).items():
+            files = sorted(file for file in folder.rglob("*") if file.is_file())
+            digests = [file_digest(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+            found[key] = Content(hashlib.sha256(repr(digests).encode()).hexdigest())
     return found
 
 

@@ -1,14 +1,14 @@
 """The learner's side of collecting and evaluating: orders out, and steps or scores in."""
 
 import time
-from statistics import fmean, pstdev
+from statistics import pstdev
 
 from rlhydra.config.budget import Budget, share
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import LearnerState, RunWriter
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.model import Model
-from rlhydra.envs.episodes import Segment, without_equal_raw_returns
+from rlhydra.envs.episodes import Segment, mean_of, without_equal_raw_returns
 from rlhydra.envs.hazards import images_beyond_bounds
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.metrics import Row
@@ -60,7 +60,8 @@ class Collection:
         segments = [segment for block in blocks for segment in block.segments]
         self._check_images(segments)
         self._model.add([s.with_reward(self._writer.rewards.apply(s.reward)) for s in segments])
-        for env, segment in zip(state.envs, segments, strict=True):
+        moves = [segment for block in blocks for segment in block.moves] or segments
+        for env, segment in zip(state.envs, moves, strict=True):
             env.advance(segment)
         for summary in (summary for block in blocks for summary in block.summaries):
             for name, value in summary.items():
@@ -70,7 +71,7 @@ class Collection:
                 "An episode in progress could not be replayed, so a new one began. "
                 "The result will differ from an unbroken run's."
             )
-        steps = sum(map(len, segments)) * self._config.env.action_repeat
+        steps = sum(map(len, moves)) * self._config.env.action_repeat
         state.means.add("speed/collect_steps_per_second", steps, max(b.seconds for b in blocks))
         state.env_steps += steps
         state.iteration += 1
@@ -102,11 +103,7 @@ def evaluate(
     answers: list[Scores] = coordinator.gather()
     summaries = [summary for answer in answers for summary in answer.summaries]
     summaries = without_equal_raw_returns(summaries, config.env.info_metrics)
-    scores = {
-        name: fmean(summary[name] for summary in summaries)
-        for name in summaries[0]
-        if all(name in summary for summary in summaries)
-    }
+    scores = mean_of(summaries)
     scores["return_std"] = pstdev(summary["return"] for summary in summaries)
     if references:
         low, high = references

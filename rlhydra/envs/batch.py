@@ -31,9 +31,11 @@ class EnvBatch(ABC):
     - `steps`: of its current episode. `playing`: that episode has not ended.
     - `outcome`: the columns that the latest step gave, with `env.extras` unless it evaluates.
 
-    `on_step` is called whenever a row has a new observation.
+    An environment has `width` rows, and is `running` until its episode has ended. Methods take the
+    numbers of environments. `on_step` is called whenever a row has a new observation.
     """
 
+    width = 1
     resets_by_stepping = False  # so it must be stepped even while no row is in an episode
 
     def __init__(
@@ -52,11 +54,13 @@ class EnvBatch(ABC):
         return len(self.playing)
 
     def open(self, rows: int) -> None:
-        """Makes this a batch of that many rows, none of them in an episode."""
+        """Makes this a batch of that many environments, none of them in an episode."""
+        rows *= self.width
         self.observation = [np.zeros((rows, *x.shape), x.dtype) for x in self.spaces.leaves]
         self._leaves = list(zip(self.spaces.leaves, self.observation, strict=True))
         self.reward, self.steps = np.zeros(rows), np.zeros(rows, int)
         self.playing, self.terminated, self.truncated = np.zeros((3, rows), bool)
+        self.running = self.playing
         ends = {"terminated": self.terminated, "truncated": self.truncated}
         self.outcome = {
             "reward": self.reward,
@@ -117,10 +121,11 @@ class RowByRow(EnvBatch):
         is_vector = not first.path and first.dtype == "float32"
         # The forms of an observation that need no look before they are copied.
         self._plain = [(first.shape, np.dtype(kind)) for kind in ("f8", "f4") if is_vector]
-        self._returns = [0.0] * rows
-        self._reported: list[dict[str, list[float]]] = [{} for _ in range(rows)]
+        self._returns = [0.0] * len(self)
+        self._reported: list[dict[str, list[float]]] = [{} for _ in range(len(self))]
 
-    def begin(self, row: int, seed: int, levels: Mapping[str, Any]) -> None:
+    def begin(self, row: int, seed: int, levels: Mapping[str, Any], number: int = 0) -> None:
+        """The episode's `number` matters only in a game."""
         self._observe(row, self._reset(row, seed, levels))
         self.steps[row], self.playing[row], self._returns[row] = 0, True, 0.0
         self.terminated[row] = self.truncated[row] = False
@@ -209,7 +214,9 @@ class Instances(RowByRow):
     def open(self, rows: int) -> None:
         for row, instance in enumerate(self.instances):
             game = instance.game()
-            if game.raw_return is not None and not game.over:  # a wrapper might go on with it
+            if game.raw_return is not None and not (
+                game.over or self.spaces.agents
+            ):  # a wrapper might go on with it
                 instance.close()
                 self.instances[row] = self._instance()
         while len(self.instances) < rows:

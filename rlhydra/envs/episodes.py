@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Collection
+from statistics import fmean
 
 import msgspec
 import numpy as np
@@ -15,11 +16,26 @@ def without_equal_raw_returns(summaries: list[Summary], logged: Collection[str])
     """Drops raw_return unless a wrapper has changed a return, or it is among the `logged` infos."""
     if "raw_return" in logged or any(map(_has_changed_return, summaries)):
         return summaries
-    return [{k: v for k, v in summary.items() if k != "raw_return"} for summary in summaries]
+    return [{k: one[k] for k in one if k not in _raw_returns(one)} for one in summaries]
+
+
+def mean_of(summaries: list[Summary]) -> Summary:
+    """Of the values that all have. An agent's own, NAME/AGENT, counts where it has taken part."""
+    shared = [name for name in summaries[0] if all(name in one for one in summaries)]
+    of_agents = sorted({name for one in summaries for name in one if "/" in name})
+    return {n: fmean(one[n] for one in summaries if n in one) for n in (*shared, *of_agents)}
 
 
 def _has_changed_return(summary: Summary) -> bool:
-    return not same_return(summary.get("raw_return", summary["return"]), summary["return"])
+    return not all(
+        same_return(summary[raw], summary[raw.removeprefix("raw_")])
+        for raw in _raw_returns(summary)
+    )
+
+
+def _raw_returns(summary: Summary) -> list[str]:
+    """The names of the whole one and of each agent's."""
+    return [name for name in summary if name.partition("/")[0] == "raw_return"]
 
 
 def same_return(one: float, other: float) -> bool:
@@ -35,7 +51,7 @@ class Segment(msgspec.Struct):
     # A game lasts several episodes if a wrapper ends one at each lost life.
     game_steps: int = 0  # of the last game, also in earlier segments; 0 if it is over
     earlier_began_at: list[int] = []  # of that game's episodes before the last
-    batch: bytes = b""  # in a vector environment's first row, its state, if it is not replayed
+    batch: bytes = b""  # a vector environment's state, or the unanswered steps of several agents
 
     def __len__(self) -> int:
         return len(self.reward)

@@ -8,7 +8,7 @@ from rlhydra.config.secret_references import revealed
 from rlhydra.envs.portable.factory import Recipe
 from rlhydra.envs.portable.instance import new_instance
 from rlhydra.envs.remote import RemoteInstance
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.spaces import STATE, Spaces
 
 
 def recipe_for(settings: Env, evaluation: bool) -> Recipe:
@@ -32,10 +32,15 @@ def open_instance(
 ) -> Any:
     """An `Instance` or what has its methods; with `rows`, a `VectorInstance`.
 
-    With `spaces`, it adds their mask to observations.
+    With `spaces`, it adds their mask to observations, and shows their state.
     """
     set_variables()  # the environment's module may import TensorFlow
     recipe, mask = recipe_for(settings, evaluation), spaces.mask_apart if spaces else None
-    if settings.is_remote:
-        return RemoteInstance(settings, recipe, mask, rows)
-    return new_instance(recipe, mask, rows)
+    instance = (
+        RemoteInstance(settings, recipe, mask, rows)
+        if settings.is_remote
+        else new_instance(recipe, mask, rows)
+    )
+    if spaces and spaces.agents and spaces.leaves[-1].path[0] == STATE:
+        instance.show_state(spaces.agents.state)
+    return instance

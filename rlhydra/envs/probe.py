@@ -1,6 +1,7 @@
 """Tries the environment before any process starts: its spaces, and how it behaves when stepped."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, NamedTuple
@@ -9,16 +10,25 @@ import numpy as np
 from msgspec.structs import replace
 
 from rlhydra.config.catalogue import agents_for
+from rlhydra.config.network_checks import SIDES
 from rlhydra.config.schema import Config, Env
 from rlhydra.envs.curriculum import final_levels, levels_at
+from rlhydra.envs.goals import HINDSIGHT_BUFFER
 from rlhydra.envs.hazards import Hazard, idle_time_limits, in_wrappers
 from rlhydra.envs.opening import open_instance
 from rlhydra.envs.portable.factory import old_api
 from rlhydra.envs.portable.infos import extra_in
-from rlhydra.envs.portable.inspection import apply_levels, has_method, notices, shortest_time_limit
+from rlhydra.envs.portable.inspection import (
+    agents_of,
+    apply_levels,
+    has_method,
+    notices,
+    shortest_time_limit,
+)
 from rlhydra.envs.portable.masks import MASK, mask_of
 from rlhydra.envs.portable.randomness import OwnRandomness
-from rlhydra.envs.spaces import Spaces, image_axes
+from rlhydra.envs.spaces import STATE, Spaces, image_axes
+from rlhydra.envs.team_spaces import team_spaces
 from rlhydra.envs.trial_episodes import OWN_PROCESS, TrialEpisodes, random_steps
 from rlhydra.errors import ConfigError, EnvError, EnvLostError
 
@@ -58,16 +68,37 @@ def probe(config: Config) -> Spaces:
 
 def read_spaces(config: Config, instance: Any) -> Spaces:
     """May reset the instance."""
-    spaces = Spaces.of(instance)
+    instance.call(apply_levels, final_levels(config.env.curriculum))
+    obeyed = config.env.action_masks and config.agent.traits.masks
+    has_agents = instance.call(agents_of) is not None
+    spaces = _of_agents(config, instance, obeyed) if has_agents else Spaces.of(instance)
     if (kind := spaces.action.kind) not in config.agent.traits.actions:
         raise ConfigError(
             f"agent={config.agent.name} cannot serve the {kind} actions of {config.env.name}; "
             f"these agents can: {', '.join(agents_for(kind))}"
         )
-    instance.call(apply_levels, final_levels(config.env.curriculum))
-    obeyed = config.env.action_masks and config.agent.traits.masks
-    source = _mask_source(config, instance, spaces) if obeyed else None
+    source = _mask_source(config, instance, spaces) if obeyed and not has_agents else None
     return spaces.with_mask(source) if source else spaces
+
+
+def _of_agents(config: Config, instance: Any, masks: bool) -> Spaces:
+    given = {"dataset": config.has_dataset, "buffer=her": config.buffer.target == HINDSIGHT_BUFFER}
+    if key := next((key for key, is_given in given.items() if is_given), None):
+        raise ConfigError(f"{key}: does not go with several agents, which {config.env.name} has")
+    keys = (key for side in SIDES for key in config.network.side(side).observes or ())
+    spaces = team_spaces(instance, masks, any(key.split(".")[0] == STATE for key in keys))
+    if spaces.mask and not config.agent.traits.masks and "discrete" in config.agent.traits.actions:
+        raise ConfigError(
+            f"agent={config.agent.name} ignores masks, so it cannot serve agents with unequal "
+            "numbers of actions"
+        )
+    return spaces
+
+
+def _declared(instance: Any) -> Any:
+    """Equal for instances with equal spaces."""
+    agents = instance.call(agents_of)
+    return Spaces.of(instance) if agents is None else agents
 
 
 def inspect_env(config: Config) -> EnvReport:
@@ -79,7 +110,7 @@ def inspect_env(config: Config) -> EnvReport:
         warnings.extend(hazard.refuse(config) for hazard in hazards)
 
     with closing(open_instance(settings, evaluation=False)) as first:
-        spaces, plain = read_spaces(config, first), Spaces.of(first)
+        spaces, plain = read_spaces(config, first), _declared(first)
         judge(_unobeyed_mask(config, first, spaces))
     if config.collects:  # or they come from the dataset
         spaces = _with_extras(config, spaces)
@@ -88,7 +119,7 @@ def inspect_env(config: Config) -> EnvReport:
         # Beside it, as in a worker that trains and evaluates.
         closing(_further_instance(settings, True, spaces)) as evaluation,
     ):
-        if Spaces.of(evaluation) != plain:
+        if _declared(evaluation) != plain:
             keys = ("eval_kwargs", "train_wrappers", "eval_wrappers")
             given = " and ".join(f"env.{key}" for key in keys if getattr(settings, key))
             raise ConfigError(f"{given or 'env'}: evaluation has other spaces than training")
@@ -114,7 +145,8 @@ def _with_extras(config: Config, spaces: Spaces) -> Spaces:
         _naming_the_old_api(config.env),
     ):
         steps = random_steps(instance, spaces, 0, levels_at(config.env.curriculum, 0))
-        _, info = next(steps), next(steps).info
+        turns = spaces.width // spaces.actions_per_step  # until an action has had its answer
+        *_, (_, info, *_) = itertools.islice(steps, 1 + turns)
     try:
         return replace(
             spaces, extras={key: extra_in(info, key, 1).shape for key in config.env.extras}
@@ -163,6 +195,8 @@ def _last_words(error: Exception) -> str:
 def _mask_source(config: Config, instance: Any, spaces: Spaces) -> Any:
     if not spaces.action.counts:
         return None
+    if spaces.agents:
+        return team_spaces(instance, masks=True).mask
     sizes = [int(np.prod(leaf.shape)) for leaf in spaces.leaves if leaf.path[:1] == (MASK,)]
     source, size = "observation", sum(sizes)
     if not sizes:

@@ -3,16 +3,26 @@
 from msgspec.structs import replace
 
 from rlhydra.config.schema import Config
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.spaces import STATE, Spaces
+from rlhydra.errors import ConfigError
 
 
 def seen_spaces(config: Config, spaces: Spaces) -> dict[str, Spaces]:
     """For each side. Raises if one names a key that the observation lacks."""
     network = config.network
-    return {side: spaces.seen_by(side, network.side(side).observes) for side in ("actor", "critic")}
+    seen = {side: spaces.seen_by(side, network.side(side).observes) for side in ("actor", "critic")}
+    if spaces.agents and seen[side := _acting_side(config)].leaves[-1].path[0] == STATE:
+        raise ConfigError(
+            f"network.{side}.observes: agent={config.agent.name} acts by its {side}, and an agent "
+            "must act on its own observation, without the state"
+        )
+    return seen
 
 
 def policy_spaces(config: Config, spaces: Spaces) -> Spaces:
     """Those of a saved policy: the actor's, or the critic's for an agent such as DQN."""
-    side = "actor" if "actor" in config.agent.traits.networks else "critic"
-    return replace(seen_spaces(config, spaces)[side], extras={})
+    return replace(seen_spaces(config, spaces)[_acting_side(config)], extras={})
+
+
+def _acting_side(config: Config) -> str:
+    return "actor" if "actor" in config.agent.traits.networks else "critic"

@@ -19,6 +19,7 @@ from rlhydra.envs.portable.masks import MASK, MaskApart
 from rlhydra.envs.portable.nests import identifiers, nested, parts_of
 from rlhydra.errors import ConfigError, EnvError
 
+AGENT, OWN, STATE = "agent", "observation", "state"  # the keys of what several agents observe
 _SMALLEST_IMAGE = 5  # pixels on each side; a smaller uint8 array is taken as numbers
 _Integers = int | tuple[int, ...]
 
@@ -83,17 +84,34 @@ def image_axes(
     return at, at + 1
 
 
+class Member(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One agent of a PettingZoo environment. Its leaves are without a mask that is obeyed."""
+
+    name: str
+    leaves: tuple[Leaf, ...]
+    action: ActionSpace
+    mask: Literal["observation", "info"] | None = None
+
+
+class Agents(msgspec.Struct, frozen=True, omit_defaults=True):
+    members: tuple[Member, ...]
+    in_turns: bool
+    state: Literal["method", "observations"] | None = None  # where a critic's comes from
+
+
 class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     """`mask` says where the environment has an action mask that is obeyed.
 
     One from outside the observation joins it, as {"action_mask": ..., "observation": ...}.
     `extras` has the shape of each key of `env.extras`. Their type is float32.
+    With several `agents`, the leaves and the action are those that they share; see team.py.
     """
 
     leaves: tuple[Leaf, ...]
     action: ActionSpace
     mask: Literal["observation", "info", "method"] | None = None
     extras: dict[str, tuple[int, ...]] = {}
+    agents: Agents | None = None
 
     @classmethod
     def of(cls, instance: Any) -> "Spaces":
@@ -101,7 +119,7 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
 
     @classmethod
     def between(cls, observations: gymnasium.Space, actions: gymnasium.Space) -> "Spaces":
-        return cls(tuple(_leaves(observations, ())), from_gymnasium(actions))
+        return cls(tuple(leaves_of(observations)), from_gymnasium(actions))
 
     def with_mask(self, source: Literal["observation", "info", "method"]) -> "Spaces":
         if source == "observation":
@@ -116,6 +134,8 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def seen_by(self, side: str, keys: Sequence[str] | None) -> "Spaces":
         """With only the leaves under these keys of a `Dict`, and the mask. a.b is b within a."""
+        if self.agents:  # each knows who it is, and sees the state only if that is named
+            keys = [AGENT, *(keys or [OWN])]
         if keys is None:
             return self
         names: dict[Leaf, list[str]] = {}
@@ -126,6 +146,7 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
         known = dict.fromkeys(n for leaf in names if not self.is_mask(leaf) for n in names[leaf])
         if unknown := [key for key in keys if key not in (*known, *[MASK] * bool(self.mask))]:
             has = f"its keys are {', '.join(known)}" if known else "it is no Dict"
+            has += ". agent=mappo is for several agents" * (STATE in unknown)
             raise ConfigError(
                 f"network.{side}.observes: the observation has no {unknown[0]}; {has}"
             )
@@ -135,7 +156,18 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
     def fits(self, other: "Spaces") -> bool:
         """Whether a policy for these serves the other. Older policies know no bounds."""
         ours, theirs = ({replace(x, bounds=None) for x in s.leaves} for s in (self, other))
-        return ours <= theirs and self.action == other.action
+        members = [s.agents and s.agents.members for s in (self, other)]
+        return ours <= theirs and self.action == other.action and members[0] == members[1]
+
+    @property
+    def width(self) -> int:
+        """How many rows of a batch one environment takes."""
+        return len(self.agents.members) if self.agents else 1
+
+    @property
+    def actions_per_step(self) -> int:
+        """At most."""
+        return 1 if self.agents and self.agents.in_turns else self.width
 
     @property
     def mask_is_apart(self) -> bool:
@@ -182,7 +214,7 @@ class Spaces(msgspec.Struct, frozen=True, omit_defaults=True):
         return nested([leaf.path for leaf in self.leaves], values)
 
 
-def _leaves(space: gymnasium.Space, path: tuple[str | int, ...]) -> Iterator[Leaf]:
+def leaves_of(space: gymnasium.Space, path: tuple[str | int, ...] = ()) -> Iterator[Leaf]:
     kinds = gymnasium.spaces
     for inner, part in parts_of(space, path):
         if isinstance(part, kinds.Box) and part.dtype == np.uint8:

@@ -18,7 +18,9 @@ from rlhydra.envs.episodes import same_return
 from rlhydra.envs.hazards import WRAPPED_SCORE, Hazard, images_beyond_bounds
 from rlhydra.envs.portable.infos import as_number, looked_up
 from rlhydra.envs.portable.masks import MASK
+from rlhydra.envs.portable.team_instance import Moment, Report, weighted_sum
 from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.team import Team
 from rlhydra.errors import ConfigError
 
 OWN_PROCESS = "env.own_process=true gives each instance a process of its own"
@@ -48,6 +50,11 @@ def random_steps(
 ) -> Iterator[Step]:
     """The reset, and then the steps of one episode of random actions."""
     rng = np.random.default_rng(seed)
+    if spaces.agents:
+        yield from _random_moves(
+            instance, spaces, instance.reset(seed, levels, own_randomness), rng
+        )
+        return
     observation, info = instance.reset(seed, levels, own_randomness)
     yield (step := Step(spaces.split(observation), info))
     while not (step.terminated or step.truncated):
@@ -58,6 +65,31 @@ def random_steps(
             raise ConfigError(f"env: {problem}")
         ends = bool(terminated), bool(truncated)
         yield (step := Step(spaces.split(observation), info, as_number(reward), *ends))
+
+
+def _random_moves(
+    instance: Any, spaces: Spaces, moment: Moment, rng: np.random.Generator
+) -> Iterator[Step]:
+    """Each step has what all its agents have seen, and their infos and rewards in one."""
+    team = Team(spaces)
+    while True:
+        reports, actions = list(map(Report._make, moment[0])), {}
+        state = [] if moment[1] is None else team.state(moment[1])
+        seen: list[list[Any]] = [[] for _ in spaces.leaves]
+        infos: dict[str, Any] = {}
+        for agent, observation, _, _, _, info, acts in reports:
+            if observation is not None:
+                own = [*team.observation(agent, observation, info, acts), *state]
+                for arrays, array in zip(seen, own, strict=False):
+                    arrays.append(np.copy(array))
+            if acts:
+                actions[agent] = team.random_action(agent, observation, info, rng)
+            infos |= info if isinstance(info, Mapping) else {}
+        reward = weighted_sum((report.agent, as_number(report.reward)) for report in reports)
+        yield Step(list(map(np.array, seen)), infos, reward, not actions)
+        if not actions:
+            return
+        moment = instance.step(actions)
 
 
 Record = list[Step] | None  # None if a wrapper went on with the last game, instead of a new one

@@ -75,11 +75,11 @@ def write_page(folder: Path) -> None:
     places = description["inputs"] | description["outputs"]
     table = [
         f"| `{one.name}` | {end} | {_shape(one)} | {kinds[one.name]} | "
-        f"{_as_text(''.join(f'[{key!r}]' for key in places.get(one.name, ())))} |"
+        f"{as_text(''.join(f'[{key!r}]' for key in places.get(one.name, ())))} |"
         for end, some in ends.items()
         for one in some
     ]
-    outside = _as_text(", ".join(description["wrappers"]))
+    outside = as_text(", ".join(description["wrappers"]))
     wrappers = outside and f"These wrappers are not, so you must apply them: {outside}."
     page = _PAGE.format(
         file=ONNX_FILE, wrappers=wrappers, steps="\n".join(steps), table="\n".join(table)
@@ -87,7 +87,7 @@ def write_page(folder: Path) -> None:
     (folder / "README.md").write_text(page, "utf-8")
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     """So that Markdown shows it as it is."""
     return re.sub(r"[\\`*|<&(]|\b_", r"\\\g<0>", text)
 

@@ -13,11 +13,15 @@ from rlhydra.system.files import Location, current_folder
 
 def load_policy(path: Location) -> Policy:
     """A run's latest policy, the one in a folder such as RUN/policy/best, or an export."""
+    return _load(folder := policy_folder(path), describe_policy(folder))
+
+
+def policy_folder(path: Location) -> Path:
     given = Path(path).expanduser()
     own = given.parent if given.name in (LITE_FILE, ONNX_FILE) else given
     for folder in map(current_folder, (given / "policy" / "latest", own)):
         if (folder / DESCRIPTION_FILE).is_file():
-            return _load(folder, describe_policy(folder))
+            return folder
     raise RunDirectoryError(f"{given} is neither a saved policy nor a run that has saved one")
 
 

@@ -276,6 +276,8 @@ def _names(config: Config, changed: Mapping[str, Content]) -> str:
     words = {
         DATASET: f"Dataset {config.dataset.path or config.dataset.id}",
         SOURCE_POLICY: f"The policy of init.run={config.init.run}",
+        "env.opponent": f"The policy of env.opponent={config.env.opponent}",
+        "eval.opponent": f"The policy of eval.opponent={config.eval.opponent}",
     }
     names = [words.get(name) or shown(name) for name in sorted(changed)]
     return first_few(names, _MAX_NAMED)

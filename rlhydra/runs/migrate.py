@@ -37,7 +37,9 @@ _LATER_KEYS: Values = {
         "extras": [],
         "python": None,
         "vector": False,
+        "opponent": "self",
     },
+    "eval": {"opponent": None},
     "train": {
         "compiler": "graph",
         "collect_in_numpy": False,

@@ -53,6 +53,10 @@ def collect(
         if run and not (replay or function):
             saved = stack.enter_context(copy_of_policy(run.policy, policy))
         spaces = probe(config)
+        if spaces.agents:
+            raise ConfigError(
+                f"collect: a dataset is of one agent, and {config.env.name} has several"
+            )
         if spaces.action.paths != ((),):
             raise ConfigError("collect: a dataset holds one array of actions, not a Dict or Tuple")
         instance = stack.enter_context(closing(open_instance(config.env, evaluation=False)))

@@ -14,20 +14,25 @@ from rlhydra.analysis import statistics
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.env_overrides import with_env_overrides
 from rlhydra.config.schema import Config
-from rlhydra.envs.batch import EnvBatch, Instances
+from rlhydra.envs.batch import EnvBatch
 from rlhydra.envs.curriculum import final_levels
-from rlhydra.envs.episodes import without_equal_raw_returns
+from rlhydra.envs.episodes import mean_of, without_equal_raw_returns
+from rlhydra.envs.opening import open_instance
+from rlhydra.envs.portable.inspection import agents_of
 from rlhydra.envs.probe import require_effective_time_limits
 from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.team_spaces import team_spaces
 from rlhydra.envs.video import Video, naming_render_modes, prepare_video, recording
 from rlhydra.errors import ConfigError
-from rlhydra.policies.folders import copy_of_policy, describe_policy
+from rlhydra.policies.folders import copy_of_policy, describe_policy, spaces_of
 from rlhydra.policies.loading import load_policy
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import evaluation_episode_seed, fresh_episode_seed
+from rlhydra.workers.opponents import RANDOM, SELF, batch_for, check_opponents, evaluations_opponent
 from rlhydra.workers.play import Decision, State, play
 
+_OF_A_GAME = ("win_rate", "draw_rate", "loss_rate")
 log = logging.getLogger(__name__)
 
 
@@ -43,7 +48,7 @@ def evaluate(
     changes = take_working_copy(run)
     if video:
         prepare_video(video)
-    config = with_env_overrides(run.stored_values(), overrides)
+    config = with_env_overrides(_with_opponents_in_reach(run), overrides)
     if config.env.absent:
         raise ConfigError(f"{run.path} has env=none; name an environment with env.id=ID")
     if any("wrappers" in text.partition("=")[0] for text in overrides):
@@ -51,7 +56,7 @@ def evaluate(
     seeds = _fresh_seeds(config, seed, episodes or config.eval.episodes)
     facts = {"run": str(run.path), "policy": policy, "env": config.env.name}
     with copy_of_policy(run.policy, policy) as folder:
-        description = describe_policy(folder)
+        description, spaces = describe_policy(folder), spaces_of(folder)
         if video:
             played = _filmed(config, folder, seeds, Video(video, [run.manifest_file, run.policy]))
         else:
@@ -61,8 +66,21 @@ def evaluate(
     mean, low, high = (
         x if x is None else float(x) for x in statistics.mean(np.array(returns, float))
     )
-    scores = {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
+    scores: dict[str, Any] = {"mean": mean, "ci_low": low, "ci_high": high, "episodes": played}
+    if "win_rate" in (means := mean_of(played)):
+        scores["opponent"] = evaluations_opponent(config, spaces)
+        scores |= {name: means[name] for name in means if name.split("/")[0] in _OF_A_GAME}
     return facts | scores | {"video": video and str(video), "changed_code": changes.versions}
+
+
+def _with_opponents_in_reach(run: RunDirectory) -> dict[str, Any]:
+    """Its stored values, with paths that lead from where it was started."""
+    values = run.stored_values()
+    if (name := values["eval"]["opponent"]) not in (None, SELF, RANDOM) and not Path(name).exists():
+        values["eval"]["opponent"] = str(Path(run.manifest().working_directory, name))
+    if values["env"]["opponent"] != SELF:  # which need no longer exist
+        values["env"]["opponent"] = RANDOM
+    return values
 
 
 def _fresh_seeds(config: Config, seed: int, count: int) -> list[int]:
@@ -89,25 +107,50 @@ def _episodes(
 ) -> list[dict[str, Any]]:
     start_tensorflow(threads=1)
     policy = load_policy(folder)
-    spaces = policy.spaces
+    spaces, seen = policy.spaces, []
+    check_opponents(config, spaces, training=False)
 
     def decide(envs: EnvBatch, state: State) -> Decision:
-        action: Any = [policy.act(spaces.nest([leaf[0] for leaf in envs.observation]))]
-        return Decision(action, action, state, {})
+        rows = np.flatnonzero(envs.playing).tolist()
+        chosen: Any = [None] * len(envs)
+        for row in rows:
+            chosen[row] = policy.act_on_leaves([leaf[row] for leaf in envs.observation], row)
+        if spaces.agents:
+            seen.append([leaf[rows].tobytes() for leaf in envs.observation])
+        return Decision(chosen, chosen, state, {})
 
     with ExitStack() as stack:
-        envs = stack.enter_context(closing(Instances(config, spaces, evaluation=True)))
         with naming_render_modes(config.env) if video else nullcontext():
+            _require_fit(config, spaces)
+            envs = stack.enter_context(closing(batch_for(config, spaces, evaluation=True)))
             envs.open(1)
-        found = Spaces.of(envs.instances[0])
-        if not spaces.fits(found.with_mask(spaces.mask) if spaces.mask else found):
-            raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")
         if video:
             envs.on_step = stack.enter_context(recording(envs.instances[0], video))
-        played = []
-        for seed in seeds:
+        played, games = [], set()
+        for number, seed in enumerate(seeds):
             policy.reset()
-            envs.begin(0, seed, final_levels(config.env.curriculum))
+            envs.begin(0, seed, final_levels(config.env.curriculum), number)
             play(envs, decide, [])
             played.append({"seed": seed, **envs.summary(0)})
-        return without_equal_raw_returns(played, config.env.info_metrics)
+            games.add(hash(repr(seen)))
+            seen.clear()
+    if spaces.agents and not video and len(games) <= min(spaces.width, len(seeds) - 1):
+        log.warning(
+            "Only %d of the %d episodes differ, since nothing in them is random. So they show no "
+            "more than that many would.",
+            len(games),
+            len(seeds),
+        )
+    return without_equal_raw_returns(played, config.env.info_metrics)
+
+
+def _require_fit(config: Config, spaces: Spaces) -> None:
+    with closing(open_instance(config.env, evaluation=True)) as instance:
+        if instance.call(agents_of):
+            members = spaces.agents.members if spaces.agents else ()
+            found = team_spaces(instance, masks=any(member.mask for member in members))
+        else:
+            found = Spaces.of(instance)
+            found = found.with_mask(spaces.mask) if spaces.mask else found
+    if not spaces.fits(found):
+        raise ConfigError(f"env: the policy needs {spaces}, but {config.env.name} has {found}")

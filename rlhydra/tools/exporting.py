@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.schema import Config
-from rlhydra.envs.batch import Instances, RowByRow
+from rlhydra.envs.batch import RowByRow
 from rlhydra.envs.curriculum import final_levels
 from rlhydra.envs.episodes import Segment
 from rlhydra.envs.portable.nests import identifiers
 from rlhydra.envs.sides import policy_spaces
 from rlhydra.envs.spaces import Leaf, Spaces
+from rlhydra.envs.team_batch import TeamBatch
 from rlhydra.errors import ConfigError, RlhydraError
 from rlhydra.policies.folders import (
     DESCRIPTION_FILE,
@@ -27,13 +28,16 @@ from rlhydra.policies.folders import (
 )
 from rlhydra.policies.in_onnx import require_packages
 from rlhydra.policies.loading import load_policy
+from rlhydra.policies.team_page import write_team_page
 from rlhydra.redaction import masked_text
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import fresh_episode_seed
 from rlhydra.system.files import write_json
 from rlhydra.system.outputs import output_folder, require_empty
+from rlhydra.workers.opponents import SELF, batch_for
 from rlhydra.workers.play import Trace
+from rlhydra.workers.team_collector import agents_segments
 
 if TYPE_CHECKING:
     from rlhydra.workers.agent_actor import AgentActor
@@ -68,7 +72,8 @@ def require_same_actions(folder: Path, spaces: Spaces, steps: Segment, what: str
         if steps.first[at]:
             policy.reset()
         observation = spaces.nest([leaf[at] for leaf in steps.observation])
-        gaps.append(np.abs(_numbers(policy.act(observation)) - _numbers(action)))
+        chosen = policy.act_on_leaves(policy.spaces.split(observation))
+        gaps.append(np.abs(_numbers(chosen) - _numbers(action)))
     if not np.all(np.array(gaps) <= TOLERANCE * np.ravel(space.rounding_scale)):
         raise RlhydraError(f"{what} actions differ from the live policy's by {np.max(gaps):.3g}")
     return float(np.max(gaps))
@@ -87,7 +92,8 @@ def live_steps(
     source = {"observations": "random"}
     if config.env.replayable and not config.env.absent:  # never move hardware for a check
         try:
-            with closing(Instances(config, spaces, evaluation=True)) as envs:
+            alone = replace(config, eval=replace(config.eval, opponent=SELF))
+            with closing(batch_for(alone, spaces, evaluation=True)) as envs:
                 return {"observations": masked_text(config.env.name)}, _steps(
                     config, envs, actor, count
                 )
@@ -123,6 +129,8 @@ def _export(
     with output_folder(out, "--out", sources) as folder:
         write_json(folder / DESCRIPTION_FILE, description)
         WRITERS[kind](agent.policy, own, folder)
+        if spaces.agents:
+            write_team_page(folder, own)
         gap = require_same_actions(folder, spaces, steps, "The export was discarded: its")
         check = source | {"steps": len(steps), "largest_gap": gap}
         write_json(folder / DESCRIPTION_FILE, description | {"check": check})
@@ -146,7 +154,10 @@ def _steps(config: Config, envs: RowByRow, actor: "AgentActor", count: int) -> S
     envs.open(1)
     trace = Trace(count)
     actor.play_greedily(envs, steps=count, trace=trace, on_idle=begin)
-    return trace.segments()[0]
+    if not isinstance(envs, TeamBatch):
+        return trace.segments()[0]
+    parts = [one.steps for one in agents_segments(trace, [{} for _ in range(envs.width)])]
+    return Segment({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
 
 
 class _RandomObservations(RowByRow):

@@ -23,7 +23,7 @@ Batch = TypeVar("Batch", bound=EnvBatch)
 
 
 class Collector(ABC, Generic[Batch]):
-    """`streams` are the numbers, within the run, of the rows of `envs`, out of a worker's `batch`.
+    """`streams` are the numbers, within the run, of `envs`, out of a worker's `batch`.
 
     A subclass says how episodes begin, and how a lost worker's are rebuilt.
     """
@@ -37,7 +37,7 @@ class Collector(ABC, Generic[Batch]):
         self._streams, self._batch = streams, batch or streams
         self._trusts_policy = self._batch == streams or not config.has_users_agent_code
         self._episodes = [0] * len(streams)  # how many each has begun with a seed
-        self._state = actor.blank_state(len(streams), greedy=None)
+        self._state = actor.blank_state(len(streams) * envs.width, greedy=None)
         self._next_iteration: int | None = None
 
     def collect(self, order: Collect) -> Block | NeedsStates:
@@ -46,17 +46,19 @@ class Collector(ABC, Generic[Batch]):
             if order.states is None:
                 return NeedsStates()
             self._envs.open(len(order.states))
+            width = self._envs.width
             for row, state in enumerate(order.states):
                 self._episodes[row] = state.episodes
                 for memory, saved in zip(self._state, state.policy_state, strict=False):
-                    memory[row] = saved
+                    memory[row * width : (row + 1) * width] = saved
             abandoned = self._rebuild(order.states)
         started = time.perf_counter()
         if order.weights is not None:
             self._actor.load(order.weights)
-        segments, summaries = self._answer(order)
+        block = self._answer(order)
         self._next_iteration = order.iteration + 1
-        return Block(segments, summaries, abandoned, time.perf_counter() - started)
+        block.abandoned_episodes, block.seconds = abandoned, time.perf_counter() - started
+        return block
 
     def forget(self) -> None:
         """The next order starts from the learner's record of the environments."""
@@ -67,7 +69,7 @@ class Collector(ABC, Generic[Batch]):
         """Brings the environments to `states`; returns how many episodes had to be abandoned."""
 
     @abstractmethod
-    def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]: ...
+    def _answer(self, order: Collect) -> Block: ...
 
     def _play(
         self, order: Collect, steps: int | None, on_idle: Callable[[Sequence[int], int], None]
@@ -111,7 +113,7 @@ class InstanceCollector(Collector[RowByRow]):
 
     _began_at: list[list[int]]  # the run's step count when each episode of a row's game began
 
-    def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]:
+    def _answer(self, order: Collect) -> Block:
         limits = [begun + order.count for begun in self._episodes]
 
         def begin_next(rows: Sequence[int], step: int) -> None:
@@ -126,7 +128,10 @@ class InstanceCollector(Collector[RowByRow]):
 
         steps = None if order.whole_episodes else order.count
         trace, summaries = self._play(order, steps, begin_next)
-        return list(itertools.starmap(self._placed, enumerate(trace.segments()))), summaries
+        return self._block(trace, summaries)
+
+    def _block(self, trace: Trace, summaries: list[Summary]) -> Block:
+        return Block(list(itertools.starmap(self._placed, enumerate(trace.segments()))), summaries)
 
     def _placed(self, row: int, segment: Segment) -> Segment:
         """With where it leaves the row."""
@@ -142,14 +147,14 @@ class InstanceCollector(Collector[RowByRow]):
 
     def _begin(self, row: int, episode: int, began_at: int) -> None:
         levels = levels_at(self._config.env.curriculum, began_at)
-        self._envs.begin(row, self._seed(row, episode), levels)
+        self._envs.begin(row, self._seed(row, episode), levels, self._streams[row] + episode)
 
     def _rebuild(self, states: Sequence[EnvState]) -> int:
         self._began_at = [[*state.earlier_began_at, state.began_at] for state in states]
         abandoned = 0
         for row, state in enumerate(states):
             if state.actions and not (self._config.env.replayable and self._replay(row, state)):
-                self._envs.playing[row] = False
+                self._envs.running[row] = False
                 abandoned += 1
         return abandoned
 

@@ -40,11 +40,12 @@ class FrameTable(NamedTuple):
 
 
 class Block(msgspec.Struct, tag=True):
-    segments: list[Segment]  # one for each of the worker's environments
+    segments: list[Segment]  # one for each row of the worker's batch
     summaries: list[Summary]  # of the episodes that ended
-    abandoned_episodes: int  # those that could not be rebuilt from their states
-    seconds: float
+    abandoned_episodes: int = 0  # those that could not be rebuilt from their states
+    seconds: float = 0.0
     frames: list[FrameTable] = []  # only on the way; see `packed`
+    moves: list[Segment] = []  # one for each environment, if it has a row for each of its agents
 
 
 class Scores(msgspec.Struct, tag=True):

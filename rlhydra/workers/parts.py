@@ -52,9 +52,10 @@ def most_parts(config: Config, cores: int) -> int:
 
 
 def within_batch(decide: Decide, envs: EnvBatch, own: range, batch: range) -> Decide:
-    """`decide` for `envs`, which are the rows `own` of `batch`. Copies stand in for the others."""
+    """`decide` for `envs`, which are `own` out of `batch`. Copies stand in for the others."""
     if own == batch:
         return decide
+    own, batch = (range(x.start * envs.width, x.stop * envs.width) for x in (own, batch))
     whole, rows = copy.copy(envs), slice(own.start - batch.start, own.stop - batch.start)
     sources = np.clip(np.array(batch) - own.start, 0, len(own) - 1)
     whole.playing = np.ones(len(batch), bool)

@@ -51,11 +51,19 @@ class Trace:
             column[self._at] = value
         self._at += 1
 
+    def halves(self) -> tuple[Steps, Steps]:
+        """The columns from before and from after each step, as [row, step, ...]."""
+        before, after = (
+            {name: x[: self._at].swapaxes(0, 1) for name, x in half.items()}
+            for half in (self._before, self._after)
+        )
+        before["first"] = before.pop("age") == 0
+        return before, after
+
     def segments(self) -> list[Segment]:
         """One for each row, of the steps in which it played."""
-        by_row = {n: x[: self._at].swapaxes(0, 1) for n, x in (self._before | self._after).items()}
-        played = by_row.pop("playing")
-        by_row["first"] = by_row.pop("age") == 0
+        before, after = self.halves()
+        played, by_row = before.pop("playing"), before | after
         parts: Sequence[Any] = range(len(played))
         if not played.all():
             by_row = {name: x[played] for name, x in by_row.items()}
@@ -81,30 +89,32 @@ def play(
     on_idle: Callable[[Sequence[int], int], None] | None = None,
     on_end: Callable[[int], None] | None = None,
 ) -> State:
-    """Steps the rows that are in an episode, until none is or `steps` times. Returns the state.
+    """Steps the environments that are in an episode, until none is or `steps` times.
 
-    `on_idle(rows, step)` may begin episodes in the rows without one. `on_end(row)` follows an end.
+    `on_idle(environments, step)` may begin episodes in those without one. `on_end(environment)`
+    follows an end. Returns the memories.
     """
     for step in itertools.count() if steps is None else range(steps):
-        rows = _where(envs.playing)
-        if on_idle and len(rows) < len(envs):
-            on_idle(idle := _where(~envs.playing), step)
-            for memory in state:
-                memory[idle] = 0
-            rows = _where(envs.playing)
-        if not (rows or envs.resets_by_stepping):
+        running = _where(envs.running)
+        if on_idle and len(running) < len(envs.running):
+            on_idle(_where(~envs.running), step)
+            running = _where(envs.running)
+        if not (running or envs.resets_by_stepping):
             break
+        for memory in state:
+            memory[envs.steps == 0] = 0
         decision = decide(envs, state)
         if trace:
             trace.before_step(envs, state, decision)
-        was_playing = envs.playing.copy()
-        envs.step(rows, decision.env_action)
+        for memory, after in zip(state, decision.state, strict=True):
+            memory[envs.playing] = after[envs.playing]
+        was_running = envs.running.copy()
+        envs.step(running, decision.env_action)
         if trace:
             trace.after_step(envs)
         if on_end:
-            for row in _where(was_playing > envs.playing):
-                on_end(row)
-        state = decision.state
+            for env in _where(was_running > envs.running):
+                on_end(env)
     return state
 
 

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from rlhydra.config.schema import Config
-from rlhydra.envs.episodes import EnvState, Segment, Summary
+from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.vector_batch import VectorBatch
 from rlhydra.seeding import draw_seed, stream
 from rlhydra.workers.collector import Collector
-from rlhydra.workers.messages import Collect
+from rlhydra.workers.messages import Block, Collect
 
 
 class VectorCollector(Collector[VectorBatch]):
@@ -18,7 +18,7 @@ class VectorCollector(Collector[VectorBatch]):
     Neither costs more as the run goes on.
     """
 
-    def _answer(self, order: Collect) -> tuple[list[Segment], list[Summary]]:
+    def _answer(self, order: Collect) -> Block:
         envs = self._envs
         # Every row is to make a step, though it may need one to reset.
         waits = envs.resets_by_stepping and bool((envs.terminated | envs.truncated).any())
@@ -33,7 +33,7 @@ class VectorCollector(Collector[VectorBatch]):
                 segment.game_steps = steps
         elif trusts_its_state(self._config):
             segments[0].batch = envs.state()
-        return segments, summaries
+        return Block(segments, summaries)
 
     def _begin(self, rows: Sequence[int], step: int) -> None:
         envs, episodes = self._envs, self._episodes

@@ -20,8 +20,10 @@ from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector, InstanceCollector
 from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Reply, Scores
+from rlhydra.workers.opponents import batch_for
 from rlhydra.workers.parts import Part, within_batch
 from rlhydra.workers.play import play
+from rlhydra.workers.team_collector import TeamCollector
 from rlhydra.workers.vector_collector import VectorCollector
 
 
@@ -38,7 +40,7 @@ class Worker:
         actor: Actor | None = None,
     ) -> None:
         self._config, self._actor = config, actor or build_actor(config, spaces)
-        self._evaluation = Instances(config, spaces, True, on_step, own_randomness=False)
+        self._evaluation = batch_for(config, spaces, True, on_step, own_randomness=False)
         self._part = part = Part(index, parts)
         self._batch = batch = part.batch(config)
         self._streams = streams = part.of(batch)
@@ -48,14 +50,15 @@ class Worker:
             self._training = VectorBatch(config, spaces, False, on_step)
             self._collector = VectorCollector(config, self._actor, self._training, streams)
         else:
-            self._training = Instances(config, spaces, False, on_step, own_randomness=False)
-            self._collector = InstanceCollector(config, self._actor, self._training, streams, batch)
+            self._training = batch_for(config, spaces, False, on_step, own_randomness=False)
+            kind = TeamCollector if spaces.agents else InstanceCollector
+            self._collector = kind(config, self._actor, self._training, streams, batch)
 
     def get_ready(self) -> None:
         """While the learner traces its update. An error will recur in the first order."""
         if self._config.collects:
             with contextlib.suppress(Exception):
-                self._actor.get_ready(len(self._batch))
+                self._actor.get_ready(len(self._batch) * self._training.width)
                 self._training.open(len(self._streams))
 
     def serve(self, order: Order) -> Block | Scores | Failure | NeedsStates:
@@ -102,11 +105,12 @@ class Worker:
                 continue
             envs.open(len(own))
             for row, place in enumerate(own):
-                envs.begin(row, evaluation_episode_seed(config.seed, order.episodes[place]), levels)
+                episode = order.episodes[place]
+                envs.begin(row, evaluation_episode_seed(config.seed, episode), levels, episode)
             decide = functools.partial(self._actor.act, how=order.policy)
-            state = self._actor.blank_state(len(own), order.policy)
+            state = self._actor.blank_state(len(envs), order.policy)
             play(envs, within_batch(decide, envs, own, batch), state)
-            summaries += map(envs.summary, range(len(envs)))
+            summaries += map(envs.summary, range(len(own)))
         return Scores(summaries)
 
 

@@ -17,7 +17,7 @@ from rlhydra.envs.portable.arguments import with_tuples
 from rlhydra.envs.portable.nests import parts_of
 from rlhydra.envs.portable.py_environment import PyEnvironmentAdapter
 from rlhydra.envs.portable.randomness import OwnRandomness
-from rlhydra.envs.portable.wrappers import ActionRepeat, GameMonitor
+from rlhydra.envs.portable.wrappers import ActionRepeat, GameMonitor, RewardTap, has_agents
 from rlhydra.envs.suites import suite_of
 from rlhydra.errors import ConfigError
 from rlhydra.system.mappings import merged
@@ -49,21 +49,39 @@ class RefusedArgumentError(ConfigError):
     argument: str
 
 
-def make_env(recipe: Recipe) -> gymnasium.Env:
+def make_env(recipe: Recipe) -> Any:
     """Whatever it draws from the global generators meanwhile is the same in every instance."""
     if recipe.vector:
         batch = make_vector_env(recipe, 1)
         return _vector_module().OneOfBatch(batch)
     make, constructor, kinds = _found(recipe)
     with OwnRandomness(1).in_place():
-        env = _as_gymnasium(_made(make, constructor, recipe), recipe)
-        if recipe.action_repeat > 1:
-            env = ActionRepeat(env, recipe.action_repeat, recipe.info_metrics)
-        if recipe.wrappers:
-            env = GameMonitor(env)
+        tap = None
+        if not has_agents(env := _made(make, constructor, recipe)):
+            env = _as_gymnasium(env, recipe)
+            if recipe.action_repeat > 1:
+                env = ActionRepeat(env, recipe.action_repeat, recipe.info_metrics)
+            if recipe.wrappers:
+                env = GameMonitor(env)
+        else:
+            env.metadata = getattr(env, "metadata", {})  # which PettingZoo's own methods read
+            tap = RewardTap(env) if recipe.wrappers else None
         for key, wrapper in recipe.wrappers.items():
             env = _wrapped(env, kinds[key], wrapper, key)
+    if has_agents(env):
+        _check_agents(env, recipe)
+    if tap:
+        tap.join(env)
     return env
+
+
+def _check_agents(env: Any, recipe: Recipe) -> None:
+    if recipe.action_repeat > 1:
+        raise ConfigError(
+            "env.action_repeat: does not go with several agents; use supersuit.frame_skip_v0"
+        )
+    if not getattr(env, "possible_agents", None):
+        raise ConfigError(f"env: {recipe.name} must name its possible_agents in its constructor")
 
 
 def make_vector_env(recipe: Recipe, rows: int) -> "AnyMode":
@@ -151,7 +169,7 @@ def _as_gymnasium(env: Any, recipe: Recipe) -> gymnasium.Env:
     if not isinstance(env, gymnasium.Env):
         raise ConfigError(
             f"env._target_={recipe.target} made a {type(env).__name__}, which is neither a "
-            "Gymnasium environment nor a TF-Agents PyEnvironment"
+            "Gymnasium environment, a PettingZoo one nor a TF-Agents PyEnvironment"
         )
     spaces = (getattr(env, name, None) for name in ("observation_space", "action_space"))
     if any(type(space).__module__.startswith("gym.") for space in spaces):
@@ -177,9 +195,16 @@ def _wrapped(env: Any, kind: Any, keys: dict[str, Any], key: str) -> Any:
         [*_, place] = traceback.extract_tb(error.__traceback__)
         cause = str(error) or f"it failed at `{place.line}`"
         is_plain = gymnasium.Wrapper in getattr(kind, "__mro__", ())
-        if is_plain and not isinstance(env, gymnasium.Env):
+        if is_plain and has_agents(env):
+            cause = "it is for one agent; PettingZoo's and SuperSuit's wrappers are for several"
+        elif is_plain and not isinstance(env, gymnasium.Env):
             cause = "with env.vector=true, use a VectorWrapper, as in gymnasium.wrappers.vector"
         raise ConfigError(f"{key}: {keys['_target_']} refuses {arguments}: {cause}") from error
+    if has_agents(env) and not (has_agents(wrapped) or isinstance(wrapped, gymnasium.Env)):
+        raise ConfigError(
+            f"{key}: {keys['_target_']} gives a {type(wrapped).__name__}, and no PettingZoo "
+            "environment. Leave it out: rlhydra makes a batch of the agents itself."
+        )
     if has_usable_bounds(env.action_space) and not has_usable_bounds(wrapped.action_space):
         raise ConfigError(
             f"{key}: {keys['_target_']} takes the bounds off the actions, and agents need them. "

@@ -12,7 +12,9 @@ import numpy as np
 
 from rlhydra.envs.portable.wrappers import (
     everything_in,
+    has_agents,
     has_class,
+    is_in_turns,
     layers_of,
     method_of,
     monitor_of,
@@ -27,6 +29,34 @@ def spaces_of(env: gymnasium.Env) -> tuple[gymnasium.Space, gymnasium.Space]:
     return env.observation_space, env.action_space
 
 
+def agents_of(env: Any) -> tuple[list[tuple[str, Any, Any]], bool] | None:
+    """Of a PettingZoo environment: each agent's name and spaces, and whether they take turns."""
+    if not has_agents(env):
+        return None
+    names = env.possible_agents
+    try:
+        agents = [(str(n), env.observation_space(n), env.action_space(n)) for n in names]
+    except (AttributeError, KeyError, TypeError) as error:
+        raise ConfigError(
+            "env: a PettingZoo environment needs the methods observation_space(agent) and "
+            f"action_space(agent), for each of its possible_agents, but they gave {error!r}"
+        ) from None
+    return agents, is_in_turns(env)
+
+
+def state_space_of(env: Any) -> gymnasium.Space | None:
+    """After a reset. None if it has no `state()`."""
+    try:
+        state = env.state()
+    except NotImplementedError:
+        return None
+    if isinstance(declared := getattr(env, "state_space", None), gymnasium.Space):
+        return declared
+    if np.asarray(state).dtype.kind not in "biuf":
+        raise ConfigError("env: state() must give one array, unless there is a state_space")
+    return gymnasium.spaces.Box(-np.inf, np.inf, np.shape(state))
+
+
 def has_method(env: gymnasium.Env, name: str) -> bool:
     return method_of(env, name) is not None
 
@@ -38,7 +68,8 @@ def shortest_time_limit(env: gymnasium.Env) -> int | None:
 
 def rendering_of(env: gymnasium.Env) -> tuple[list[str], float | None]:
     """Its render modes, and its frames a second."""
-    return list(env.metadata.get("render_modes") or []), env.metadata.get("render_fps")
+    metadata = getattr(env, "metadata", {})  # a wrapper for several agents may have none
+    return list(metadata.get("render_modes") or []), metadata.get("render_fps")
 
 
 def rendered(env: gymnasium.Env) -> Any:

@@ -10,7 +10,7 @@ from rlhydra.envs.portable.factory import Recipe, make_env
 from rlhydra.envs.portable.inspection import apply_levels
 from rlhydra.envs.portable.masks import MASK, MaskApart, mask_of
 from rlhydra.envs.portable.randomness import OwnRandomness, OwnSpaces
-from rlhydra.envs.portable.wrappers import ActionRepeat, layers_of, monitor_of
+from rlhydra.envs.portable.wrappers import ActionRepeat, has_agents, layers_of, monitor_of
 from rlhydra.errors import EnvError
 from rlhydra.system.mappings import merged
 
@@ -32,8 +32,8 @@ class Instance:
     is paid, as the wrapper has it, but the raw return is the whole game's.
     """
 
-    def __init__(self, recipe: Recipe, mask: MaskApart | None = None) -> None:
-        self.env = make_env(recipe)
+    def __init__(self, env: Any, recipe: Recipe, mask: MaskApart | None = None) -> None:
+        self.env = env
         self._evaluation, self._mask = recipe.evaluation, mask
         self._monitor = monitor_of(self.env)
         self._repeat = next((x for x in layers_of(self.env) if isinstance(x, ActionRepeat)), None)
@@ -72,11 +72,14 @@ class Instance:
         with self._randomness.in_place():
             return function(argument)
 
-    def _reset(self, levels: Mapping[str, Any]) -> tuple[Any, Any]:
+    def _prepare(self, levels: Mapping[str, Any]) -> None:
         if levels:
             fixed = {name: value for name, value in self._eval_kwargs.items() if name in levels}
             apply_levels(self.env, merged(levels, fixed))
         self._own_spaces.seed(self._seed)
+
+    def _reset(self, levels: Mapping[str, Any]) -> tuple[Any, Any]:
+        self._prepare(levels)
         observation, info, goes_on = self._next_episode()
         self._steps, self._episodes = (self._steps, self._episodes + 1) if goes_on else (0, 1)
         return self._with_mask(observation, info, ended=False), info
@@ -120,9 +123,13 @@ class Instance:
 
 
 def new_instance(recipe: Recipe, mask: MaskApart | None, rows: int | None) -> Any:
-    """With `rows`, a `VectorInstance`."""
+    """With `rows`, a `VectorInstance`; of a PettingZoo environment, a `TeamInstance`."""
     if rows is None:
-        return Instance(recipe, mask)
+        if not has_agents(env := make_env(recipe)):
+            return Instance(env, recipe, mask)
+        from rlhydra.envs.portable.team_instance import TeamInstance
+
+        return TeamInstance(env, recipe)
     from rlhydra.envs.portable.vector_instance import VectorInstance  # it needs Gymnasium 1.1
 
     return VectorInstance(recipe, mask, rows)

@@ -97,8 +97,49 @@ class GameMonitor(ForwardingWrapper):
         return outcome
 
 
+class RewardTap:
+    """What `GameMonitor` is to one agent. It takes the place of a PettingZoo environment's `step`,
+    since a wrapper of ours would hide the class by which SuperSuit tells what it is given.
+    """
+
+    _KEY = "rlhydra_reward_tap"
+
+    def __init__(self, env: Any) -> None:
+        self.returns: dict[Any, float] = {}
+        self._env, self._step = env, env.step
+        env.step = self._in_turns if is_in_turns(env) else self._at_once
+
+    @classmethod
+    def of(cls, env: Any) -> "RewardTap | None":
+        return vars(env).get(cls._KEY)
+
+    def join(self, outermost: Any) -> None:
+        vars(outermost)[self._KEY] = self
+
+    def _in_turns(self, action: Any) -> Any:
+        self._add({self._env.agent_selection: self._env.last(False)[1]})
+        return self._step(action)
+
+    def _at_once(self, actions: Any) -> Any:
+        self._add((outcome := self._step(actions))[1])
+        return outcome
+
+    def _add(self, rewards: Mapping[Any, Any]) -> None:
+        for name, reward in rewards.items():
+            self.returns[name] = self.returns.get(name, 0.0) + as_number(reward)
+
+
+def has_agents(env: Any) -> bool:
+    """Whether it is one of PettingZoo's."""
+    return has_class(env, "ParallelEnv", "AECEnv")
+
+
+def is_in_turns(env: Any) -> bool:
+    return has_class(env, "AECEnv")
+
+
 def layers_of(env: Any) -> Iterator[Any]:
-    """From the outermost wrapper to the environment itself, Gymnasium's or TF-Agents'.
+    """From the outermost wrapper to the environment itself, of any kind.
 
     Of a `SyncVectorEnv`, it goes on into the first row.
     """
@@ -108,6 +149,9 @@ def layers_of(env: Any) -> Iterator[Any]:
             env = env.env
         elif has_class(env, "SyncVectorEnv"):
             env = env.envs[0]
+        elif has_agents(env):
+            held = (vars(env).get(name) for name in ("aec_env", "env"))
+            env = next((x for x in held if has_agents(x) or isinstance(x, gymnasium.Env)), None)
         elif hasattr(type(env), "wrapped_env"):
             env = env.wrapped_env()
         else:
