@@ -11,6 +11,7 @@ from slurm_cluster import at_a_strict_site, control, on_slurm, submit, sweep_on_
 from support import (
     NUMPY,
     REPOSITORY,
+    fitted,
     modification_times,
     result,
     states,
@@ -162,6 +163,23 @@ def test_without_slurm_nothing_runs_but_a_site_preset_can_be_tried_dry():
         script
     )
     assert [path.name for path in Path().iterdir()] == ["site"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        (*NUMPY, "env._target_=team_envs.Relay", "+env.kwargs.continuous=true"),
+        (*fitted("ppo"), "env._target_=team_envs.Nim", "train.steps_per_iteration=30"),
+    ],
+    ids=["team", "game"],
+)
+def test_several_agents_end_as_in_one_process_though_the_learner_is_killed(cluster, settings):
+    settings = (*settings, "env.id=null", "logging.tensorboard=false", "compute.workers=2")
+    saving = "checkpoint.every_seconds=0"
+    succeeds(*tiny(*settings, saving, "compute=slurm"), FAULT="155:parent-SIGKILL-once")
+    cluster.drain()
+    assert "Resuming at step" in (run := RunDirectory("run")).console_log.read_text()
+    assert result(run) == result(unbroken(*settings))
 
 
 def test_a_vector_environment_in_another_python_ends_like_a_local_one(cluster):
