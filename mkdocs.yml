@@ -24,6 +24,7 @@ nav:
       - environments.md
       - vector.md
       - other-python.md
+      - several-agents.md
       - own-idea.md
       - networks.md
       - sweeps.md
