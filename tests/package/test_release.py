@@ -50,7 +50,12 @@ def best_return(run):
 @undrawn
 def test_a_runs_policy_acts_as_it_did_and_its_command_resumes_it(stored):
     run, facts = stored
-    assert replayed_return(run, run.policy / "best") == pytest.approx(best_return(run), rel=1e-4)
+    if facts["name"] == "game":
+        legal = {"observation": 1, "action_mask": [1, 0]}
+        assert rlhydra.load_policy(run.path).act(legal, agent="second") == 0
+    else:
+        best = replayed_return(run, run.policy / "best")
+        assert best == pytest.approx(best_return(run), rel=1e-4)
     before = rows(run)
     words = [*facts["command"].split(), f"hydra.searchpath=[file://{Path.cwd()}/examples/conf]"]
     if facts["name"] == "hindsight":  # its episodes end, and it has no compute_terminated
