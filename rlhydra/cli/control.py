@@ -12,6 +12,7 @@ from rlhydra.errors import ConfigError, DamagedRunError
 from rlhydra.launchers.status import Status, any_under_way, controller_status, statuses
 from rlhydra.launchers.terminal.console import say
 from rlhydra.launchers.terminal.status_table import live_table, print_table
+from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import find_runs, runs_in, scope_of, sweep_description
 from rlhydra.system import slurm
 
@@ -34,6 +35,11 @@ def status(directory: Path, json: bool, watch: bool) -> int:
         say(msgspec.json.format(msgspec.json.encode(found)).decode())
     else:
         _show(found, controller)
+        if (population := Population.read(directory)) and population.winner is None:
+            say(
+                f"The population is in generation {len(population.generations)}, and a member is "
+                "finished whenever one ends. If its command has stopped, use rlhydra resume."
+            )
     return 0
 
 

@@ -154,13 +154,14 @@ def test_the_winners_recipe_gives_its_weights_however_often_the_command_was_kill
     assert len(list(Path("sweep").glob("*/checkpoints/*"))) == 2
 
 
-def test_members_in_processes_of_their_own_end_alike_though_all_are_killed():
+def test_members_in_processes_of_their_own_end_alike_though_all_are_killed(capsys):
     # A generation has 100 steps in each instance. Only the second replays some before them.
     with in_background(*TWO_GENERATIONS, "checkpoint.every_seconds=0", FAULT="101:hang"):
         wait_until(lambda: (found := Population.read(Path("sweep"))) and found.copied == 2)
         wait_until(lambda: RunDirectory("sweep/member=0").manifest().progress > 200)
     wait_until(lambda: not strays(), seconds=10)
-    assert Population.read(Path("sweep")).winner is None
+    assert cli("status", "sweep") == 0
+    assert "The population is in generation 2" in capsys.readouterr().out
     forked_succeeds("resume", "sweep", module="rlhydra")
     assert outcome("sweep") == outcome(unbroken_population())
 
