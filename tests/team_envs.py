@@ -69,6 +69,8 @@ class Relay(ParallelEnv):
                 rewards["steady"] = np.nan
             case "shape":
                 observations["steady"] = np.zeros(2)
+            case "late_mask" if "late" in shown:
+                infos["late"]["action_mask"] = np.int8([1, 0, 0, 0])
             case "four":
                 return observations, rewards, terminations, infos
         return observations, rewards, terminations, truncations, infos
@@ -138,7 +140,8 @@ class Nim(AECEnv):
             self.terminations = dict.fromkeys(self.agents, True)
             if self.fault == "abrupt":
                 self.agents = []
-        self._accumulate_rewards()
+        if self.fault != "unaccumulated":
+            self._accumulate_rewards()
         return self.tell()
 
     def mask(self, agent):

@@ -10,7 +10,8 @@ import numpy as np
 
 from rlhydra.envs.batch import Instances, vector_reward
 from rlhydra.envs.episodes import Summary, same_return
-from rlhydra.envs.portable.infos import REDUCTIONS, as_number
+from rlhydra.envs.portable.infos import REDUCTIONS, as_number, looked_up
+from rlhydra.envs.portable.masks import MASK
 from rlhydra.envs.portable.team_instance import Moment, Report
 from rlhydra.envs.team import Team
 from rlhydra.errors import EnvError
@@ -40,6 +41,9 @@ class TeamBatch(Instances):
     def __init__(self, *arguments: Any, opponent: Opponent | None = None, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self.width, self._team, self._opponent = self.spaces.width, Team(self.spaces), opponent
+        config = self._config
+        minds = config.env.action_masks and "ignored_mask" not in config.allow
+        self._unmasked = [minds and m.action.counts and not m.mask for m in self._team.members]
 
     def open(self, rows: int) -> None:
         """With that many environments."""
@@ -137,6 +141,12 @@ class TeamBatch(Instances):
         else:
             return
         self.playing[row] = report.acts
+        if self._unmasked[report.agent] and looked_up(report.info, MASK) is not None:
+            raise EnvError(
+                f"the agent {self._team.members[report.agent].name} has an action mask that would "
+                f"be ignored, since no info of the reset had one. Put {MASK} into those too, or "
+                "set env.action_masks=false."
+            )
         if report.observation is not None:
             own = self._team.observation(report.agent, report.observation, report.info, report.acts)
             for values, new in zip(self.observation, [*own, *state], strict=False):

@@ -8,11 +8,17 @@ import numpy as np
 
 from rlhydra.backend.simulators import seed_lazily
 from rlhydra.envs.portable.factory import Recipe
+from rlhydra.envs.portable.infos import as_number
 from rlhydra.envs.portable.instance import Game, Instance
 from rlhydra.envs.portable.wrappers import RewardTap, is_in_turns
 from rlhydra.errors import EnvError
 
 _STEP_VALUES = ("observations", "rewards", "terminations", "truncations", "infos")
+_BOOKKEEPING = (
+    "gets {} from last(), but {:g} from env.rewards since its turn. In step, set "
+    "self._cumulative_rewards[agent] = 0 and the rewards of this step alone, and then call "
+    "self._accumulate_rewards()."
+)
 
 
 class Report(NamedTuple):
@@ -45,6 +51,7 @@ class TeamInstance(Instance):
         self._shown: str | None = None
         self._waiting: set[Any] = set()  # for their report
         self._ended: set[Any] = set()
+        self._due: dict[Any, float] = {}  # in a game, the sum of env.rewards since each one's turn
 
     def show_state(self, source: str | None) -> None:
         """From its `method`, or as the `observations` of the agents that are there, by place."""
@@ -64,7 +71,7 @@ class TeamInstance(Instance):
             seed_lazily(self.env.action_space(name), (self._seed + at) % 2**32)
         if self._tap:
             self._tap.returns.clear()
-        self._steps, self._waiting, self._ended = 0, set(), set()
+        self._steps, self._waiting, self._ended, self._due = 0, set(), set(), {}
         result = self.env.reset(seed=self._seed)
         if self._in_turns:
             moment = self._next_turn()
@@ -81,7 +88,7 @@ class TeamInstance(Instance):
         self._waiting.update(actions)
         self._steps += 1
         if self._in_turns:
-            self.env.step(*actions.values())
+            self._take_turn(*actions.values())
             return self._next_turn()
         if not _are_dicts(result := self.env.step(actions), 5):
             raise EnvError(f"step() must return {', '.join(_STEP_VALUES)}, each a dict by agent")
@@ -124,6 +131,9 @@ class TeamInstance(Instance):
             name = self._known(env.agent_selection)
             observation, reward, terminated, truncated, info = env.last()
             ends, at = (bool(terminated), bool(truncated)), self._places[name]
+            due = self._due.pop(name, 0.0)
+            if hasattr(env, "rewards") and abs(as_number(reward) - due) > 1e-4 * (1 + abs(due)):
+                raise self._fault(name, _BOOKKEEPING.format(reward, due))
             if not any(ends):
                 reports.append(self._report(Report(at, observation, reward, *ends, info, True)))
                 return reports, state
@@ -131,11 +141,16 @@ class TeamInstance(Instance):
                 raise self._fault(name, "stays after step(None); call self._was_dead_step(action)")
             observation, info = copy.deepcopy(observation), copy.copy(info)
             reports.append(self._report(Report(at, observation, reward, *ends, info, False)))
-            env.step(None)
+            self._take_turn(None)
         for name in self._waiting:
             raise self._fault(name, "has left env.agents without the turn that tells it of its end")
         self._over = True
         return reports, state
+
+    def _take_turn(self, action: Any) -> None:
+        self.env.step(action)
+        for name, reward in getattr(self.env, "rewards", {}).items():
+            self._due[name] = self._due.get(name, 0.0) + as_number(reward)
 
     def _report(self, report: Report) -> Report:
         name = self._names[report.agent]
