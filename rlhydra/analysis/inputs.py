@@ -33,6 +33,7 @@ class Recorded(NamedTuple):
     working_directory: str
     dataset: str | None  # as the config names it
     source: str | None  # likewise
+    opponents: Mapping[str, str] = {}  # likewise, by their keys
 
 
 def differing_versions(runs: Sequence[Recorded]) -> list[Versions]:
@@ -141,6 +142,7 @@ def _data(run: Recorded, overflowing: Collection[str]) -> Versions:
     versions = {name: content.version for name, content in data.items() if is_file(name)}
     if DATASET in data:
         versions[f"dataset {run.dataset}"] = data[DATASET].version
+    versions |= {f"{k}={name}": data[k].version for k, name in run.opponents.items() if k in data}
     if source := record.source:
         versions[f"{source.policy} weights of {run.source}"] = source.weights_sha256[:12]
     return {Input("changed_data", name): version for name, version in versions.items()}

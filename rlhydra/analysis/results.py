@@ -12,6 +12,7 @@ from rlhydra.analysis.scales import Scale, published_scale
 from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked, masked_text, remember
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import OPPONENTS
 from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.runs.population import Population
 from rlhydra.runs.sweep import run_paths
@@ -147,7 +148,9 @@ def _read(run: RunDirectory) -> Result:
     result.warnings = list(map(masked_text, manifest.warnings))
     dataset = settings.get("dataset.path") or settings.get("dataset.id")
     names = manifest.working_directory, dataset, masked_text(values["init"]["run"] or "")
-    result.recorded = Recorded(run, manifest.inputs, *names)
+    result.recorded = Recorded(
+        run, manifest.inputs, *names, {key: settings[key] for key in OPPONENTS}
+    )
     if not result.counts:
         cause = masked_text(manifest.error or run.cancellation() or "").strip().rpartition("\n")[2]
         result.detail = f"at {progress}" + (f": {cause}" if cause else "")

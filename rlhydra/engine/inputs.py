@@ -1,6 +1,5 @@
 """What a run takes from outside its config, read and checked before any process starts."""
 
-import hashlib
 import importlib.metadata
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -29,7 +28,7 @@ from rlhydra.workers.opponents import (
     RANDOM,
     check_opponents,
     evaluations_opponent,
-    stored_opponents,
+    opponents_digests,
 )
 from rlhydra.workers.vector_trials import try_batch
 
@@ -158,12 +157,7 @@ def found_data(config: Config, inputs: Inputs | None) -> dict[str, Content]:
             file = find_policy(policies, str(config.init.policy)) / WEIGHTS_FILE
             if digest := file_digest(str(file), file.stat().st_size, file.stat().st_mtime_ns):
                 found[SOURCE_POLICY] = Content(digest)
-    with suppress(ConfigError, OSError):
-        for key, folder in stored_opponents(config).items():
-            files = sorted(file for file in folder.rglob("*") if file.is_file())
-            digests = [file_digest(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in files]
-            found[key] = Content(hashlib.sha256(repr(digests).encode()).hexdigest())
-    return found
+    return found | {key: Content(digest) for key, digest in opponents_digests(config).items()}
 
 
 def check_accepts(directory: RunDirectory, config: Config) -> None:

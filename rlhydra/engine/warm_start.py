@@ -77,6 +77,8 @@ class WarmStart:
             raise ConfigError(
                 f"init.run: its observations have the shapes {shapes[0]}, "
                 f"and this run's {shapes[1]}"
+                + ". With several agents, both or neither must have the state in "
+                "network.critic.observes" * bool(ours.agents)
             )
         if self._config.init.replay:
             agents = source.agent, self._agent

@@ -20,10 +20,16 @@ def without_equal_raw_returns(summaries: list[Summary], logged: Collection[str])
 
 
 def mean_of(summaries: list[Summary]) -> Summary:
-    """Of the values that all have. An agent's own, NAME/AGENT, counts where it has taken part."""
+    """Of the values that all have. An agent's own, NAME/AGENT, counts where it has taken part.
+
+    Against an opponent each seat has the same weight, however often it was played.
+    """
     shared = [name for name in summaries[0] if all(name in one for one in summaries)]
     of_agents = sorted({name for one in summaries for name in one if "/" in name})
-    return {n: fmean(one[n] for one in summaries if n in one) for n in (*shared, *of_agents)}
+    means = {n: fmean(one[n] for one in summaries if n in one) for n in (*shared, *of_agents)}
+    seats = [name.removeprefix("win_rate") for name in of_agents if name.startswith("win_rate/")]
+    by_seat = [name for name in shared if seats and all(name + seat in means for seat in seats)]
+    return means | {name: fmean(means[name + seat] for seat in seats) for name in by_seat}
 
 
 def _has_changed_return(summary: Summary) -> bool:

@@ -11,6 +11,7 @@ from rlhydra.system.files import read_bytes
 
 # Among the names of data. That of a file begins with / or, in the working directory, with ./
 DATASET, SOURCE_POLICY = "dataset", "init.run"
+OPPONENTS = ("env.opponent", "eval.opponent")  # where these name a stored policy
 MODELS = (".xml", ".urdf")  # which simulators open in C
 DIGITS = 12  # of a hash that tells versions apart
 _MAX_LISTED = 20  # files, in run.json itself

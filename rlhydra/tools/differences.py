@@ -10,7 +10,7 @@ from rlhydra.errors import RunDirectoryError
 from rlhydra.redaction import masked
 from rlhydra.runs.data_files import WritesNearby, real_path
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.input_record import DATASET, Code, is_file, shown
+from rlhydra.runs.input_record import DATASET, OPPONENTS, Code, is_file, shown
 from rlhydra.runs.manifest import Manifest, Start
 from rlhydra.runs.private_files import without_secrets
 from rlhydra.system.mappings import flatten
@@ -100,7 +100,7 @@ def _data(one: RunDirectory, other: RunDirectory) -> Iterator[str]:
 def _versions(run: RunDirectory) -> dict[str, str]:
     manifest, nearby = run.manifest(), WritesNearby(run.path.parent)
     data, folder = manifest.inputs.all_data(run.inputs_file), manifest.working_directory
-    versions = {DATASET: data[DATASET].version} if DATASET in data else {}
+    versions = {name: data[name].version for name in (DATASET, *OPPONENTS) if name in data}
     if source := manifest.inputs.source:
         versions["weights of init.run"] = source.weights_sha256
     return versions | {

@@ -29,7 +29,14 @@ from rlhydra.policies.loading import load_policy
 from rlhydra.runs.code_changes import take_working_copy
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.seeding import evaluation_episode_seed, fresh_episode_seed
-from rlhydra.workers.opponents import RANDOM, SELF, batch_for, check_opponents, evaluations_opponent
+from rlhydra.workers.opponents import (
+    RANDOM,
+    SELF,
+    batch_for,
+    changed_opponents,
+    check_opponents,
+    evaluations_opponent,
+)
 from rlhydra.workers.play import Decision, State, play
 
 _OF_A_GAME = ("win_rate", "draw_rate", "loss_rate")
@@ -53,10 +60,14 @@ def evaluate(
         raise ConfigError(f"{run.path} has env=none; name an environment with env.id=ID")
     if any("wrappers" in text.partition("=")[0] for text in overrides):
         require_effective_time_limits(config.env)
-    seeds = _fresh_seeds(config, seed, episodes or config.eval.episodes)
+    typed = any(text.partition("=")[0] == "eval.opponent" for text in overrides)
+    if not typed and "eval.opponent" in changed_opponents(run):
+        log.warning("The policy of %s has changed since this run met it.", config.eval.opponent)
     facts = {"run": str(run.path), "policy": policy, "env": config.env.name}
     with copy_of_policy(run.policy, policy) as folder:
         description, spaces = describe_policy(folder), spaces_of(folder)
+        seats = 1 if evaluations_opponent(config, spaces) == SELF else spaces.width
+        seeds = _fresh_seeds(config, seed, -(-(episodes or config.eval.episodes) // seats) * seats)
         if video:
             played = _filmed(config, folder, seeds, Video(video, [run.manifest_file, run.policy]))
         else:

@@ -18,6 +18,7 @@ from rlhydra.system.files import write_text
 from rlhydra.system.listing import first_few
 from rlhydra.system.outputs import no_more_readable_than, require_empty
 from rlhydra.system.slurm import SlurmMissingError
+from rlhydra.workers.opponents import changed_opponents
 
 
 def rerun(source: RunDirectory, out: Path, here: bool) -> int:
@@ -30,7 +31,7 @@ def rerun(source: RunDirectory, out: Path, here: bool) -> int:
         )
     require_empty(out, "--out")
     snapshot = _code_of(source)
-    if changed := sorted(changed_files(source)):
+    if changed := [*sorted(changed_files(source)), *changed_opponents(source)]:
         names = first_few(changed)
         say(f"Changed since the run read it: {names}. The repeat reads it as it is now.")
     if isinstance(settings := source.compute(), Slurm) and not here:

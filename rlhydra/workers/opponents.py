@@ -1,7 +1,9 @@
 """Who plays the other seats of a game, and the batch that a run's environments make."""
 
 import copy
+import hashlib
 from collections.abc import Callable
+from contextlib import chdir, suppress
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,9 @@ from rlhydra.envs.team_batch import Opponent, Player, TeamBatch
 from rlhydra.errors import ConfigError, RunDirectoryError
 from rlhydra.policies.folders import spaces_of
 from rlhydra.policies.loading import load_policy, policy_folder
+from rlhydra.runs.data_files import file_digest
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.input_record import DIGITS, OPPONENTS
 from rlhydra.seeding import stream
 
 SELF, RANDOM = "self", "random"
@@ -58,6 +62,31 @@ def stored_opponents(config: Config) -> dict[str, Path]:
             except RunDirectoryError as error:
                 raise ConfigError(f"{key}: is self, random or a path, and {error}") from None
     return found
+
+
+def opponents_digests(config: Config) -> dict[str, str]:
+    """Of their policies as they are now, by the keys that name them. Empty if one has gone."""
+    with suppress(ConfigError, OSError):
+        return {key: _digest(folder) for key, folder in stored_opponents(config).items()}
+    return {}
+
+
+def changed_opponents(run: RunDirectory) -> list[str]:
+    """The keys whose policies are no longer those that the run has played against."""
+    record = (manifest := run.manifest()).inputs.data
+    if not record.keys() & {*OPPONENTS}:
+        return []
+    config = run.config()
+    with suppress(OSError), chdir(manifest.working_directory):
+        now = opponents_digests(config)
+        return [key for key in now if key in record and record[key].digest != now[key]]
+    return []
+
+
+def _digest(folder: Path) -> str:
+    files = sorted((str(file), file.stat()) for file in folder.rglob("*") if file.is_file())
+    digests = [file_digest(name, facts.st_size, facts.st_mtime_ns) for name, facts in files]
+    return hashlib.sha256(repr(digests).encode()).hexdigest()[:DIGITS]
 
 
 def check_opponents(config: Config, spaces: Spaces, training: bool = True) -> None:

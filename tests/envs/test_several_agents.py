@@ -28,13 +28,15 @@ from support import (
 from team_envs import Nim, Relay
 
 import rlhydra
+from rlhydra.analysis.results import read_results
 from rlhydra.engine.inputs import read_inputs
-from rlhydra.envs.episodes import EnvState
+from rlhydra.envs.episodes import EnvState, mean_of
 from rlhydra.envs.probe import probe
 from rlhydra.errors import ChangedDataError, ConfigError, EnvError
 from rlhydra.seeding import fresh_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, Evaluate
+from rlhydra.workers.opponents import changed_opponents
 from rlhydra.workers.play import Decision
 from rlhydra.workers.worker import Worker
 
@@ -208,7 +210,7 @@ def test_self_play_finds_the_winning_moves(agent):
 def test_two_runs_play_each_other_and_a_run_trains_against_one(capsys):
     ours, theirs = nim_player(), shutil.copytree(nim_player("dqn").path, "theirs")
     arguments = "evaluate", ours.path, "eval.opponent=theirs", "env.kwargs.stones=[4]"
-    assert cli(*arguments, "--episodes", 6) == 0
+    assert cli(*arguments, "--episodes", 5) == 0
     said = capsys.readouterr().out
     assert "Against theirs: 50.0% won, 0.0% drawn, 50.0% lost" in said
     assert "as first: 100.0% won" in said
@@ -218,6 +220,11 @@ def test_two_runs_play_each_other_and_a_run_trains_against_one(capsys):
     shutil.copytree(ours.policy, Path(theirs, "policy"), dirs_exist_ok=True)
     with pytest.raises(ChangedDataError, match=r"env\.opponent=theirs"):
         train_unsaved(*settings)
+    assert changed_opponents(run) == ["env.opponent"]
+    again = train_unsaved(*settings, "train.stop_at=300", "run_dir=again")
+    cli("diff", run.path, again.path)
+    assert "env.opponent: " in capsys.readouterr().out
+    assert len({str(one.versions) for one in read_results([run.path, again.path])}) == 2
     with pytest.raises(ConfigError, match="other agents or spaces"):
         read_inputs(configure(*DQN, *RELAY, "eval.opponent=theirs", "run_dir=other"))
 
@@ -322,6 +329,7 @@ def test_supersuits_wrappers_work_and_may_not_change_the_score():
         (env("Relay", "fault=shape"), r"agent steady, observation has shape \(2,\)"),
         (env("Relay", "fault=four"), "must return observ"),
         (env("Relay", "fault=unseeded"), "cannot be replayed"),
+        (env("Nim", "fault=unaccumulated"), r"gets 0 from last\(\), but -?1 from env.rewards"),
         (env("Nim", "fault=abrupt"), "without the turn that tells it of its end"),
         ((*RELAY, "buffer=her"), "buffer=her: does not go with several agents"),
         ((*RELAY, "dataset.path=data.npz"), "dataset: does not go with several agents"),
@@ -344,6 +352,15 @@ def test_a_bad_reward_and_an_action_outside_an_agents_space_stop_the_run():
     assert "the reward of the agent steady at step 1 of an episode is nan" in failure.traceback
     failure = scripted(*FIXED_RELAY, action=2).serve(order)
     assert "action 2 for the agent early, which has only 2" in failure.traceback
+    order.count = 3
+    failure = scripted(*FIXED_RELAY, "+env.kwargs.fault=late_mask").serve(order)
+    assert "the agent late has an action mask that would be ignored" in failure.traceback
+
+
+def test_each_seat_has_the_same_weight_in_a_score():
+    scores = scripted(*FOUR_STONES, "env.kwargs.stones=[1]").serve(Evaluate([0, 1, 2], 0, []))
+    means = mean_of(scores.summaries)
+    assert (means["return/first"], means["return"], means["win_rate"]) == (1, 0, 0.5)
 
 
 def versioned(package):
