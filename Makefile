@@ -40,7 +40,7 @@ faults: .venv/.ready
 
 lock: .venv/.ready
 	.venv/bin/uv pip compile --quiet --no-header --no-annotate pyproject.toml \
-		$(addprefix --extra ,test notebook docs onnx atari dmc minigrid box2d fetch mpe) \
+		$(addprefix --extra ,test notebook docs onnx atari dmc minigrid box2d fetch mpe minatar) \
 		-o requirements/runtime.txt
 
 .venv/bin/uv:
