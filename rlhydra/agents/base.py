@@ -66,6 +66,12 @@ class Agent(TFAgent):
     def begin_run(self, observations: Iterable[Any]) -> None:
         """Once, before a new run's first step. A dataset's observations come in batches."""
 
+    def note_episodes(self, episodes: Sequence[Mapping[str, float]]) -> None:
+        """In Python, before each iteration's steps are learned from, with the episodes that ended.
+
+        Each has its `return`, its `episode_length` and the keys of `env.info_metrics`.
+        """
+
     def end_iteration(self, env_steps: int, budget: int) -> None:
         """Exactly once after each iteration's updates."""
         self.set_progress(env_steps, budget)
@@ -137,7 +143,10 @@ class CriticAgent(Agent):
         return Critic(plan)
 
     def td_target(self, batch: Batch) -> tf.Tensor:
-        """What the critics should have said of each step, [N]. No gradient flows into it."""
+        """What the critics should have said of each step, [N]. No gradient flows into it.
+
+        For critics that learn vectors, it is [N, any size].
+        """
         raise NotImplementedError
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
@@ -145,17 +154,21 @@ class CriticAgent(Agent):
         return total([tf.square(value - target) for value in q])
 
     def fit_critics(self, batch: Batch, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
-        """One step for all of them; returns the loss, and the size of each step's error."""
-        target = tf.ensure_shape(self.td_target(batch), batch.reward.shape)
+        """One step for all of them; returns the loss, and each step's error, or vector's loss."""
+        inner = [None] * len(value_shape(self.critics))
+        target = tf.ensure_shape(self.td_target(batch), [*batch.reward.shape, *inner])
 
         def objective() -> tuple[tf.Tensor, tf.Tensor]:
             q = self.q_values(batch)
-            return self.critic_losses(batch, q, target), twin_error([value - target for value in q])
+            losses = self.critic_losses(batch, q, target)
+            return losses, losses if inner else twin_error([value - target for value in q])
 
         return step.descend(self.critic_optimizer, self.critics, objective)
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
-        """Every critic's value of the actions that were taken, each [N]."""
+        """Every critic's value of the actions that were taken, each [N]; or its vector."""
+        if value_shape(self.critics):
+            return [critic.of(batch.observation, batch.action) for critic in self.critics]
         return [critic.at(batch.observation, batch.action) for critic in self.critics]
 
     def _make_critics(self, plan: Architecture, count: int, optimizer: Any) -> None:
@@ -163,6 +176,11 @@ class CriticAgent(Agent):
         self.critics = [self.make_critic(plan) for _ in range(count)]
         self.target_critics = [critic.make_target() for critic in self.critics]
         self.critic_optimizer = optimizer
+
+
+def value_shape(critics: Sequence[Any]) -> tuple[int, ...]:
+    """Of what they learn for each step."""
+    return tuple(getattr(critics[0], "value_shape", ())) if critics else ()
 
 
 def twin_error(errors: Sequence[tf.Tensor]) -> tf.Tensor:

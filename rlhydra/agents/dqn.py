@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
+from tf_agents.policies import TFPolicy
 from tf_agents.policies.greedy_policy import GreedyPolicy
 from tf_agents.policies.q_policy import QPolicy
 from tf_agents.trajectories import TimeStep
@@ -51,12 +52,16 @@ class Dqn(CriticAgent):
         self.gamma, self.tau, self._target_period = gamma, tau, target_period
         policy = GreedyPolicy(QPolicy(time_step_spec, action_spec, self.critics[0]))
         super().__init__(
-            time_step_spec, action_spec, policy, EpsilonGreedyPolicy(policy, epsilon_start)
+            time_step_spec, action_spec, policy, self.make_collect_policy(policy, epsilon_start)
         )
 
     def make_critic(self, plan: Architecture) -> Head:
         """Like `ActionScores`, it values every action at once."""
         return ActionScores(plan)
+
+    def make_collect_policy(self, greedy: TFPolicy, epsilon: float) -> EpsilonGreedyPolicy:
+        """How it explores, given its greedy policy and the first chance of a random action."""
+        return EpsilonGreedyPolicy(greedy, epsilon)
 
     def set_progress(self, progress: int, budget: int) -> None:
         decay(self.critic_optimizer, self._decaying_rate, progress, budget)

@@ -12,6 +12,7 @@ from tf_agents.trajectories import PolicyStep, TimeStep
 from rlhydra.networks.distributions import DiagonalNormal
 from rlhydra.networks.encoders import allowed_actions
 from rlhydra.networks.heads import Head
+from rlhydra.networks.noisy import noise_on
 
 
 class StochasticPolicy(TFPolicy):
@@ -60,6 +61,18 @@ class NoisyPolicy(TFPolicy):
         log_std = tf.math.log(tf.convert_to_tensor(self._std, dtype_hint=tf.float64))
         log_std = tf.fill(tf.shape(action), tf.cast(log_std, tf.float32))
         return PolicyStep(DiagonalNormal(action, log_std))
+
+
+class NoisyWeightsPolicy(TFPolicy):
+    """A policy whose `NoisyDense` layers apply their noise."""
+
+    def __init__(self, policy: TFPolicy) -> None:
+        super().__init__(policy.time_step_spec, policy.action_spec)
+        self._policy = policy
+
+    def _distribution(self, time_step: TimeStep, policy_state: Any) -> PolicyStep:
+        with noise_on():
+            return self._policy.distribution(time_step)
 
 
 class EpsilonGreedyPolicy(TFPolicy):

@@ -24,6 +24,7 @@ from rlhydra.config.types import (
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Conditioned, Head, SquashedActor
 from rlhydra.networks.normalization import ENDLESS_WARMUP
+from rlhydra.networks.returns import Atoms
 from rlhydra.networks.structure import follow
 
 
@@ -35,7 +36,8 @@ class CategoricalCritic(Conditioned):
 
     def __init__(self, plan: Architecture, atoms: int, bound: float) -> None:
         super().__init__(plan, plan.action_size, atoms)
-        self.atoms, self.bound = np.linspace(-bound, bound, atoms, dtype=np.float32), bound
+        self.support = Atoms(atoms, -bound, bound)
+        self.atoms = self.support.values
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.mean(tf.nn.softmax(super().output_for(features, training)))
@@ -45,18 +47,11 @@ class CategoricalCritic(Conditioned):
         return super().output_for(tf.concat([self.features_at(observation), action], -1), training)
 
     def mean(self, masses: tf.Tensor) -> tf.Tensor:
-        return tf.reduce_sum(masses * self.atoms, -1)
+        return self.support.mean(masses)
 
     def project(self, returns: tf.Tensor, masses: tf.Tensor) -> tf.Tensor:
         """Splits the mass of each return between the atoms beside it. All are [N, atoms]."""
-        rows, last = tf.shape(masses)[0], len(self.atoms) - 1
-        places = tf.clip_by_value((returns + self.bound) * (last / (2 * self.bound)), 0, last)
-        below = tf.minimum(tf.floor(places), last - 1)
-        upwards = masses * (places - below)
-        slots = tf.cast(below, tf.int32) + len(self.atoms) * tf.range(rows)[:, None]
-        both = tf.stack([masses - upwards, upwards]), tf.stack([slots, slots + 1])
-        sums = tf.math.unsorted_segment_sum(*both, rows * len(self.atoms))
-        return tf.reshape(sums, [-1, len(self.atoms)])
+        return self.support.project(returns, masses)
 
 
 class _Actor(SquashedActor):

@@ -7,14 +7,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from rlhydra.agents.base import Agent
+from rlhydra.agents.base import Agent, value_shape
 from rlhydra.config.hooks import called_by_name, methods, misspelt_hook, users_classes
 from rlhydra.errors import ConfigError
 from rlhydra.networks.structure import Structure, source_of, variables_of
 
 # Of all built-in agents. Constructors call the first, and tracing calls the others.
 _MADE = {"make_actor": "actor", "make_critic": "critics", "make_value": "value"}
-BUILDING = (*_MADE, "critic_plan")
+BUILDING = (*_MADE, "critic_plan", "make_collect_policy")
 STEPWISE = (
     *("td_target", "next_value", "q_values", "rewards", "advantages"),
     *("critic_losses", "actor_losses", "value_losses", "vae_losses"),
@@ -28,7 +28,13 @@ _STOCK_LOSSES = (
     *("critic_loss", "actor_loss", "alpha_loss", "get_loss", "policy_gradient_loss"),
     *("value_estimation_loss", "entropy_regularization_loss"),
 )
-_VALUES = ("test_policies", "fresh_batches", "pretraining_updates", "needs_next_action")
+_VALUES = (
+    "test_policies",
+    "fresh_batches",
+    "pretraining_updates",
+    "needs_next_action",
+    "valued_extras",
+)
 _ADVICE = {
     "rewards": "For a bonus, set batch.reward in update, before super().update(batch, step).",
     "preprocess_sequence": "It is for agents that learn from rollouts.",
@@ -48,7 +54,7 @@ def check_overrides(agent: Agent) -> None:
         raise ConfigError(problem)
     for name in {*vars(agent), *(name for base in users for name in vars(base))} - set(_VALUES):
         close = difflib.get_close_matches(name, _VALUES, 1, cutoff=0.85)
-        if close and name[0] != "_" and not getattr(agent, close[0]):
+        if close and name[0] != "_" and not getattr(agent, close[0], True):
             raise ConfigError(f"{kind.__name__}.{name} has no effect; did you mean {close[0]}?")
     if ours.intersection(BUILDING):
         _require_networks_as_built(agent)
@@ -87,6 +93,7 @@ class WatchedHooks:
         own = _overridden(kind) & set(TRACED)
         # If the user's other code names it, that code decides when it is needed.
         self._uncalled = own - called_by_name(kind)
+        self._vectors = bool(value_shape(tf.nest.flatten(getattr(agent, "critics", ()))))
         for name in own:
             if next(base for base in kind.__mro__ if name in vars(base)) not in users_classes(kind):
                 raise ConfigError(
@@ -108,7 +115,8 @@ class WatchedHooks:
             self._uncalled.discard(name)
             result = method(*arguments, **keys)
             if stepwise:
-                _require_value_for_each_step(result, f"{self._kind.__name__}.{name}")
+                is_vector = self._vectors and name in ("td_target", "q_values")
+                _require_value_for_each_step(result, f"{self._kind.__name__}.{name}", is_vector)
             return result
 
         return watched
@@ -123,14 +131,15 @@ def _our_methods(kind: type) -> set[str]:
     return {name for base in ours for name in methods(base)}
 
 
-def _require_value_for_each_step(result: Any, label: str) -> None:
+def _require_value_for_each_step(result: Any, label: str, is_vector: bool) -> None:
     """A sum or a column in its place would scale or broadcast in silence."""
     listed = label.endswith(".q_values")
     parts = result if isinstance(result, list | tuple) else [result]
-    flat = all(tf.is_tensor(part) and part.shape.rank == 1 for part in parts)
+    flat = all(tf.is_tensor(part) and part.shape.rank == 1 + is_vector for part in parts)
     if not flat or listed != (parts is result):
         found = tf.nest.map_structure(lambda part: str(getattr(part, "shape", part)), result)
-        wanted = "a list with one tensor of [N] for each critic" if listed else "[N]"
+        shape = "[N, size]" if is_vector else "[N]"
+        wanted = f"a list with one tensor of {shape} for each critic" if listed else shape
         raise ConfigError(f"{label} must give one value for each step, as {wanted}, not {found}")
 
 

@@ -45,6 +45,7 @@ class Architecture:
     # An agent's own again.
     norm_place: str | None = None  # of the plain torso's norms: "before" or "after" the activation
     norm_in_encoder: bool = False  # `layer_norm` holds for the convolutions too
+    dense_layer: Any = None  # makes the torso's layers in the place of Keras' Dense
 
     @property
     def action_size(self) -> int:
@@ -99,6 +100,11 @@ class Architecture:
             "renorm_warmup": self.renorm_warmup,
         }
         options |= {} if self.layer_norm is None else {"layer_norm": self.layer_norm}
+        if self.dense_layer and self.torso:
+            raise ConfigError(
+                "network.torso: has no place for the agent's own layers (agent.noisy)"
+            )
+        options |= {"dense_layer": self.dense_layer} if self.dense_layer else {}
         if self.torso:
             return UsersTorso(self.rng, self.torso, options)
         if self.residual:

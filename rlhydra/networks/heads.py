@@ -67,6 +67,8 @@ class Head(Network, metaclass=_BuiltAtOnce):
     The memory sees observations only, so one pass over a sequence serves any actions.
     """
 
+    value_shape: tuple[int, ...] = ()  # of what a critic learns for each step
+
     def __init__(
         self, plan: Architecture, outputs: int, output_gain: float = 1.0, input_spec: Any = None
     ) -> None:
@@ -226,8 +228,8 @@ class ActionScores(Head):
     Outputs for any continuous axes come first. The mask travels at the end of the features.
     """
 
-    def __init__(self, plan: Architecture, output_gain: float = 1.0) -> None:
-        super().__init__(plan, plan.action_size, output_gain)
+    def __init__(self, plan: Architecture, output_gain: float = 1.0, outputs: int = 0) -> None:
+        super().__init__(plan, outputs or plan.action_size, output_gain)
         self._specs = tf.nest.flatten(plan.observation_spec)
         masks = [spec.shape.num_elements() for spec in self._specs if is_mask(spec)]
         self._masked, self._free = sum(masks), plan.action_size - sum(masks)
@@ -240,11 +242,18 @@ class ActionScores(Head):
         return features, state
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
+        scores = self._scores(self._outputs(features, training))
         if not self._masked:
-            return super().output_for(features, training)
-        features, allowed = features[:, : -self._masked], features[:, -self._masked :]
-        allowed = tf.pad(allowed, [[0, 0], [self._free, 0]], constant_values=1)
-        return tf.where(allowed > 0, super().output_for(features, training), _FORBIDDEN)
+            return scores
+        allowed = tf.pad(features[:, -self._masked :], [[0, 0], [self._free, 0]], constant_values=1)
+        return tf.where(allowed > 0, scores, _FORBIDDEN)
+
+    def _outputs(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
+        own = features[:, : -self._masked] if self._masked else features
+        return super().output_for(own, training)
+
+    def _scores(self, outputs: tf.Tensor) -> tf.Tensor:
+        return outputs
 
     def of(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """The scores of these actions alone, [N]."""

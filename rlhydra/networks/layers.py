@@ -38,13 +38,14 @@ class Mlp(tf.keras.layers.Layer):
         renorm_warmup: int | None = None,
         layer_norm: bool = False,
         norm_place: str | None = None,
+        dense_layer: Any = tf.keras.layers.Dense,
     ) -> None:
         super().__init__()
         hidden_gain = None if output_gain is None else math.sqrt(2)
 
         def dense(units: int, gain: float | None, **options: Any) -> Any:
             start = initializer(rng, gain)
-            return tf.keras.layers.Dense(units, kernel_initializer=start, **options)
+            return dense_layer(units, kernel_initializer=start, **options)
 
         def renorm() -> list[Any]:
             return [] if renorm_warmup is None else [BatchRenormalization(renorm_warmup)]
@@ -68,7 +69,8 @@ class Mlp(tf.keras.layers.Layer):
         *layers, last = self._stack
         for layer in layers:
             features = layer(features, training=training)
-        if is_for_xla() and last.built and last.units == 1 and features.shape.rank == 2:
+        is_column = type(last) is tf.keras.layers.Dense and last.built and last.units == 1
+        if is_for_xla() and is_column and features.shape.rank == 2:
             return times_column(features, tf.convert_to_tensor(last.kernel)) + last.bias
         return last(features)
 
@@ -93,13 +95,14 @@ class Residual(tf.keras.layers.Layer):
         output_gain: float | None = None,
         renorm_warmup: int | None = None,
         layer_norm: bool | None = None,
+        dense_layer: Any = tf.keras.layers.Dense,
     ) -> None:
         super().__init__()
         normed = renorm_warmup is None if layer_norm is None else layer_norm
         inner_gain = None if output_gain is None else 1.0
 
         def dense(units: int, function: str | None = None, gain: float | None = inner_gain) -> Any:
-            return tf.keras.layers.Dense(units, function, kernel_initializer=initializer(rng, gain))
+            return dense_layer(units, function, kernel_initializer=initializer(rng, gain))
 
         def norms(layer_norm: bool = normed) -> list[Any]:
             renorm = [] if renorm_warmup is None else [BatchRenormalization(renorm_warmup)]
