@@ -3,6 +3,7 @@ defaults:
   - buffer: uniform
   - compute: local
   - network: mlp
+  - intrinsic: null  # a learned bonus for exploration, such as rnd
   - agent: sac
   - env: pendulum
   # Values that suit this agent on this task, also for files that derive from either.
@@ -99,6 +100,8 @@ logging:
     project: null  # mirror the rows into this project
     entity: null  # a team; null is the account's default
     mode: online  # or offline, for `wandb sync` later
+
+intrinsic: {}  # your own bonus: {_target_: a subclass of rlhydra.agents.intrinsic.Intrinsic, ...}
 
 callbacks: {}  # NAME: {_target_: a subclass of rlhydra.Callback, argument: value}; null for none
 

@@ -61,9 +61,10 @@ class NumpyAgent(Model, Actor):
     def set_progress(self, progress, budget):
         pass
 
-    def add(self, segments):
+    def add(self, segments, episodes=()):
         rows = [np.c_[flat([*s.observation, s.action]), s.reward] for s in segments]
         self._replay = np.concatenate([self._replay, *rows])
+        return {}
 
     def train(self, due, rng):
         keys, inputs, total = self._keys, len(self.kernel), 0.0

@@ -11,7 +11,7 @@ from rlhydra.config import composition
 from rlhydra.launchers.requested_config import config_of_one_run, requested_config
 
 CHOOSE_FILES = ("agent", "env", "buffer", "compute", "network", "tuned", "experiment")
-CHOOSE_FILES += ("env.id", "env._target_")
+CHOOSE_FILES += ("intrinsic", "env.id", "env._target_")
 parsed = functools.cache(OverridesParser.create().parse_override)
 
 

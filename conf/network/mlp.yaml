@@ -5,6 +5,7 @@ layer_norm: null  # LayerNorm in the torso; null is off for mlp and on for resid
 encoder: {}  # your own: {_target_: a function of (observation_spec, rng), argument: value}
 torso: {}  # your own instead of kind: {_target_: a function of (features_spec, rng), ...}
 share_encoder: false  # one encoder for actor and critics, trained by the critics (PPO: by both)
+augment: {}  # of images, in updates only: none, shift, or {_target_: your class, argument: value}
 image_layout: null  # channels_first or channels_last; null goes by the image's shape
 actor:  # for the actor alone; null and {} follow the keys above
   observes: null  # the keys of a Dict observation that it sees, such as [camera,joints]; null is all

@@ -70,9 +70,10 @@ def varying_keys(runs: Sequence[Result]) -> list[str]:
     """Without seed and env, and without what merely follows from the agent or the environment."""
     keys = list(dict.fromkeys(key for run in runs for key in run.settings))
     found = ["agent"] if varies("agent", runs, given=[]) else []
-    found += [key for key in ("buffer", "network") if varies(key, runs, given=["agent", "env"])]
+    groups = ("buffer", "network", "intrinsic")
+    found += [key for key in groups if varies(key, runs, given=["agent", "env"])]
     meaningful = [key for key in keys if not is_free(key) or key == "compute.workers"]
-    given = ["agent", "env", "buffer"]
+    given = ["agent", "env", "buffer", "intrinsic"]
     apart = ("seed", "train.compiler", *found)
     found += [key for key in meaningful if key not in apart and varies(key, runs, given)]
     # Placement changes no result, and the compiler only its rounding. So they count only where one

@@ -25,6 +25,7 @@ GROUP_KEYS = {
     "env.id": "env",
     "buffer._target_": "buffer",
     "network.kind": "network",
+    "intrinsic._target_": "intrinsic",
 }
 
 
@@ -53,6 +54,10 @@ class Result:
     @property
     def env(self) -> str:
         return str(self.settings["env"])
+
+    @property
+    def cost_limit(self) -> float | None:
+        return self.settings.get("agent.cost_limit")
 
     @functools.cached_property
     def evaluations(self) -> list[Row]:
@@ -169,6 +174,9 @@ def _settings(values: dict[str, Any]) -> dict[str, Any]:
     settings["env.id"] = name or settings["env._target_"].rpartition(".")[2]
     buffer = settings["buffer._target_"].rpartition(".")[2]
     settings["buffer._target_"] = buffer.removesuffix("Buffer").lower().replace("hindsight", "her")
+    settings.pop("intrinsic", None)
+    bonus = settings.get("intrinsic._target_", "none")
+    settings["intrinsic._target_"] = bonus.rpartition(".")[2].lower()
     del settings["run_dir"]
     if source := settings["init.run"]:  # runs that each begin from their own seed's are one group
         settings["init.run"] = re.sub(rf"(seed\W?_?){settings['seed']}(?!\d)", r"\1*", source)

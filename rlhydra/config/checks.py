@@ -32,6 +32,8 @@ def check_combinations(config: Config) -> None:
         _check_budget(config)
     _check_rewards(config)
     _check_init(config)
+    _check_intrinsic(config)
+    _check_costs(config)
     _check_env(config.env)
     if config.env.vector:
         _check_vector(config)
@@ -166,6 +168,24 @@ def _check_rewards(config: Config) -> None:
     for key in (key for key, is_changed in changed.items() if is_changed):
         if config.agent.target == "rlhydra.agents.bc.Bc":
             raise ConfigError(f"train.{key}: agent={config.agent.name} uses no rewards")
+
+
+def _check_intrinsic(config: Config) -> None:
+    if config.intrinsic and not config.collects:
+        raise ConfigError("intrinsic: an offline run explores nothing")
+    if config.intrinsic and config.buffer.arguments.get("n_step", 1) > 1:
+        raise ConfigError(
+            "intrinsic: the bonus is worked out for a single step, so set buffer.n_step=1"
+        )
+
+
+def _check_costs(config: Config) -> None:
+    if config.cost_limit is None:
+        return
+    if config.env.info_metrics.get("cost") != "sum":
+        raise ConfigError("agent.cost_limit: needs env.info_metrics.cost=sum")
+    if config.agent.target.startswith("rlhydra.") and "cost" not in config.env.extras:
+        raise ConfigError("agent.cost_limit: the agent learns from it, so add cost to env.extras")
 
 
 def _check_init(config: Config) -> None:

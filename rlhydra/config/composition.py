@@ -56,6 +56,8 @@ _NO_PACKAGE_LINE = "experiment: its file must begin with the line # @package _gl
 _COMPOSING = threading.Lock()
 _OPEN_MAPPINGS = (
     "callbacks.",
+    "intrinsic.",
+    "network.augment.",
     *(
         f"network.{side}{part}."
         for side in ("", "actor.", "critic.")

@@ -17,6 +17,7 @@ from rlhydra.system.mappings import flatten, merged
 
 T = TypeVar("T")
 NORMALIZING = ("normalize_observations", "normalize_rewards")
+_AUGMENTATIONS = {"none": {}, "shift": {"_target_": "rlhydra.networks.augment.Shift"}}
 _COMPONENTS = {"agent": Agent, "buffer": Buffer}
 
 
@@ -39,6 +40,8 @@ def parse(values: Mapping[str, Any]) -> Config:
             for name, keys in callbacks.items()
             if keys is not None
         }
+    if intrinsic := values.get("intrinsic"):
+        nested["intrinsic"] = read_call(intrinsic, "intrinsic", 1)
     config = convert(nested, Config, known_keys=flatten(values))
     check_combinations(config)
     return config
@@ -135,10 +138,20 @@ def _read_network(values: Mapping[str, Any], prefix: str) -> dict[str, Any]:
         keys = values.get(part)
         absent = not keys or keys == {"_target_": None}
         network[part] = {} if absent else read_call(keys, f"{prefix}.{part}", 2, supplied)
+    if "augment" in values:
+        network["augment"] = _read_augment(values["augment"])
     for side in SIDES:
         if isinstance(values.get(side), Mapping):
             network[side] = _read_network(values[side], f"{prefix}.{side}")
     return network
+
+
+def _read_augment(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Mapping | None):
+        if str(value) not in _AUGMENTATIONS:
+            raise ConfigError(f"network.augment={value}: is none, shift, or has a _target_")
+        value = _AUGMENTATIONS[value]
+    return read_call(value, "network.augment", 2) if value else {}
 
 
 def _gather_arguments(values: Mapping[str, Any], schema: type, group: str) -> dict[str, Any]:

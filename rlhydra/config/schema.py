@@ -176,6 +176,7 @@ class NetworkSide(NetworkLayers, frozen=True):
 class Network(NetworkLayers, frozen=True):
     kind: Literal["mlp", "residual"] = "mlp"
     share_encoder: bool = False
+    augment: dict[str, Any] = {}
     image_layout: Literal["channels_first", "channels_last"] | None = None
     actor: NetworkSide = NetworkSide()
     critic: NetworkSide = NetworkSide()
@@ -409,6 +410,7 @@ class Config(Section, frozen=True):
     allow: list[Risk]
     redact: Redact
     env_set: dict[Text, str] = {}  # hydra.job.env_set
+    intrinsic: dict[str, Any] = {}
     init: Init = Init()
     origin: Origin = Origin()
 
@@ -416,6 +418,11 @@ class Config(Section, frozen=True):
     def collects(self) -> bool:
         """Whether the run steps environments to learn from. It may also have a dataset."""
         return self.train.updates is None
+
+    @property
+    def cost_limit(self) -> float | None:
+        """On an episode's mean cost. A policy that keeps it is better than any that does not."""
+        return self.agent.arguments.get("cost_limit")
 
     @property
     def has_dataset(self) -> bool:
@@ -443,6 +450,6 @@ class Config(Section, frozen=True):
     @property
     def has_users_agent_code(self) -> bool:
         sides = map(self.network.side, ("actor", "critic"))
-        return not self.agent.target.startswith("rlhydra.") or any(
-            s.encoder or s.torso for s in sides
-        )
+        more = (keys["_target_"] for keys in (self.intrinsic, self.network.augment) if keys)
+        is_ours = all(target.startswith("rlhydra.") for target in (self.agent.target, *more))
+        return not is_ours or any(side.encoder or side.torso for side in sides)

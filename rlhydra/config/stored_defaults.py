@@ -42,9 +42,9 @@ def origin_of(listed: Any, repository: Any) -> Values:
         values = OmegaConf.to_container(repository.load_config(path).config)
         if not is_ours(repository, path):
             keys += (key.lstrip(".") for key in flatten({file.package: values}))
-        elif not path.startswith("compute/"):
+        elif not path.startswith(("compute/", "intrinsic/none")):
             ours.append(values)
-        files += [] if path.startswith(("compute/", "tuned/")) else [path]
+        files += [] if path.startswith(("compute/", "tuned/", "intrinsic/none")) else [path]
     if "tuned" in {*listed.overrides.override_choices, *listed.overrides.deletions}:
         files.append(f"tuned/{listed.overrides.known_choices.get('tuned')}")
     digest = hashlib.sha256(repr(ours).encode()).hexdigest()[:12]

@@ -20,6 +20,7 @@ from rlhydra.building.agent import acting_variables, build_agent, greedy_policie
 from rlhydra.building.hooks import WatchedHooks, naming_made_networks
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
+from rlhydra.engine.bonus import Bonus
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.compiling import UpdateLoops, UpdateTask, build_loops
 from rlhydra.engine.components import build_buffer
@@ -30,9 +31,10 @@ from rlhydra.engine.normalization import Normalization
 from rlhydra.engine.saved_agent import SavedAgent
 from rlhydra.engine.traced_values import TracedValues
 from rlhydra.engine.warm_start import WarmStart
-from rlhydra.envs.episodes import Segment
+from rlhydra.envs.episodes import Segment, Summary
 from rlhydra.envs.sides import policy_spaces
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError
+from rlhydra.networks.augment import augmenting
 from rlhydra.policies.saving import PolicyWriter
 from rlhydra.system.machine import has_bfloat16
 
@@ -50,11 +52,15 @@ class AgentModel(Model):
             strategy = mirrored_strategy(config.compute.replicas)
         self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
         self._normalization = Normalization(config, agent)
+        with strategy.scope():
+            self._bonus = Bonus(config, inputs.spaces, agent) if config.intrinsic else None
         hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
         with ExitStack() as stack:
             with self._traced.tracing(), splitting_batches(), naming_made_networks(type(agent)):
                 self._buffer = stack.enter_context(closing(self._build_buffer(inputs)))
                 self._loops = self._build_loops(inputs, strategy)
+                if self._bonus:
+                    self._bonus.trace()
             hooks.require_called()
             # On several devices, two calls at once could take each other's tensors.
             if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
@@ -104,10 +110,13 @@ class AgentModel(Model):
     def set_progress(self, progress: int, budget: int) -> None:
         self.agent.set_progress(progress, budget)
 
-    def add(self, segments: Sequence[Segment]) -> None:
+    def add(self, segments: Sequence[Segment], episodes: Sequence[Summary] = ()) -> Sums:
+        self.agent.note_episodes(episodes)
         segments = self._buffer.with_agents_rewards(segments)
-        self._normalization.observe(segments)
-        self._buffer.add(segments)
+        paid, sums = self._bonus.observe(segments) if self._bonus else (segments, {})
+        self._normalization.observe(paid)
+        self._buffer.add(paid if self._config.agent.traits.on_policy else segments)
+        return sums
 
     def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
         return self._loops.training.run(due, rng)
@@ -140,6 +149,8 @@ class AgentModel(Model):
         if not all(np.isfinite(v.numpy()).all() for v in self.agent.trainable_variables):
             raise DivergedError("the weights turned NaN or infinite")
         self._saved.write(folder, self._normalization.statistics)
+        if self._bonus:
+            self._bonus.save(folder)
         self._buffer.save(folder)
 
     def saved_in(self, folder: Path) -> None:
@@ -147,6 +158,8 @@ class AgentModel(Model):
 
     def restore(self, folder: Path) -> None:
         load_replay(folder, self._buffer)
+        if self._bonus:
+            self._bonus.restore(folder)
         blank = self._normalization.statistics
         self._normalization.go_on_from(self._saved.read(folder, blank, traced=True))
 
@@ -173,9 +186,17 @@ class AgentModel(Model):
         config, agent, scaling = self._config, self.agent, self._normalization.scaling
         # A rollout is scaled once, before its returns are worked out.
         train = agent.train if config.agent.traits.on_policy else scaling(agent.train)
-        tasks = {"training": UpdateTask(train, self._buffer)}
+        how = config.network, agent.time_step_spec.observation, agent.generator
+        train = augmenting(train, *how)
+        tasks = {
+            "training": UpdateTask(
+                self._bonus.beside(train) if self._bonus else train, self._buffer
+            )
+        }
         if (dataset := inputs.dataset) and agent.pretraining_updates:
-            tasks["pretraining"] = UpdateTask(scaling(agent.pretrain), self._buffer)
+            tasks["pretraining"] = UpdateTask(
+                augmenting(scaling(agent.pretrain), *how), self._buffer
+            )
         if dataset and len(dataset.validation):
             data = dataset.table, dataset.validation
             held_out = build_buffer(

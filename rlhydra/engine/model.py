@@ -9,7 +9,7 @@ import numpy as np
 
 from rlhydra.agents import MAIN
 from rlhydra.config.schema import Config
-from rlhydra.envs.episodes import Segment
+from rlhydra.envs.episodes import Segment, Summary
 
 if TYPE_CHECKING:
     from rlhydra.engine.checkpointing import RunWriter
@@ -23,7 +23,7 @@ class Model(ABC):
 
     A run that resumes calls `restore`, and any other `begin`. Then each iteration is
 
-        add(segments)                        unless the run is offline
+        add(segments, episodes)              unless the run is offline
         pretrain(count, rng)                 until `pretraining_updates` have been made; or else
         train(due, rng)                      once `has_data`
         end_iteration(progress, budget)
@@ -60,8 +60,8 @@ class Model(ABC):
         """When the budget is new. Otherwise `end_iteration` tells it."""
 
     @abstractmethod
-    def add(self, segments: Sequence[Segment]) -> None:
-        """One from every environment, with the rewards that are to be learned from."""
+    def add(self, segments: Sequence[Segment], episodes: Sequence[Summary] = ()) -> Sums:
+        """One from every stream, with the rewards to learn from; and the episodes that ended."""
 
     @abstractmethod
     def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:

@@ -72,6 +72,13 @@ def returns_so_far(
     return np.array(returns)
 
 
+def number_rows(spec: Any, leaves: Sequence[Any], join: Any = np.asarray) -> np.ndarray:
+    """Those of an observation's leaves that are normalised, side by side: [N, size]."""
+    pairs = zip(leaves, tf.nest.flatten(spec), strict=True)
+    arrays = [join(leaf) for leaf, own in pairs if is_numbers(own)]
+    return np.hstack([array.reshape(len(array), -1) for array in arrays])
+
+
 class Normalization:
     """Keeps `statistics` of everything collected, or of a dataset. Replay keeps the raw values.
 
@@ -80,7 +87,7 @@ class Normalization:
     """
 
     def __init__(self, config: Config, agent: Agent) -> None:
-        self._numbers = list(map(is_numbers, tf.nest.flatten(agent.time_step_spec.observation)))
+        self._spec = agent.time_step_spec.observation
         self._gamma = (config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0)
         self._layer, self._bound = agent.run_networks.normalizer, agent.return_bound
         self._reward_factor = tf.Variable(1.0, trainable=False)
@@ -143,9 +150,7 @@ class Normalization:
 
     def _note_observations(self, leaves: list[Any], join: Any = np.asarray) -> None:
         assert self.statistics.observations is not None
-        arrays = [join(leaf) for leaf, counts in zip(leaves, self._numbers, strict=True) if counts]
-        rows = np.hstack([array.reshape(len(array), -1) for array in arrays])
-        self.statistics.observations.update(rows)
+        self.statistics.observations.update(number_rows(self._spec, leaves, join))
 
     def _note_returns(self, returns: np.ndarray) -> None:
         statistics = self.statistics

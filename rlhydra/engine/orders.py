@@ -59,11 +59,14 @@ class Collection:
         state = self._state
         segments = [segment for block in blocks for segment in block.segments]
         self._check_images(segments)
-        self._model.add([s.with_reward(self._writer.rewards.apply(s.reward)) for s in segments])
+        summaries = [summary for block in blocks for summary in block.summaries]
+        paid = [s.with_reward(self._writer.rewards.apply(s.reward)) for s in segments]
+        for name, (total, count) in self._model.add(paid, summaries).items():
+            state.means.add(name, total, count)
         moves = [segment for block in blocks for segment in block.moves] or segments
         for env, segment in zip(state.envs, moves, strict=True):
             env.advance(segment)
-        for summary in (summary for block in blocks for summary in block.summaries):
+        for summary in summaries:
             for name, value in summary.items():
                 state.means.add(f"train/{name}", value)
         if any(block.abandoned_episodes for block in blocks):

@@ -221,6 +221,8 @@ def _units(config: Config, statistics: Statistics, scale: float) -> dict[str, An
     return {
         "train.reward_scale": scale,
         "train.reward_shift": config.train.reward_shift,
+        "intrinsic._target_": config.intrinsic.get("_target_"),
+        "intrinsic.weight": config.intrinsic.get("weight"),
         "agent.reward_scale": arguments.get("reward_scale", 1.0),
         "agent.normalize_rewards": statistics.returns is not None,
         **{f"agent.{k}": v for k, v in arguments.items() if k in ("fit_returns", "value_bound")},

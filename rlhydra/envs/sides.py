@@ -16,6 +16,8 @@ def seen_spaces(config: Config, spaces: Spaces) -> dict[str, Spaces]:
             f"network.{side}.observes: agent={config.agent.name} acts by its {side}, and an agent "
             "must act on its own observation, without the state"
         )
+    if network.augment and not any(leaf.is_image for leaf in spaces.leaves):
+        raise ConfigError("network.augment: the observation has no image")
     return seen
 
 

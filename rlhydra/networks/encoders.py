@@ -17,7 +17,7 @@ _SMALLEST_FOR_ATARI = 36
 _SMALL = ([(16, 3, 1), (16, 3, 2)], 128)
 
 
-def _image_axes(spec: tf.TensorSpec, layout: str | None = None) -> tuple[int, int] | None:
+def image_axes_of(spec: tf.TensorSpec, layout: str | None = None) -> tuple[int, int] | None:
     bounded = hasattr(spec, "maximum")  # false under env.plain_bytes
     return image_axes(spec.shape.as_list(), layout, bounded) if spec.dtype == tf.uint8 else None
 
@@ -28,7 +28,7 @@ def is_mask(spec: tf.TensorSpec) -> bool:
 
 def is_numbers(spec: tf.TensorSpec) -> bool:
     """Whether a leaf is neither an image, a choice nor part of an action mask."""
-    return spec.dtype != tf.int32 and _image_axes(spec) is None and not is_mask(spec)
+    return spec.dtype != tf.int32 and image_axes_of(spec) is None and not is_mask(spec)
 
 
 def count_numbers(spec: Any) -> int:
@@ -73,7 +73,7 @@ class Encoder(tf.keras.layers.Layer):
         self._pixels = {
             str(index): _Pixels(leaf, axes, rng, layer_norm)
             for index, leaf in enumerate(self._specs)
-            if (axes := _image_axes(leaf, image_layout))
+            if (axes := image_axes_of(leaf, image_layout))
         }
 
     def call(self, observation: Any, training: bool = False) -> tf.Tensor:

@@ -19,12 +19,13 @@ _LATER_KEYS: Values = {
     "allow": [],
     "env_set": {},
     "callbacks": {},
+    "intrinsic": {},
     "redact": {"also": [], "never": []},
     "init": {"run": None, "policy": "latest", "parts": None, "replay": False},
     "checkpoint": {"code": True},
     "logging": {"wandb": {"project": None, "entity": None, "mode": "online"}},
     "network": _SIDE
-    | {"kind": "mlp", "share_encoder": False, "image_layout": None}
+    | {"kind": "mlp", "share_encoder": False, "image_layout": None, "augment": {}}
     | {side: _SIDE | {"observes": None} for side in ("actor", "critic")},
     "env": {
         "label": None,
