@@ -15,6 +15,8 @@ _ATARI_SOURCE = "random play and a human tester, from DeepMind's DQN Zoo (atari_
 _ATARI_ID = re.compile(r"(?:\w+:)?(?:ALE/(\w+)-v5|(\w+?)NoFrameskip-v4)")
 _D4RL_SOURCE = "D4RL's random and expert policy, set on an older version of the task"
 _DMC_SOURCE = "DM Control's range: 1,000 steps that each pay from 0 to 1"
+_MINATAR_SOURCE = "0 and the DQN of Young and Tian (2019) after 5M steps, read from their figure"
+_MINATAR = {"Breakout": 10, "Asterix": 17, "Freeway": 50, "SpaceInvaders": 44, "Seaquest": 20}
 
 
 class Scale(NamedTuple):
@@ -46,6 +48,8 @@ def published_scale(env: Mapping[str, Any], recorded: tuple[float, float] | None
         return Scale(0.0, 1000.0, _DMC_SOURCE)
     if target.startswith("rlhydra.envs.suites.atari."):
         return _atari_scale(env["kwargs"]["game"])
+    if target.startswith("rlhydra.envs.suites.minatar.") and env["kwargs"]["game"] in _MINATAR:
+        return Scale(0.0, _MINATAR[env["kwargs"]["game"]], _MINATAR_SOURCE)
     if found := _ATARI_ID.fullmatch(env["id"] or ""):
         return _atari_scale(found[1] or found[2])
     return None

@@ -37,10 +37,14 @@ def words(text):
         (f"agent=dqn {ATARI} train.warmup_steps=80 train.env_steps=120 buffer.capacity=100", None),
         ("env=dmc env.task=cheetah-run train.warmup_steps=100 train.env_steps=200", 1000),
         ("agent=ppo env=minigrid env.id=MiniGrid-DoorKey-5x5-v0 train.env_steps=64", None),
+        (
+            "agent=rainbow env=minatar env.game=Seaquest train.warmup_steps=80 train.env_steps=280",
+            None,
+        ),
         ("agent=ppo env=lunarlander train.env_steps=64", None),
         ("env=fetch env.id=FetchReach-v4 buffer=her train.warmup_steps=60 train.env_steps=70", 50),
     ],
-    ids=["atari", "dmc", "minigrid", "lunarlander", "fetch"],
+    ids=["atari", "dmc", "minigrid", "minatar", "lunarlander", "fetch"],
 )
 def test_a_suite_trains_without_a_warning_and_is_filmed(text, length):
     run = train(base=words(text))

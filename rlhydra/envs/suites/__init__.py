@@ -21,6 +21,7 @@ SUITES = {
         Suite("atari", r"ALE/|\w+NoFrameskip-v", ("ale_py", "cv2"), f"{_HERE}.atari"),
         Suite("dmc", "dm_control/", ("dm_control", "shimmy"), f"{_HERE}.dmc"),
         Suite("minigrid", "MiniGrid-|BabyAI-", ("minigrid",), f"{_HERE}.minigrid"),
+        Suite("minatar", "minatar/", ("minatar",), f"{_HERE}.minatar"),
         Suite("mpe", "mpe2/", ("mpe2",), f"{_HERE}.mpe"),
         Suite("box2d", "LunarLander|BipedalWalker|CarRacing", ("Box2D",), f"{_PATCH}.box2d_patch"),
         Suite(
