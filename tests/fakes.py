@@ -183,7 +183,7 @@ def trained(*arguments, fault=lambda run: None):
 
 
 def scripted(play, *arguments):
-    """A sweep that trains nothing. `play` gives a config's score, a list of them, or its error."""
+    """A sweep that trains nothing. `play` gives a config's score or row, several, or its error."""
     to_come = {}
 
     def advance(run):
@@ -198,7 +198,9 @@ def scripted(play, *arguments):
                 manifest.interrupt()
                 return True
             with run.metrics_file.open("a") as file:
-                print(json.dumps({"eval/return": to_come[run.path].pop(0)}), file=file)
+                score = to_come[run.path].pop(0)
+                row = score if isinstance(score, dict) else {"eval/return": score}
+                print(json.dumps(row), file=file)
             if not to_come[run.path]:
                 manifest.status, manifest.progress = "finished", manifest.budget
             return manifest.finished

@@ -40,7 +40,7 @@ def initial_members(ranges: Ranges, count: int, rng: np.random.Generator) -> lis
 def ranked(members: Sequence[Member]) -> list[int]:
     """Best first, and without those that diverged. Among equals, the lower number leads."""
     scores = {at: member.score for at, member in enumerate(members) if member.score is not None}
-    return sorted(scores, key=lambda at: -scores[at])
+    return sorted(scores, key=lambda at: (members[at].excess, -scores[at]))
 
 
 def exploit_and_explore(

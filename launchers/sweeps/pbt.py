@@ -25,6 +25,7 @@ from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.checkpoints import Checkpoints
+from rlhydra.runs.costs import excess_cost, limit_of
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import read_rows
 from rlhydra.runs.population import Population
@@ -199,11 +200,12 @@ class PopulationTraining(Strategy):
         for member, run, status in zip(members, self.runs, found, strict=True):
             member.progress = status.progress
             if status.status == "finished":
-                if (score := read_rows(run.metrics_file)[-1].get(metric)) is None:
+                last = read_rows(run.metrics_file)[-1]
+                if (score := last.get(metric)) is None:
                     raise ConfigError(
                         f"hydra.sweeper.metric={metric}: {run.metrics_file} ends without it"
                     )
-                member.score = score
+                member.score, member.excess = score, excess_cost([last], limit_of(run))
             elif _DIVERGED not in (status.error or ""):
                 # To rank it last would let a bad node decide the result.
                 raise RlhydraError(
@@ -224,11 +226,11 @@ class PopulationTraining(Strategy):
         setup, population = self._setup, self._population
         for run in self.runs:
             Checkpoints(run.checkpoints).prune(kept=1)
-        score = population.generations[-1][winner].score
+        score, excess = ((last := population.generations[-1][winner]).score, last.excess)
         verdict = (
             f"Member {winner} is chosen, with {population.metric} {score:.6g}. That score chose "
             "it, so it is partly luck; for an estimate, run the recipe on other seeds."
-        )
+        ) + " No member keeps agent.cost_limit, and this one comes closest." * bool(excess)
         overrides = [*setup.overrides(population, winner), f"seed={setup.sample.seed}"]
         path = write_experiment(setup.planner, overrides, verdict, with_seed=True)
         say(f"{verdict}\nIts recipe is {path}: use {how_to_use(setup.planner)}")

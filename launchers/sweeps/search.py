@@ -26,8 +26,9 @@ from rlhydra.launchers.sweeps.recipe import how_to_use, write_experiment
 from rlhydra.launchers.sweeps.space import SearchSpace
 from rlhydra.launchers.sweeps.steering import split_settings, steer
 from rlhydra.launchers.terminal.console import say
+from rlhydra.runs.costs import excess_cost, limit_of
 from rlhydra.runs.directory import RunDirectory
-from rlhydra.runs.metrics import read_rows
+from rlhydra.runs.metrics import Row, read_rows
 from rlhydra.seeding import draw_seed, stream
 from rlhydra.system.files import write_json
 
@@ -36,6 +37,8 @@ _Trial = optuna.Trial | FrozenTrial
 _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 # Optuna's sampler ignores a failed trial, so one that its own values ruined gets this score.
 _WORST = -math.inf
+# A trial above its agent.cost_limit scores this times one more than its excess, below all others.
+_OVER_THE_LIMIT = -1e200
 # In the error of a run that the machine ended, which says nothing about its values.
 _MISHAP = re.compile(
     r"SIG(KILL|TERM|BUS)|OSError|No space left|disk is full|quota|The learner waited|"
@@ -76,6 +79,7 @@ class Search(Strategy):
         self._unfinished = self._study.get_trials(states=[TrialState.RUNNING])
         self._active: list[optuna.Trial] = []
         self._finalists: list[FrozenTrial] | None = None
+        self._excess: dict[int, float] = {}  # of each finalist's cost on the fresh seeds
 
     def ask(self) -> list[Config]:
         if self._finalists is not None:
@@ -142,7 +146,9 @@ class Search(Strategy):
         for trial in finalists:
             number, runs = trial.number, self._runs(trial, self._final_seeds)
             if not (lost := _first_lost(runs, found)):
-                scores[number] = [self._curve(run)[-1] for run in runs]
+                lasts = [self._evaluations(run)[-1] for run in runs]
+                scores[number] = [row[self._settings.metric] for row in lasts]
+                self._excess[number] = excess_cost(lasts, limit_of(runs[0]))
                 say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
             elif lost.own_fault:
                 say(f"Finalist {number} failed: {lost.cause}")
@@ -162,28 +168,35 @@ class Search(Strategy):
             else:
                 self._end(trial.number, TrialState.FAIL, lost.cause)
             return False
-        curves = [self._curve(run) for run in runs]
+        curves = [self._evaluations(run) for run in runs]
         finished = all(found[str(run.path)].status == "finished" for run in runs)
         reported = len(self._study.trials[trial.number].intermediate_values)
         for step in range(reported, min(map(len, curves))):
-            trial.report(statistics.fmean(curve[step] for curve in curves), step)
+            trial.report(self._score(runs, [curve[step] for curve in curves]), step)
             if not finished and trial.should_prune():
                 ask_to_stop(runs, "pruned")
                 self._end(trial.number, TrialState.PRUNED, f"at evaluation {step + 1}")
                 return False
         if finished:
-            score = statistics.fmean(curve[-1] for curve in curves)
-            self._end(trial.number, TrialState.COMPLETE, f"{score:.6g}", score)
+            score = self._score(runs, [curve[-1] for curve in curves])
+            remark = f"{score:.6g}" if score > _OVER_THE_LIMIT else "by agent.cost_limit"
+            self._end(trial.number, TrialState.COMPLETE, remark, score)
         return not finished
 
-    def _curve(self, run: RunDirectory) -> list[float]:
+    def _score(self, runs: Runs, rows: Sequence[Row]) -> float:
+        """Of one evaluation in each of a trial's runs."""
+        if excess := excess_cost(rows, limit_of(runs[0])):
+            return _OVER_THE_LIMIT * (1 + excess)
+        return statistics.fmean(row[self._settings.metric] for row in rows)
+
+    def _evaluations(self, run: RunDirectory) -> list[Row]:
         metric = self._settings.metric
         evaluations = [row for row in read_rows(run.metrics_file) if "eval/return" in row]
         if not all(metric in row for row in evaluations):
             raise ConfigError(
                 f"hydra.sweeper.metric={metric}: {run.metrics_file} has no such value"
             )
-        return [row[metric] for row in evaluations]
+        return evaluations
 
     def _end(self, number: int, state: TrialState, remark: str, score: float | None = None) -> None:
         trial = self._study.tell(number, score, state)
@@ -192,7 +205,7 @@ class Search(Strategy):
 
     def _conclude(self, finals: Mapping[int, list[float]]) -> None:
         means = {number: statistics.fmean(scores) for number, scores in finals.items()}
-        winner = max(means, key=means.__getitem__, default=None)
+        winner = max(means, key=lambda n: (-self._excess[n], means[n]), default=None)
         trials = [
             {
                 "trial": trial.number,
@@ -203,7 +216,11 @@ class Search(Strategy):
             }
             for trial in self._study.trials
         ]
-        clear, finding = (False, "") if winner is None else _judge(finals, winner)
+        clear, finding = False, "No finalist keeps agent.cost_limit, and this one comes closest."
+        if winner is not None and not self._excess[winner]:
+            clear, finding = _judge(
+                {n: x for n, x in finals.items() if not self._excess[n]}, winner
+            )
         outcome = {"winner": winner, "clear": clear, "trials": trials}
         write_json(self._planner.path / "search.json", outcome)
         if winner is None:
@@ -220,7 +237,9 @@ class Search(Strategy):
 
 
 def _state(trial: FrozenTrial) -> str:
-    return "failed" if trial.value == _WORST else _WORDS[trial.state]
+    if trial.state == TrialState.COMPLETE and (trial.value or 0) <= _OVER_THE_LIMIT:
+        return "failed" if trial.value == _WORST else "too costly"
+    return _WORDS[trial.state]
 
 
 def _judge(finals: Mapping[int, list[float]], winner: int) -> tuple[bool, str]:

@@ -10,7 +10,7 @@ from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.exploration import StochasticPolicy
 from rlhydra.agents.rollouts import RolloutAgent, sum_backwards
-from rlhydra.agents.updating import Batch, Step, loss_info, weighted_mean
+from rlhydra.agents.updating import Batch, Step, loss_info, total, weighted_mean
 from rlhydra.backend.optimizers import adam, decay
 from rlhydra.backend.tracing import may_be_nonzero
 from rlhydra.config.types import (
@@ -22,6 +22,7 @@ from rlhydra.config.types import (
     PositiveInt,
     UnitInterval,
 )
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import PLAIN, Architecture, Networks
 from rlhydra.networks.heads import Head, Value, stochastic_actor
 
@@ -32,7 +33,12 @@ class Ppo(RolloutAgent):
     actor's loss = -min(ratio * advantage, clip(ratio, 1 - clip, 1 + clip) * advantage)
 
     A batch's extras are `log_prob`, `return` and the standardised `advantage`, each [N].
+
+    Each key of `env.extras` that a subclass names in `valued_extras` is valued as the reward is,
+    by a critic in `extra_critics`. The batch then has its `KEY_return` and its raw `KEY_advantage`.
     """
+
+    valued_extras: Sequence[str] = ()
 
     def __init__(
         self,
@@ -66,11 +72,19 @@ class Ppo(RolloutAgent):
         self.actor = self.make_actor(networks.actor(plan, trains_encoder=True))
         self.critics = [self.make_critic(networks.critic(plan))]
         self.optimizer = adam(learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping)
+        companions = list(self.critics)
+        if self.valued_extras:  # with an optimiser of their own, since their units are others
+            made = {key: self.make_critic(networks.critic(plan)) for key in self.valued_extras}
+            self.extra_critics = made
+            self.extra_optimizer = adam(
+                learning_rate, epsilon=1e-5, global_clipnorm=gradient_clipping
+            )
+            companions += made.values()
         self._decaying_rate = learning_rate if learning_rate_decay else None
         self.gamma, self.gae_lambda, self.clip = gamma, gae_lambda, clip
         self.value_weight, self.entropy_weight = value_weight, entropy_weight
         policy = StochasticPolicy(time_step_spec, action_spec, self.actor)
-        collecting = StochasticPolicy(time_step_spec, action_spec, self.actor, self.critics)
+        collecting = StochasticPolicy(time_step_spec, action_spec, self.actor, companions)
         super().__init__(time_step_spec, action_spec, policy, collecting)
 
     def make_actor(self, plan: Architecture) -> Head:
@@ -83,21 +97,34 @@ class Ppo(RolloutAgent):
 
     def set_progress(self, progress: int, budget: int) -> None:
         decay(self.optimizer, self._decaying_rate, progress, budget)
+        if self.valued_extras:
+            decay(self.extra_optimizer, self._decaying_rate, progress, budget)
 
     def estimates(self, rollout: Transition) -> dict[str, tf.Tensor]:
-        then = rollout.next_time_step
-        value, next_value = self._values(rollout)
-        td_error = then.reward + self.gamma * then.discount * next_value - value
-        advantage = self.advantages(td_error, then.is_last())
+        value, advantage = self._advantage(rollout, rollout.next_time_step.reward, self.critics[0])
         mean, variance = tf.nn.moments(advantage, 0)
         standardised = (advantage - mean) * tf.math.rsqrt(variance + 1e-8)
-        return {"return": value + advantage, "advantage": standardised}
+        found = {"return": value + advantage, "advantage": standardised}
+        for key in self.valued_extras:
+            if (signal := Batch(rollout).extras[key]).shape.rank != 1:
+                raise ConfigError(f"env.extras: {key} must be one number, for a critic to value it")
+            value, advantage = self._advantage(rollout, signal, self.extra_critics[key])
+            found |= {f"{key}_return": value + advantage, f"{key}_advantage": advantage}
+        return found
 
-    def _values(self, rollout: Transition) -> tuple[tf.Tensor, tf.Tensor]:
+    def _advantage(
+        self, rollout: Transition, reward: tf.Tensor, critic: Head
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Each step's value, and its advantage."""
+        then, (value, next_value) = rollout.next_time_step, self._values(rollout, critic)
+        td_error = reward + self.gamma * then.discount * next_value - value
+        return value, self.advantages(td_error, then.is_last())
+
+    def _values(self, rollout: Transition, critic: Head) -> tuple[tf.Tensor, tf.Tensor]:
         """Of each step's observation, and of the next."""
-        (now, chosen, then), [critic] = rollout, self.critics
+        now, chosen, then = rollout
         if chosen.state:
-            value, state = critic(now.observation, network_state=chosen.state[1])
+            value, state = critic(now.observation, network_state=chosen.state[critic.memory_slot])
             return value, critic(then.observation, network_state=state)[0]
         # The next step has the same observation, except after a last one.
         lasts = tf.where(then.is_last())
@@ -143,4 +170,16 @@ class Ppo(RolloutAgent):
                 learning_rate=tf.identity(self.optimizer.learning_rate),
             )
 
-        return step.descend(self.optimizer, [self.actor, *self.critics], objective)
+        info = step.descend(self.optimizer, [self.actor, *self.critics], objective)
+        if self.valued_extras:
+            self._fit_extra_critics(batch, step)
+        return info
+
+    def _fit_extra_critics(self, batch: Batch, step: Step) -> None:
+        def losses() -> tf.Tensor:
+            critics = self.extra_critics.items()
+            errors = [c.at(batch.observation) - batch.extras[f"{key}_return"] for key, c in critics]
+            return total([tf.square(error) for error in errors])
+
+        networks = list(self.extra_critics.values())
+        self.log("extra_critic_loss", step.descend(self.extra_optimizer, networks, losses))

@@ -10,6 +10,7 @@ from rlhydra.analysis.grouping import Group, grouped_by, varies, varying_keys
 from rlhydra.analysis.inputs import Input
 from rlhydra.analysis.results import Result, end_apart
 from rlhydra.analysis.study import Study
+from rlhydra.runs.costs import COST, excess_cost
 from rlhydra.runs.input_record import shown
 
 _CONDITIONS = ("env.", "dataset.", "train.env_steps", "train.target_return")
@@ -62,6 +63,8 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"Seeds that other groups have are missing: {_listed(holes)}."
     if single := [name for name, size in sizes.items() if size == 1]:
         yield f"One seed gives no interval: {_listed(single)}."
+    if costly := [name for name, (group, env) in cells.items() if _is_costly(group.counted(env))]:
+        yield f"These end above their agent.cost_limit, whatever their score: {_listed(costly)}."
     yield from _withheld_claims(comparison)
     complete = set(comparison.complete)
     partial = [group.label for group in comparison.groups if group not in complete]
@@ -82,6 +85,11 @@ def caveats(comparison: Comparison) -> Iterator[str]:
             f"Figures compare {len(comparison.drawn)} of {len(comparison.groups)} groups: those "
             "that figure.yaml names, and the best by interquartile mean. The tables have them all."
         )
+
+
+def _is_costly(runs: list[Result]) -> bool:
+    limited = [run for run in runs if run.cost_limit is not None and COST in run.rows[-1]]
+    return bool(limited and excess_cost([run.rows[-1] for run in limited], limited[0].cost_limit))
 
 
 def _withheld_claims(comparison: Comparison) -> Iterator[str]:

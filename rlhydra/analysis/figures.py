@@ -15,6 +15,7 @@ from rlhydra.analysis.family_tree import family_tree
 from rlhydra.analysis.grouping import Group, as_text, grouped_by, label, sort_key
 from rlhydra.analysis.heat_map import heat_maps
 from rlhydra.analysis.results import Result
+from rlhydra.runs.costs import COST
 
 _UNITS = {"env_steps": "Environment steps", "updates": "Gradient updates"}
 _TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
@@ -102,6 +103,11 @@ def draw_curves(
         name = f"Wall time ({word})"
     for (places, found), style in curves:
         drawing.band(axes, places / divisor, found, style)
+    costly = (r for group in looks for r in group.counted(env) if r.metric in (COST, "train/cost"))
+    for limit in sorted({run.cost_limit for run in costly if run.cost_limit is not None}):
+        axes.axhline(limit, color="0.2", linewidth=0.8, linestyle="--")
+        place = {"xycoords": ("axes fraction", "data"), "ha": "right", "va": "bottom"}
+        axes.annotate(f"limit {limit:g}", (0.99, limit), fontsize="small", **place)  # type: ignore[arg-type]
     _label_curves(axes, env, str(name), title, steps=against != "seconds")
     return divisor
 

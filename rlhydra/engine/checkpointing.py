@@ -55,6 +55,7 @@ class LearnerState(msgspec.Struct):
     logged_at: int = 0
     eval_return: float | None = None
     best_return: float | None = None
+    best_excess: float = 0.0  # of that evaluation's cost, over agent.cost_limit
     evaluations_on_target: int = 0  # in a row
     means: RunningMeans = msgspec.field(default_factory=RunningMeans, name="tally")
     metrics_bytes: int = 0  # how much of metrics.jsonl this state accounts for

@@ -18,6 +18,7 @@ from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.hazards import WRAPPED_SCORE
 from rlhydra.envs.spaces import Spaces
 from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
+from rlhydra.runs.costs import excess_cost
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
 from rlhydra.workers.parts import all_parts
@@ -206,20 +207,20 @@ class Learner:
                 row |= {f"eval/{name}/{key}": value for key, value in scores.items()}
         state.evaluated_at = state.position
         if "eval/return" in row:
-            self._note_return(row["eval/return"])
+            self._note_return(row["eval/return"], excess_cost([row], config.cost_limit))
         if config.checkpoint.policy_snapshots:
             self._writer.save_policy(str(state.position))
         # The same batches each time, so that only learning shows.
         sums = self._model.validate(_VALIDATION_BATCHES, stream(config.seed, "validation batches"))
         return row | {f"validation/{name}": total / count for name, (total, count) in sums.items()}
 
-    def _note_return(self, value: float) -> None:
+    def _note_return(self, value: float, excess: float) -> None:
         state, target = self._state, self._config.train.target_return
         state.eval_return = value
-        on_target = target is not None and value >= target
+        on_target = target is not None and value >= target and not excess
         state.evaluations_on_target = state.evaluations_on_target + 1 if on_target else 0
-        if state.best_return is None or value > state.best_return:
-            state.best_return = value
+        if state.best_return is None or (-excess, value) > (-state.best_excess, state.best_return):
+            state.best_return, state.best_excess = value, excess
             self._writer.save_policy("best")
 
     def _ending(self) -> bool:

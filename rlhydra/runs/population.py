@@ -18,6 +18,7 @@ class Member(msgspec.Struct):
     values: dict[str, float]  # of the searched keys
     progress: int | None = None  # where it stopped; None until all of its generation have
     score: float | None = None  # None also if it diverged
+    excess: float = 0.0  # of its cost, over agent.cost_limit
 
 
 class Population(msgspec.Struct):
