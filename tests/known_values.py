@@ -2,7 +2,7 @@
 
 import numpy as np
 import tensorflow as tf
-from support import make_batch
+from support import BY_VALUES, ON_ROLLOUTS, make_batch
 
 
 class KnownNoise:
@@ -45,10 +45,10 @@ def log_normal(x, mean, deviation):
 
 def batch_for(name, agent):
     """One that the agent of that name can train on."""
-    batch = BATCH if "brac" in name else make_batch(0, discrete=name in ("dqn", "pqn"))
-    if name not in ("ppo", "pqn"):
+    batch = BATCH if "brac" in name else make_batch(0, discrete=name in BY_VALUES)
+    if name not in ON_ROLLOUTS:
         return batch
-    info = {"log_prob": tf.fill([16], -2.0)}
+    info = {"log_prob": tf.fill([16], -2.0), "cost": tf.linspace(0.0, 1.0, 16)}
     return agent.preprocess_sequence(batch._replace(action_step=batch[1]._replace(info=info)))
 
 

@@ -45,6 +45,8 @@ REPOSITORY = TESTS.parent
 AGENT_FILES = {path.stem: path.read_text() for path in sorted(REPOSITORY.glob("conf/agent/*.yaml"))}
 AGENTS = [name for name, text in AGENT_FILES.items() if "_target_" in text]  # with code of its own
 OFFLINE = [name for name in AGENTS if "regime/offline" in AGENT_FILES[name]]
+BY_VALUES = ("dqn", "pqn", "qrdqn", "rainbow")  # which have no actor, and act by choice
+ON_ROLLOUTS = ("ppo", "pqn", "ppo_lagrangian")
 RECURRENT = ("agent.recurrent=true", "agent.memory_size=8", "agent.sequence_length=8")
 TINY = [
     "env=gym",
@@ -110,10 +112,12 @@ def fitted(name):
         overrides.append("train.warmup_steps=0")
     if "continuous" not in agent.traits.actions:
         overrides.append("env.id=toy_envs:DriftByChoice-v0")
+    if "cost_limit" in agent.arguments:
+        overrides.append("env.wrappers=[{_target_:toy_envs.Costly}]")
     if name in OFFLINE:
         overrides += ["train.env_steps=0", "train.warmup_steps=0", "train.updates=600"]
         overrides.append(f"dataset.path={shared_folder()}/data.npz")
-    small = {"renorm_warmup": 50, "behaviour_updates": 200, "actor_warmup": 50}
+    small = {"renorm_warmup": 50, "behaviour_updates": 200, "actor_warmup": 50, "quantiles": 5}
     small |= {key: "[16]" for key in agent.arguments if key.endswith("_hidden")}
     overrides += [f"agent.{key}={value}" for key, value in small.items() if key in agent.arguments]
     return tuple(overrides)

@@ -347,6 +347,14 @@ class Affine(gymnasium.RewardWrapper):
         return float(reward) * self.scale + self.shift
 
 
+class Costly(gymnasium.Wrapper):
+    """A step costs 1 if the first number of its action is positive."""
+
+    def step(self, action):
+        *outcome, info = self.env.step(action)
+        return *outcome, info | {"cost": float(np.ravel(action)[0] > 0)}
+
+
 @register
 class Informing(Drift):
     """Its info tells of the place that the step led to. `fault` spoils that of step 5."""

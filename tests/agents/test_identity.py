@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from logged_data import write_npz
 from shortcuts import train_unsaved
-from support import AGENTS, OFFLINE, configure, fitted
+from support import AGENTS, BY_VALUES, OFFLINE, configure, fitted
 
 LAYER_NORM = ("network.layer_norm=true", "network.activation=gelu")
 WITH_RESIDUAL_BLOCKS = ("td3", "dqn", "ppo", "bc")  # each kind of head; the rest have LAYER_NORM
@@ -37,7 +37,7 @@ def test_it_learns_within_2000_steps(name):
     settings = [f"agent.{key}={value}" for key, value in quick.items() if key in keys]
     if name == "pqn":  # about as many updates as the agents with replay make
         settings += ["buffer.epochs=40"]
-    settings += [f"env.id=toy_envs:Identity{'ByChoice' * (name in ('dqn', 'pqn'))}-v0"]
+    settings += [f"env.id=toy_envs:Identity{'ByChoice' * (name in BY_VALUES)}-v0"]
     settings += ["agent.batch_size=64", "eval.every=0", "eval.episodes=20"]
     if name in OFFLINE:
         settings += [f"dataset.path={write_npz(logged_steps())}", "train.updates=2000"]

@@ -21,6 +21,8 @@ from shortcuts import (
 )
 from support import (
     AGENTS,
+    BY_VALUES,
+    ON_ROLLOUTS,
     configure,
     fitted,
     make_agent,
@@ -98,13 +100,13 @@ def test_a_subclass_that_spells_out_its_keys_leaves_the_others_to_its_base(monke
 def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name):
     kind = get_object(composed(*fitted(name)).agent.target)
     offered = re.findall(r"`(\w+)`", kind.__doc__.partition(".")[0])
-    assert "actor_losses" in offered or name in ("dqn", "pqn")
+    assert "actor_losses" in offered or name in BY_VALUES
     agent = agent_for(*fitted(name))
-    batch = BATCH if name in ("brac", "rebrac") else make_batch(0, discrete=name in ("dqn", "pqn"))
-    info = {"log_prob": tf.fill([16], -2.0)}
+    batch = BATCH if name in ("brac", "rebrac") else make_batch(0, discrete=name in BY_VALUES)
+    info = {"log_prob": tf.fill([16], -2.0), "cost": tf.ones(16)}
 
     def loss():
-        if name not in ("ppo", "pqn"):
+        if name not in ON_ROLLOUTS:
             return float(agent.loss(batch).loss)
         rollout = batch._replace(action_step=batch.action_step._replace(info=info))
         if rewards := own_rewards(agent):
@@ -114,7 +116,11 @@ def test_each_method_that_an_agent_offers_for_overriding_reaches_its_update(name
 
     for method in offered:
         plain, original = loss(), getattr(kind, method)
-        changed = {method: lambda *a, of=original: of(*a) + tf.linspace(0.0, 50.0, 16)}
+        changed = {
+            method: lambda *a, of=original: tf.transpose(
+                tf.transpose(of(*a)) + tf.linspace(0.0, 50.0, 16)
+            )
+        }
         agent.__class__ = type("Mine", (kind,), changed)
         if method == "actor_losses" and name in (
             "td3",

@@ -12,6 +12,7 @@ from known_values import BATCH
 from shortcuts import LEAN, agent_for
 from support import (
     AGENTS,
+    BY_VALUES,
     OFFLINE,
     cli,
     fitted,
@@ -76,20 +77,23 @@ def with_one_encoder_and_two_torsos(name):
     return agent_for(*fitted(name), STATEFUL, "network.share_encoder=true", *torsos)
 
 
-@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", *BY_VALUES)])
 def test_actor_and_critic_are_set_apart(name):
     agent = with_one_encoder_and_two_torsos(name)
     assert not {"LayerNormalization", "Residual"} & kinds(agent.actor)
     assert all({"LayerNormalization", "Residual"} <= kinds(critic) for critic in agent.critics)
 
 
-@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", *BY_VALUES)])
 def test_a_shared_encoder_is_trained_by_the_critics_alone_except_in_ppo(name):
     agent = with_one_encoder_and_two_torsos(name)
     encoder = agent.actor._encoder
     assert all(critic._encoder is encoder for critic in agent.critics)
     targets = {id(target._encoder) for target in getattr(agent, "target_critics", ())}
-    assert len(targets) == (name not in ("ppo", "crossq")) and id(encoder) not in targets
+    assert (
+        len(targets) == (name not in ("ppo", "ppo_lagrangian", "crossq"))
+        and id(encoder) not in targets
+    )
 
     def moves_encoder(network):
         def losses():
@@ -102,7 +106,7 @@ def test_a_shared_encoder_is_trained_by_the_critics_alone_except_in_ppo(name):
         pairs = zip(before, encoder._layer.get_weights(), strict=True)
         return {not np.array_equal(old, new) for old, new in pairs}
 
-    assert moves_encoder(agent.actor) == {name == "ppo"}  # its running statistics too
+    assert moves_encoder(agent.actor) == {name.startswith("ppo")}  # its running statistics too
     assert moves_encoder(agent.critics[0]) == {True}
 
 

@@ -12,6 +12,7 @@ from agent_runs import NESTED, RUNS, run_of
 from shortcuts import Untraced, agent_for, composed
 from support import (
     AGENTS,
+    BY_VALUES,
     cli,
     fitted,
 )
@@ -32,7 +33,7 @@ def outputs(agent, seen, state):
     return [np.ravel(n.features_at(observation)).tolist() for n in (agent.actor, *agent.critics)]
 
 
-@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", "dqn", "pqn")])
+@pytest.mark.parametrize("name", [name for name in AGENTS if name not in ("bc", *BY_VALUES)])
 def test_each_side_of_every_agent_sees_its_own_keys(name):
     swapped = ("network.actor.observes=[state,seen]", "network.critic.observes=[state]")
     actor, *critics = outputs(agent_for(*fitted(name), *PRIVILEGED, *swapped), 0.25, 0.5)

@@ -146,3 +146,14 @@ def test_a_config_that_cannot_run_is_refused_before_any_trial(capsys):
     assert "agent=dqn cannot serve" in capsys.readouterr().err
     with pytest.raises(ConfigError, match="nowhere is no folder"):
         rlhydra.check([], config_dir="nowhere")
+
+
+def test_the_examples_of_building_blocks_stand_in_their_guide_and_pass_together(monkeypatch):
+    guide = (REPOSITORY / "docs/building-blocks.md").read_text()
+    assert all(
+        (EXAMPLES / f"{name}.py").read_text() in guide for name in ("munchausen", "surprise")
+    )
+    monkeypatch.syspath_prepend(EXAMPLES)
+    words = ["agent=munchausen", "env=catch", "intrinsic=rnd", "network.augment=shift", *QUICK]
+    found = rlhydra.check(words, config_dir=EXAMPLES / "conf")
+    assert {finding.outcome for finding in found} == {"passed"}
