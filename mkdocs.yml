@@ -26,6 +26,7 @@ nav:
       - other-python.md
       - several-agents.md
       - own-idea.md
+      - building-blocks.md
       - networks.md
       - sweeps.md
       - slurm.md
@@ -53,6 +54,7 @@ nav:
   - Suites:
       - suites/atari.md
       - suites/dmc.md
+      - suites/minatar.md
       - suites/minigrid.md
       - suites/lunarlander.md
       - suites/fetch.md

@@ -12,20 +12,33 @@ import rlhydra
 
 ROOT = Path(__file__).parent.parent.parent
 FOLDER = ROOT / "docs/reference"
-GROUPS = ("agent", "regime", "buffer", "network", "env", "compute", "hydra/sweeper")
+GROUPS = ("agent", "regime", "buffer", "network", "intrinsic", "env", "compute", "hydra/sweeper")
 _AGENTS = ("Sac", "Td3", "Dqn", "Ppo", "Pqn", "CrossQ", "Xqc", "Bc", "Bcq", "Brac", "Cql", "Iql")
 # The names that the guides teach. Any other may change.
 PUBLIC = {
     **{f"agents.{name.lower()}": [name] for name in (*_AGENTS, "Rebrac")},
     "agents.td3_bc": ["Td3Bc"],
+    "agents.qrdqn": ["QrDqn"],
+    "agents.rainbow": ["Rainbow"],
+    "agents.tqc": ["Tqc"],
+    "agents.ppo_lagrangian": ["PpoLagrangian"],
+    "agents.intrinsic": ["Intrinsic", "Rnd"],
     "agents.updating": ["Batch", "Step"],
     "agents.training": ["adam", "follow", "step_counter"],
-    "agents.exploration": ["StochasticPolicy", "NoisyPolicy", "EpsilonGreedyPolicy"],
+    "agents.exploration": [
+        "StochasticPolicy",
+        "NoisyPolicy",
+        "EpsilonGreedyPolicy",
+        "NoisyWeightsPolicy",
+    ],
     "networks.architecture": ["Architecture", "Networks"],
     "networks.heads": [
         *("Head", "DeterministicActor", "SquashedActor", "stochastic_actor"),
-        *("ActionScores", "Value", "Critic"),
+        *("ActionScores", "Value", "Critic", "Conditioned"),
     ],
+    "networks.returns": ["ActionVectors", "VectorCritic", "Atoms", "quantile_losses"],
+    "networks.noisy": ["NoisyDense", "noise_on", "redraw_noise"],
+    "networks.augment": ["Shift"],
 }
 _DEFINED_IN = {
     "adam": "backend.optimizers",
