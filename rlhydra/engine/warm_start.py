@@ -65,7 +65,7 @@ class WarmStart:
         parts = (self._structure.parts.get(name, ()) for name in names)
         if any(id(v) in acting for part in parts for h in part for v in _own_variables(h)):
             writer.state.acts_in_warmup = True
-            if self._config.agent.arguments.get("epsilon_start") == 1:
+            if float(getattr(self._agent.collect_policy, "epsilon", 0)) == 1:
                 log.warning("With agent.epsilon_start=1, the first actions are random all the same")
         path, policy = str(source.run.path), str(init.policy)
         writer.note_source(Source(path, policy, source.progress, source.sha256, names, steps))
@@ -116,7 +116,7 @@ class WarmStart:
             yield (
                 "init_rewards",
                 f"The critics of init.run learned from rewards in other units: {other_units}.",
-                "Make these agree, or leave the critics out, as init.parts=[actor] does.",
+                "Make these agree, or leave the critics out of init.parts.",
             )
         if init.replay and (keys := _other_task(source.config, self._config)):
             yield (

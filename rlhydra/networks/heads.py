@@ -80,7 +80,7 @@ class Head(Network, metaclass=_BuiltAtOnce):
         self.observes = ", ".join(".".join(map(str, path)) for path in plan.observes or ()) or "all"
         self._encoder = plan.make_encoder()
         self._memory = Memory(plan.rng, plan.memory) if plan.memory else None
-        self._mlp = plan.make_torso(outputs, output_gain)
+        self._mlp, self.output_size = plan.make_torso(outputs, output_gain), outputs
         # Then a row's output depends on that row alone, also in training mode.
         self.is_rowwise = not (plan.encoder or plan.torso) and plan.renorm_warmup is None
 
@@ -94,6 +94,10 @@ class Head(Network, metaclass=_BuiltAtOnce):
     def torso_kernels(self) -> list[tf.Variable]:
         """The matrices after the encoder and the memory, each [inputs, units]."""
         return [weight for weight in self._mlp.trainable_variables if weight.shape.rank == 2]
+
+    def values_of(self, outputs: tf.Tensor) -> tf.Tensor:
+        """What the torso's outputs, [N, output_size], stand for. A warm start compares it."""
+        return outputs
 
     def sections(self) -> dict[str, tf.keras.layers.Layer]:
         memory = {"memory": self._memory} if self._memory else {}
@@ -116,6 +120,11 @@ class Head(Network, metaclass=_BuiltAtOnce):
     def features_at(self, observation: Any) -> tf.Tensor:
         """[N, features]"""
         if not isinstance(observation, History):
+            if self._memory is not None:
+                raise ValueError(
+                    "a recurrent network's `at` needs a batch's observation. For one step, call "
+                    "network(observations, network_state=network.get_initial_state(N))"
+                )
             return self.features(observation)[0]
         state = () if self._memory is None else observation.states[self.memory_slot]
         if self._memory is not None and tf.nest.flatten(observation.opening):
@@ -242,7 +251,7 @@ class ActionScores(Head):
         return features, state
 
     def output_for(self, features: tf.Tensor, training: bool = False) -> Any:
-        scores = self._scores(self._outputs(features, training))
+        scores = self.values_of(self._outputs(features, training))
         if not self._masked:
             return scores
         allowed = tf.pad(features[:, -self._masked :], [[0, 0], [self._free, 0]], constant_values=1)
@@ -251,9 +260,6 @@ class ActionScores(Head):
     def _outputs(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         own = features[:, : -self._masked] if self._masked else features
         return super().output_for(own, training)
-
-    def _scores(self, outputs: tf.Tensor) -> tf.Tensor:
-        return outputs
 
     def of(self, observation: Any, action: tf.Tensor) -> tf.Tensor:
         """The scores of these actions alone, [N]."""
@@ -335,6 +341,7 @@ class Conditioned(Head):
 
     def given(self, features: tf.Tensor, vector: tf.Tensor, training: bool = False) -> tf.Tensor:
         """`vector` may have an axis of samples in front, and one row for all of the batch."""
+        vector = vector if tf.is_tensor(vector) else tf.constant(vector, tf.float32)
         if vector.shape.rank == 2:
             return self.output_for(tf.concat([features, vector], -1), training)
         samples, _, size = vector.shape

@@ -33,7 +33,7 @@ class ActionVectors(ActionScores):
         chosen = tf.reduce_sum(vectors * tf.one_hot(action, vectors.shape[1])[:, :, None], 1)
         return chosen if self.value_shape else chosen[:, 0]
 
-    def _scores(self, outputs: tf.Tensor) -> tf.Tensor:
+    def values_of(self, outputs: tf.Tensor) -> tf.Tensor:
         return self.value(self._vectors(outputs))
 
     def _vectors(self, outputs: tf.Tensor) -> tf.Tensor:
@@ -59,6 +59,9 @@ class VectorCritic(Conditioned):
         """[N, size]"""
         return super().output_for(tf.concat([self.features_at(observation), action], -1))
 
+    def values_of(self, outputs: tf.Tensor) -> tf.Tensor:
+        return self.value(outputs)
+
     def output_for(self, features: tf.Tensor, training: bool = False) -> tf.Tensor:
         return self.value(super().output_for(features, training))
 
@@ -72,6 +75,11 @@ class Atoms:
     def mean(self, masses: tf.Tensor) -> tf.Tensor:
         """From [..., atoms] to [...]."""
         return tf.reduce_sum(masses * self.values, -1)
+
+    def beyond(self, returns: tf.Tensor, masses: tf.Tensor) -> tf.Tensor:
+        """The mass that `project` clips, [N]."""
+        is_outside = (returns < self._low) | (returns > self._high)
+        return tf.reduce_sum(tf.where(is_outside, masses, 0), -1)
 
     def project(self, returns: tf.Tensor, masses: tf.Tensor) -> tf.Tensor:
         """Splits the mass of each return between the atoms beside it. All are [N, atoms]."""

@@ -50,6 +50,12 @@ class Transfer:
         if all(isinstance(network, _CONTINUOUS_ACTORS) for network in (theirs, ours)):
             torso = self._as_our_outputs(theirs, ours, torso)
         self._layer(name, source["torso"], sections["torso"], torso)
+        if theirs.output_size == ours.output_size and not _read_alike(theirs, ours):
+            raise ConfigError(
+                f"init.run: its {name} has weights that fit, but its outputs stand for other "
+                "values here, as with quantiles for atoms, or atoms with other bounds. Make the "
+                "agents' keys agree, or take only init.parts=[encoder]"
+            )
         outside = [_outside_sections(network) for network in (theirs, ours)]
         if isinstance(theirs, GaussianActor) == isinstance(ours, GaussianActor):
             self._set(name, [weight.numpy() for weight in outside[0]], outside[1])
@@ -176,6 +182,12 @@ def _operations(holder: Any) -> Iterator[str]:
             layer.submodules or isinstance(layer, Normalizer)
         ):
             yield type(layer).__name__
+
+
+def _read_alike(theirs: Head, ours: Head) -> bool:
+    outputs = tf.constant(np.random.default_rng(0).normal(size=(4, ours.output_size)), tf.float32)
+    before, now = (np.ravel(network.values_of(outputs)) for network in (theirs, ours))
+    return before.shape == now.shape and np.allclose(before, now)
 
 
 def _spread(actor: Head) -> str | None:

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from agent_runs import RUNS, run_of
-from shortcuts import Traced, barely_trained
+from shortcuts import Traced, Untraced, barely_trained
 from support import fitted, unbroken
 from test_warm_starts import AS_BC, begun, begun_run
 
@@ -86,3 +86,17 @@ def test_a_snapshot_of_an_unfinished_run_is_taken():
 def test_a_python_value_that_an_update_would_freeze_is_refused(agent, what):
     with pytest.raises(ConfigError, match=rf"{what} changed while.*allow=\[traced_constant\]"):
         Traced(f"agent._target_={agent}")
+
+
+@pytest.mark.parametrize(
+    ("source", "change"),
+    [
+        (("agent=qrdqn", "agent.quantiles=51"), "agent.highest_return=10"),
+        (("agent=rainbow", "agent.noisy=false", "agent.dueling=false"), "agent.highest_return=100"),
+    ],
+)
+def test_outputs_that_fit_but_stand_for_other_values_are_refused(source, change):
+    run = barely_trained(*fitted(source[0].removeprefix("agent=")), *source)
+    plain = *fitted("rainbow"), "agent.noisy=false", "agent.dueling=false"
+    with pytest.raises(ConfigError, match="its outputs stand for other values"):
+        Untraced(*plain, change, f"init.run={run.path}")
