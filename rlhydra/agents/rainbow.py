@@ -55,6 +55,8 @@ class Rainbow(Dqn):
         self.support = Atoms(atoms, lowest_return, highest_return) if categorical else None
         self._dueling = dueling
         self._dense = functools.partial(NoisyDense, scale=noise_scale) if noisy else None
+        if noisy and tf.is_tensor(keys["epsilon_end"]):
+            raise ConfigError("train.schedules.epsilon_end: has no effect with agent.noisy=true")
         if noisy:
             keys.update(epsilon_start=0.0, epsilon_end=0.0)
         super().__init__(*arguments, **keys)
@@ -75,11 +77,9 @@ class Rainbow(Dqn):
         best = tf.argmax(self.critics[0].at(batch.next_observation), -1)
         masses = tf.nn.softmax(self.target_critics[0].of(batch.next_observation, best))
         discount = self.gamma * batch.discount[:, None]
-        target = self.support.project(
-            batch.reward[:, None] + discount * self.support.values, masses
-        )
-        self.log("edge_mass", target[:, 0] + target[:, -1])
-        return target
+        returns = batch.reward[:, None] + discount * self.support.values
+        self.log("clipped_mass", self.support.beyond(returns, masses))
+        return self.support.project(returns, masses)
 
     def critic_losses(self, batch: Batch, q: Sequence[tf.Tensor], target: tf.Tensor) -> tf.Tensor:
         if not self.support:

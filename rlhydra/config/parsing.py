@@ -41,6 +41,10 @@ def parse(values: Mapping[str, Any]) -> Config:
             if keys is not None
         }
     if intrinsic := values.get("intrinsic"):
+        if isinstance(intrinsic, Mapping) and not intrinsic.get("_target_"):
+            raise ConfigError(
+                "intrinsic._target_: needs a value for its other keys; or intrinsic=rnd"
+            )
         nested["intrinsic"] = read_call(intrinsic, "intrinsic", 1)
     config = convert(nested, Config, known_keys=flatten(values))
     check_combinations(config)
@@ -151,6 +155,11 @@ def _read_augment(value: Any) -> dict[str, Any]:
         if str(value) not in _AUGMENTATIONS:
             raise ConfigError(f"network.augment={value}: is none, shift, or has a _target_")
         value = _AUGMENTATIONS[value]
+    if value and not value.get("_target_"):
+        shift = _AUGMENTATIONS["shift"]["_target_"]
+        raise ConfigError(
+            f"network.augment._target_: needs a value beside other keys; shift is {shift}"
+        )
     return read_call(value, "network.augment", 2) if value else {}
 
 
