@@ -38,6 +38,7 @@ Risk = Literal[
     "normalizing_wrapper",
     "ignored_mask",
     "image_bounds",
+    "lost_in_float32",
     "idle_time_limit",
     "wrapped_score",
     "absent_metric",

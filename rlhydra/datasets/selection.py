@@ -17,8 +17,10 @@ from rlhydra.envs.opening import open_instance
 from rlhydra.envs.portable.inspection import default_arguments
 from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.seeding import stream
+from rlhydra.system.precision import entry_name, float32_step, may_be_lost
 
 _MAX_CHOICES = 100_000
+_ROWS_FOR_PRECISION = 10_000
 _ANT = (
     ". D4RL's Ant has the 6 contact forces of the world's body, which Ant-v5 leaves out; "
     "use env.id=Ant-v4 env.kwargs.use_contact_forces=true"
@@ -50,6 +52,7 @@ def select(config: Config, env_spaces: Spaces | None, time_limit: int | None) ->
     _check_observations(table, spaces)
     spaces = _with_extras(table, spaces)
     warnings = list(_mismatches(config, table, env_spaces)) if env_spaces else []
+    warnings += _lost_precision(config, table, spaces)
     _fit_actions(table, spaces, settings.clip_actions)
     if table.guessed_ends and config.agent.target != _CLONING:
         raise DatasetError(
@@ -129,6 +132,24 @@ def _check_finite(table: Table) -> None:
                     row = at + np.argwhere(~finite)[0, 0]
                     place = f"row {row}, episode {table.episodes()[row]}"
                     raise DatasetError(table.path, f"{name} hold NaN or infinity in {place}")
+
+
+def _lost_precision(config: Config, table: Table, spaces: Spaces) -> Iterator[str]:
+    rows = np.flatnonzero(table.usable)
+    rows = rows[:: max(1, len(rows) // _ROWS_FOR_PRECISION)]
+    leaves = zip(spaces.leaves, table.observation, strict=True)
+    columns = {leaf.name: values for leaf, values in leaves if leaf.dtype == "float32"}
+    for name, values in (columns | {"the reward": table.reward}).items() if len(rows) else ():
+        low, high = np.array(values[rows].min(0)), np.array(values[rows].max(0))
+        for at in np.flatnonzero(may_be_lost(low, high))[:1]:
+            yield refuse_unless_allowed(
+                config,
+                "lost_in_float32",
+                f"Dataset {table.path}: {entry_name(name, high.shape, at)} is about "
+                f"{high.flat[at]:.6g} throughout. It is read as float32, whose steps are "
+                f"{float32_step(high.flat[at]):.3g} there, so any finer variation is lost.",
+                "Store it without its offset.",
+            )
 
 
 def _spaces_from_values(table: Table, discrete: bool | None) -> Spaces:

@@ -164,6 +164,7 @@ def _in_play(
     if replays:
         with closing(make()) as other:
             yield from trials.in_replays(steps, one, other, make)
+    yield from trials.in_precision(steps, one)
     # If these are allowed, the run itself shows whether there is anything to warn of.
     if config.env.wrappers_for(evaluation=True) and "wrapped_score" not in config.allow:
         yield from trials.in_score(evaluation)

@@ -3,8 +3,10 @@
 Between the environment and the agent an observation is a flat list of arrays, its leaves.
 """
 
+import functools
 import itertools
 import math
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
@@ -56,6 +58,10 @@ class Leaf(msgspec.Struct, frozen=True, omit_defaults=True):
             if ((values < self.choices[0]) | (values > self.choices[1])).any():
                 raise EnvError(f"{self.name} is {array}, outside its space's {self.choices}")
         return array
+
+    def exact(self, observation: Any) -> np.ndarray:
+        """A copy of the values that `view` has accepted, before they are rounded."""
+        return np.array(functools.reduce(operator.getitem, self.path, observation), float)
 
     def _check_cast(self, given: np.ndarray, cast: np.ndarray) -> None:
         """Bytes may lose a fraction, as after resizing, unless fractions are all that there is."""

@@ -5,7 +5,7 @@ import io
 import itertools
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, redirect_stdout
 from typing import Any, NamedTuple
 
@@ -19,9 +19,10 @@ from rlhydra.envs.hazards import WRAPPED_SCORE, Hazard, images_beyond_bounds
 from rlhydra.envs.portable.infos import as_number, looked_up
 from rlhydra.envs.portable.masks import MASK
 from rlhydra.envs.portable.team_instance import Moment, Report, weighted_sum
-from rlhydra.envs.spaces import Spaces
+from rlhydra.envs.spaces import Leaf, Spaces
 from rlhydra.envs.team import Team
 from rlhydra.errors import ConfigError
+from rlhydra.system.precision import entry_name, float32_step, is_coarse, would_be_lost
 
 OWN_PROCESS = "env.own_process=true gives each instance a process of its own"
 _STEPS = 20
@@ -29,6 +30,11 @@ _STEPS = 20
 _STARTS, _FEWEST_STARTS, _STEPS_OF_A_START = 150, 3, 2
 _SECONDS_FOR_STARTS = 0.3  # an environment with slow resets gets fewer
 _STEPS_TO_FIND_A_KEY = 2000
+_LARGE, _FOR_A_CUE = (
+    100,
+    10,
+)  # the size from which a constant is suspect, and the episodes that it gets
+_REWARD = "The reward"
 
 
 class Step(NamedTuple):
@@ -39,10 +45,11 @@ class Step(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+    exact: Mapping[str, np.ndarray] = {}  # what becomes float32, by its name
 
     def fingerprint(self) -> list[Any]:
         """In bytes, so that a NaN equals itself; it is reported once the run meets it."""
-        return [*(leaf.tobytes() for leaf in self.observation), repr(self.reward), *self[3:]]
+        return [*(leaf.tobytes() for leaf in self.observation), repr(self.reward), *self[3:5]]
 
 
 def random_steps(
@@ -56,7 +63,7 @@ def random_steps(
         )
         return
     observation, info = instance.reset(seed, levels, own_randomness)
-    yield (step := Step(spaces.split(observation), info))
+    yield (step := Step(spaces.split(observation), info, exact=_exact(spaces.leaves, observation)))
     while not (step.terminated or step.truncated):
         allowed = spaces.allowed([leaf[None] for leaf in step.observation]) if spaces.mask else None
         [action] = spaces.action.to_env(spaces.action.sample(rng, 1, allowed))
@@ -64,7 +71,12 @@ def random_steps(
         if problem := vector_reward(reward):
             raise ConfigError(f"env: {problem}")
         ends = bool(terminated), bool(truncated)
-        yield (step := Step(spaces.split(observation), info, as_number(reward), *ends))
+        seen, exact = spaces.split(observation), _exact(spaces.leaves, observation)
+        yield (step := Step(seen, info, as_number(reward), *ends, exact))
+
+
+def _exact(leaves: Sequence[Leaf], observation: Any, whose: str = "") -> dict[str, np.ndarray]:
+    return {whose + x.name: x.exact(observation) for x in leaves if x.dtype == "float32"}
 
 
 def _random_moves(
@@ -77,16 +89,19 @@ def _random_moves(
         state = [] if moment[1] is None else team.state(moment[1])
         seen: list[list[Any]] = [[] for _ in spaces.leaves]
         infos: dict[str, Any] = {}
+        exact: dict[str, np.ndarray] = {}
         for agent, observation, _, _, _, info, acts in reports:
             if observation is not None:
                 own = [*team.observation(agent, observation, info, acts), *state]
                 for arrays, array in zip(seen, own, strict=False):
                     arrays.append(np.copy(array))
+                member = team.members[agent]
+                exact |= _exact(member.leaves, observation, f"{member.name}'s ")
             if acts:
                 actions[agent] = team.random_action(agent, observation, info, rng)
             infos |= info if isinstance(info, Mapping) else {}
         reward = weighted_sum((report.agent, as_number(report.reward)) for report in reports)
-        yield Step(list(map(np.array, seen)), infos, reward, not actions)
+        yield Step(list(map(np.array, seen)), infos, reward, not actions, exact=exact)
         if not actions:
             return
         moment = instance.step(actions)
@@ -149,6 +164,37 @@ class TrialEpisodes:
                 f"Instances of {self._name} differ, so evaluation has another task than training.",
                 "Give any generator in its constructor a fixed seed.",
             )
+
+    def in_precision(self, steps: list[Step], instance: Any) -> Iterator[Hazard]:
+        """A cue may be the same throughout an episode, so a large constant gets more episodes."""
+        spans = self._spans([steps])
+        if any((is_coarse(*span) & (np.abs(span[1]) >= _LARGE)).any() for span in spans.values()):
+            more = (list(self._steps(instance, seed, _STEPS // 2)) for seed in range(1, _FOR_A_CUE))
+            spans = self._spans([steps, *more])
+        for name, (low, high) in spans.items():
+            for at in np.flatnonzero(would_be_lost(low, high))[:1]:
+                size, width = high.flat[at], high.flat[at] - low.flat[at]
+                cure = "set train.reward_shift" if name == _REWARD else "subtract its offset"
+                yield Hazard(
+                    "lost_in_float32",
+                    f"{entry_name(name, high.shape, at)} of {self._name} is about {size:.6g} and "
+                    f"varies by {width:.3g}. Networks compute in float32, whose steps are "
+                    f"{float32_step(size):.3g} there, so that variation would be lost.",
+                    f"Bring it near 0 while it is still float64: {cure}"
+                    + ("." if name == _REWARD else " in the environment or in a wrapper."),
+                )
+
+    def _spans(self, episodes: list[list[Step]]) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        values: dict[str, list[Any]] = {}
+        train = self._config.train
+        scale = train.reward_scale if isinstance(train.reward_scale, float | int) else 1
+        for at, step in (pair for steps in episodes for pair in enumerate(steps)):
+            paid = {_REWARD: np.array(step.reward * scale + train.reward_shift)} if at else {}
+            for name, value in {**step.exact, **paid}.items():
+                values.setdefault(name, []).append(value)
+        return {
+            name: (np.array(np.min(x, 0)), np.array(np.max(x, 0))) for name, x in values.items()
+        }
 
     def in_score(self, evaluation: Any) -> Iterator[Hazard]:
         """A wrapper may only delay the rewards, so the verdict waits for the episode's end."""
