@@ -44,8 +44,26 @@ class WorkerError(RlhydraError):
     """A worker raised, hung or kept dying. The learner's state is still sound."""
 
 
-class DivergedError(RlhydraError):
+class NotFiniteError(RlhydraError):
+    """A number has turned NaN or infinite, as the message says in those words."""
+
+    update: int | None = None  # the run's update in which, or before which, it did
+
+
+class DivergedError(NotFiniteError):
     """The learner's numbers are no longer finite, so its state must not be saved."""
+
+
+class NotFiniteStepError(NotFiniteError, EnvError):
+    """An environment returned such a number."""
+
+    def __init__(self, message: str, row: int = 0) -> None:
+        super().__init__(message)
+        self.row = row  # of its batch
+
+
+class NotFiniteInWorkerError(NotFiniteError, WorkerError):
+    """A worker met such a number."""
 
 
 class CallbackError(RlhydraError):

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import msgspec
 
 from rlhydra.envs.episodes import EnvState
-from rlhydra.errors import WorkerError
+from rlhydra.errors import NotFiniteInWorkerError, WorkerError
 from rlhydra.system.opened_files import note_opened
 from rlhydra.workers.messages import Collect, Failure, Heartbeat, NeedsStates, Order, Reply
 from rlhydra.workers.worker import Transport
@@ -97,6 +97,8 @@ class Coordinator:
         if reply.serial != order.serial:
             return False
         if isinstance(content, Failure):
+            if content.not_finite:
+                raise NotFiniteInWorkerError(content.traceback)
             raise WorkerError(f"Worker {worker} failed.\n{content.traceback.rstrip()}")
         if isinstance(content, NeedsStates) and isinstance(order, Collect):
             self._send(worker, msgspec.structs.replace(order, states=self._states_of(worker)))

@@ -17,7 +17,7 @@ from rlhydra.envs.portable.instance import Game
 from rlhydra.envs.portable.randomness import global_state
 from rlhydra.envs.remote import step_together
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import EnvError
+from rlhydra.errors import EnvError, NotFiniteStepError
 from rlhydra.system.arrays import all_finite
 
 
@@ -101,8 +101,12 @@ class EnvBatch(ABC):
                 )
         for leaf, values in self._leaves:
             if leaf.dtype == "float32" and not all_finite(values):
-                faulty = next(row for row in values if not np.isfinite(row).all())
-                raise EnvError(f"{leaf.name} holds NaN or infinity: {faulty}")
+                row = next(at for at, own in enumerate(values) if not np.isfinite(own).all())
+                raise self._not_finite(leaf.name, values[row], row)
+
+    def _not_finite(self, what: str, value: Any, row: int) -> NotFiniteStepError:
+        where = f"{what} at step {self.steps[row]} of an episode"
+        return NotFiniteStepError(f"{where} is {value}, which is NaN or infinite", row)
 
     def _require_metric(self, name: str, steps: int) -> None:
         """`steps` of an episode had it. Leaving out an episode with none would bias the mean."""
@@ -196,7 +200,7 @@ class RowByRow(EnvBatch):
         if not math.isfinite(number := as_number(value)):
             if what == "the reward" and (problem := vector_reward(value)):
                 raise EnvError(problem)
-            raise EnvError(f"{what} at step {self.steps[row]} of an episode is {value}")
+            raise self._not_finite(what, value, row)
         return number
 
 

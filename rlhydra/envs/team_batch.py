@@ -121,7 +121,7 @@ class TeamBatch(Instances):
         state = [] if given is None else self._team.state(given)
         self.playing[self.rows_of(env)], episode.theirs = False, {}
         for report in map(Report._make, reports):
-            at, reward = report.agent, self._reward(report, episode)
+            at, reward = report.agent, self._reward(report, first + report.agent)
             episode.returns[at] = episode.returns.get(at, 0.0) + reward
             if episode.seat in (None, at):
                 self._hear(first + at, report, reward, state)
@@ -152,13 +152,12 @@ class TeamBatch(Instances):
             for values, new in zip(self.observation, [*own, *state], strict=False):
                 values[row] = new
 
-    def _reward(self, report: Report, episode: _Episode) -> float:
+    def _reward(self, report: Report, row: int) -> float:
         if not math.isfinite(reward := as_number(report.reward)):
-            raise EnvError(
-                vector_reward(report.reward)
-                or f"the reward of the agent {self._team.members[report.agent].name} at step "
-                f"{episode.steps} of an episode is {report.reward}"
-            )
+            if problem := vector_reward(report.reward):
+                raise EnvError(problem)
+            name = self._team.members[report.agent].name
+            raise self._not_finite(f"the reward of the agent {name}", report.reward, row)
         return reward
 
 

@@ -95,8 +95,8 @@ class VectorBatch(EnvBatch):
         for values, new in zip(self.observation, shown, strict=True):
             values[...] = new
         if not all_finite(reward):
-            row = np.isfinite(reward).argmin()
-            raise EnvError(f"the reward at step {self.steps[row]} of an episode is {reward[row]}")
+            row = int(np.isfinite(reward).argmin())
+            raise self._not_finite("the reward", reward[row], row)
         ended, self._has_raw_rewards = terminated | truncated, raw is not None
         if (
             len(rows) < len(self)

@@ -13,6 +13,7 @@ from rlhydra.config.schema import Config
 from rlhydra.envs.batch import EnvBatch, RowByRow
 from rlhydra.envs.curriculum import levels_at
 from rlhydra.envs.episodes import EnvState, Segment, Summary
+from rlhydra.errors import NotFiniteError, NotFiniteStepError
 from rlhydra.seeding import stream, training_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.messages import Block, Collect, NeedsStates
@@ -89,17 +90,29 @@ class Collector(ABC, Generic[Batch]):
             action = envs.spaces.action.sample(rng, len(envs), envs.allowed())
             return Decision(action, envs.spaces.action.to_env(action), after, {})
 
-        self._state = play(
-            self._envs,
-            within_batch(decide, self._envs, self._streams, self._batch),
-            self._state,
-            steps=steps,
-            trace=trace,
-            on_idle=on_idle,
-            on_end=lambda row: ends.append((row, self._envs.summary(row))),
-        )
+        try:
+            self._state = play(
+                self._envs,
+                within_batch(decide, self._envs, self._streams, self._batch),
+                self._state,
+                steps=steps,
+                trace=trace,
+                on_idle=on_idle,
+                on_end=lambda row: ends.append((row, self._envs.summary(row))),
+            )
+        except NotFiniteError as error:
+            error.args = (f"{self._place(order, len(trace), error)}, {error}",)
+            raise
         # By row, so that their sums do not depend on how the rows are spread over processes.
         return trace, [summary for _, summary in sorted(ends, key=lambda end: end[0])]
+
+    def _place(self, order: Collect, step: int, error: NotFiniteError) -> str:
+        """Environments that step side by side count in the order of their numbers."""
+        if order.whole_episodes or not isinstance(error, NotFiniteStepError):
+            return f"In the iteration after step {order.env_steps:,}"
+        env, config = self._streams[error.row // self._envs.width], self._config
+        number = (step * config.train.num_envs + env + 1) * config.env.action_repeat
+        return f"At step {order.env_steps + number:,} of the run, in environment {env}"
 
     def _memories(self, row: int) -> list[np.ndarray]:
         return [memory[row].copy() for memory in self._state]

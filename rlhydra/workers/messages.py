@@ -54,6 +54,7 @@ class Scores(msgspec.Struct, tag=True):
 
 class Failure(msgspec.Struct, tag=True):
     traceback: str
+    not_finite: bool = False  # then it is only the message, which says where
 
 
 class NeedsStates(msgspec.Struct, tag=True):

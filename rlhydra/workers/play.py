@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,6 +23,12 @@ class Decision(NamedTuple):
 Decide = Callable[[EnvBatch, State], Decision]
 
 
+class Recorder(Protocol):
+    def before_step(self, envs: EnvBatch, state: State, decision: Decision) -> None: ...
+
+    def after_step(self, envs: EnvBatch) -> None: ...
+
+
 class Trace:
     """Columns of [step, row, ...]. They double in length if `steps` proves too few."""
 
@@ -30,6 +36,10 @@ class Trace:
         self._steps, self._at = steps, 0
         self._before: Steps = {}
         self._after: Steps = {}
+
+    def __len__(self) -> int:
+        """How many steps it has recorded whole."""
+        return self._at
 
     def before_step(self, envs: EnvBatch, state: State, decision: Decision) -> None:
         values = [envs.playing, envs.steps, decision.action, *envs.observation, *state]
@@ -85,7 +95,7 @@ def play(
     state: State,
     *,
     steps: int | None = None,
-    trace: Trace | None = None,
+    trace: Recorder | None = None,
     on_idle: Callable[[Sequence[int], int], None] | None = None,
     on_end: Callable[[int], None] | None = None,
 ) -> State:
@@ -104,13 +114,13 @@ def play(
         for memory in state:
             memory[envs.steps == 0] = 0
         decision = decide(envs, state)
-        if trace:
+        if trace is not None:
             trace.before_step(envs, state, decision)
         for memory, after in zip(state, decision.state, strict=True):
             memory[envs.playing] = after[envs.playing]
         was_running = envs.running.copy()
         envs.step(running, decision.env_action)
-        if trace:
+        if trace is not None:
             trace.after_step(envs)
         if on_end:
             for env in _where(was_running > envs.running):

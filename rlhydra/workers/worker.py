@@ -12,10 +12,9 @@ from hydra.utils import get_object
 from rlhydra.config.schema import Config
 from rlhydra.envs.batch import Instances
 from rlhydra.envs.curriculum import final_levels, levels_at
-from rlhydra.envs.episodes import Summary
 from rlhydra.envs.spaces import Spaces
 from rlhydra.envs.vector_batch import VectorBatch
-from rlhydra.errors import EnvLostError
+from rlhydra.errors import EnvLostError, NotFiniteError
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector, InstanceCollector
@@ -78,6 +77,9 @@ class Worker:
                 return answer
             self._collector.forget()
             return self._answer(order)
+        except NotFiniteError as error:
+            evaluating = f"In the evaluation at step {order.env_steps:,}, "
+            return Failure(evaluating * isinstance(order, Evaluate) + str(error), not_finite=True)
         except Exception as error:
             if isinstance(error, EnvLostError) and self._config.has_worker_processes:
                 raise  # so this worker is replaced, as if it had crashed itself
