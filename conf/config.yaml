@@ -75,7 +75,8 @@ train:
   reward_scale: 1.0  # multiplies the rewards that are learned from; episode_range makes a dataset's returns span 1,000
   reward_shift: 0.0  # is then added to them; reported returns stay raw
   schedules: {}  # NAME: {values: [...], at: [steps]} for the float agent.NAME, linear in between
-  compiler: auto  # xla compiles the loop of updates, graph does not; auto takes xla for small networks
+  compiler: auto  # xla compiles the loop of updates, graph does not; auto takes xla for small networks; eager is plain Python
+  eager_from: null  # in a copy of a stored run, updates are plain Python from this one on
   precision: float32  # bfloat16 for the large matrix products and convolutions of updates
   collect_in_numpy: true  # for policies that allow it; faster than TensorFlow, with other noise
 

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 from unittest import mock
 
 import numpy as np
-from support import collect, configure, minibatches, train, unbroken
+from support import collect, configure, train, unbroken
 
 from rlhydra.building.agent import build_agent
 from rlhydra.building.hooks import WatchedHooks
@@ -55,9 +55,9 @@ def unsaved():
 
 @contextmanager
 def untraced():
-    """Meanwhile updates run eagerly, and measure only loss/total."""
+    """Meanwhile updates run eagerly, though the config says otherwise."""
     with (
-        mock.patch("rlhydra.engine.compiling.UpdateLoop", _EagerLoop),
+        mock.patch.object(UpdateLoop, "trace"),
         mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
     ):
         yield
@@ -132,22 +132,3 @@ class Untraced(Traced):
     def __init__(self, *overrides):
         with untraced():
             super().__init__(*overrides)
-
-
-class _EagerLoop:
-    def __init__(self, update, logged, buffer, *how):
-        self._update, self._buffer = update, buffer
-
-    def compile(self):
-        pass
-
-    def compile_in(self, background):
-        pass
-
-    def run(self, due, rng):
-        losses = [
-            float(self._update(*batch).loss)
-            for arrays in self._buffer.sample(due, rng)
-            for batch in minibatches(self._buffer, arrays)
-        ]
-        return len(losses), {"loss/total": (sum(losses), len(losses))}

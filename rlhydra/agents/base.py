@@ -1,18 +1,23 @@
 """`Agent`: everything that the engine asks of an algorithm."""
 
 import functools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from tensorflow.python.util import nest
 from tf_agents.agents.tf_agent import LossInfo, TFAgent
 from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.updating import Batch, LoggedNumbers, Step, step_counter, total
+from rlhydra.envs.specs import as_time_step
+from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture, Networks
-from rlhydra.networks.heads import Critic, Head
+from rlhydra.networks.heads import ActionScores, Conditioned, Critic, Head
 from rlhydra.networks.structure import Structure
 
 _WEIGHTS: ContextVar[tf.Tensor | None] = ContextVar("weights", default=None)
@@ -36,6 +41,8 @@ class Agent(TFAgent):
     # What it was built with.
     run_networks: Networks
     run_schedules: Any
+    # What the environment's rewards are now multiplied by, before the agent sees them.
+    run_reward_factor: Callable[[], float] = staticmethod(lambda: 1.0)
 
     def __init__(
         self,
@@ -83,6 +90,35 @@ class Agent(TFAgent):
         """The weights that the agent learns, by the attribute that holds them; no target's."""
         return Structure(self).learned()
 
+    def predicted_return(self, observations: Any) -> np.ndarray | None:
+        """The discounted return that its critics expect of its greedy policy, [N]; if it has any.
+
+        It takes the environment's own observations, [N, ...], each as the first of an episode. The
+        result is in the environment's units, whatever the scale at which the critics learn.
+        """
+        spec = self.time_step_spec.observation
+        try:
+            observations = nest.map_structure_up_to(spec, _as_batch, spec, observations)
+        except (TypeError, ValueError) as error:
+            shapes = tf.nest.map_structure(
+                lambda own: str(["N", *own.shape]).replace("'", ""), spec
+            )
+            raise ValueError(f"needs a batch of observations, as {shapes}") from error
+        rows, values = len(tf.nest.flatten(observations)[0]), []
+        for critic in self._own_critics():
+            inputs = observations
+            if isinstance(critic, Conditioned):
+                step = as_time_step(observations, tf.ones(rows, tf.bool))
+                actions = self.policy.distribution(step, self.policy.get_initial_state(rows)).action
+                inputs = observations, tf.clip_by_value(actions.mode(), -1, 1)
+            value = critic(inputs, network_state=critic.get_initial_state(rows))[0]
+            values.append(tf.reduce_max(value, -1) if isinstance(critic, ActionScores) else value)
+        if not values or any(value.shape.rank != 1 for value in values):
+            return None
+        return np.mean(values, 0) / (
+            self.run_reward_factor() * float(getattr(self, "reward_scale", 1))
+        )
+
     def log(self, name: str, value: Any) -> None:
         """Adds the mean of `value` to the metrics: `x_loss` as loss/x, any other as agent/NAME."""
         self.logged_numbers.add(name, value, _WEIGHTS.get())
@@ -106,6 +142,23 @@ class Agent(TFAgent):
         """Those that the run adds and saves: the agent's first, and then its random layers'."""
         return []
 
+    @contextmanager
+    def keeping_generators(self) -> Iterator[None]:
+        """Whatever is drawn meanwhile does not change the training."""
+        generators = [g for g in (self._generator, *self.run_generators) if g]
+        states = [tf.identity(generator.state) for generator in generators]
+        try:
+            yield
+        finally:
+            for generator, state in zip(generators, states, strict=True):
+                generator.state.assign(state)
+
+    def _own_critics(self) -> list[Head]:
+        """Its `critics`, or else every network that was built as one."""
+        parts = Structure(self).parts
+        every = parts.get("critic") or [network for part in parts.values() for network in part]
+        return [one for one in every if isinstance(one, Head) and one.side == "critic"]
+
     def _train(self, experience: Transition, weights: tf.Tensor | None) -> LossInfo:
         self.train_step_counter.assign_add(1)
         return self._result(
@@ -113,12 +166,8 @@ class Agent(TFAgent):
         )
 
     def _loss(self, experience: Transition, weights: tf.Tensor | None, training: bool) -> LossInfo:
-        generators = [g for g in (self._generator, *self.run_generators) if g]
-        states = [tf.identity(generator.state) for generator in generators]
-        info = self._result(experience, Step(False, self.train_step_counter, 0, weights))
-        for generator, state in zip(generators, states, strict=True):
-            generator.state.assign(state)  # validation must not change the training
-        return info
+        with self.keeping_generators():
+            return self._result(experience, Step(False, self.train_step_counter, 0, weights))
 
     def _result(self, experience: Transition, step: Step) -> LossInfo:
         token = _WEIGHTS.set(step.weights)
@@ -156,7 +205,12 @@ class CriticAgent(Agent):
     def fit_critics(self, batch: Batch, step: Step) -> tuple[tf.Tensor, tf.Tensor]:
         """One step for all of them; returns the loss, and each step's error, or vector's loss."""
         inner = [None] * len(value_shape(self.critics))
-        target = tf.ensure_shape(self.td_target(batch), [*batch.reward.shape, *inner])
+        if (target := self.td_target(batch)).shape.rank == 1 and inner:
+            raise ConfigError(
+                f"{type(self).__name__}.make_critic gives a critic of vectors, so td_target must "
+                "give [N, size]. Override it, and critic_losses too."
+            )
+        target = tf.ensure_shape(target, [*batch.reward.shape, *inner])
 
         def objective() -> tuple[tf.Tensor, tf.Tensor]:
             q = self.q_values(batch)
@@ -176,6 +230,12 @@ class CriticAgent(Agent):
         self.critics = [self.make_critic(plan) for _ in range(count)]
         self.target_critics = [critic.make_target() for critic in self.critics]
         self.critic_optimizer = optimizer
+
+
+def _as_batch(spec: tf.TensorSpec, values: Any) -> tf.Tensor:
+    batch = tf.constant(np.asarray(values, spec.dtype.as_numpy_dtype))
+    tf.TensorShape([None, *spec.shape]).assert_is_compatible_with(batch.shape)
+    return batch
 
 
 def value_shape(critics: Sequence[Any]) -> tuple[int, ...]:

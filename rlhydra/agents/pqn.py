@@ -69,7 +69,9 @@ class Pqn(RolloutAgent, CriticAgent):
         trace = self.q_lambda * tf.cast(~rollout.next_time_step.is_last(), tf.float32)
         discount = self.gamma * batch.discount
         terms = batch.reward + discount * (1 - trace) * best
-        return {"return": sum_backwards(terms, discount * trace)}
+        returns = sum_backwards(terms, discount * trace)
+        self.log_fit(self.critics[0].of(batch.observation, batch.action), returns)
+        return {"return": returns}
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:
         return [self.critics[0].of(batch.observation, batch.action)]

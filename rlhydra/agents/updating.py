@@ -9,20 +9,32 @@ from collections import namedtuple
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from tf_agents.agents.tf_agent import LossInfo
 from tf_agents.trajectories import Transition
 
+from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.tracing import may_be_nonzero, without_retracing
+from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import History, learning
 from rlhydra.networks.structure import trainable
 
 _MAX_NAMES = 1024
+# The loss whose gradient `Step` is applying.
+DESCENDED: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("loss", default=None)
+
+
+class _MissingExtraError(ConfigError, KeyError):
+    def __str__(self) -> str:
+        return str(self.args[0])
 
 
 class _Extras(dict[str, Any]):
     def __missing__(self, name: str) -> Any:
-        raise KeyError(f"batch.extras has {list(self)}. For {name}, set env.extras=[{name}].")
+        raise _MissingExtraError(
+            f"batch.extras has {list(self)}. For {name}, set env.extras=[{name}]."
+        )
 
 
 class Batch:
@@ -138,7 +150,7 @@ class Step:
                 squares = total([tf.reduce_sum(tf.square(variable)) for variable in variables])
                 penalties.append(self._weight_decay * squares)
             loss = total([loss, *(_replicas_share(tf.reduce_mean(term)) for term in penalties)])
-        _apply(optimizer, tape.gradient(loss, variables), variables)
+        _apply(optimizer, loss, tape.gradient(loss, variables), variables)
         return results
 
     def steer_temperature(
@@ -148,7 +160,7 @@ class Step:
         gradient = self.mean(excess)  # the loss is linear in log(temperature)
         loss = log_temperature * gradient
         if self.learning:
-            _apply(optimizer, [gradient], [log_temperature])
+            _apply(optimizer, loss, [gradient], [log_temperature])
         return loss
 
     def every(self, period: int, action: Callable[..., None], *arguments: Any) -> None:
@@ -197,13 +209,31 @@ class LoggedNumbers:
                 value = tf.reduce_sum(tf.where(real, by_step, 0)) / count
         self._sums.scatter_add(tf.IndexedSlices(tf.stack([tf.reduce_mean(value), 1])[None], [row]))
 
+    def so_far(self) -> tf.Tensor:
+        """The sums, for a graph. Only the names that have been traced are in it."""
+        return tf.cast(self._sums[: len(self.names), 0], tf.float32)
+
     def take(self) -> dict[str, tuple[float, float]]:
         """Each name's sum and count since the last time."""
-        if not self.names:
-            return {}
-        sums = self._sums.numpy().tolist()
-        self._sums.assign(tf.zeros_like(self._sums))
-        return {name: (sums[at][0], sums[at][1]) for name, at in self.names.items() if sums[at][1]}
+        return self._named(self._take([])[0]) if self.names else {}
+
+    def peek(self) -> dict[str, tuple[float, float]]:
+        return self._named(self._sums.numpy())
+
+    @functools.cached_property
+    def _take(self) -> DirectCall:
+        """As eager operations, this would be a hundredth of a quick iteration."""
+
+        def take() -> tf.Tensor:
+            sums = self._sums.read_value()
+            self._sums.assign(tf.zeros_like(sums), read_value=False)
+            return sums
+
+        return DirectCall(take, [])
+
+    def _named(self, sums: np.ndarray) -> dict[str, tuple[float, float]]:
+        rows = zip(self.names, sums[: len(self.names)].tolist(), strict=True)
+        return {name: (total, count) for name, (total, count) in rows if count}
 
 
 def loss_info(loss: tf.Tensor, **extra: tf.Tensor | None) -> LossInfo:
@@ -236,9 +266,15 @@ def _replicas_share(loss: tf.Tensor) -> tf.Tensor:
     return loss if replicas == 1 else loss / replicas
 
 
-def _apply(optimizer: Any, gradients: Sequence[Any], variables: Sequence[tf.Variable]) -> None:
-    with without_retracing():
-        optimizer.apply_gradients(zip(gradients, variables, strict=True))
+def _apply(
+    optimizer: Any, loss: tf.Tensor, gradients: Sequence[Any], variables: Sequence[tf.Variable]
+) -> None:
+    token = DESCENDED.set(loss)
+    try:
+        with without_retracing():
+            optimizer.apply_gradients(zip(gradients, variables, strict=True))
+    finally:
+        DESCENDED.reset(token)
 
 
 def lowest(values: Sequence[tf.Tensor]) -> tf.Tensor:

@@ -21,7 +21,7 @@ _CALL = "StatefulPartitionedCall"
 
 
 class DirectCall:
-    """Inputs and results are flat lists. `traced` has the structure of the results."""
+    """Inputs and results are flat lists. `structure` has the results as they were given."""
 
     def __init__(
         self,
@@ -31,6 +31,7 @@ class DirectCall:
         bfloat16: bool = False,
     ) -> None:
         self.traced = traced = trace(function, specs, xla)
+        self.structure = traced.structured_outputs
         self.rewritten = RewrittenFunction(traced, bfloat16)
         self._outputs, self._captured = len(traced.outputs), traced.captured_inputs
         self._context = context.context()

@@ -68,6 +68,13 @@ def inputs_in_use(traced: Any) -> set[int]:
     return {at for at, tensor in enumerate(traced.inputs) if tensor.op in reached}
 
 
+def operations_in(traced: Any) -> set[str]:
+    """The kinds of operation in a traced function, and in those that it calls."""
+    graph = traced.graph.as_graph_def()
+    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
+    return {node.op for node in nodes}
+
+
 def may_be_nonzero(weight: float | tf.Variable | None) -> bool:
     """Whether a term with this weight belongs in the graph."""
     return tf.is_tensor(weight) or bool(weight)

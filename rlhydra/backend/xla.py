@@ -8,6 +8,8 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.python.ops.resource_variable_ops import get_eager_safe_handle_data
 
+from rlhydra.backend.tracing import operations_in
+
 _TRACING = ContextVar("tracing for XLA", default=False)
 # XLA drops the first, and ignores the seeds of the others.
 _CHANGED_BY_XLA = {
@@ -32,9 +34,7 @@ def is_for_xla() -> bool:
 
 def changed_by_xla(traced: Any) -> list[str]:
     """Operations of a traced function that XLA accepts, but gives another meaning."""
-    graph = traced.graph.as_graph_def()
-    nodes = [*graph.node, *(node for f in graph.library.function for node in f.node_def)]
-    return sorted({node.op for node in nodes} & _CHANGED_BY_XLA)
+    return sorted(operations_in(traced) & _CHANGED_BY_XLA)
 
 
 @tf.custom_gradient

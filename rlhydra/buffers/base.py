@@ -11,6 +11,7 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import PolicyStep, StepType, TimeStep, Transition
 
+from rlhydra.backend.direct_call import DirectCall
 from rlhydra.datasets.rewards import RAW, RewardMap
 from rlhydra.datasets.table import Table
 from rlhydra.envs.columns import (
@@ -45,6 +46,7 @@ class BufferContext:
     state_spec: Any = ()  # the collecting policy's
     preprocess: Callable[[Transition], Transition] = lambda rollout: rollout
     reward_of: Callable[[Transition], tf.Tensor] | None = None  # the agent's own, for a rollout
+    compile: Callable[..., Any] = DirectCall  # what those two are called through
     open_env: Callable[[], Any] | None = None  # gives an `Instance`, for its rewards
     # Holds that instance's goal functions against real steps, and raises if they differ.
     check_goals: Callable[[Any, GoalSteps], None] = lambda instance, steps: None

@@ -9,7 +9,6 @@ import numpy as np
 import tensorflow as tf
 from tf_agents.trajectories import StepType, Transition
 
-from rlhydra.backend.direct_call import DirectCall
 from rlhydra.buffers import samplers
 from rlhydra.buffers.base import (
     NUMBER,
@@ -38,7 +37,7 @@ class RolloutBuffer(Buffer):
     """
 
     def __init__(self, context: BufferContext, *, epochs: PositiveInt) -> None:
-        self._epochs = epochs
+        self._epochs, self._compile = epochs, context.compile
         self._batch_items = context.items(context.batch_size) if context.batch_size else None
         self._usual_items = context.items(context.block_steps)
         self._collected = collected = Columns(context, {"log_prob": NUMBER})
@@ -52,7 +51,7 @@ class RolloutBuffer(Buffer):
 
         self._preprocess = self._traced(changes)
         self._reward_of = context.reward_of and self._traced(context.reward_of)
-        extras = extras_in(self._preprocess.traced.structured_outputs)
+        extras = extras_in(self._preprocess.structure)
         if unfit := [name for name, x in extras.items() if x.shape.rank == 0]:
             raise ConfigError(f"preprocess_sequence: {unfit[0]} must have a value for each step")
         specs = {
@@ -79,7 +78,7 @@ class RolloutBuffer(Buffer):
         if not any(map(len, segments)):  # a game's first move has no answer yet
             self._starts = np.empty(0, int)
             return
-        steps, names = self._joined(segments), self._preprocess.traced.structured_outputs
+        steps, names = self._joined(segments), self._preprocess.structure
         steps |= tf.nest.pack_sequence_as(names, self._preprocess(self._inputs(steps)))
         self._store = Store(self.columns, len(steps["ended"]), streams=1)
         self._store.add(0, steps)
@@ -106,14 +105,14 @@ class RolloutBuffer(Buffer):
     def load(self, folder: Path) -> None:
         """Nothing was saved."""
 
-    def _traced(self, function: Callable[[Transition], Any]) -> DirectCall:
+    def _traced(self, function: Callable[[Transition], Any]) -> Any:
         def on_columns(*columns: tf.Tensor) -> Any:
             values = dict(zip(self._step_specs, columns, strict=True))
             now, chosen, then = self._collected.transition(values)
             kind = tf.where(values["ended"], StepType.LAST, StepType.MID)
             return function(Transition(now, chosen, then._replace(step_type=kind)))
 
-        return DirectCall(on_columns, list(self._step_specs.values()))
+        return self._compile(on_columns, list(self._step_specs.values()))
 
     def _joined(self, segments: Sequence[Segment]) -> Arrays:
         parts = [segment.steps for segment in segments]

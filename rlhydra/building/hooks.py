@@ -74,6 +74,10 @@ def naming_made_networks(kind: Any) -> Iterator[None]:
     try:
         yield
     except (AttributeError, NotImplementedError, TypeError, ValueError) as error:
+        if "symbolic" in str(error).lower():
+            error.add_note(
+                "An update is traced, and has no values. train.compiler=eager gives them."
+            )
         for hook in sorted(_overridden(kind) & _MADE.keys()) if isinstance(kind, type) else ():
             ours = (
                 vars(base).get(hook) for base in kind.__mro__ if base not in users_classes(kind)

@@ -40,6 +40,8 @@ def check_combinations(config: Config) -> None:
     check_schedules(config)
     if config.train.compiler == "xla" and (obstacle := obstacle_to_xla(config)):
         raise ConfigError(f"train.compiler: xla does not go with {obstacle}; use auto or graph")
+    if config.train.is_eager and config.train.precision == "bfloat16":
+        raise ConfigError("train.precision: bfloat16 needs a graph, and train.compiler is eager")
     if isinstance(compute := config.compute, Slurm):
         _check_job("compute", compute, compute.signal_seconds)
     if isinstance(compute, SlurmDistributed):

@@ -75,13 +75,23 @@ class Train(Section, frozen=True):
     target_return: Finite | None
     target_evaluations: PositiveInt
     schedules: dict[str, Schedule]
-    compiler: Literal["auto", "xla", "graph"]
+    compiler: Literal["auto", "xla", "graph", "eager"]
+    eager_from: PositiveInt | None
     precision: Literal["float32", "bfloat16"]
     collect_in_numpy: bool
     reward_scale: Positive | Literal["episode_range"]
     reward_shift: Finite
     pretrain_updates: Count
     stop_at: PositiveInt | None
+
+    @property
+    def may_be_eager(self) -> bool:
+        return self.compiler == "eager" or self.eager_from is not None
+
+    @property
+    def is_eager(self) -> bool:
+        """From the start, so that no update is ever traced."""
+        return self.compiler == "eager" and self.eager_from is None
 
 
 class Eval(Section, frozen=True):

@@ -75,7 +75,8 @@ def continued(
     resuming: bool,
 ) -> tuple[Values, Origin, Values]:
     """The values and origin of a `written` config, and those of the stored run that it follows."""
-    if resuming and all(key in BUDGETS or is_free(key) for key in origin.keys):  # it names no run
+    open_keys = (*BUDGETS, "train.eager_from")
+    if resuming and all(key in open_keys or is_free(key) for key in origin.keys):  # it names no run
         old, origin_then = stored[0]
         records = {key: _unless(typed, key, written[key], old[key]) for key in _RECORDS}
         values = _with_stored_defaults(written | records, old, origin.keys, resolve)[0]

@@ -1,9 +1,10 @@
 """A TensorFlow agent with its buffer and its traced updates, as the loop's `Model`."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import tensorflow as tf
 
 from rlhydra.agents.base import Agent
 from rlhydra.backend.direct_call import DirectCall
+from rlhydra.backend.eager import without_breakpoints
 from rlhydra.backend.kernels import kernels_in_use
 from rlhydra.backend.startup import device_name, mirrored_strategy, onednn_is_on
 from rlhydra.backend.tracing import splitting_batches
@@ -20,10 +22,12 @@ from rlhydra.building.agent import acting_variables, build_agent, greedy_policie
 from rlhydra.building.hooks import WatchedHooks, naming_made_networks
 from rlhydra.config.network_checks import unused_widths
 from rlhydra.config.schema import Config
+from rlhydra.engine.appraisal import Appraisal
 from rlhydra.engine.bonus import Bonus
 from rlhydra.engine.checkpointing import RunWriter
 from rlhydra.engine.compiling import UpdateLoops, UpdateTask, build_loops
 from rlhydra.engine.components import build_buffer
+from rlhydra.engine.gradients import GradientWatch
 from rlhydra.engine.inputs import Inputs
 from rlhydra.engine.migration import load_replay
 from rlhydra.engine.model import Model, Sums
@@ -35,8 +39,13 @@ from rlhydra.envs.episodes import Segment, Summary
 from rlhydra.envs.sides import policy_spaces
 from rlhydra.errors import ConfigError, DivergedError, RunDirectoryError
 from rlhydra.networks.augment import augmenting
+from rlhydra.networks.structure import optimizers_of
 from rlhydra.policies.saving import PolicyWriter
+from rlhydra.runs.metrics import Row
 from rlhydra.system.machine import has_bfloat16
+
+_APPRAISED = 256  # observations of a dataset
+_UPDATES_FOR_EVERY_HOOK = 100  # some are called only in every few
 
 
 class AgentModel(Model):
@@ -44,24 +53,34 @@ class AgentModel(Model):
 
     agent: Agent
     _is_reopened = False
+    _made = 0  # updates, in this process
 
     def __init__(self, config: Config, inputs: Inputs) -> None:
         self._config, self._spaces = config, inputs.spaces
+        # No value is real yet.
+        with without_breakpoints() if config.train.may_be_eager else nullcontext():
+            self._build(config, inputs)
+
+    def _build(self, config: Config, inputs: Inputs) -> None:
         strategy = tf.distribute.get_strategy()
         if config.compute.strategy == "mirrored":
             strategy = mirrored_strategy(config.compute.replicas)
         self.agent = agent = build_agent(config, inputs.spaces, strategy=strategy)
-        self._normalization = Normalization(config, agent)
+        self._normalization = Normalization(config, agent, inputs.rewards.scale)
+        self._appraisal = Appraisal(agent)
         with strategy.scope():
             self._bonus = Bonus(config, inputs.spaces, agent) if config.intrinsic else None
-        hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
+        self._hooks, self._traced = WatchedHooks(agent), TracedValues(config, agent)
         with ExitStack() as stack:
             with self._traced.tracing(), splitting_batches(), naming_made_networks(type(agent)):
                 self._buffer = stack.enter_context(closing(self._build_buffer(inputs)))
                 self._loops = self._build_loops(inputs, strategy)
                 if self._bonus:
                     self._bonus.trace()
-            hooks.require_called()
+            if config.train.is_eager:
+                agent.logged_numbers.take()  # of the zeros that showed a rollout's shapes
+            else:
+                self._hooks.require_called()
             # On several devices, two calls at once could take each other's tensors.
             if config.compute.strategy == "none" and not tf.config.get_visible_devices("GPU"):
                 self._loops.training.compile_in(stack.enter_context(ThreadPoolExecutor(1)))
@@ -119,7 +138,13 @@ class AgentModel(Model):
         return sums
 
     def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
-        return self._loops.training.run(due, rng)
+        train, before = self._config.train, self.updates
+        compiled = train.eager_from - 1 - before if train.eager_from else math.inf
+        made, sums = self._loops.training.run(due, rng, compiled)
+        self._made += made
+        if train.is_eager and self._made >= _UPDATES_FOR_EVERY_HOOK and self._made == before + made:
+            self._hooks.require_called()
+        return made, sums
 
     def pretrain(self, count: int, rng: np.random.Generator) -> Sums:
         assert self._loops.pretraining is not None
@@ -127,6 +152,24 @@ class AgentModel(Model):
 
     def validate(self, count: int, rng: np.random.Generator) -> Sums:
         return self._loops.validation.run(count, rng)[1] if self._loops.validation else {}
+
+    @property
+    def gamma(self) -> float | None:
+        gamma = (self._config.agent.arguments | self.agent.run_schedules.variables).get("gamma")
+        return None if gamma is None else float(gamma)
+
+    def appraise(self, episodes: Sequence[Sequence[np.ndarray]]) -> Row:
+        if not episodes:
+            some = tf.nest.map_structure(
+                lambda x: x[:_APPRAISED], next(self._buffer.observations())
+            )
+            return self._appraisal.of(some, some)
+        by_leaf = list(zip(*episodes, strict=True))
+        firsts = self._spaces.nest([np.array([own[0] for own in leaf]) for leaf in by_leaf])
+        return self._appraisal.of(firsts, self._spaces.nest(list(map(np.concatenate, by_leaf))))
+
+    def weight_norms(self) -> Row:
+        return self._appraisal.weight_norms()
 
     def end_iteration(self, progress: int, budget: int) -> None:
         self._normalization.adopt()
@@ -161,7 +204,7 @@ class AgentModel(Model):
         if self._bonus:
             self._bonus.restore(folder)
         blank = self._normalization.statistics
-        self._normalization.go_on_from(self._saved.read(folder, blank, traced=True))
+        self._normalization.go_on_from(self._saved.read(folder, blank, self.compiler != "eager"))
 
     def save_policy(self, path: Path, facts: dict[str, Any], weights: list[np.ndarray]) -> None:
         self._policies.write(path, facts, weights)
@@ -203,7 +246,10 @@ class AgentModel(Model):
                 config, inputs.spaces, agent, *data, rewards=inputs.rewards, held_out=True
             )
             tasks["validation"] = UpdateTask(scaling(agent.loss), held_out)
-        return build_loops(config, agent, strategy, **tasks)
+        others = optimizers_of(self._bonus.module) if self._bonus else {}
+        named = {f"intrinsic_{name}".removesuffix("_all"): one for name, one in others.items()}
+        gradients = GradientWatch(optimizers_of(agent) | named)
+        return build_loops(config, agent, gradients, strategy, **tasks)
 
     def _try_saving(self) -> None:
         """Finds out now, and not at the end of the budget, if the agent cannot be saved."""

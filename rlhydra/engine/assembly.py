@@ -15,6 +15,7 @@ from rlhydra.engine.kept import Kept
 from rlhydra.engine.learner import Learner
 from rlhydra.engine.mirrors import TensorBoardMirror, WandbMirror
 from rlhydra.engine.model import Model
+from rlhydra.engine.observing import observe_inputs
 from rlhydra.envs.spaces import Spaces
 from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
@@ -60,6 +61,8 @@ def train(
         for text in (*inputs.warnings, *model.warnings):
             writer.warn(text)
         state = writer.state
+        if not state.observed.steps:
+            observe_inputs(state.observed, inputs)
         run = LiveRun(
             config, directory, spaces, model.agent, writer.resumed, state, model.fresh_agent
         )

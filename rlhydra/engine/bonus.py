@@ -13,11 +13,11 @@ from tf_agents.trajectories import Transition
 from rlhydra.agents.base import Agent
 from rlhydra.agents.intrinsic import Intrinsic
 from rlhydra.agents.updating import Batch, Step
-from rlhydra.backend.direct_call import DirectCall
 from rlhydra.backend.keras_settings import seed_random_layers, seeded_initializers
 from rlhydra.buffers.base import BufferContext, Columns, batched
 from rlhydra.config.schema import Config
 from rlhydra.config.secret_references import revealed
+from rlhydra.engine.components import call_for
 from rlhydra.engine.model import Sums
 from rlhydra.engine.normalization import Moments, number_rows, returns_so_far
 from rlhydra.envs.episodes import Segment
@@ -44,6 +44,7 @@ class Bonus:
 
     def __init__(self, config: Config, spaces: Spaces, agent: Agent) -> None:
         self._agent, self._on_policy = agent, config.agent.traits.on_policy
+        self._compile = call_for(config)
         self._gamma = (config.agent.arguments | agent.run_schedules.variables)["gamma"]
         self._spec, rng = agent.time_step_spec.observation, stream(config.seed, "intrinsic")
         self._normalizer = Normalizer(size) if (size := count_numbers(self._spec)) else None
@@ -72,7 +73,7 @@ class Bonus:
         def rewards(*columns: tf.Tensor) -> tf.Tensor:
             return self._rewards(self._columns.transition(dict(zip(specs, columns, strict=True))))
 
-        self._of_columns = DirectCall(rewards, specs.values())
+        self._of_columns = self._compile(rewards, specs.values())
 
     def observe(self, segments: Sequence[Segment]) -> tuple[Sequence[Segment], Sums]:
         """Takes in new steps, one segment from every stream. Returns them with their bonus."""

@@ -1,6 +1,7 @@
 """Everything that a learner writes into its run directory, and reads back to resume."""
 
 import logging
+import time
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from rlhydra.config.schema import Config
 from rlhydra.datasets.rewards import RewardMap
-from rlhydra.engine.model import Model
+from rlhydra.engine.model import Model, RunningMeans
 from rlhydra.envs.episodes import EnvState
 from rlhydra.redaction import masked_text
 from rlhydra.runs.checkpoints import Checkpoints
@@ -17,26 +18,13 @@ from rlhydra.runs.data_changes import DataTracker
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.input_record import Code, Source
 from rlhydra.runs.metrics import MetricsFile, Row, read_rows
+from rlhydra.runs.observed import Observed
 from rlhydra.system.arrays import from_bytes, to_bytes
 
 _STATE_FILE = "learner.msgpack"
 AGENT_PREFIX = "agent"
+_OBSERVED_EVERY_SECONDS = 10.0
 log = logging.getLogger(__name__)
-
-
-class RunningMeans(msgspec.Struct):
-    """Ratios that build up between two rows of metrics: means, speeds and shares alike."""
-
-    sums: dict[str, tuple[float, float]] = {}
-
-    def add(self, name: str, amount: float, per: float = 1.0) -> None:
-        total, base = self.sums.get(name, (0.0, 0.0))
-        self.sums[name] = (total + amount, base + per)
-
-    def take(self) -> dict[str, float]:
-        ratios = {name: total / base for name, (total, base) in sorted(self.sums.items()) if base}
-        self.sums = {}
-        return ratios
 
 
 class LearnerState(msgspec.Struct):
@@ -63,6 +51,7 @@ class LearnerState(msgspec.Struct):
     unwritten_row: dict[str, int | float] | None = None  # callbacks have seen it
     stop_reason: str | None = None  # a callback's
     callbacks: dict[str, dict[Any, Any]] = {}  # each one's own state
+    observed: Observed = msgspec.field(default_factory=Observed)
 
     @property
     def progress(self) -> int:
@@ -88,7 +77,7 @@ class RunWriter:
         data: DataTracker,
     ) -> None:
         self.rewards, self._directory, self._model = rewards, directory, model
-        self._data = data
+        self._data, self._observed_due = data, 0.0
         self._resumed_from = Checkpoints(directory.checkpoints).take_up()
         self.state = self._restore(config, self._resumed_from)
         self._metrics = MetricsFile(directory.metrics_file, self.state.metrics_bytes)
@@ -122,6 +111,8 @@ class RunWriter:
         self._directory.lock.require_kept()
         self._metrics.write(row)
         self._data.save()
+        if time.monotonic() > self._observed_due:
+            self._write_observed()
         speed = row.get(f"speed/{'updates' if self.state.offline else 'env_steps'}_per_second")
         self._publish_progress(train_return=row.get("train/return"), speed=speed)
 
@@ -142,6 +133,7 @@ class RunWriter:
             self._model.save(folder)
             self._directory.lock.require_kept()
         self._model.saved_in(checkpoints.folders()[-1])
+        self._write_observed()
         self._publish_progress()
         self.save_policy("latest")
 
@@ -178,6 +170,10 @@ class RunWriter:
             )
             state.placement = placement
         return state
+
+    def _write_observed(self) -> None:
+        self.state.observed.write(self._directory.for_writing().observed_file)
+        self._observed_due = time.monotonic() + _OBSERVED_EVERY_SECONDS
 
     def _progress(self) -> dict[str, Any]:
         names = ("progress", "env_steps", "updates", "seconds", "eval_return")

@@ -10,8 +10,9 @@ from rlhydra.agents.base import Agent
 from rlhydra.backend.xla import changed_by_xla
 from rlhydra.buffers.base import Buffer, pieces, size_in_bytes
 from rlhydra.config.budget import Budget
-from rlhydra.config.compiler import obstacle_to_xla
+from rlhydra.config.compiler import first_compiler, obstacle_to_xla
 from rlhydra.config.schema import Config
+from rlhydra.engine.gradients import GradientWatch
 from rlhydra.engine.update_loop import UpdateLoop
 from rlhydra.errors import ConfigError
 from rlhydra.networks.normalization import BatchRenormalization
@@ -36,20 +37,27 @@ class UpdateLoops(NamedTuple):
 
 
 def build_loops(
-    config: Config, agent: Agent, strategy: tf.distribute.Strategy, **tasks: UpdateTask
+    config: Config,
+    agent: Agent,
+    gradients: GradientWatch,
+    strategy: tf.distribute.Strategy,
+    **tasks: UpdateTask,
 ) -> UpdateLoops:
     """`tasks` are named as the fields of the result."""
-    bfloat16, asked = config.train.precision == "bfloat16", config.train.compiler
+    bfloat16, asked = config.train.precision == "bfloat16", first_compiler(config)
 
-    def build(xla: bool) -> dict[str, UpdateLoop]:
+    def build(xla: bool = False, traced: bool = True) -> dict[str, UpdateLoop]:
         made = {}
         for name, (function, buffer) in tasks.items():
-            length = _loop_length(config, buffer) if xla else None
-            made[name] = UpdateLoop(
-                function, agent.logged_numbers, buffer, strategy, length, bfloat16
+            loop = made[name] = UpdateLoop(
+                function, agent.logged_numbers, gradients, buffer, strategy
             )
+            if traced:
+                loop.trace(_loop_length(config, buffer) if xla else None, bfloat16)
         return made
 
+    if asked == "eager":
+        return UpdateLoops("eager", **build(traced=False))
     if asked == "graph" or (asked == "auto" and not _suits_xla(config, agent)):
         return UpdateLoops("graph", **build(xla=False))
     loops = build(xla=True)

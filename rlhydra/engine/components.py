@@ -12,6 +12,8 @@ from tf_agents.trajectories import Transition
 from rlhydra.agents.base import Agent
 from rlhydra.agents.rollouts import RolloutAgent
 from rlhydra.agents.updating import Batch
+from rlhydra.backend.direct_call import DirectCall
+from rlhydra.backend.eager import EagerCall
 from rlhydra.buffers.base import Buffer, BufferContext, with_extras
 from rlhydra.buffers.dataset import DatasetBuffer
 from rlhydra.buffers.mixture import Mixture
@@ -54,6 +56,7 @@ def build_buffer(
         state_spec=agent.collect_policy.policy_state_spec,
         preprocess=scaling(functools.partial(_preprocessed, agent)),
         reward_of=own_rewards(agent),
+        compile=call_for(config),
         open_env=functools.partial(open_instance, config.env, False),
         check_goals=functools.partial(hold_against_steps, config),
         table=table,
@@ -69,6 +72,11 @@ def build_buffer(
         return buffer
     n_step = config.buffer.arguments.get("n_step", 1)
     return Mixture(buffer, DatasetBuffer(context), config.dataset.share, n_step)
+
+
+def call_for(config: Config) -> Callable[..., Any]:
+    """How to call the user's methods that see new steps."""
+    return EagerCall if config.train.is_eager else DirectCall
 
 
 def own_rewards(agent: Agent) -> Callable[[Transition], tf.Tensor] | None:

@@ -17,7 +17,7 @@ from rlhydra.envs.curriculum import as_metrics
 from rlhydra.envs.episodes import EnvState
 from rlhydra.envs.hazards import WRAPPED_SCORE
 from rlhydra.envs.spaces import Spaces
-from rlhydra.errors import ChangedDataError, ConfigError, WorkerError
+from rlhydra.errors import ChangedDataError, ConfigError, DivergedError, NotFiniteError, WorkerError
 from rlhydra.runs.costs import excess_cost
 from rlhydra.runs.metrics import Row
 from rlhydra.seeding import stream
@@ -62,6 +62,16 @@ class Learner:
 
     def run(self) -> None:
         """Trains to the end, or saves and raises `Stopped`."""
+        try:
+            self._run()
+        except NotFiniteError as error:
+            self._locate(error)
+            raise
+
+    def reached_target(self) -> bool:
+        return self._state.evaluations_on_target >= self._config.train.target_evaluations
+
+    def _run(self) -> None:
         self._start()
         self._clock = self._saved_at = time.monotonic()
         try:
@@ -78,8 +88,18 @@ class Learner:
             raise
         self._save()
 
-    def reached_target(self) -> bool:
-        return self._state.evaluations_on_target >= self._config.train.target_evaluations
+    def _locate(self, error: NotFiniteError) -> None:
+        """Says when it came, unless a worker has. `state` lacks the failed iteration's updates."""
+        state, within = self._state, error.update
+        if state.pretraining_updates < self._model.pretraining_updates:
+            error.update = 0
+            place = f"At pretraining update {state.pretraining_updates + (within or 1):,}"
+        else:
+            error.update = state.updates + (within or 1)
+            place = f"At update {error.update:,}" if within else f"After update {state.updates:,}"
+        if isinstance(error, DivergedError):
+            steps = f", with {state.env_steps:,} steps collected" * self._config.collects
+            error.args = (f"{place}{steps}, {error}",)
 
     def _start(self) -> None:
         state = self._state
@@ -153,6 +173,7 @@ class Learner:
             started = time.monotonic()
             due = self._budget.updates_due(state.env_steps, state.updates)
             rng = stream(self._config.seed, "batches", state.updates)
+            self._model.updates = state.updates
             made, sums = self._model.train(due, rng)
             if made:
                 state.means.add("speed/updates_per_second", made, time.monotonic() - started)
@@ -174,7 +195,7 @@ class Learner:
                 return
             state.logged_at = state.position
             row = {"env_steps": state.env_steps, "updates": state.updates, "seconds": state.seconds}
-            row |= state.means.take() | (scores or {})
+            row |= state.means.take() | self._model.weight_norms() | (scores or {})
             row |= as_metrics(self._config.env.curriculum, state.env_steps)
             scheduled = scheduled_values(self._config, state.progress)
             row |= {f"agent/{name}": value for name, value in scheduled.items()}
@@ -196,7 +217,8 @@ class Learner:
         names = [] if config.env.absent else self._model.policy_names
         row: Row = {}
         for name in names:
-            scores = evaluate(config, state, self._coordinator, self._parts, name, self._references)
+            how = self._coordinator, self._parts, self._model, name, self._references
+            scores = evaluate(config, state, *how)
             if "raw_return" in scores and "raw_return" not in config.env.info_metrics:
                 self._writer.warn(WRAPPED_SCORE.refuse_mid_run(config))
             steps = scores["episode_length"] * config.eval.episodes
@@ -205,6 +227,8 @@ class Learner:
                 row |= {f"eval/{key}": value for key, value in scores.items()}
             if len(names) > 1:
                 row |= {f"eval/{name}/{key}": value for key, value in scores.items()}
+        if config.env.absent:
+            row |= {f"eval/{key}": value for key, value in self._model.appraise([]).items()}
         state.evaluated_at = state.position
         if "eval/return" in row:
             self._note_return(row["eval/return"], excess_cost([row], config.cost_limit))

@@ -5,17 +5,34 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 
 from rlhydra.agents import MAIN
 from rlhydra.config.schema import Config
 from rlhydra.envs.episodes import Segment, Summary
+from rlhydra.runs.metrics import Row
 
 if TYPE_CHECKING:
     from rlhydra.engine.checkpointing import RunWriter
     from rlhydra.engine.inputs import Inputs
 
 Sums = dict[str, tuple[float, float]]  # the sum and the count of each measure
+
+
+class RunningMeans(msgspec.Struct):
+    """Ratios that build up between two rows of metrics: means, speeds and shares alike."""
+
+    sums: dict[str, tuple[float, float]] = {}
+
+    def add(self, name: str, amount: float, per: float = 1.0) -> None:
+        total, base = self.sums.get(name, (0.0, 0.0))
+        self.sums[name] = (total + amount, base + per)
+
+    def take(self) -> dict[str, float]:
+        ratios = {name: total / base for name, (total, base) in sorted(self.sums.items()) if base}
+        self.sums = {}
+        return ratios
 
 
 class Model(ABC):
@@ -39,6 +56,7 @@ class Model(ABC):
     policy_names: Sequence[str] = (MAIN,)  # of the greedy policies, which are evaluated
     notices: Sequence[str] = ()
     warnings: Sequence[str] = ()  # of what weakens the result
+    updates = 0  # of the run so far, which the loop keeps up to date
 
     @property
     def pretraining_updates(self) -> int:
@@ -65,13 +83,32 @@ class Model(ABC):
 
     @abstractmethod
     def train(self, due: int, rng: np.random.Generator) -> tuple[int, Sums]:
-        """Returns how many updates it made. A rollout settles that itself."""
+        """Returns how many updates it made. A rollout settles that itself.
+
+        A `DivergedError` may have the number of its `update` among these.
+        """
 
     def pretrain(self, count: int, rng: np.random.Generator) -> Sums:
         raise NotImplementedError
 
     def validate(self, count: int, rng: np.random.Generator) -> Sums:
         """On that many batches of held-out data, if there is any."""
+        return {}
+
+    @property
+    def gamma(self) -> float | None:
+        """The discount that its values have now, if it has one."""
+        return None
+
+    def appraise(self, episodes: Sequence[Sequence[np.ndarray]]) -> Row:
+        """Its `value` of the episodes' first observations, and its `entropy` on all of them.
+
+        Each episode has an array of some observations for each leaf. Without any, it takes some
+        of its dataset's.
+        """
+        return {}
+
+    def weight_norms(self) -> Row:
         return {}
 
     @abstractmethod

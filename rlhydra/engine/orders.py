@@ -1,13 +1,16 @@
 """The learner's side of collecting and evaluating: orders out, and steps or scores in."""
 
+import functools
 import time
-from statistics import pstdev
+from statistics import fmean, pstdev
 
+from rlhydra.agents import MAIN
 from rlhydra.config.budget import Budget, share
 from rlhydra.config.schema import Config
 from rlhydra.engine.checkpointing import LearnerState, RunWriter
 from rlhydra.engine.coordinator import Coordinator
 from rlhydra.engine.model import Model
+from rlhydra.engine.observing import observe_steps
 from rlhydra.envs.episodes import Segment, mean_of, without_equal_raw_returns
 from rlhydra.envs.hazards import images_beyond_bounds
 from rlhydra.envs.spaces import Spaces
@@ -61,7 +64,10 @@ class Collection:
         self._check_images(segments)
         summaries = [summary for block in blocks for summary in block.summaries]
         paid = [s.with_reward(self._writer.rewards.apply(s.reward)) for s in segments]
-        for name, (total, count) in self._model.add(paid, summaries).items():
+        sums = self._model.add(paid, summaries) | observe_steps(
+            state.observed, self._spaces, segments
+        )
+        for name, (total, count) in sums.items():
             state.means.add(name, total, count)
         moves = [segment for block in blocks for segment in block.moves] or segments
         for env, segment in zip(state.envs, moves, strict=True):
@@ -94,15 +100,16 @@ def evaluate(
     state: LearnerState,
     coordinator: Coordinator,
     parts: list[Part],
+    model: Model,
     policy: str,
     references: tuple[float, float] | None,
 ) -> Row:
     """Means over the episodes, with the newest weights."""
     workers, weights = config.compute.workers, state.weights[-1]
     episodes = {part.process: share(config.eval.episodes, workers, part.worker) for part in parts}
-    coordinator.order(
-        {at: Evaluate([*e], state.env_steps, weights, policy) for at, e in episodes.items() if e}
-    )
+    gamma = model.gamma if policy == MAIN else None
+    order = functools.partial(Evaluate, env_steps=state.env_steps, weights=weights, policy=policy)
+    coordinator.order({at: order([*own], gamma=gamma) for at, own in episodes.items() if own})
     answers: list[Scores] = coordinator.gather()
     summaries = [summary for answer in answers for summary in answer.summaries]
     summaries = without_equal_raw_returns(summaries, config.env.info_metrics)
@@ -111,4 +118,9 @@ def evaluate(
     if references:
         low, high = references
         scores["normalized_return"] = 100 * (scores["return"] - low) / (high - low)
+    glimpses = [glimpse for answer in answers for glimpse in answer.glimpses]
+    if glimpses := sorted(glimpses, key=lambda glimpse: glimpse.episode):
+        found = {"discounted_return": fmean(glimpse.discounted_return for glimpse in glimpses)}
+        # A key of env.info_metrics keeps its name.
+        return found | model.appraise([glimpse.observations for glimpse in glimpses]) | scores
     return scores

@@ -23,15 +23,15 @@ from rlhydra.runs.directory import RunDirectory
 
 
 class SourceRun:
-    """The agent of `init.run`, as it was. `parts` are those whose weights were kept."""
+    """A run's agent as it was, for the `key` that names it. `parts` are those with kept weights."""
 
-    def __init__(self, path: str, policy: str) -> None:
+    def __init__(self, path: str, policy: str, key: str = "init.run") -> None:
         self.run = run = RunDirectory(path)
         run.reach_users_modules()
         try:
             self.config = run.config()
         except ConfigError as error:
-            raise ConfigError(f"init.run: its agent cannot be built here: {error}") from None
+            raise ConfigError(f"{key}: its agent cannot be built here: {error}") from None
         self.manifest = run.manifest()  # before the weights, in case it finishes meanwhile
         self.checkpoint = Checkpoints(run.checkpoints).newest()
         with copy_of_policy(run.policy, policy) as saved:
@@ -39,10 +39,12 @@ class SourceRun:
             self.progress: int = describe_policy(saved)["progress"]
         self.agent = agent = build_agent(self.config, self.spaces)
         self.parts = Structure(agent).parts
-        self.statistics = Normalization(self.config, agent).statistics
+        normalization = Normalization(self.config, agent, self.manifest.reward_scale)
+        self.statistics = normalization.statistics
         self.is_whole = policy == "latest" and self.checkpoint is not None
         if self.checkpoint and self.is_whole:
             self.statistics = SavedAgent(agent).read(self.checkpoint, self.statistics, traced=False)
+            normalization.go_on_from(self.statistics)
             agent.run_schedules.advance(self.progress)
             self.sha256 = weights_sha256(agent)
         else:

@@ -3,16 +3,23 @@
 A network is another's target if `make_target` or `follow` says so, and for no other reason.
 """
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 from weakref import WeakKeyDictionary
 
 import tensorflow as tf
+from tensorflow.python.util import nest
 from tf_agents.policies import TFPolicy
 
 from rlhydra.backend.tracing import is_always_one
 from rlhydra.networks.normalization import Normalizer
 
+_OPTIMIZERS = (
+    tf.keras.optimizers.legacy.Optimizer,
+    tf.keras.optimizers.Optimizer,
+    tf.compat.v1.train.Optimizer,
+)
 # Not an attribute of the target, or TensorFlow would count the source's weights among its own.
 _SOURCES: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
@@ -82,6 +89,18 @@ class Structure:
             sources = variables_of(source_of(target))
             for old, new in zip(variables_of(target), sources, strict=True):
                 old.assign(new)
+
+
+def optimizers_of(holder: Any) -> dict[str, Any]:
+    """Among its attributes, by their names without that word. One that has no other is `all`."""
+    found: dict[str, Any] = {}
+    for name, value in attributes_of(holder):
+        stem = re.sub(r"_?optimi[sz]ers?$", "", name.lstrip("_")) or "all"
+        for path, leaf in nest.flatten_with_tuple_paths(value):
+            if isinstance(leaf, _OPTIMIZERS) and all(leaf is not one for one in found.values()):
+                key = "_".join([stem, *map(str, path)])
+                found[f"{name}{len(found)}" if key in found else key] = leaf
+    return found
 
 
 def attributes_of(module: Any) -> Iterator[tuple[str, Any]]:

@@ -34,6 +34,8 @@ class Layout:
     job_file = _Inside("job.json")
     kill_file = _Inside(".killed")  # tells the queue that has the run to kill it
     cancellation_file = _Inside(".cancelled")
+    debug_folder = _Inside(".debug")  # holds a copy, while it is stepped through
+    observed_file = _Inside("observed.msgpack")  # what its steps have been like
     takers_folder = _Inside(".replay-takers")  # names the runs and searches that take its replay
 
     def __init__(self, path: str | Path) -> None:
@@ -53,6 +55,10 @@ class Layout:
         """Held by the one writer."""
         self._lock.path = self.path / ".lock"
         return self._lock
+
+    @property
+    def is_debug_copy(self) -> bool:
+        return self.path.parent == Layout(self.path.parent.parent).debug_folder
 
     @contextmanager
     def following(self) -> Iterator[None]:

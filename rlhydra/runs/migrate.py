@@ -43,6 +43,7 @@ _LATER_KEYS: Values = {
     "eval": {"opponent": None},
     "train": {
         "compiler": "graph",
+        "eager_from": None,
         "collect_in_numpy": False,
         "precision": "float32",
         "reward_scale": 1.0,

@@ -31,6 +31,7 @@ class Evaluate(msgspec.Struct, tag=True):
     weights: list[np.ndarray]
     policy: str = "main"
     serial: int = 0
+    gamma: float | None = None  # for the discounted returns of `Glimpse`s, if any are wanted
 
 
 class FrameTable(NamedTuple):
@@ -48,8 +49,17 @@ class Block(msgspec.Struct, tag=True):
     moves: list[Segment] = []  # one for each environment, if it has a row for each of its agents
 
 
+class Glimpse(msgspec.Struct):
+    """Of one agent in one episode."""
+
+    episode: int
+    observations: list[np.ndarray]  # for each leaf, some from the first on
+    discounted_return: float
+
+
 class Scores(msgspec.Struct, tag=True):
     summaries: list[Summary]
+    glimpses: list[Glimpse] = []
 
 
 class Failure(msgspec.Struct, tag=True):

@@ -18,7 +18,17 @@ from rlhydra.errors import EnvLostError, NotFiniteError
 from rlhydra.seeding import evaluation_episode_seed
 from rlhydra.workers.actor import Actor
 from rlhydra.workers.collector import Collector, InstanceCollector
-from rlhydra.workers.messages import Block, Evaluate, Failure, NeedsStates, Order, Reply, Scores
+from rlhydra.workers.glimpses import MOST_EPISODES, Glimpses
+from rlhydra.workers.messages import (
+    Block,
+    Evaluate,
+    Failure,
+    Glimpse,
+    NeedsStates,
+    Order,
+    Reply,
+    Scores,
+)
 from rlhydra.workers.opponents import batch_for
 from rlhydra.workers.parts import Part, within_batch
 from rlhydra.workers.play import play
@@ -100,7 +110,7 @@ class Worker:
         follows = config.eval.follow_curriculum
         levels = levels_at(curriculum, order.env_steps) if follows else final_levels(curriculum)
         self._actor.load(order.weights)
-        summaries: list[Summary] = []
+        scores = Scores([], [])
         for at in range(0, len(order.episodes), config.eval.num_envs):
             batch = range(len(order.episodes))[at : at + config.eval.num_envs]
             if not (own := self._part.of(batch)):
@@ -111,9 +121,15 @@ class Worker:
                 envs.begin(row, evaluation_episode_seed(config.seed, episode), levels, episode)
             decide = functools.partial(self._actor.act, how=order.policy)
             state = self._actor.blank_state(len(envs), order.policy)
-            play(envs, within_batch(decide, envs, own, batch), state)
-            summaries += map(envs.summary, range(len(own)))
-        return Scores(summaries)
+            shown = sum(order.episodes[place] < MOST_EPISODES for place in own) * envs.width
+            glimpses = (
+                Glimpses(len(envs), order.gamma) if shown and order.gamma is not None else None
+            )
+            play(envs, within_batch(decide, envs, own, batch), state, trace=glimpses)
+            scores.summaries += map(envs.summary, range(len(own)))
+            for row, glimpse in glimpses.by_row(shown).items() if glimpses else ():
+                scores.glimpses.append(Glimpse(order.episodes[own[row // envs.width]], *glimpse))
+        return scores
 
 
 def build_actor(config: Config, spaces: Spaces) -> Actor:
