@@ -22,7 +22,12 @@ def requested_config(overrides: Sequence[str], config_dir: Location | None = Non
 
 
 def config_of_one_run(composed: DictConfig, overrides: Sequence[str]) -> Config:
-    stored = _stored(RunDirectory(composed.run_dir)) if isinstance(composed.run_dir, str) else []
+    # However early it has failed, that is the run to step through.
+    debugs = any(
+        text.startswith(("train.compiler=eager", "train.eager_from=")) for text in overrides
+    )
+    path = composed.run_dir
+    stored = _stored(RunDirectory(path), even_failed=debugs) if isinstance(path, str) else []
     return from_hydra(composed, overrides, stored, resuming=bool(stored))
 
 
@@ -37,8 +42,8 @@ def runs_to_follow(sweep: Path, groups: Collection[str]) -> list[StoredRun]:
     return list(found.values())
 
 
-def _stored(run: RunDirectory) -> list[StoredRun]:
+def _stored(run: RunDirectory, even_failed: bool = False) -> list[StoredRun]:
     with suppress(RunDirectoryError):  # which is reported when it is to start
-        if run.exists() and not (manifest := run.manifest()).failed_at_once:
+        if run.exists() and (not (manifest := run.manifest()).failed_at_once or even_failed):
             return [StoredRun(run.stored_values(), manifest.origin)]
     return []

@@ -7,6 +7,7 @@ import msgspec
 
 from rlhydra.config.schema import Config
 from rlhydra.errors import RunDirectoryError
+from rlhydra.launchers.debugging import asks_to_debug, debug
 from rlhydra.launchers.roles.learner_process import run_here
 from rlhydra.launchers.status import statuses
 from rlhydra.runs.directory import RunDirectory
@@ -14,6 +15,8 @@ from rlhydra.runs.sweep import scope_of
 
 
 def launch_one(config: Config, wait: bool = False) -> int:
+    if asks_to_debug(config):
+        return debug(config)
     if config.compute.on_slurm:
         return _submit(config, wait or config.compute.waits)
     asked_at = time.time()

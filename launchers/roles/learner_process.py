@@ -25,7 +25,7 @@ from rlhydra.engine.inputs import (
     try_inputs,
 )
 from rlhydra.engine.kept import Kept
-from rlhydra.errors import RlhydraError, RunDirectoryError, WorkerError
+from rlhydra.errors import NotFiniteError, RlhydraError, RunDirectoryError, WorkerError
 from rlhydra.launchers.local.worker_pool import LocalPool, parts_for
 from rlhydra.launchers.signals import StopRequest, stop_signals
 from rlhydra.launchers.supervision import Pool, Supervisor
@@ -149,7 +149,8 @@ def _run(
             raise
         except Exception as error:
             known = isinstance(error, RlhydraError)
-            directory.record_failure(str(error) if known else traceback.format_exc())
+            update = error.update if isinstance(error, NotFiniteError) else None
+            directory.record_failure(str(error) if known else traceback.format_exc(), update)
             say(summary(directory))
             raise
         say(summary(directory))

@@ -10,6 +10,7 @@ from contextlib import contextmanager, nullcontext, redirect_stderr, suppress
 from datetime import timedelta
 from pathlib import Path
 
+from rlhydra.launchers.stored_command import debug_command
 from rlhydra.redaction import masked_text
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.system.streams import guarded, to_nowhere
@@ -49,9 +50,13 @@ def summary(directory: RunDirectory) -> str:
         lines.append(f"This result stands. {run.error.partition(':')[0]}; resume to go on with it.")
     if run.eval_return is not None:
         lines.append(f"Evaluation return: {run.eval_return:,.1f}")
+    if directory.is_debug_copy:  # which is about to be removed
+        return "\n".join(lines)
     lines.append(f"Run directory: {directory.path}")
     if run.status == "interrupted":
         lines.append(f"To go on: rlhydra resume {shlex.quote(str(directory.path))}")
+    if command := debug_command(directory):
+        lines.append(f"To stop at the NaN in plain Python: {command}")
     return "\n".join(lines)
 
 

@@ -27,11 +27,12 @@ class Display(logging.Handler, Callback):
         self._pretraining = config.train.pretrain_updates
         self._latest: Row = {}
         self._next_line = 0.0
+        is_debugged = config.train.may_be_eager  # a bar would draw over the debugger
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=None),
             progress.TextColumn("{task.description}", markup=False),
             console=Console(),
-            disable=not (self._enabled and sys.stdout and sys.stdout.isatty()),
+            disable=is_debugged or not (self._enabled and sys.stdout and sys.stdout.isatty()),
             refresh_per_second=2,
             redirect_stderr=False,
             expand=True,

@@ -3,6 +3,7 @@
 import errno
 import signal
 import sys
+from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -25,6 +26,8 @@ def short_errors() -> Iterator[None]:
         if error.errno not in _REFUSALS or not error.filename:
             raise
         print(f"Error: {error.filename}: {error.strerror}", file=sys.stderr)
+        sys.exit(1)
+    except BdbQuit:
         sys.exit(1)
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

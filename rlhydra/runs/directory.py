@@ -206,12 +206,14 @@ class RunDirectory(LaunchRecord):
         with self.lock.held(), replacing_folder(self.path) as folder:
             copy = RunDirectory(folder)
             Checkpoints(parent.checkpoints).copy_newest(copy.checkpoints)
-            shutil.copytree(parent.policy, copy.policy)
-            shutil.copy(parent.metrics_file, copy.metrics_file)
-            if parent.inputs_file.exists():
-                shutil.copy(parent.inputs_file, copy.inputs_file)
-            if parent.written_folder.exists():
-                shutil.copytree(parent.written_folder, copy.written_folder)
+            for path in (
+                parent.policy,
+                parent.metrics_file,
+                parent.inputs_file,
+                parent.written_folder,
+            ):
+                if path.exists():
+                    (shutil.copytree if path.is_dir() else shutil.copy)(path, folder / path.name)
             msgspec.structs.replace(parent.manifest(), wandb_id=None).write(copy.manifest_file)
             copy._write_config(config)
 
@@ -225,14 +227,16 @@ class RunDirectory(LaunchRecord):
         if (config := self.config()).train.compiler == "auto":
             self._write_config(with_compiler(config, compiler))
 
-    def record_failure(self, error: str) -> None:
+    def record_failure(self, error: str, not_finite_at: int | None = None) -> None:
         """A failed extension gives way to the result that it began from."""
         with self.changing() as manifest:
             manifest.fail(error)
+            manifest.not_finite_at = not_finite_at
         with suppress(OSError):  # on a full disk it stays failed, and can be resumed
             if undo_extension(self.path, budget := manifest.budget):
                 with self.changing() as manifest:
                     manifest.error = f"Its extension to {budget:,} failed: {error}"
+                    manifest.not_finite_at = not_finite_at
 
     def record_finish(self, outcome: Outcome) -> None:
         with self.changing() as manifest:
@@ -279,7 +283,13 @@ class RunDirectory(LaunchRecord):
         write_text(self.config_file, text)
 
     def _results(self) -> list[Path]:
-        return [self.metrics_file, self.tensorboard, self.checkpoints, self.policy]
+        return [
+            self.metrics_file,
+            self.observed_file,
+            self.tensorboard,
+            self.checkpoints,
+            self.policy,
+        ]
 
     def _outputs(self) -> list[Path]:
         # With our lock file beside it, a lone config is what a kill inside `prepare` left.

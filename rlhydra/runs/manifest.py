@@ -73,6 +73,7 @@ class Manifest(msgspec.Struct, kw_only=True):
     stop_reason: str | None = None  # if a callback finished the run
     reference_returns: tuple[float, float] | None = None
     error: str | None = None  # of a finished run: why an extension failed
+    not_finite_at: int | None = None  # the update to go to, if that error is a NaN; 0 is the start
     cleaned: bool = False  # its replay has been removed
     warnings: list[str] = []  # of what weakens the result
     inputs: InputRecord = msgspec.field(default_factory=InputRecord)
