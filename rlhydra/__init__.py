@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from rlhydra.engine.callbacks import Callback, LiveRun
     from rlhydra.launchers.api import run, sweep
     from rlhydra.policies.loading import load_policy
+    from rlhydra.tools.agents import load_agent
     from rlhydra.tools.checking.checks import CheckError, check
     from rlhydra.tools.functions import collect, evaluate, export
 
@@ -22,6 +23,7 @@ __all__ = [
     "collect",
     "evaluate",
     "export",
+    "load_agent",
     "load_policy",
     "load_results",
     "report",
@@ -34,6 +36,7 @@ _HOMES = {
     "LiveRun": "engine.callbacks",
     "CheckError": "tools.checking.checks",
     "check": "tools.checking.checks",
+    "load_agent": "tools.agents",
     "load_policy": "policies.loading",
     "load_results": "analysis.frame",
     "report": "analysis.report",

@@ -24,10 +24,11 @@ def test_the_manuals_notebook_trains_plots_and_exports(monkeypatch):
     monkeypatch.setenv("HOME", str(Path.cwd()))
     book = nbformat.read(REPOSITORY / "docs/examples/notebook.ipynb", 4)
     nbclient.NotebookClient(book, timeout=400).execute()
-    shown = [cell.outputs[-1].data for cell in book.cells[3:]]
+    shown = [cell.outputs[-1].data for cell in book.cells[3:] if cell.cell_type == "code"]
     assert shown[0]["text/plain"] == "{'rows': 4}"
     assert "eval/return" in shown[1]["text/html"] and "image/png" in shown[2]
     assert "episode_length" in shown[3]["text/html"] and "float32" in shown[4]["text/plain"]
+    assert "image/png" in shown[5]
 
 
 def test_a_lambda_runs_here_with_the_usual_result_and_a_changed_one_is_another_run():
