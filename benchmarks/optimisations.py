@@ -18,6 +18,7 @@ from workloads import WORKLOADS
 
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.config.composition import compose_config
+from rlhydra.config.schema import Config
 from rlhydra.engine.inputs import read_inputs
 from rlhydra.envs.episodes import EnvState
 from rlhydra.workers.messages import Collect
@@ -78,21 +79,25 @@ ON_TWO_CORES = [
 UPDATES = {"sac": 10, "td3": 10, "sac_small": 50, "dqn_pixels": 2, "ppo": 0}  # 0: its epochs
 
 
+def config_of(name: str) -> Config:
+    work = WORKLOADS[name]
+    task = f"agent={work.algorithm.lower()} env=gym env.id={work.env} train.env_steps={work.steps}"
+    return compose_config(
+        f"{task} train.num_envs={work.num_envs} {work.overrides} compute.workers=1".split()
+    )
+
+
 def ready_model(name: str) -> "Model":
     """The workload's, with an iteration's steps in its buffer and its update compiled."""
     from rlhydra.engine.agent_model import AgentModel
 
-    work = WORKLOADS[name]
-    task = f"agent={work.algorithm.lower()} env=gym env.id={work.env} train.env_steps={work.steps}"
-    config = compose_config(
-        f"{task} train.num_envs={work.num_envs} {work.overrides} compute.workers=1".split()
-    )
+    config = config_of(name)
     inputs = read_inputs(config)
     with (
         closing(AgentModel(config, inputs)) as model,
         closing(Worker(config, inputs.spaces, 0, lambda: None)) as worker,
     ):
-        states = [EnvState() for _ in range(work.num_envs)]
+        states = [EnvState() for _ in range(config.train.num_envs)]
         model.add(worker.serve(Collect(0, 0, 256, False, model.weights(), False, states)).segments)
         model.train(UPDATES[name], np.random.default_rng(0))
     return model
