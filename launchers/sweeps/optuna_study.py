@@ -24,6 +24,7 @@ class SearchSettings(Section, frozen=True):
     warmup_evaluations: Count
     finalists: PositiveInt
     final_seeds: _AtOnce
+    score: Text
 
 
 def open_study(planner: Planner, settings: SearchSettings) -> optuna.Study:
@@ -54,7 +55,8 @@ def require_same_search(planner: Planner, settings: SearchSettings) -> None:
 
 
 def _question(planner: Planner, settings: SearchSettings) -> list[str]:
-    return planner.question({"seeds": settings.seeds, "metric": settings.metric})
+    score = {} if settings.score == "final" else {"score": settings.score}
+    return planner.question({"seeds": settings.seeds, "metric": settings.metric, **score})
 
 
 def _clear_up_after_a_kill(journal: Path) -> None:

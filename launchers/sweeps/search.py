@@ -29,10 +29,12 @@ from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.costs import excess_cost, limit_of
 from rlhydra.runs.directory import RunDirectory
 from rlhydra.runs.metrics import Row, read_rows
+from rlhydra.runs.scores import Score, Window
 from rlhydra.seeding import draw_seed, stream
 from rlhydra.system.files import write_json
 
 Runs = list[RunDirectory]
+_SCORE_KEY = "hydra.sweeper.score"
 _Trial = optuna.Trial | FrozenTrial
 _WORDS = {TrialState.COMPLETE: "complete", TrialState.PRUNED: "pruned", TrialState.FAIL: "failed"}
 # Optuna's sampler ignores a failed trial, so one that its own values ruined gets this score.
@@ -60,8 +62,9 @@ def sweep(planner: Planner, values: dict[str, Any]) -> int:
     samples = [planner.compose(space.overrides(corner)) for corner in space.corners()]
     if any(sample.env.absent for sample in samples):
         raise ConfigError("env=none: a search scores its trials by evaluation, so it needs an env")
+    Score.parse(settings.score, _SCORE_KEY)
     require_same_search(planner, settings)
-    make = functools.partial(Search, planner, settings, space, samples[0].seed)
+    make = functools.partial(Search, planner, settings, space, samples)
     return steer(planner, "search", samples, controller, make)
 
 
@@ -69,11 +72,20 @@ class Search(Strategy):
     """The best trials' scores are lucky by selection, so finals on fresh seeds decide."""
 
     def __init__(
-        self, planner: Planner, settings: SearchSettings, space: SearchSpace, seed: int
+        self,
+        planner: Planner,
+        settings: SearchSettings,
+        space: SearchSpace,
+        samples: Sequence[Config],
     ) -> None:
         say(f"Searching in {planner.path}")
         self._planner, self._settings, self._space = planner, settings, space
-        self._study = open_study(planner, settings)
+        self._study, seed = open_study(planner, settings), samples[0].seed
+        self._scoring = Score.parse(settings.score, _SCORE_KEY)
+        # Settled beforehand, since a trial's score must not change with the later ones.
+        spans = [(min(one.eval.every or one.budget, one.budget), one.budget) for one in samples]
+        self._window = Window.of(spans, [True] * len(spans))
+        self._misses: dict[int, int] = {}  # each finalist's fresh seeds that never reach the goal
         self._seeds = range(seed, seed + settings.seeds)
         self._final_seeds = range(self._seeds.stop, self._seeds.stop + settings.final_seeds)
         self._unfinished = self._study.get_trials(states=[TrialState.RUNNING])
@@ -146,10 +158,13 @@ class Search(Strategy):
         for trial in finalists:
             number, runs = trial.number, self._runs(trial, self._final_seeds)
             if not (lost := _first_lost(runs, found)):
-                lasts = [self._evaluations(run)[-1] for run in runs]
-                scores[number] = [row[self._settings.metric] for row in lasts]
-                self._excess[number] = excess_cost(lasts, limit_of(runs[0]))
-                say(f"Finalist {number} scored {statistics.fmean(scores[number]):.6g}")
+                curves = list(map(self._evaluations, runs))
+                scores[number] = [
+                    self._of_run(run, rows) for run, rows in zip(runs, curves, strict=True)
+                ]
+                self._excess[number] = excess_cost([rows[-1] for rows in curves], limit_of(runs[0]))
+                self._misses[number] = sum(map(self._never_reaches, curves))
+                say(f"Finalist {number} scored {self._shown(statistics.fmean(scores[number])):.6g}")
             elif lost.own_fault:
                 say(f"Finalist {number} failed: {lost.cause}")
             else:  # to drop it would let a bad node choose the winner
@@ -172,22 +187,45 @@ class Search(Strategy):
         finished = all(found[str(run.path)].status == "finished" for run in runs)
         reported = len(self._study.trials[trial.number].intermediate_values)
         for step in range(reported, min(map(len, curves))):
-            trial.report(self._score(runs, [curve[step] for curve in curves]), step)
+            rows = [curve[step] for curve in curves]
+            trial.report(
+                self._score(runs, rows, [row[self._settings.metric] for row in rows]), step
+            )
             if not finished and trial.should_prune():
                 ask_to_stop(runs, "pruned")
                 self._end(trial.number, TrialState.PRUNED, f"at evaluation {step + 1}")
                 return False
         if finished:
-            score = self._score(runs, [curve[-1] for curve in curves])
-            remark = f"{score:.6g}" if score > _OVER_THE_LIMIT else "by agent.cost_limit"
+            own = [self._of_run(run, curve) for run, curve in zip(runs, curves, strict=True)]
+            score = self._score(runs, [curve[-1] for curve in curves], own)
+            remark = (
+                f"{self._shown(score):.6g}" if score > _OVER_THE_LIMIT else "by agent.cost_limit"
+            )
+            if misses := sum(map(self._never_reaches, curves)):
+                remark += f"; {misses} of its {len(runs)} runs never reach {self._scoring.goal:g}"
             self._end(trial.number, TrialState.COMPLETE, remark, score)
         return not finished
 
-    def _score(self, runs: Runs, rows: Sequence[Row]) -> float:
-        """Of one evaluation in each of a trial's runs."""
+    def _score(self, runs: Runs, rows: Sequence[Row], scores: Sequence[float]) -> float:
+        """The mean of a trial's `scores`, unless these evaluations of its runs cost too much."""
         if excess := excess_cost(rows, limit_of(runs[0])):
             return _OVER_THE_LIMIT * (1 + excess)
-        return statistics.fmean(row[self._settings.metric] for row in rows)
+        return statistics.fmean(scores)
+
+    def _of_run(self, run: RunDirectory, rows: Sequence[Row]) -> float:
+        """Higher is better, so steps count as negative."""
+        if self._scoring.kind == "final":
+            return rows[-1][self._settings.metric]
+        unit = "env_steps" if run.stored_values()["train"]["updates"] is None else "updates"
+        curve = np.array([[row[unit], row[self._settings.metric]] for row in rows], float)
+        return self._shown(self._scoring.of(curve, self._window))
+
+    def _shown(self, score: float) -> float:
+        return -score if self._scoring.kind == "steps_to" else score
+
+    def _never_reaches(self, rows: Sequence[Row]) -> bool:
+        values = np.array([row[self._settings.metric] for row in rows])
+        return self._scoring.kind == "steps_to" and not self._scoring.reached(values).any()
 
     def _evaluations(self, run: RunDirectory) -> list[Row]:
         metric = self._settings.metric
@@ -205,14 +243,17 @@ class Search(Strategy):
 
     def _conclude(self, finals: Mapping[int, list[float]]) -> None:
         means = {number: statistics.fmean(scores) for number, scores in finals.items()}
-        winner = max(means, key=lambda n: (-self._excess[n], means[n]), default=None)
+        winner = max(
+            means, key=lambda n: (-self._excess[n], means[n], -self._misses[n]), default=None
+        )
+        shown = {number: list(map(self._shown, scores)) for number, scores in finals.items()}
         trials = [
             {
                 "trial": trial.number,
                 "state": _state(trial),
                 "params": {key_of(key): value for key, value in trial.params.items()},
-                "score": trial.value if _state(trial) == "complete" else None,
-                "final_scores": finals.get(trial.number),
+                "score": self._shown(trial.value or 0.0) if _state(trial) == "complete" else None,
+                "final_scores": shown.get(trial.number),
             }
             for trial in self._study.trials
         ]
@@ -227,9 +268,16 @@ class Search(Strategy):
             raise RlhydraError(
                 f"No trial completed its runs; see rlhydra status {self._planner.path}"
             )
+        measure = self._settings.metric
+        measure += f" ({self._settings.score})" * (self._scoring.kind != "final")
+        if misses := self._misses[winner]:
+            finding = (
+                f"{misses} of them never reach {self._scoring.goal:g}, and count as "
+                f"{self._window.horizon:,.0f} steps. {finding}"
+            )
         verdict = (
-            f"Trial {winner} is chosen, with a mean {self._settings.metric} of "
-            f"{means[winner]:.6g} on {len(self._final_seeds)} fresh seeds. {finding}"
+            f"Trial {winner} is chosen, with a mean {measure} of "
+            f"{self._shown(means[winner]):.6g} on {len(self._final_seeds)} fresh seeds. {finding}"
         ).strip()
         overrides = self._space.overrides(self._study.trials[winner].params)
         path = write_experiment(self._planner, overrides, verdict)

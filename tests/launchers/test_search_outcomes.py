@@ -162,3 +162,21 @@ def test_the_printed_command_gives_the_winners_config(overrides):
 def test_what_followed_the_seed_still_does_in_the_winners_file():
     succeeded(whole_search(rate, "env.kwargs.g=${seed}", RATES, trials=1))
     assert compose_config(["experiment=best", "seed=7"], "sweep").env.kwargs == {"g": 7}
+
+
+@pytest.mark.parametrize(
+    ("score", "rate_chosen", "value"),
+    [("final", 0.1, 9), ("auc", 0.01, 5.5), ("steps_to:4", 0.01, 100), ("steps_to:7", 0.1, 300)],
+)
+def test_a_search_chooses_by_the_score_that_it_is_given(score, rate_chosen, value):
+    def play(config):
+        curve = [0, 0, 9] if rate(config) > -1.5 else [4, 6, 6]
+        return [{"env_steps": 100 * at, "eval/return": x} for at, x in enumerate(curve, 1)]
+
+    space = "agent.learning_rate=choice(0.1,0.01)", "train.env_steps=300", "eval.every=100"
+    settings = {"trials": 6, "startup_trials": 6, "finalists": 6, "score": score}
+    # The other reaches 7 never, which must not tie with reaching it at the last step.
+    succeeded(search(play, *space, "train.warmup_steps=100", **settings))
+    winner = outcome()["trials"][outcome()["winner"]]
+    assert float(winner["params"]["agent.learning_rate"]) == rate_chosen
+    assert winner["score"] == value

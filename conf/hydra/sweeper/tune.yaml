@@ -5,6 +5,7 @@ trials: 40  # settings to try; raise it to go on with a finished search
 parallel: 4  # trials under way at once
 seeds: 3  # runs in one trial, whose mean is its score
 metric: eval/return  # the evaluation metric to maximise
+score: final  # its last value; auc, the mean height of its curve; or steps_to:VALUE, the fewest steps to that
 startup_trials: 5  # complete trials that are sampled at random and needed before any pruning
 warmup_evaluations: 1  # a trial's first evaluations, on which it is never pruned
 finalists: 3  # best trials that are run again
