@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from rlhydra.analysis.inputs import Recorded, Versions, differing_versions
 from rlhydra.analysis.scales import Scale, published_scale
 from rlhydra.errors import RunDirectoryError
@@ -46,6 +48,9 @@ class Result:
     variant: str = ""  # names them, if they keep it apart from other seeds
     population: Population | None = None  # that it is a member of
     paused_at: int | None = None  # its train.stop_at, if that ended it short of its budget
+    stand_in: str | None = None  # a metric for which an import has only something like it
+    conditions: tuple[str, ...] | None = None  # the keys that `rlhydra evaluate` has swept
+    scored: float | None = None  # by another rule than its last value
 
     @property
     def counts(self) -> bool:
@@ -66,8 +71,15 @@ class Result:
 
     @property
     def score(self) -> float | None:
-        """The last value of its metric, never the best."""
-        return self.evaluations[-1][self.metric] if self.counts else None
+        """By default the last value of its metric, never the best."""
+        if not self.counts:
+            return None
+        return self.evaluations[-1][self.metric] if self.scored is None else self.scored
+
+    @property
+    def curve(self) -> np.ndarray:
+        """Rows of (steps, value)."""
+        return np.array([[row[self.unit], row[self.metric]] for row in self.evaluations], float)
 
     @property
     def end(self) -> float:
@@ -111,7 +123,8 @@ def read_results(directories: Sequence[Path]) -> list[Result]:
     for directory in directories:
         found = list(run_paths(directory.resolve(), planned=True)) if directory.is_dir() else []
         if not found:
-            raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs")
+            hint = ". Each file to import needs its own --import" * directory.is_file()
+            raise RunDirectoryError(f"{directory} is neither a run nor a folder with runs{hint}")
         paths |= dict.fromkeys(path.resolve() for path in found)
     populations = {folder: Population.read(folder) for folder in {path.parent for path in paths}}
     results = [_in_population(_read(RunDirectory(p)), populations[p.parent]) for p in paths]

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rlhydra.analysis.tidy import read_tidy
+from rlhydra.analysis.tidy import Sheet
 from rlhydra.datasets.references import d4rl_references
 from rlhydra.errors import ConfigError
 
@@ -28,7 +28,7 @@ class Scale(NamedTuple):
 def read_scales(path: Path, source: str) -> dict[str, Scale]:
     """By task, from a CSV file with the columns task, low and high."""
     scales = {}
-    for record in read_tidy(path, ("task", "low", "high")):
+    for record in Sheet(path).records(("task", "low", "high")):
         task = record.text("task")
         scale = Scale(record.number("low"), record.number("high"), source)
         if task in scales or scale.low >= scale.high:

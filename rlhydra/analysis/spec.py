@@ -16,6 +16,7 @@ from rlhydra.config.parsing import convert
 from rlhydra.config.schema import Section
 from rlhydra.config.types import Finite, Text
 from rlhydra.errors import ConfigError
+from rlhydra.runs.scores import Score
 
 FILE = "figure.yaml"
 HEADER = f"# Copy or edit this, and run: rlhydra report --figure {FILE}"
@@ -43,7 +44,10 @@ class GroupStyle(Section, frozen=True):
 class Imported(Section, frozen=True):
     file: Text
     metric: str = ""  # of its values, unless it has that column; by default the only one
-    methods: list[Text] = field(default_factory=list)  # by default all
+    methods: list[Text] = field(default_factory=list)  # of a tidy file; by default all
+    method: str = ""  # the name of a log's; by default its library's
+    task: str = ""  # by default the one that it names, or else the only one
+    column: str = ""  # the curve to take from a log, if its name is not a known one
 
 
 class Line(Section, frozen=True):
@@ -63,6 +67,7 @@ class Spec(Section, frozen=True):
     groups: dict[str, GroupStyle | str] = field(default_factory=dict)
     tasks: dict[str, str] = field(default_factory=dict)
     metrics: list[Metric | str] = field(default_factory=list)
+    score: str = "final"
     x: Literal["steps", "updates", "seconds"] = "steps"
     x_limits: _Limits = field(default_factory=list)
     smoothing: Annotated[int, Meta(ge=1)] = 1
@@ -158,6 +163,7 @@ def _check(spec: Spec) -> None:
         fits = False
     if not fits:
         raise ConfigError(f"width={spec.width}: needs {', '.join(_WIDTHS)} or 1 to 40 inches")
+    Score.parse(spec.score, "score")
     if spec.smoothing % 2 == 0:
         raise ConfigError(f"smoothing={spec.smoothing}: needs an odd number, to be centred")
     names = [metric.name for metric in spec.all_metrics]
@@ -178,7 +184,7 @@ def _check(spec: Spec) -> None:
             )
     for key, metric in (
         *(("lines", line.metric) for line in spec.lines),
-        *(("imported", one.metric) for one in spec.imports),
+        *(("imported", one.metric) for one in spec.imports if one.metric != "train/return"),
     ):
         if metric and metric not in names:
             raise ConfigError(f"{key}: its metric {metric} is not among {', '.join(names)}")
