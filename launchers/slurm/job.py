@@ -117,7 +117,7 @@ def run_from_backlog(stop: StopRequest, scope: str, group: str) -> int:
     while True:
         allocation.work(own_runs)
         if allocation.interrupted or (stop.received and backlog.waiting):
-            return _requeue(stop)
+            return requeue(stop)
         for _ in slurm.attempts(slurm.PATIENCE_SECONDS, announced=False):
             try:
                 if backlog.leave(job, group):
@@ -149,7 +149,7 @@ def run_worker(stop: StopRequest, path: str, token: str, first_index: str = "0")
                 break
             time.sleep(1)
         dismiss([child])
-    return _requeue(stop) if stop.received else int(bool(exit_code))
+    return requeue(stop) if stop.received else int(bool(exit_code))
 
 
 def run_controller(stop: StopRequest, path: str, snapshot: str | None = None) -> int:
@@ -164,11 +164,11 @@ def run_controller(stop: StopRequest, path: str, snapshot: str | None = None) ->
         process.send_signal(signal.SIGTERM)
         exit_code = process.wait()
     if was_stopped(exit_code) or (exit_code and stop.received):
-        return 0 if sweep.cancellation() else _requeue(stop)
+        return 0 if sweep.cancellation() else requeue(stop)
     return int(bool(exit_code))
 
 
-def _requeue(stop: StopRequest) -> int:
+def requeue(stop: StopRequest) -> int:
     job_id, cluster, refusals = str(own_job().id), slurm.own_cluster(), 0
     # Short pauses: a controller that returns after the time limit kills the job within seconds.
     for _ in slurm.attempts(slurm.PATIENCE_SECONDS, longest_pause=3):

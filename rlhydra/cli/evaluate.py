@@ -6,14 +6,36 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+from rlhydra.errors import ConfigError
 from rlhydra.launchers.terminal.console import say
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.sweep import find_runs, is_run
 from rlhydra.tools import evaluating
+from rlhydra.tools.sweeping.command import evaluate_many
+from rlhydra.tools.sweeping.planning import has_several_values, split_words
 
 
-def evaluate(directory: Path, json: bool, **options: Any) -> int:
+def evaluate(
+    words: list[str], out: Path | None, json: bool, video: Path | None, **options: Any
+) -> int:
+    folders, overrides = split_words(words)
+    if out:
+        if json or video:
+            raise ConfigError("--json and --video are for one run, and do not go with --out")
+        return evaluate_many(folders, overrides, out, **options)
+    run = RunDirectory(folders[0])
+    if folders[1:] and not folders[1].is_dir():
+        raise ConfigError(
+            f"{folders[1].name} is neither a folder nor an override such as env.id=ID"
+        )
+    if (
+        folders[1:]
+        or has_several_values(overrides)
+        or (not is_run(run.path) and find_runs(run.path))
+    ):
+        raise ConfigError("Several runs or values need a folder for their scores: add --out FOLDER")
     with redirect_stdout(sys.stderr):  # what an environment prints is no part of the result
-        result = evaluating.evaluate(RunDirectory(directory), **options)
+        result = evaluating.evaluate(run, overrides, video=video, **options)
     say(json_module.dumps(result, indent=2) if json else _in_words(result))
     return 0
 

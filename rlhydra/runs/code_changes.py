@@ -17,15 +17,20 @@ def take_working_copy(run: RunDirectory) -> "CodeChanges":
     """Lets this process import the run's modules as they are now, and names those that changed."""
     run.reach_users_modules()
     os.environ.update(run.env_set())
-    changes = CodeChanges()
+    if changes := changes_since(run):
+        print(changes.notice(run.path))
+    return changes
+
+
+def changes_since(run: RunDirectory) -> "CodeChanges":
+    """Of its code and data, as this process would find them."""
+    changes, search_path = CodeChanges(), list(dict.fromkeys([*sys.path, *run.users_folders()]))
     with suppress(ConfigError):  # code that is too large to keep was not recorded either
-        changes.add(run, Sources(sys.path).add(run.stored_values()))
+        changes.add(run, Sources(search_path).add(run.stored_values()))
     # The user's code may open a file beside its module, or from where this command is typed.
     for name, (then, now) in (changed_files(run) | changed_files(run, Path.cwd())).items():
         changes.files.add(name)
         changes.versions[name] = {"trained": then, "now": now}
-    if changes:
-        print(changes.notice(run.path))
     return changes
 
 

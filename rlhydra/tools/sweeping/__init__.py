@@ -1,0 +1,1 @@
+"""`rlhydra evaluate --out`: many runs under many values."""
