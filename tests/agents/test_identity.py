@@ -1,10 +1,16 @@
-"""Every agent learns to repeat its observation, under XLA, as small networks do by default."""
+"""Every agent learns to repeat its observation, under XLA, as small networks do by default.
+
+These are also the healthy runs, in which `rlhydra diagnose` must find nothing.
+"""
 
 import numpy as np
 import pytest
 from logged_data import write_npz
 from shortcuts import train_unsaved
 from support import AGENTS, BY_VALUES, OFFLINE, configure, fitted
+
+from rlhydra.analysis.diagnosis import diagnosis
+from rlhydra.analysis.results import read_results
 
 LAYER_NORM = ("network.layer_norm=true", "network.activation=gelu")
 WITH_RESIDUAL_BLOCKS = ("td3", "dqn", "ppo", "bc")  # each kind of head; the rest have LAYER_NORM
@@ -46,3 +52,6 @@ def test_it_learns_within_2000_steps(name):
     settings += ["network=residual"] if name in WITH_RESIDUAL_BLOCKS else LAYER_NORM
     run = train_unsaved(*fitted(name), *settings, "train.compiler=auto")
     assert run.config().train.compiler == "xla" and run.manifest().eval_return > 9
+    [result] = read_results([run.path])
+    found = diagnosis(result)
+    assert not found.findings and found.all_clear.startswith("Nothing looks wrong")
