@@ -22,11 +22,7 @@ def study_caveats(study: Study) -> list[str]:
     found = list(caveats(study.first))
     for comparison in study.comparisons[1:]:
         found += [f"{comparison.metric.name}: {c}" for c in caveats(comparison) if c not in found]
-    if study.other_tasks:
-        found.append(
-            f"Imported tasks that no run is on are left out: {_listed(study.other_tasks)}."
-        )
-    return found
+    return [*found, *study.notes]
 
 
 def caveats(comparison: Comparison) -> Iterator[str]:
@@ -40,6 +36,7 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         envs = dict.fromkeys(env for _, env in alike)
         yield f"In {len(alike)} of the runs on {_listed(envs)}: {alike[0][0]}"
     yield from _import_caveats(comparison)
+    yield from _score_caveats(comparison)
     if apart := sorted(comparison.kept_apart):
         kinds = dict.fromkeys(one.kind for one in apart)
         yield (
@@ -67,7 +64,9 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"These end above their agent.cost_limit, whatever their score: {_listed(costly)}."
     yield from _withheld_claims(comparison)
     complete = set(comparison.complete)
-    partial = [group.label for group in comparison.groups if group not in complete]
+    partial = [
+        group.label for group in comparison.groups if group.is_ranked and group not in complete
+    ]
     if partial and comparison.scales:
         yield (
             "Not compared across environments, for lack of a finished run in each: "
@@ -80,9 +79,9 @@ def caveats(comparison: Comparison) -> Iterator[str]:
         yield f"On the same environment, groups also differ in {_listed(unequal)}."
     if uneven := [name for name, (group, env) in cells.items() if end_apart(group.counted(env))]:
         yield f"Runs of different lengths, whose curves end with the shortest: {_listed(uneven)}."
-    if len(comparison.drawn) < len(comparison.groups):
+    if len(comparison.drawn) < len(comparison.methods):
         yield (
-            f"Figures compare {len(comparison.drawn)} of {len(comparison.groups)} groups: those "
+            f"Figures compare {len(comparison.drawn)} of {len(comparison.methods)} groups: those "
             "that figure.yaml names, and the best by interquartile mean. The tables have them all."
         )
 
@@ -111,6 +110,22 @@ def _withheld_claims(comparison: Comparison) -> Iterator[str]:
         )
 
 
+def _score_caveats(comparison: Comparison) -> Iterator[str]:
+    for env, window in comparison.windows.items():
+        if comparison.score.kind == "auc":
+            yield (
+                f"On {env}, a score is the mean height of a curve from step {window.start:,.0f} to "
+                f"{window.end:,.0f}, which all runs share."
+            )
+        counts = ((group, comparison.misses(group, env)) for group in comparison.groups)
+        if misses := [f"{n} of {len(g.counted(env))} of {g.label}" for g, n in counts if n]:
+            yield (
+                f"On {env}, some runs never reach {comparison.score.goal:g}: {_listed(misses)}. "
+                f"One was given only {window.horizon:,.0f} steps, so every run counts as at most "
+                "that. The true means may be higher."
+            )
+
+
 def _import_caveats(comparison: Comparison) -> Iterator[str]:
     if not (imported := [group for group in comparison.groups if group.imported]):
         return
@@ -118,7 +133,9 @@ def _import_caveats(comparison: Comparison) -> Iterator[str]:
         f"{_listed(group.own_label for group in imported)}: imported, and not run here. "
         "The task's version and the way of evaluating may differ from ours."
     )
-    counted = [result for result in comparison.results if result.counts]
+    if unranked := [group.own_label for group in imported if not group.is_ranked]:
+        yield f"{_listed(unranked)}: not ranked against greedy evaluations."
+    counted = [r for r in comparison.results if r.counts and comparison.score.kind == "final"]
     for ours in grouped_by(counted, lambda result: result.env):
         env, end = ours[0].env, _end(ours)
         for group in (group for group in imported if group.counted(env)):

@@ -1,6 +1,5 @@
 """What a report may claim. Its verdicts share one error rate, and so do its bold cells."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -30,13 +29,12 @@ class Judge:
         self._keys, self._metrics = keys, metrics
 
     def pairs(
-        self, chances: Mapping[Pair, float], envs: Sequence[str], groups: int
+        self, chances: Mapping[Pair, float], envs: Sequence[str], family: int
     ) -> dict[Pair, Verdict]:
         """By each pair's probability of improvement.
 
-        The family is every pair of the groups, since their scores chose the pairs that are shown.
+        The `family` counts every pair of rivals, since their scores chose the pairs that are shown.
         """
-        family = math.comb(groups, 2)
         tests = {}
         for (x, y), chance in chances.items():
             ahead, behind = (x, y) if chance >= 0.5 else (y, x)
@@ -44,11 +42,11 @@ class Judge:
             tests[x, y] = self._test(words, ahead, [behind], envs, family)
         return self._corrected(tests, family)
 
-    def leaders(self, rankings: Mapping[str, Sequence[Group]]) -> dict[str, Verdict]:
-        """For each task, whether the first of its groups beats every other."""
+    def leaders(self, rankings: Mapping[str, tuple[str, Sequence[Group]]]) -> dict[str, Verdict]:
+        """For each task with its groups, whether the first of them beats every other."""
         tests = {
-            env: self._test(BEST, best, others, [env], len(rankings))
-            for env, (best, *others) in rankings.items()
+            name: self._test(BEST, best, others, [env], len(rankings))
+            for name, (env, (best, *others)) in rankings.items()
         }
         return self._corrected(tests, len(rankings))
 

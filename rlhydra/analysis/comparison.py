@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -13,12 +14,15 @@ from rlhydra.analysis.grouping import (
     INPUTS,
     Group,
     agents,
+    as_text,
     chosen_keys,
     grouped_by,
     imported_groups,
+    label,
     make_groups,
     mark_duplicates,
     mark_variants,
+    split_by_conditions,
     split_by_variant,
     varying_keys,
     with_looks,
@@ -27,6 +31,8 @@ from rlhydra.analysis.results import RETURN, Result, end_apart
 from rlhydra.analysis.scales import Scale
 from rlhydra.analysis.spec import GroupStyle, Metric
 from rlhydra.analysis.statistics import Estimate
+from rlhydra.errors import ConfigError
+from rlhydra.runs.scores import Score, Window
 
 AGGREGATES = {
     "iqm": statistics.interquartile_mean,
@@ -54,13 +60,18 @@ class Comparison:
         looks: Mapping[str, GroupStyle] | None = None,
         metrics: int = 1,
         allow: Collection[str] = (),
+        score: Score | None = None,
     ) -> None:
-        self.metric = metric or Metric(RETURN)
+        self.metric, self.score = metric or Metric(RETURN), score or Score()
+        self.lower_is_better = self.metric.lower_is_better or self.score.kind == "steps_to"
         measured = [result.measured_by(self.metric.name) for result in results]
+        self.windows = _score(measured, self.score, self.metric)
+        self.conditions = list(measured[0].conditions or ()) if measured else []
         self.results = [result for result in measured if not result.imported]
         readable = [result for result in self.results if result.settings]
         self.varying = varying_keys(readable)
         self.keys = self.varying if group_by is None else chosen_keys(readable, group_by)
+        self.keys = [key for key in self.keys if key not in self.conditions]
         groups = make_groups(readable, self.keys)
         self.kept_apart = {one for group in groups for one in mark_variants(group.runs, allow)}
         if self.kept_apart:
@@ -71,21 +82,43 @@ class Comparison:
                 self.keys = ["agent", *self.keys]
                 groups = [replace(g, values={"agent": agents(g.runs)} | g.values) for g in groups]
             groups += imported_groups(imported, self.keys, {group.name for group in groups})
-        self.groups, self._chosen = with_looks(groups, looks or {}), len(looks or ())
-        self.named = {group.name: group for group in self.groups}
+        self.methods, self._chosen = with_looks(groups, looks or {}), len(looks or ())
+        self.groups = self.methods
+        if self.conditions:
+            self.keys = [*self.keys, *self.conditions]
+            self.groups = split_by_conditions(self.methods, self.conditions)
+        self.named = {group.name: group for group in (*self.methods, *self.groups)}
         self.envs = sorted({result.env for result in readable})
-        counted = grouped_by((result for result in measured if result.counts), lambda run: run.env)
+        ranked = (run for group in self.groups if group.is_ranked for run in group.runs)
+        counted = grouped_by((run for run in ranked if run.counts), lambda run: run.env)
         self.scales = {
-            runs[0].env: _scale(runs, references.get(runs[0].env), self.metric)
+            runs[0].env: self._scale(runs, references.get(runs[0].env))
             for runs in sorted(counted, key=lambda runs: runs[0].env)
         }
         # Only groups with a score in every environment can be compared across them.
-        self.complete = [g for g in self.groups if counted and all(map(g.counted, self.scales))]
+        self.complete = [
+            g for g in self.groups if counted and g.is_ranked and all(map(g.counted, self.scales))
+        ]
         self.populations = {r.path.parent: r.population for r in results if r.population}
         self.final = functools.cache(self._final)
-        self._judge = Judge(
-            self.metric.lower_is_better, () if group_by is None else self.keys, metrics
-        )
+        self._judge = Judge(self.lower_is_better, () if group_by is None else self.keys, metrics)
+
+    @property
+    def title(self) -> str:
+        """Of its scores."""
+        title, goal = self.metric.title, self.score.goal
+        words = {
+            "auc": f"{title}, mean over the shared steps",
+            "steps_to": f"Steps until {title} reaches {goal:g}",
+        }
+        return words.get(self.score.kind, title)
+
+    def misses(self, group: Group, env: str) -> int:
+        """How many of its runs never reach the score's goal."""
+        if self.score.kind != "steps_to":
+            return 0
+        falling = self.metric.lower_is_better
+        return sum(not self.score.reached(r.curve[:, 1], falling).any() for r in group.counted(env))
 
     def normalized(self, group: Group) -> list[np.ndarray]:
         return [
@@ -106,32 +139,50 @@ class Comparison:
     @functools.cached_property
     def drawn(self) -> list[Group]:
         """The groups that figures show. Of too many, those that the user names and the best."""
-        chosen = self.groups[: self._chosen]
-        best = list(dict.fromkeys([*chosen, *self.ranked, *self.groups]))[:MAX_DRAWN]
-        return [group for group in self.groups if group in best]
+        ranked = [group.method or group for group in self.ranked]
+        best = list(dict.fromkeys([*self.methods[: self._chosen], *ranked, *self.methods]))
+        return [group for group in self.methods if group in best[:MAX_DRAWN]]
 
     @functools.cached_property
     def improvements(self) -> dict[Pair, Estimate]:
         """Every pair, or among many groups the best against each of the others."""
-        pairs = list(itertools.combinations(self.ranked, 2))
-        if len(self.ranked) > _MAX_FOR_ALL_PAIRS:
-            pairs = pairs[: len(self.ranked) - 1]
+        pairs = []
+        for rivals in self._rivals(self.ranked):
+            own = list(itertools.combinations(rivals, 2))
+            pairs += own[: len(rivals) - 1] if len(rivals) > _MAX_FOR_ALL_PAIRS else own
         return {pair: statistics.improvement(*map(self.normalized, pair)) for pair in pairs}
 
     @functools.cached_property
     def verdicts(self) -> dict[Pair, Verdict]:
         chances = {pair: found.value for pair, found in self.improvements.items()}
-        return self._judge.pairs(chances, list(self.scales), len(self.complete))
+        family = sum(math.comb(len(rivals), 2) for rivals in self._rivals(self.complete))
+        return self._judge.pairs(chances, list(self.scales), family)
 
     @functools.cached_property
     def leads(self) -> dict[str, Verdict]:
         """Of the group with the best mean, on each task that has several."""
-        rankings = {env: self._ranking(env) for env in self.scales}
-        return self._judge.leaders({env: some for env, some in rankings.items() if len(some) > 1})
+        return self._judge.leaders(self._contests)
 
-    def clear_best(self, env: str) -> Group | None:
-        clear = env in self.leads and self.leads[env].words == BEST
-        return self._ranking(env)[0] if clear else None
+    def is_clearly_best(self, group: Group, env: str) -> bool:
+        return (env, group) in self._winners
+
+    @functools.cached_property
+    def _winners(self) -> set[tuple[str, Group]]:
+        clear = (self._contests[name] for name, lead in self.leads.items() if lead.words == BEST)
+        return {(env, ranking[0]) for env, ranking in clear}
+
+    @functools.cached_property
+    def _contests(self) -> dict[str, tuple[str, list[Group]]]:
+        """Each task, under each of an evaluation's values, with its groups from the best on."""
+        return {
+            ", ".join(filter(None, [env, label(rivals[0].values, self.conditions)])): (env, rivals)
+            for env in self.scales
+            for rivals in self._rivals(self._ranking(env))
+            if len(rivals) > 1
+        }
+
+    def _rivals(self, groups: Sequence[Group]) -> list[list[Group]]:
+        return grouped_by(groups, lambda g: as_text([g.values[key] for key in self.conditions]))
 
     @functools.cached_property
     def steps_differ(self) -> bool:
@@ -150,9 +201,38 @@ class Comparison:
         return statistics.mean(group.scores(env))
 
     def _ranking(self, env: str) -> list[Group]:
-        sign = 1 if self.metric.lower_is_better else -1
-        groups = [group for group in self.groups if group.counted(env)]
+        sign = 1 if self.lower_is_better else -1
+        groups = [group for group in self.groups if group.counted(env) and group.is_ranked]
         return sorted(groups, key=lambda group: sign * self.final(group, env).value)
+
+    def _scale(self, runs: Sequence[Result], given: Scale | None) -> Scale:
+        if self.score.kind == "steps_to":
+            return Scale(
+                self.windows[runs[0].env].horizon or 1, 0, "the most steps that count, and none"
+            )
+        return _scale(runs, given, self.metric)
+
+
+def _score(results: Sequence[Result], score: Score, metric: Metric) -> dict[str, Window]:
+    """Gives each its score. Returns each task's window, unless the scores are the last values."""
+    windows = {}
+    counted = (result for result in results if result.counts and score.kind != "final")
+    for runs in grouped_by(counted, lambda run: run.env):
+        curves, env = [run.curve for run in runs], runs[0].env
+        unreached = [not score.reached(own[:, 1], metric.lower_is_better).any() for own in curves]
+        window = windows[env] = Window.of([(own[0, 0], own[-1, 0]) for own in curves], unreached)
+        if len({run.unit for run in runs}) > 1:
+            raise ConfigError(
+                f"score={score.kind}: some runs on {env} count steps, and some updates"
+            )
+        if score.kind == "auc" and window.start >= window.end:
+            raise ConfigError(
+                f"score=auc: the curves on {env} share no stretch. One begins at step "
+                f"{window.start:,.0f}, and one ends at {window.end:,.0f}. Lower eval.every."
+            )
+        for run, own in zip(runs, curves, strict=True):
+            run.scored = score.of(own, window, metric.lower_is_better)
+    return windows
 
 
 def curve(runs: Sequence[Result], against: str, smoothing: int = 1) -> tuple[np.ndarray, Estimate]:

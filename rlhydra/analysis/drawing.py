@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import LogLocator, NullLocator
+from matplotlib.transforms import ScaledTranslation
 
 from rlhydra.analysis.statistics import Estimate
 
@@ -77,11 +78,21 @@ def band(axes: Axes, places: np.ndarray, found: Estimate, style: dict[str, Any])
         axes.fill_between(places, found.low, found.high, color=style["color"], alpha=0.2, lw=0)
 
 
-def bars(axes: Axes, places: Iterable[Any], found: list[Estimate], style: dict[str, Any]) -> None:
+def bars(
+    axes: Axes,
+    places: Iterable[Any],
+    found: list[Estimate],
+    style: dict[str, Any],
+    aside: float = 0,
+) -> None:
+    """The bars stand so many points `aside`, so that those of several lines can be told apart."""
     axes.plot(list(places), [point.value for point in found], **style)
     for place, point in zip(places, found, strict=True):
         if point.low is not None:
-            axes.vlines(place, point.low, point.high, color=style["color"], lw=1)
+            bar = axes.vlines(place, point.low, point.high, color=style["color"], lw=1)
+            bar.set_transform(
+                axes.transData + ScaledTranslation(aside / 72, 0, axes.figure.dpi_scale_trans)
+            )
 
 
 def interval_rows(axes: Axes, rows: list[tuple[str, Estimate, dict[str, Any]]]) -> None:

@@ -22,6 +22,7 @@ _TIME_UNITS = ((7200, 3600, "hours"), (180, 60, "minutes"), (0, 1, "seconds"))
 _AGGREGATE_TITLES = {"iqm": "Interquartile mean", "median": "Median", "mean": "Mean"}
 _MAX_TICKS = 8
 INTERVALS = "95% confidence intervals over seeds"
+Series = tuple[list[Group], dict[str, Any]]  # groups that a line joins, and its look
 
 
 class Plot(NamedTuple):
@@ -45,7 +46,8 @@ def stems(names: Sequence[str]) -> list[str]:
 def make_plots(comparison: Comparison, smoothing: int = 1, first: bool = True) -> Iterator[Plot]:
     """Call, and save the figures, under `drawing.STYLE`. The `first` gets the family trees."""
     looks, title = looks_of(comparison), comparison.metric.title
-    for name, clock in (("curves_steps", False), ("curves_time", True)):
+    has_curves = all(result.conditions is None for result in comparison.results)
+    for name, clock in (("curves_steps", False), ("curves_time", True)) if has_curves else ():
         timed = {group: style for group, style in looks.items() if not (clock and group.imported)}
         if any(run.counts for group in timed for run in group.runs):
             against = "wall time, without start-up and lost work" if clock else "steps"
@@ -53,19 +55,19 @@ def make_plots(comparison: Comparison, smoothing: int = 1, first: bool = True) -
             caption += f" Each run is smoothed over {smoothing} points." * (smoothing > 1)
             yield Plot(name, "curves", caption, _curves(timed, clock, title, smoothing))
     if complete := {group: looks[group] for group in comparison.ranked if group in looks}:
-        caption = f"Final normalised scores, with {INTERVALS}, stratified by environment."
+        caption = f"Normalised scores, with {INTERVALS}, stratified by environment."
         yield Plot("aggregates", "across", caption, _aggregates(comparison, complete))
-        caption = "The share of runs whose final normalised score is above each threshold."
+        caption = "The share of runs whose normalised score is above each threshold."
         yield Plot("profiles", "across", caption, _profiles(comparison, complete))
     if len(complete) > 1:
         caption = "The chance that a run of X beats a run of Y on a random environment."
         yield Plot("improvement", "across", caption, _improvement(comparison, complete))
     swept = [key for key in comparison.keys if key != "agent" and comparison.scales]
     for key, stem in zip(swept, stems(swept), strict=True):
-        caption = f"Mean final score against {key}: a point for each group, with {INTERVALS}."
+        caption = f"Mean score against {key}: a point for each group, with {INTERVALS}."
         yield Plot(f"score_by_{stem}", "keys", caption, _score_by(comparison, key))
     for at, (x, y, figure) in enumerate(heat_maps(comparison)):
-        caption = f"Mean final score over {x} and {y}. The summary has the seeds and intervals."
+        caption = f"Mean score over {x} and {y}. The summary has the seeds and intervals."
         yield Plot("heat_map" + f"_{at}" * bool(at), "keys", caption, figure)
     for at, (path, population) in enumerate(comparison.populations.items() if first else ()):
         caption = (
@@ -195,22 +197,31 @@ def _score_by(comparison: Comparison, key: str) -> Figure:
         series = grouped_by(groups, lambda group: label(group.values, others))
     styles = [drawing.look(at) | ({} if joined else {"linestyle": ""}) for at in range(len(series))]
     legend = [(label(line[0].values, others), s) for line, s in zip(series, styles, strict=True)]
-    values = sorted({as_text(g.values[key]): g.values[key] for g in groups}.values(), key=sort_key)
-    numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
-    places = {as_text(value): value if numeric else at for at, value in enumerate(values)}
     figure, panels = drawing.panels(len(comparison.scales), legend if others else [])
     for axes, env in zip(panels, comparison.scales, strict=True):
-        if numeric:
-            drawing.take_logs_if_wide(axes, "x", values[0], values[-1])
-        for line, style in zip(series, styles, strict=True):
-            scored = [group for group in line if group.counted(env)]
-            scored.sort(key=lambda group: sort_key(group.values[key]))
-            found = [comparison.final(group, env) for group in scored]
-            drawing.bars(axes, [places[as_text(g.values[key])] for g in scored], found, style)
-        if not numeric or len(values) <= _MAX_TICKS:
-            texts = [f"{value:.3g}" if numeric else as_text(value)[:30] for value in values]
-            slant = 30 if len("".join(texts)) > 24 else 0
-            anchor = "right" if slant else "center"
-            axes.set_xticks(list(places.values()), texts, rotation=slant, ha=anchor)
-        axes.set(title=env, xlabel=key, ylabel=f"{comparison.metric.title}, final")
+        draw_score_by(axes, comparison, key, env, list(zip(series, styles, strict=True)))
     return figure
+
+
+def draw_score_by(
+    axes: Axes, comparison: Comparison, key: str, env: str, series: Sequence[Series]
+) -> None:
+    every = {as_text(g.values[key]): g.values[key] for line, _ in series for g in line}
+    values = sorted(every.values(), key=sort_key)
+    numeric = all(type(value) in (int, float) and np.isfinite(value) for value in values)
+    places = {as_text(value): value if numeric else at for at, value in enumerate(values)}
+    if numeric and key not in comparison.conditions:  # those are rather physical quantities
+        drawing.take_logs_if_wide(axes, "x", values[0], values[-1])
+    for at, (line, style) in enumerate(series):
+        scored = [group for group in line if group.counted(env)]
+        scored.sort(key=lambda group: sort_key(group.values[key]))
+        found = [comparison.final(group, env) for group in scored]
+        aside = 1.5 * (at - (len(series) - 1) / 2) * (len(series) <= MAX_DRAWN)
+        drawing.bars(axes, [places[as_text(g.values[key])] for g in scored], found, style, aside)
+    if not numeric or len(values) <= _MAX_TICKS:
+        texts = [f"{value:.3g}" if numeric else as_text(value)[:30] for value in values]
+        slant = 30 if len("".join(texts)) > 24 else 0
+        anchor = "right" if slant else "center"
+        axes.set_xticks(list(places.values()), texts, rotation=slant, ha=anchor)
+    is_last = comparison.score.kind == "final" and not comparison.conditions
+    axes.set(title=env, xlabel=key, ylabel=comparison.title + ", final" * is_last)

@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pandas as pd
 
+from rlhydra.analysis.evaluated import read_runs_or_evaluations
 from rlhydra.analysis.grouping import INPUTS, as_text, make_groups, mark_variants, varying_keys
-from rlhydra.analysis.results import mark_paused, read_results
+from rlhydra.analysis.results import mark_paused
 from rlhydra.system.files import Location
 
 
@@ -15,7 +16,7 @@ def load_results(*directories: Location, final: bool = False) -> pd.DataFrame:
     With `final`, a row for each run, whose metrics are empty unless it has finished. A run without
     metrics has such a row either way. If seeds differ in their data or code, `inputs` says how.
     """
-    results = read_results([Path(directory).expanduser() for directory in directories])
+    results = read_runs_or_evaluations([Path(directory).expanduser() for directory in directories])
     mark_paused(results)
     varying = varying_keys(readable := [result for result in results if result.settings])
     kept_apart = [mark_variants(group.runs) for group in make_groups(readable, varying)]

@@ -31,6 +31,12 @@ class Group:
     runs: list[Result]
     own_label: str = ""
     color: str = "auto"
+    method: "Group | None" = None  # of an evaluation: the same runs under every value
+
+    @property
+    def is_ranked(self) -> bool:
+        """Training returns, for one, are no match for greedy evaluations."""
+        return self.runs[0].stand_in != self.runs[0].metric
 
     @property
     def imported(self) -> bool:
@@ -143,6 +149,19 @@ def split_by_variant(groups: Sequence[Group]) -> list[Group]:
         for group in groups
         for runs in grouped_by(group.runs, lambda run: run.variant)
     ]
+
+
+def split_by_conditions(methods: Sequence[Group], keys: Sequence[str]) -> list[Group]:
+    groups = []
+    for method in methods:
+        parts = grouped_by(method.runs, lambda run: _texts(run, keys))
+        for runs in sorted(
+            parts, key=lambda runs: [sort_key(runs[0].settings.get(k, "")) for k in keys]
+        ):
+            own = {key: runs[0].settings.get(key, "") for key in keys}
+            name, text = (f"{x}, {label(own, keys)}" for x in (method.name, method.own_label))
+            groups.append(Group(method.values | own, name, runs, text, method.color, method))
+    return groups
 
 
 def imported_groups(runs: Sequence[Result], keys: Sequence[str], taken: set[str]) -> list[Group]:

@@ -42,7 +42,7 @@ def _figure(
     comparison: Comparison, x: str, y: str, others: list[str], cells: list[tuple[str, list[Group]]]
 ) -> Figure:
     figure, panels = drawing.panels(len(cells), [], columns=min(2, len(cells)))
-    colours = "viridis_r" if comparison.metric.lower_is_better else "viridis"  # bright is good
+    colours = "viridis_r" if comparison.lower_is_better else "viridis"  # bright is good
     for axes, (env, groups) in zip(panels, cells, strict=True):
         across, up = _values(groups, x), _values(groups, y)
         scores = np.full((len(up), len(across)), np.nan)
@@ -50,7 +50,7 @@ def _figure(
             place = up.index(group.values[y]), across.index(group.values[x])
             scores[place] = comparison.final(group, env).value
         image = axes.imshow(scores, colours, origin="lower", aspect="auto")
-        figure.colorbar(image, ax=axes, label=comparison.metric.title)
+        figure.colorbar(image, ax=axes, label=comparison.title)
         for row, column in np.argwhere(~np.isnan(scores)) if len(across) <= _MAX_WRITTEN else ():
             bright = sum(image.to_rgba(scores[row, column])[:3]) > 1.3
             text, ink = readable(scores[row, column]), "black" if bright else "white"

@@ -9,7 +9,8 @@ from matplotlib.axes import Axes
 
 from rlhydra.analysis import drawing
 from rlhydra.analysis.comparison import Comparison
-from rlhydra.analysis.figures import INTERVALS, Plot, draw_curves, looks_of
+from rlhydra.analysis.figures import INTERVALS, Plot, Series, draw_curves, draw_score_by, looks_of
+from rlhydra.analysis.grouping import Group, label
 from rlhydra.analysis.study import Study
 from rlhydra.analysis.tables import Score, Table, steps_behind
 
@@ -50,6 +51,7 @@ def paper_tables(study: Study) -> tuple[Table, Table]:
     shown, exact = [], []
     with_steps = any(comparison.steps_differ for comparison in study.comparisons)
     with_failures = any(result.status == "failed" for result in study.first.results)
+    with_goal = study.first.score.kind == "steps_to"
     for env, group in itertools.product(study.envs, study.first.groups):
         scores, failed = list(_scores(study, group.name, env)), group.failures(env)
         runs = [comparison.named[group.name].counted(env) for comparison in study.comparisons]
@@ -61,13 +63,16 @@ def paper_tables(study: Study) -> tuple[Table, Table]:
             shown.append([study.task_label(env), group.label, seeds, *[steps] * with_steps, *cells])
         for comparison, score, own in zip(study.comparisons, scores, runs, strict=True):
             if score.seeds:
-                row = [env, group.label, comparison.metric.name, *score[:-1], int(score.best)]
-                exact.append(row + [steps_behind(own)] * with_steps + [failed] * with_failures)
-    titles = [
-        c.metric.title + " (lower is better)" * c.metric.lower_is_better for c in study.comparisons
-    ]
+                row = [env, group.label, comparison.metric.name, *score[:4], int(score.best)]
+                exact.append(
+                    row
+                    + [steps_behind(own)] * with_steps
+                    + [failed] * with_failures
+                    + [score.misses] * with_goal
+                )
+    titles = [c.title + " (lower is better)" * c.lower_is_better for c in study.comparisons]
     columns = ["task", "method", "metric", "seeds", "mean", "ci_low", "ci_high", "best"]
-    columns += ["steps"] * with_steps + ["failed"] * with_failures
+    columns += ["steps"] * with_steps + ["failed"] * with_failures + ["never_reached"] * with_goal
     heads = ["Task", "Method", "Seeds", *["Steps"] * with_steps, *titles]
     return Table(heads, shown), Table(columns, exact)
 
@@ -75,7 +80,8 @@ def paper_tables(study: Study) -> tuple[Table, Table]:
 def _scores(study: Study, name: str, env: str) -> Iterator[Score]:
     for comparison in study.comparisons:
         if seeds := len((group := comparison.named[name]).counted(env)):
-            yield Score(seeds, *comparison.final(group, env), comparison.clear_best(env) is group)
+            marks = comparison.is_clearly_best(group, env), comparison.misses(group, env)
+            yield Score(seeds, *comparison.final(group, env), *marks)
         else:
             yield Score(0, None, None, None, False)
 
@@ -93,7 +99,11 @@ def _panel(
     units = {run.unit for group in looks for run in group.counted(env)}
     # Steps and updates cannot share an axis, but every run counts its updates.
     against = spec.x if spec.x != "steps" else units.pop() if len(units) == 1 else "updates"
-    divisor = draw_curves(axes, looks, env, against, metric.title, spec.smoothing)
+    if comparison.conditions:
+        divisor = 1
+        draw_score_by(axes, comparison, comparison.conditions[0], env, _series(comparison, looks))
+    else:
+        divisor = draw_curves(axes, looks, env, against, metric.title, spec.smoothing)
     for line in spec.lines:
         here = not line.task or spec.task(line.task) == env
         if here and (line.metric or study.first.metric.name) == metric.name:
@@ -106,15 +116,29 @@ def _panel(
         axes.set_xlim(*(limit / divisor for limit in spec.x_limits))
 
 
+def _series(comparison: Comparison, looks: dict[Group, dict[str, Any]]) -> list[Series]:
+    """Each method's scores along an evaluation's first key, at the first value of any other."""
+    first, others = comparison.groups[0].values, comparison.conditions[1:]
+    shown = [g for g in comparison.groups if all(g.values[key] == first[key] for key in others)]
+    return [([g for g in shown if g.method is method], style) for method, style in looks.items()]
+
+
 def _caption(study: Study) -> str:
     counts = {
         len(runs)
         for comparison in study.comparisons
-        for group in study.first.drawn
+        for group in study.first.groups
+        if (group.method or group) in study.first.drawn
         for env in study.envs
         if (runs := comparison.named[group.name].counted(env))
     }
     seeds = " to ".join(dict.fromkeys(map(str, (min(counts), max(counts)))))
     smoothing = study.spec.smoothing
     smoothed = f" Each run is smoothed over {smoothing} points." if smoothing > 1 else ""
-    return f"Means over {seeds} seed{'s' * (seeds != '1')}. Bands are {INTERVALS}.{smoothed}"
+    first = study.first
+    marks, fixed = (
+        "Bars" if first.conditions else "Bands",
+        label(first.groups[0].values, first.conditions[1:]),
+    )
+    at = f", at {fixed}" * bool(fixed)
+    return f"Means over {seeds} seed{'s' * (seeds != '1')}{at}. {marks} are {INTERVALS}.{smoothed}"

@@ -4,6 +4,7 @@ import base64
 import io
 import itertools
 import json
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -16,10 +17,13 @@ from rlhydra.analysis import drawing, spec, tables
 from rlhydra.analysis.caveats import study_caveats
 from rlhydra.analysis.comparison import Comparison
 from rlhydra.analysis.figures import Plot, make_plots, stems
+from rlhydra.analysis.findings import shared_findings
+from rlhydra.analysis.fonts import supply_fonts
 from rlhydra.analysis.paper import paper_plot, paper_tables
 from rlhydra.analysis.study import Study
 from rlhydra.errors import ConfigError
 from rlhydra.runs.directory import RunDirectory
+from rlhydra.runs.evaluations import Evaluation
 from rlhydra.system.files import Location, is_same_file
 from rlhydra.system.outputs import require_replaceable, set_aside, write_files
 
@@ -79,14 +83,19 @@ def report(
         paper = (
             [paper_plot(study)] if any(r.counts for g in study.first.drawn for r in g.runs) else []
         )
+        findings = shared_findings(study.first.results)
         plots = [*paper, *(plot for part in parts for plot in part.plots)]
-        files |= {f"{p.name}.{kind}": _image(p, kind) for p in plots for kind in ("png", "pdf")}
-    caveats = study_caveats(study)
+        plots += [one.plot for one in findings if one.plot]
+        caveats = [*study_caveats(study), *supply_fonts([plot.figure for plot in plots])]
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")  # a caveat says it once
+            files |= {f"{p.name}.{kind}": _image(p, kind) for p in plots for kind in ("png", "pdf")}
     page = _template().render(
         title=", ".join(Path(run).name for run in study.spec.runs),
         parts=parts,
         paper=paper,
         caveats=caveats,
+        findings=findings,
         tables=made,
         pictures={p.name: base64.b64encode(files[f"{p.name}.png"]).decode() for p in plots},
         readable=tables.readable,
@@ -122,6 +131,7 @@ def _image(plot: Plot, kind: str) -> bytes:
 def _write(study: Study, folder: Path, files: dict[str, bytes], keep_spec: bool) -> None:
     inputs = [*(one.file for one in study.spec.imports), study.spec.references_file]
     sources = [RunDirectory(result.path).manifest_file for result in study.first.results]
+    sources += (Evaluation(Path(run)).plan_file for run in study.spec.runs)
     sources += map(Path, filter(None, inputs))
     file = folder / spec.FILE
     renew = not keep_spec and file.is_file() and file.read_bytes().startswith(spec.HEADER.encode())

@@ -8,27 +8,36 @@ from typing import Any
 import msgspec
 
 from rlhydra.analysis.comparison import Comparison
+from rlhydra.analysis.evaluated import read_runs_or_evaluations
 from rlhydra.analysis.grouping import as_text
 from rlhydra.analysis.imported import read_imports
-from rlhydra.analysis.results import GROUP_KEYS, RETURN, Result, mark_paused, read_results
+from rlhydra.analysis.results import GROUP_KEYS, RETURN, Result, mark_paused
 from rlhydra.analysis.scales import Scale, read_scales
 from rlhydra.analysis.spec import GroupStyle, Spec
 from rlhydra.config.parsing import unknown_key
 from rlhydra.errors import ConfigError
 from rlhydra.runs.metrics import COUNTERS
+from rlhydra.runs.scores import Score
 
 
 class Study:
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        found = read_results(list(map(Path, spec.runs)))
+        found = read_runs_or_evaluations(list(map(Path, spec.runs)))
         mark_paused(own := _chosen(found, spec))
         units = {result.env: result.unit for result in own if result.settings}
         _require_tasks("tasks", [*spec.tasks], units)
         _require_tasks("lines", [spec.task(line.task) for line in spec.lines if line.task], units)
         if clash := [label for env, label in spec.tasks.items() if label in units.keys() - {env}]:
             raise ConfigError(f"tasks: the label {clash[0]} is the name of another task")
-        imported, self.other_tasks = read_imports(spec, units)
+        score = Score.parse(spec.score, "score")
+        if own[0].conditions is not None and (
+            spec.imports or spec.x != "steps" or score.kind != "final"
+        ):
+            raise ConfigError(
+                "An evaluation has no learning curves, so it takes no --import, --score or x"
+            )
+        imported, self.notes = read_imports(spec, units)
         if any(spec.x not in ("steps", result.unit) for result in imported):
             raise ConfigError(f"x={spec.x}: imported results have only steps")
         _require_metrics(spec, own, imported)
@@ -45,6 +54,8 @@ class Study:
                 spec.looks,
                 len(names),
                 spec.allow,
+                # A goal is a value of one metric.
+                score if score.kind != "steps_to" or m.name == names[0] else Score(),
             )
             for m in spec.all_metrics
         ]

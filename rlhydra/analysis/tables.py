@@ -34,6 +34,11 @@ class Score(NamedTuple):
     low: float | None
     high: float | None
     best: bool
+    misses: int = 0  # runs that never reach the score's goal
+
+    @property
+    def remark(self) -> str:
+        return f" ({self.misses} never)" * bool(self.misses)
 
     @property
     def interval(self) -> str:
@@ -65,7 +70,7 @@ def make_tables(comparison: Comparison) -> dict[str, Table]:
             [[env, *scale] for env, scale in comparison.scales.items()],
         ),
         "left_out": _left_out(comparison),
-    }
+    } | ({"reached": _reached(comparison)} if comparison.score.kind == "steps_to" else {})
 
 
 def steps_behind(runs: Sequence[Result]) -> str:
@@ -126,6 +131,17 @@ def _improvements(comparison: Comparison) -> Table:
     return Table(columns + ["steps_x", "steps_y"] * comparison.steps_differ, rows)
 
 
+def _reached(comparison: Comparison) -> Table:
+    rows = [
+        [*map(as_text, group.values.values()), env, runs, runs - misses, misses]
+        for group in comparison.groups
+        for env in comparison.windows
+        if (runs := len(group.counted(env)))
+        for misses in [comparison.misses(group, env)]
+    ]
+    return Table([*comparison.keys, "env", "runs", "reached", "never_reached"], rows)
+
+
 def _left_out(comparison: Comparison) -> Table:
     root = os.path.commonpath([result.path.parent for result in comparison.results])
     rows = [
@@ -141,7 +157,7 @@ def readable(cell: Any) -> str:
     if cell is None:
         return "n/a"
     if isinstance(cell, Score):
-        return readable(cell.mean) + cell.interval
+        return readable(cell.mean) + cell.interval + cell.remark
     if isinstance(cell, str | int):
         return str(cell)
     return f"{cell:.1f}" if abs(cell) >= 100 else f"{cell:#.3g}"
@@ -180,15 +196,23 @@ def as_latex(table: Table) -> str:
         if isinstance(cell, Score):
             mean = _in_math(readable(cell.mean))
             mean = rf"\mathbf{{{mean}}}" if cell.best else mean
-            return f"${mean}$" + (
-                rf" {{\scriptsize ${_in_math(cell.interval)}$}}" * bool(cell.interval)
+            return (
+                f"${mean}$"
+                + (rf" {{\scriptsize ${_in_math(cell.interval)}$}}" * bool(cell.interval))
+                + cell.remark
             )
         text = "".join(_LATEX.get(character, character) for character in _one_line(cell))
         return re.sub("-(?=-)", "-{}", text)  # or two would join into a dash
 
     head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in [table.columns, *table.rows])
     alignment = "".join("r" if numeric else "l" for numeric in table.numeric)
-    lines = [r"% Needs \usepackage{booktabs}.", rf"\begin{{tabular}}{{{alignment}}}", r"\toprule"]
+    is_latin = all(ord(character) < 0x250 for row in (head, *body) for character in row)
+    needs = "." if is_latin else ", and XeLaTeX or LuaLaTeX with a font for these labels."
+    lines = [
+        rf"% Needs \usepackage{{booktabs}}{needs}",
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\toprule",
+    ]
     return "\n".join([*lines, head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}", ""])
 
 

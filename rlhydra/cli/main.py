@@ -6,6 +6,7 @@ import math
 import sys
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from rlhydra.datasets.recipes import RECIPES
 from rlhydra.launchers.terminal.exits import short_errors
@@ -40,6 +41,16 @@ def _reference(text: str) -> tuple[str, tuple[float, float]]:
     if not (env and -math.inf < low < high < math.inf):
         raise argparse.ArgumentTypeError(f"{text} is not ENV=LOW,HIGH with LOW below HIGH")
     return env, (low, high)
+
+
+class _Describing(argparse.Action):
+    """Gives the imports so far a key."""
+
+    def __call__(self, parser: Any, options: Any, value: Any, flag: Any = None) -> None:
+        if not (lacking := [one for one in options.imported or () if self.const not in one]):
+            parser.error(f"{flag} comes after the --import that it describes")
+        for one in lacking:
+            one[self.const] = value
 
 
 def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentParser]]:
@@ -88,14 +99,22 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
     many: dict[str, object] = {"action": "append", "default": []}
     option("--metric", metavar="NAME", help="any logged number; default eval/return", **many)
     option("--lower-is-better", metavar="NAME", help="a metric such as a loss", **many)
+    option("--score", metavar="KIND", help="final (the default), auc or steps_to:VALUE")
     option(
         "--import",
         dest="imported",
-        metavar="FILE",
-        type=_path,
-        help="others' results: a CSV of method, task, seed, step, value",
+        metavar="PATH",
+        type=lambda text: {"file": _path(text)},
+        help="others' results: logs, or a CSV of method, task, seed, step, value",
         **many,
     )
+    for key, flag, text in (
+        ("method", "--import-as", "the name of"),
+        ("task", "--import-task", "the task of"),
+        ("metric", "--import-metric", "the metric in"),
+    ):
+        described = {"dest": "imported", "const": key, "action": _Describing, "metavar": "NAME"}
+        option(flag, help=f"{text} the imports before it that have none yet", **described)
     option("--references", metavar="FILE", type=_path, help="a CSV of task, low, high")
     option(
         "--allow",
@@ -120,12 +139,20 @@ def _parsers() -> tuple[argparse.ArgumentParser, dict[str, argparse.ArgumentPars
         help="the returns that count as 0 and 1 in an environment",
     )
 
-    option = add("evaluate", "play a run's policy on fresh episodes", "RUN")
+    option = add("diagnose", "say what looks wrong in runs, and what to try", None)
+    option("directories", metavar="DIR", nargs="+", type=_path, help="runs, or folders of them")
+
+    option = add("evaluate", "play runs' policies on fresh episodes", None)
     option(
-        "overrides",
-        nargs="*",
-        metavar="OVERRIDE",
-        help="env=NAME, env.KEY=VALUE or eval.opponent=RUN",
+        "words",
+        nargs="+",
+        metavar="RUN",
+        help="a run, and overrides: env=NAME, env.KEY=VALUE or eval.opponent=RUN",
+    )
+    option(
+        "--out",
+        type=_path,
+        help="a folder for the scores of several runs or folders of them, under env.KEY=A,B,C",
     )
     option("--policy", default="latest", help=_POLICY)
     option("--episodes", type=_count(1), help="default the run's eval.episodes")

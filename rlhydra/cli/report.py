@@ -16,7 +16,8 @@ def report(
     group_by: list[str] | None,
     reference: list[tuple[str, tuple[float, float]]],
     references: Path | None,
-    imported: list[Path],
+    imported: list[dict[str, Any]],
+    score: str | None,
     allow: list[str],
 ) -> int:
     names = dict.fromkeys([*metric, *lower_is_better])
@@ -25,6 +26,7 @@ def report(
         "references": dict(reference),
         "references_file": references,
         "imported": imported,
+        "score": score,
         "allow": allow,
     }
     given: dict[str, Any] = {key: value for key, value in keys.items() if value}

@@ -52,7 +52,8 @@ def winners(comparison):
 
 
 def bold(comparison):
-    return {best.name for env in comparison.envs if (best := comparison.clear_best(env))}
+    pairs = itertools.product(comparison.groups, comparison.envs)
+    return {group.name for group, env in pairs if comparison.is_clearly_best(group, env)}
 
 
 SIZES = [  # groups, tasks, seeds and reports

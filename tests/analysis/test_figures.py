@@ -147,7 +147,7 @@ def test_three_seeds_that_lie_apart_are_too_few_for_a_claim():
         make_run(f"{agent}{seed}", [seed + 100 * (agent == "sac")], agent=agent, seed=seed)
     comparison = study().first
     assert comparison.verdicts[*comparison.groups].words == "too few seeds"
-    assert comparison.clear_best("A") is None
+    assert not any(comparison.is_clearly_best(group, "A") for group in comparison.groups)
 
 
 @undrawn
@@ -220,7 +220,7 @@ def test_a_csv_as_people_save_it_gives_the_same_results(content):
         (HEADER + "x,A,0,100,1,5", "line 2: has more cells"),
         (HEADER + "x,A,0,100,nan", "value is 'nan'"),
         (HEADER + "x,A,0,100", "value is empty"),
-        (HEADER + "x,A,0,100,1\nx,A,0,100,2", "line 3: x on A has a second eval/return"),
+        (HEADER + "x,A,0,100,1\nx,A,0,100,2", "x on A has a second eval/return"),
         (HEADER + "x,a,0,100,1", "no row for a task of the runs, which are A. It has a"),
         (HEADER.encode("utf-16"), "not UTF-8"),
     ],
