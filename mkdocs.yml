@@ -16,52 +16,39 @@ validation:
   unrecognized_links: warn
   anchors: warn
 nav:
-  - Start:
-      - Overview: index.md
-      - tutorial.md
-      - coming-from.md
-  - How to:
+  - Overview: index.md
+  - tutorial.md
+  - From an idea to a paper:
       - environments.md
-      - vector.md
-      - other-python.md
-      - several-agents.md
+      - agents.md
       - own-idea.md
-      - building-blocks.md
-      - networks.md
+      - not-learning.md
       - sweeps.md
       - slurm.md
-      - code.md
-      - secrets.md
-      - offline.md
-      - warm-starts.md
-      - metrics.md
       - results.md
       - figures.md
       - policies.md
+  - When you need it:
+      - coming-from.md
       - python.md
+      - networks.md
+      - building-blocks.md
+      - offline.md
+      - warm-starts.md
+      - several-agents.md
+      - vector.md
+      - other-python.md
       - speed.md
-      - not-learning.md
-  - Agents:
-      - agents.md
-      - agents/crossq.md
-      - agents/sac.md
-      - agents/xqc.md
-      - agents/td3.md
-      - agents/ppo.md
-      - agents/dqn.md
-      - agents/pqn.md
-      - agents/offline.md
-  - Suites:
-      - suites/atari.md
-      - suites/dmc.md
-      - suites/minatar.md
-      - suites/minigrid.md
-      - suites/lunarlander.md
-      - suites/fetch.md
+      - code.md
+      - secrets.md
   - Reference:
       - configuration.md
       - reference/keys.md
       - reference/python.md
+      - metrics.md
+      - algorithms.md
+      - offline-algorithms.md
+      - suites.md
       - reproducibility.md
       - formats.md
       - benchmarks.md

@@ -1,5 +1,5 @@
 # @package _global_
-# After DrQ-v2 (Yarats et al. 2022): DDPG on shifted pictures. docs/suites/dmc.md has the departures.
+# After DrQ-v2 (Yarats et al. 2022): DDPG on shifted pictures. docs/suites.md#dm-control has the departures.
 defaults:
   - override /agent: td3
   - override /env: dmc_pixels

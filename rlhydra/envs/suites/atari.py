@@ -1,4 +1,4 @@
-"""Atari games through ale-py. docs/suites/atari.md compares the settings with published ones."""
+"""Atari games through ale-py. docs/suites.md compares the settings with published ones."""
 
 import difflib
 from typing import Any
