@@ -45,7 +45,7 @@ class WorkerError(RlhydraError):
 
 
 class NotFiniteError(RlhydraError):
-    """A number has turned NaN or infinite, as the message says in those words."""
+    """A number has turned NaN or infinite."""
 
     update: int | None = None  # the run's update in which, or before which, it did
 

@@ -102,11 +102,14 @@ class EnvBatch(ABC):
         for leaf, values in self._leaves:
             if leaf.dtype == "float32" and not all_finite(values):
                 row = next(at for at, own in enumerate(values) if not np.isfinite(own).all())
-                raise self._not_finite(leaf.name, values[row], row)
+                where = f"at step {self.steps[row]} of an episode"
+                raise NotFiniteStepError(
+                    f"{leaf.name} holds NaN or infinity {where}: {values[row]}", row
+                )
 
     def _not_finite(self, what: str, value: Any, row: int) -> NotFiniteStepError:
         where = f"{what} at step {self.steps[row]} of an episode"
-        return NotFiniteStepError(f"{where} is {value}, which is NaN or infinite", row)
+        return NotFiniteStepError(f"{where} is {value}", row)
 
     def _require_metric(self, name: str, steps: int) -> None:
         """`steps` of an episode had it. Leaving out an episode with none would bias the mean."""

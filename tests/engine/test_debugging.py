@@ -79,7 +79,8 @@ def test_a_nan_from_the_environment_is_named_and_the_command_stops_there(
     task = "env.id=planted:Poisoned-v0", f"env.kwargs.what={what}"
     error, command = failure(capsys, *task, f"train.compiler={compiler}", "eval.every=0")
     # Each of the two environments has made 3 * 37 + 12 steps.
-    assert error.startswith(f"At step 246 of the run, in environment 1, {name} at step 12 of an ")
+    assert error.startswith(f"At step 246 of the run, in environment 1, {name} ")
+    assert "at step 12 of an episode" in error
     assert debugged(capsys, command)[0] == error
 
 

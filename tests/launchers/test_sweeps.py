@@ -138,7 +138,7 @@ def test_globs_ranges_and_sweeps_in_an_experiment_file_are_expanded():
         "defaults: [override /compute: slurm]\n"
         "hydra: {sweeper: {params: {seed: range(5)}}}\n"
     )
-    overrides = ["experiment=paper", "env=glob(h*)", "compute.dry_run=true"]
+    overrides = ["experiment=paper", "env=glob(h*,exclude=*velocity)", "compute.dry_run=true"]
     assert "--array=0-14%64" in succeeded(here("--config-dir", "mine", "-m", *overrides))
 
 
