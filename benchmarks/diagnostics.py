@@ -38,7 +38,7 @@ STEPS_OF_A_ROW = 1000  # the default of logging.every
 def without_diagnostics() -> ExitStack:
     stack = ExitStack()
     stack.enter_context(mock.patch("rlhydra.engine.agent_model.optimizers_of", lambda _: {}))
-    stack.enter_context(mock.patch("rlhydra.agents.rollouts.RolloutAgent.log_fit"))
+    stack.enter_context(mock.patch("rlhydra.agents.rollouts.RolloutAgent._log_fit"))
     stack.enter_context(mock.patch("tensorflow.math.is_finite", lambda _: True))
     return stack
 

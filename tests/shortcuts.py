@@ -58,6 +58,7 @@ def untraced():
     """Meanwhile updates run eagerly, though the config says otherwise."""
     with (
         mock.patch.object(UpdateLoop, "trace"),
+        mock.patch.object(UpdateLoop, "compile"),
         mock.patch.object(WatchedHooks, "require_called"),  # which tracing would
     ):
         yield

@@ -26,10 +26,11 @@ class Tallying(NumpyAgent):
         super().__init__(config, replace(spaces, action=box), **keys)
         self._spaces, self.kernel = spaces, np.zeros(1, np.int64)
 
-    def add(self, segments):
+    def add(self, segments, episodes=()):
         for s in segments:
             for array in (*s.observation, s.action, s.reward, s.terminated, s.truncated):
                 self.kernel = np.array([zlib.crc32(array.tobytes(), int(self.kernel[0]))])
+        return {}
 
     def train(self, due, rng):
         return due, {}

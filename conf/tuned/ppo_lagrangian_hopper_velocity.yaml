@@ -4,7 +4,7 @@ train:
   env_steps: 500_000  # steps
   schedules:
     # A long horizon teaches it to stay up, and a short one then to do more than stand still.
-    gamma: {values: [0.995, 0.98], at: [75_000, 150_000]}
+    gamma: {values: [0.995, 0.98], at: [75_000, 150_000]}  # falls in between
 agent:
   gae_lambda: 0.95  # as usual
   entropy_weight: 0.005  # against standing still

@@ -105,7 +105,7 @@ class Ppo(RolloutAgent):
         mean, variance = tf.nn.moments(advantage, 0)
         standardised = (advantage - mean) * tf.math.rsqrt(variance + 1e-8)
         found = {"return": value + advantage, "advantage": standardised}
-        self.log_fit(value, found["return"])
+        self._log_fit(value, found["return"])
         for key in self.valued_extras:
             if (signal := Batch(rollout).extras[key]).shape.rank != 1:
                 raise ConfigError(f"env.extras: {key} must be one number, for a critic to value it")

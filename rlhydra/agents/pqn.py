@@ -70,7 +70,7 @@ class Pqn(RolloutAgent, CriticAgent):
         discount = self.gamma * batch.discount
         terms = batch.reward + discount * (1 - trace) * best
         returns = sum_backwards(terms, discount * trace)
-        self.log_fit(self.critics[0].of(batch.observation, batch.action), returns)
+        self._log_fit(self.critics[0].of(batch.observation, batch.action), returns)
         return {"return": returns}
 
     def q_values(self, batch: Batch) -> list[tf.Tensor]:

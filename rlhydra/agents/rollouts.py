@@ -29,7 +29,7 @@ class RolloutAgent(Agent):
             )
         return batch.extras["return"]
 
-    def log_fit(self, value: tf.Tensor, returns: tf.Tensor) -> None:
+    def _log_fit(self, value: tf.Tensor, returns: tf.Tensor) -> None:
         """Logs how much of the variance of a rollout's returns its values explain."""
         left, whole = (tf.math.reduce_variance(x) for x in (returns - value, returns))
         self.log("critic/explained_variance", tf.math.divide_no_nan(whole - left, whole))

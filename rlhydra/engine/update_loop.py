@@ -171,7 +171,8 @@ class UpdateLoop:
             case (name, True) if f"loss/{name}" not in losses:
                 return f"the gradient of {name} {_TURNED}, though its loss was finite"
             case (name, _) if name != "all" or not losses:
-                return f"the loss of {name} {_TURNED}"
+                logged = f" (loss/{name})" * (f"loss/{name}" in self._names)
+                return f"the loss of {name}{logged} {_TURNED}"
         names = losses or broken or _not_finite(self._logged.peek()) or ["the loss"]
         return f"{', '.join(names)} {_TURNED}"
 

@@ -34,7 +34,7 @@ def test_an_agent_whose_floats_have_all_moved_learns_as_one_that_was_built_with_
     eager = {"policy_delay": 1, "target_period": 1, "actor_warmup": 0, "learn_alpha": False}
     eager |= {"learn_entropy_weight": False, "learning_rate_decay": False}
     common = [f"agent.{k}={v}" for k, v in eager.items() if k in config.agent.arguments]
-    common = [*fitted(name), *common]
+    common = [*fitted(name), *common, *["agent.noisy=false"] * (name == "rainbow")]  # for epsilon
     ends = {key: 0.01 if "rate" in key else 0.3 for key in schedulable(config)}
     moving = agent_for(*common, *(schedule(k, [0.9, v], [0, 10]) for k, v in ends.items()))
     moving.run_schedules.advance(10)

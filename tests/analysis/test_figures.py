@@ -215,7 +215,7 @@ def test_a_csv_as_people_save_it_gives_the_same_results(content):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("Our results\n" + HEADER, "first row must name each of method"),
+        ("Our results\n" + HEADER, "first row is Our results. It needs the columns method"),
         (HEADER + 'x,A,0,"1,000",1', "line 2: step is '1,000'"),
         (HEADER + "x,A,0,100,1,5", "line 2: has more cells"),
         (HEADER + "x,A,0,100,nan", "value is 'nan'"),

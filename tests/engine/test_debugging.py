@@ -47,7 +47,11 @@ def poisoned(what, at):
 @pytest.mark.parametrize(
     ("what", "cause", "operation"),
     [
-        ("loss", "the loss of actor turned NaN or infinite.", r"Log, at \S*planted.py"),
+        (
+            "loss",
+            "the loss of actor (loss/actor) turned NaN or infinite.",
+            r"Log, at \S*planted.py",
+        ),
         (
             "gradient",
             "the gradient of critic turned NaN or infinite, though its loss was finite.",

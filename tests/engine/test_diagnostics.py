@@ -44,7 +44,7 @@ def test_the_diagnostics_change_no_weight(name, compiler):
     with (
         mock.patch("rlhydra.engine.agent_model.optimizers_of", lambda _: {}),
         mock.patch.object(Appraisal, "of", lambda *_: {}),
-        mock.patch.object(RolloutAgent, "log_fit", lambda *_: None),
+        mock.patch.object(RolloutAgent, "_log_fit", lambda *_: None),
     ):
         bare = train(*overrides, "run_dir=bare")
     added = rows(watched)[-1].keys() - rows(bare)[-1].keys()
@@ -77,7 +77,7 @@ def test_a_value_stands_beside_the_discounted_return_in_the_environments_units(a
 
 def test_the_explained_variance_and_the_actions_at_bounds_are_those_of_the_rollout():
     agent = mock.Mock()
-    RolloutAgent.log_fit(agent, tf.constant([1.0, 2, 3, 2]), tf.constant([0.0, 2, 4, 2]))
+    RolloutAgent._log_fit(agent, tf.constant([1.0, 2, 3, 2]), tf.constant([0.0, 2, 4, 2]))
     assert float(agent.log.call_args[0][1]) == pytest.approx(1 - 0.5 / 2)
     # A standard Gaussian is beyond 0.99 in 32% of its draws.
     run = train(*fitted("ppo"), "train.steps_per_iteration=600", "buffer.epochs=1")

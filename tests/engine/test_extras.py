@@ -28,8 +28,7 @@ RUN = (*SAC, "train.env_steps=300")
 def assert_extras_arrive(*settings):
     trainee = Untraced(*settings)
     with closing(trainee.model):
-        trainee.learn(2)
-    logged = {name: total for name, (total, _) in trainee.agent.logged_numbers.take().items()}
+        logged = trainee.learn(2)
     assert logged["agent/size"] > 0.1
     assert logged["agent/place_error"] == logged["agent/cost_error"] == 0
 

@@ -24,7 +24,7 @@ def test_without_a_simulator_there_is_still_a_policy_and_a_validation_loss():
         *LEAN, *fitted("td3_bc"), "env.id=none", "compute=local", "dataset.validation_share=0.25"
     )
     assert ["validation/loss/critic" in row for row in rows(run)] == [False, False, True] * 2
-    assert not any(key.startswith("eval/") for row in rows(run) for key in row)
+    assert "eval/return" not in rows(run)[-1] and "eval/value" in rows(run)[-1]
     assert not run.worker_log(0).exists()
     actions = d4rl_arrays()["actions"]
     action = rlhydra.load_policy(run.path).act([0.1, 0.2])

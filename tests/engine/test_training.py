@@ -59,6 +59,7 @@ def test_a_finished_run_holds_what_the_contract_names():
         "config.yaml",
         "run.json",
         "metrics.jsonl",
+        "observed.msgpack",
         "tensorboard",
         "checkpoints",
         "code",
