@@ -4,10 +4,12 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from rlhydra.backend.simulators import choose_mujoco_renderer
 from rlhydra.backend.startup import start_tensorflow
 from rlhydra.redaction import forget_secrets
 
 start_tensorflow(threads=2)
+choose_mujoco_renderer()  # a process keeps the one of its first import, whichever test made that
 pytest_plugins = ["slurm_cluster"]
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
