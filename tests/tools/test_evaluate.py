@@ -84,7 +84,7 @@ def test_a_policy_that_a_live_run_replaces_meanwhile_is_not_mixed_up(evaluate, m
     ("arguments", "message"),
     [
         (["--policy=7"], "has no policy 7; it has best, latest"),
-        (["agent.gamma=1"], "only env=NAME and env.KEY=VALUE"),
+        (["agent.gamma=1"], "only env=NAME, env.KEY=VALUE and"),
         (["env.kwarg.length=1"], "env.kwarg: no such key"),
         (["env=pendulum"], "the policy needs"),
         (["--video=a.avi"], "neither .mp4 nor .gif"),

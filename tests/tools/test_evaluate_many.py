@@ -139,4 +139,4 @@ def test_on_slurm_a_preempted_array_gives_the_same_scores(runs, cluster, capsys)
 @undrawn
 def test_a_stored_evaluation_still_opens():
     made = rlhydra.report(TESTS / "stored/format3/evaluation", out="report")
-    assert list(made.tables["summary"]["env.kwargs.g"]) == [8, 12]
+    assert list(made.tables["summary"]["env.kwargs.g"]) == ["8", "12"]
