@@ -90,9 +90,8 @@ class UpdateLoop:
         for values in self.buffer.sample(due, rng):
             count, at, errors = len(values["reward"]), 0, []
             while at < count:
-                if (
-                    size := int(min(self._xla_updates or count, count - at, compiled - updates))
-                ) > 0:
+                size = int(min(self._xla_updates or count, count - at, compiled - updates))
+                if size > 0:
                     outcome = self._call(values, at, size)
                     self._require_sound(outcome, values, at, updates)
                 else:
