@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,18 @@ def in_scratch_folder(tmp_path, monkeypatch):
     forget_secrets()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent))
+
+
+@pytest.fixture(autouse=True)
+def forgets_users_modules(tmp_path):
+    """Tests write modules of the same names, so none may find the one that another imported."""
+    before = set(sys.modules)
+    yield
+    folders = (str(tmp_path), str(Path(__file__).parents[1] / "docs"))
+    for name in set(sys.modules) - before:
+        known = getattr(sys.modules[name], "__dict__", {})  # getattr would load a lazy module
+        if str(known.get("__file__")).startswith(folders):
+            del sys.modules[name]
 
 
 def pytest_terminal_summary(terminalreporter):

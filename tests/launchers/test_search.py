@@ -1,7 +1,6 @@
 """Searches that train. Those of test_search_outcomes.py are told their scores."""
 
 import json
-import sys
 from pathlib import Path
 
 import pytest
@@ -109,8 +108,7 @@ def priced_search(*more):
     [("prices.csv", "50", "changed_data"), ("own_env.py", PRICED.format(50), "changed_code")],
     ids=["data", "code"],
 )
-def test_trials_are_not_ranked_across_an_edit(file, edited, risk, monkeypatch):
-    monkeypatch.delitem(sys.modules, "own_env", raising=False)
+def test_trials_are_not_ranked_across_an_edit(file, edited, risk):
     arguments = priced_search("checkpoint.code=true")
     succeeded(trained(*arguments, "hydra.sweeper.trials=1"))
     Path(file).write_text(edited)
@@ -121,12 +119,11 @@ def test_trials_are_not_ranked_across_an_edit(file, edited, risk, monkeypatch):
     assert "cannot be compared" in said and len(outcome()["trials"]) == 2
 
 
-def test_an_edit_during_a_search_stops_it_and_costs_no_trial(monkeypatch):
+def test_an_edit_during_a_search_stops_it_and_costs_no_trial():
     def edit(run):
         if run.path.name.startswith("trial=1"):  # which has been prepared, and is about to start
             Path("prices.csv").write_text("50")
 
-    monkeypatch.delitem(sys.modules, "own_env", raising=False)
     arguments = priced_search("hydra.sweeper.trials=3")
     stopped = trained(*arguments, fault=edit)
     assert stopped.returncode == 2 and "prices.csv: has changed" in stopped.stderr

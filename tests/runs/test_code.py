@@ -73,8 +73,6 @@ def project():
 def own_env(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     write_own_env()
-    yield
-    sys.modules.pop("own_env", None)
 
 
 def test_a_snapshot_has_what_is_imported_and_no_data_outputs_or_packages(project):

@@ -66,8 +66,6 @@ def project(monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     write("prices.csv", "10")
     market(make=READ)
-    yield
-    sys.modules.pop("market", None)
 
 
 def market(**lines):

@@ -4,7 +4,6 @@ import io
 import json
 import stat
 import subprocess
-import sys
 import zipfile
 from pathlib import Path
 
@@ -52,9 +51,6 @@ def simulator(monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     write({"own_env.py": SIMULATOR, "credentials.json": json.dumps({"login": IN_FILE})})
     Path("credentials.json").chmod(0o600)
-    sys.modules.pop("own_env", None)
-    yield
-    sys.modules.pop("own_env", None)
 
 
 def write(files):

@@ -92,7 +92,6 @@ def test_a_value_that_fails_is_named_and_the_others_are_kept(runs, capsys):
 
 def test_scores_of_code_that_has_changed_are_not_reused(monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.delitem(sys.modules, "own_env", raising=False)
     write_own_env()
     train("env.id=null", "env._target_=own_env.Own", "train.env_steps=200")
     means = []
