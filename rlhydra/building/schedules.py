@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 import tensorflow as tf
 
@@ -23,6 +24,11 @@ class Schedules:
             name: tf.Variable(value, dtype=tf.float32, trainable=False)
             for name, value in scheduled_values(config, 0).items()
         }
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """The agent's, with a variable in place of each scheduled one."""
+        return self.config.agent.arguments | self.variables
 
     def advance(self, progress: int) -> None:
         for name, value in scheduled_values(self.config, progress).items():

@@ -155,7 +155,7 @@ class AgentModel(Model):
 
     @property
     def gamma(self) -> float | None:
-        gamma = (self._config.agent.arguments | self.agent.run_schedules.variables).get("gamma")
+        gamma = self.agent.run_schedules.arguments.get("gamma")
         return None if gamma is None else float(gamma)
 
     def appraise(self, episodes: Sequence[Sequence[np.ndarray]]) -> Row:

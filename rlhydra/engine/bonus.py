@@ -45,7 +45,7 @@ class Bonus:
     def __init__(self, config: Config, spaces: Spaces, agent: Agent) -> None:
         self._agent, self._on_policy = agent, config.agent.traits.on_policy
         self._compile = call_for(config)
-        self._gamma = (config.agent.arguments | agent.run_schedules.variables)["gamma"]
+        self._gamma = agent.run_schedules.arguments["gamma"]
         self._spec, rng = agent.time_step_spec.observation, stream(config.seed, "intrinsic")
         self._normalizer = Normalizer(size) if (size := count_numbers(self._spec)) else None
         layout = config.network.image_layout

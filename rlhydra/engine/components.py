@@ -47,7 +47,7 @@ def build_buffer(
         spaces=spaces,
         num_envs=config.train.num_envs * spaces.width,
         batch_size=config.agent.batch_size,
-        gamma=(config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0),
+        gamma=agent.run_schedules.arguments.get("gamma", 1.0),
         budget=budget.env_steps * actions // config.env.action_repeat + spare,
         block_steps=budget.iteration_steps * actions // config.env.action_repeat,
         whole_episodes=budget.whole_episodes,

@@ -88,7 +88,7 @@ class Normalization:
 
     def __init__(self, config: Config, agent: Agent, reward_scale: float = 1.0) -> None:
         self._spec = agent.time_step_spec.observation
-        self._gamma = (config.agent.arguments | agent.run_schedules.variables).get("gamma", 1.0)
+        self._gamma = agent.run_schedules.arguments.get("gamma", 1.0)
         self._layer, self._bound = agent.run_networks.normalizer, agent.return_bound
         self._reward_factor = tf.Variable(1.0, trainable=False)
         agent.run_reward_factor = lambda: reward_scale * float(self._reward_factor)
