@@ -41,6 +41,7 @@ class Choice(msgspec.Struct, frozen=True):
 class Cell(msgspec.Struct):
     run: Entrant
     choices: tuple[Choice, ...]
+    place: tuple[int, ...]  # in the plan: the index of its run, and of each choice
     name: str  # a hash of all that its scores follow from
 
     @property
@@ -58,13 +59,15 @@ class Plan(msgspec.Struct, kw_only=True):
     runs: list[Entrant]
 
     def cells(self) -> list[Cell]:
-        def name(run: Entrant, choices: tuple[Choice, ...]) -> str:
-            facts = [run.path, run.policy_sha256, run.changes, self.episodes, self.seed]
-            text = json.dumps([*facts, *(choice.override for choice in choices)], sort_keys=True)
-            return hashlib.sha256(text.encode()).hexdigest()[:16]
+        places = itertools.product(*(range(len(axis)) for axis in [self.runs, *self.choices]))
+        return [self.cell(place) for place in places]
 
-        pairs = itertools.product(self.runs, itertools.product(*self.choices))
-        return [Cell(run, choices, name(run, choices)) for run, choices in pairs]
+    def cell(self, place: tuple[int, ...]) -> Cell:
+        run = self.runs[place[0]]
+        choices = tuple(own[at] for own, at in zip(self.choices, place[1:], strict=True))
+        facts = [run.path, run.policy_sha256, run.changes, self.episodes, self.seed]
+        text = json.dumps([*facts, *(choice.override for choice in choices)], sort_keys=True)
+        return Cell(run, choices, place, hashlib.sha256(text.encode()).hexdigest()[:16])
 
 
 class Evaluation:

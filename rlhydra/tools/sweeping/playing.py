@@ -2,7 +2,7 @@
 
 python -m rlhydra.tools.sweeping.playing ROLE FOLDER ..., where those are one of:
 
-cell FOLDER NAME    one cell
+cell FOLDER PLACE   one cell, such as 3,0
 job FOLDER TASKS    a share of the cells, as one task of a SLURM array
 """
 
@@ -71,7 +71,7 @@ def _start(evaluation: Evaluation, cell: Cell, folder: str, servers: ForkServers
     run, search_path = RunDirectory(cell.run.path), [folder, *filter(None, sys.path)]
     evaluation.error_file(cell).unlink(missing_ok=True)
     forks = servers.forks_for(run, search_path, variables := run.env_set())
-    arguments = ["cell", str(evaluation.path), cell.name]
+    arguments = ["cell", str(evaluation.path), ",".join(map(str, cell.place))]
     return Child(MODULE, arguments, _log(evaluation, cell), folder, search_path, variables, forks)
 
 
@@ -85,12 +85,12 @@ def _note_crash(evaluation: Evaluation, cell: Cell, exit_code: int) -> None:
         write_text(evaluation.error_file(cell), masked_text(words.strip()))
 
 
-def _play_cell(evaluation: Evaluation, name: str) -> int:
+def _play_cell(evaluation: Evaluation, place: str) -> int:
     from rlhydra.tools.evaluating import evaluate
     from rlhydra.tools.sweeping.planning import policy_sha256
 
     plan = evaluation.plan()
-    [cell] = [cell for cell in plan.cells() if cell.name == name]
+    cell = plan.cell(tuple(map(int, place.split(","))))
     run, overrides = RunDirectory(cell.run.path), [choice.override for choice in cell.choices]
     try:
         scores = evaluate(run, overrides, plan.policy, plan.episodes, plan.seed, None)
