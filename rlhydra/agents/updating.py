@@ -19,6 +19,7 @@ from rlhydra.backend.tracing import may_be_nonzero, without_retracing
 from rlhydra.errors import ConfigError
 from rlhydra.networks.heads import History, learning
 from rlhydra.networks.structure import trainable
+from rlhydra.redaction import masked_text
 
 _MAX_NAMES = 1024
 # The loss whose gradient `Step` is applying.
@@ -27,7 +28,7 @@ DESCENDED: contextvars.ContextVar[tf.Tensor | None] = contextvars.ContextVar("lo
 
 class _MissingExtraError(ConfigError, KeyError):
     def __str__(self) -> str:
-        return str(self.args[0])
+        return masked_text(self.args[0])  # a KeyError would quote it
 
 
 class _Extras(dict[str, Any]):
