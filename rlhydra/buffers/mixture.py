@@ -15,7 +15,7 @@ from rlhydra.envs.episodes import Segment
 class Mixture(Buffer):
     """The replay's batches, in which `share` of the items are replaced by the dataset's.
 
-    With no share, every step of either is as likely. While the replay is empty, all are the
+    With no share, each has its part by its size. While the replay is empty, all are the
     dataset's. Those are drawn uniformly and have a weight of 1, whatever the replay does.
     """
 

@@ -96,6 +96,29 @@ def test_the_oldest_leave_first_and_a_saved_buffer_goes_on_where_it_was(make_buf
     assert contents(loaded) == {(0, step, 1.5, 0.5, 0, step + 2) for step in range(8, 28)}
 
 
+@pytest.mark.parametrize(("recency", "capacity"), [(1, 100), (1, 20), (2.5, 20), (0, 20)])
+def test_recent_replay_draws_by_age_also_in_a_wrapped_ring_that_was_saved(
+    recency, capacity, tmp_path
+):
+    settings = (
+        *COUNTER,
+        "buffer=recent",
+        f"buffer.recency={recency}",
+        f"buffer.capacity={capacity}",
+    )
+    saved, loaded = (buffer_for(*settings, agent=shared_agent(*COUNTER)) for _ in range(2))
+    saved.add(collect(counter("env.kwargs.length=1000"), 27))
+    saved.save(tmp_path)
+    loaded.load(tmp_path)
+    steps = np.concatenate(
+        [batch.experience.time_step.observation[:, 1] for batch in batches(loaded, 1000)]
+    )
+    held = min(capacity, 27)
+    shares = np.bincount(26 - steps.astype(int), minlength=held).cumsum() / len(steps)
+    expected = (np.arange(1, held + 1) / held) ** (1 / (1 + recency))
+    np.testing.assert_allclose(shares, expected, atol=0.015)
+
+
 def test_a_buffer_larger_than_memory_is_refused_with_its_size(make_buffer):
     with (
         pytest.raises(ConfigError, match=r"buffer.capacity: .* need (28|53|1,528),000.0 GB"),
