@@ -20,7 +20,9 @@ from rlhydra.system.mappings import flatten
 
 Values = dict[str, Any]
 Resolver = Callable[[Values], Values]
-_KIND = (*TASK_KEYS, "agent._target_", "agent.name", "buffer._target_", "network.kind")
+_KIND = (*TASK_KEYS, "agent._target_", "agent.name", "buffer.traits.regime")
+# Groups in which our files choose unless the user does, and the key that shows the choice.
+_CHOSEN_FOR_USERS = {"buffer": "buffer._target_", "network": "network.kind"}
 _FREE_BUT_KEPT = ("agent.traits", "buffer.traits", "compute.workers", "redact")
 _RECORDS = ("logging", "checkpoint")
 _ABSENT: Any = object()
@@ -45,6 +47,10 @@ def origin_of(listed: Any, repository: Any) -> Values:
         elif not path.startswith(("compute/", "intrinsic/none")):
             ours.append(values)
         files += [] if path.startswith(("compute/", "tuned/", "intrinsic/none")) else [path]
+    for group in _CHOSEN_FOR_USERS.keys() & listed.overrides.override_metadata.keys():
+        chooser = listed.overrides.override_metadata[group].containing_config_path
+        if chooser and not is_ours(repository, chooser):
+            keys.append(f"{group}={listed.overrides.known_choices[group]}")
     if "tuned" in {*listed.overrides.override_choices, *listed.overrides.deletions}:
         files.append(f"tuned/{listed.overrides.known_choices.get('tuned')}")
     digest = hashlib.sha256(repr(ours).encode()).hexdigest()[:12]
@@ -62,8 +68,10 @@ def with_typed_keys(origin: Origin, overrides: Sequence[str], written: Values) -
     return replace(origin, keys=sorted(said))
 
 
-def kind_of(values: Mapping[str, Any]) -> tuple[Any, ...]:
-    return tuple(map(flatten(values).get, _KIND))
+def kind_of(values: Mapping[str, Any], but: Collection[str] = ()) -> tuple[Any, ...]:
+    """`but` are groups whose choice does not count."""
+    chosen = [key for group, key in _CHOSEN_FOR_USERS.items() if group not in but]
+    return tuple(map(flatten(values).get, (*_KIND, *chosen)))
 
 
 def continued(
@@ -83,8 +91,7 @@ def continued(
         _require_same_ends(old, values)
         return values, origin_then, old
     values = resolve(written)
-    alike = [run for run in stored if _chose_alike(run.origin, origin)]
-    alike = [run for run in alike if kind_of(run.values) == kind_of(values)]
+    alike = [run for run in stored if _is_alike(run, values, origin)]
     model = min(alike, key=lambda run: len({*run.origin.keys} ^ {*origin.keys}), default=None)
     if model is None or model.origin.defaults == origin.defaults:
         return values, origin, model.values if model else {}
@@ -103,9 +110,19 @@ def _unless(typed: Collection[str], key: str, new: Any, old: Any) -> Any:
     return _by_name(inner, key, new, old) if _are_mappings(new, old) else old
 
 
-def _chose_alike(then: Origin, now: Origin) -> bool:
+def _is_alike(run: StoredRun, values: Values, now: Origin) -> bool:
+    """Whether the user chose the same files. What ours chose in turn is a default like any other."""
+    then = run.origin
+    said = {key.partition("=")[0] for key in (*then.keys, *now.keys)}
+    ours = [group for group, key in _CHOSEN_FOR_USERS.items() if not said & {group, key}]
+
+    def chosen(files: Sequence[str] | None) -> list[str]:
+        return [path for path in files or () if path.partition("/")[0] not in ours]
+
+    if kind_of(run.values, but=ours) != kind_of(values, but=ours):
+        return False
     if then.files is not None:
-        return then.files == now.files
+        return chosen(then.files) == chosen(now.files)
     old, new = ({key.partition("=")[::2] for key in one.keys if "=" in key} for one in (then, now))
     return not then.keys or (new <= old and dict(new).keys() == dict(old).keys())
 

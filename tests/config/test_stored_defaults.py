@@ -21,6 +21,7 @@ from rlhydra.system.mappings import flatten
 
 FALLING = "train.schedules.learning_rate={values:[0.004,0.002],at:[0,100]}"
 ATARI = "agent=ppo env=atari train.env_steps=2e6"
+OTHER_BUFFER = {"defaults": ["crossq", "_self_", {"override /buffer@_global_.buffer": "her"}]}
 IQL = "agent=iql dataset.path=x"
 
 
@@ -80,6 +81,7 @@ def sibling(command):
         ("agent=td3", "config", {"train.schedules.tau": {"values": [1], "at": [0]}}),
         ("experiment=xqc_paper", "experiment/xqc_paper", {"agent.gamma": "${agent.tau}"}),
         (f"{IQL} {FALLING}", "agent/iql", {"agent.actor_learning_rate": 0.1}),
+        ("agent=crossq_small buffer.capacity=5000", "agent/crossq_small", OTHER_BUFFER),
     ],
 )
 def test_a_runs_command_resumes_it(command, path, values, recorded, upgrade):
@@ -116,6 +118,7 @@ def test_what_is_kept_is_named_and_a_schedule_still_moves_with_the_budget(upgrad
         ("agent=sac agent.tau=0.1 tuned=none", "agent.gamma"),
         ("agent=sac agent.tau=0.1 experiment=halfcheetah_fast", "env.id"),
         ("agent=td3 agent.tau=0.1", "agent.name"),
+        ("agent=sac agent.tau=0.1 buffer=recent", "buffer._target_"),
         ("agent=sac agent.tau=0.1 env.kwargs.g=1", "env.kwargs.g"),
     ],
 )
@@ -136,6 +139,22 @@ def test_so_is_an_edit_to_the_users_own_file(edited, upgrade):
     run.check_accepts(asked("experiment=mine", "conf"))
     file.write_text(f"# @package _global_\n{edited}")
     with pytest.raises(ConfigError, match=r"agent\.tau: 0\.1 ->"):
+        run.check_accepts(asked("experiment=mine", "conf"))
+
+
+@pytest.mark.parametrize(("then", "now"), [("", "recent"), ("recent", ""), ("recent", "reverb")])
+def test_or_another_buffer_that_the_users_own_file_chooses(then, now, upgrade):
+    def choose(buffer):
+        defaults = [{"override /buffer": buffer}] * bool(buffer)
+        file.write_text(f"# @package _global_\nseed: 0\ndefaults: {defaults}")
+
+    (file := Path("conf/experiment/mine.yaml")).parent.mkdir(parents=True)
+    choose(then)
+    run = store(asked("experiment=mine", "conf"))
+    upgrade("config", {"eval.num_envs": 3})
+    run.check_accepts(asked("experiment=mine", "conf"))
+    choose(now)
+    with pytest.raises(ConfigError, match=r"buffer\._target_: "):
         run.check_accepts(asked("experiment=mine", "conf"))
 
 
