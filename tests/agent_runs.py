@@ -48,7 +48,7 @@ RUNS = {name: fitted(name) for name in AGENTS} | {
         "buffer=prioritized",
         schedule("exploration_noise", **ZIGZAG),
     ),
-    "crossq": (*fitted("crossq"), *NORMALIZED, FAR_OUT),
+    "crossq": (*fitted("crossq"), *NORMALIZED, FAR_OUT, "buffer=recent", "buffer.capacity=150"),
     "xqc": (*fitted("xqc"), DATA, "train.pretrain_updates=100"),
     "dqn": (*fitted("dqn"), *NORMALIZED, FAR_OUT, XLA, "buffer=prioritized"),
     "ppo": (*fitted("ppo"), FAR_OUT),

@@ -12,9 +12,9 @@ from tf_agents.trajectories import TimeStep
 
 from rlhydra.agents.base import Agent, twin_error
 from rlhydra.agents.exploration import StochasticPolicy
-from rlhydra.agents.sac import entropy_goal
+from rlhydra.agents.sac import entropy_goal, value_for_actor
 from rlhydra.agents.updating import Batch, Step, last_value, loss_info, total
-from rlhydra.backend.optimizers import adam
+from rlhydra.backend.optimizers import adam, decay
 from rlhydra.config.types import (
     BelowOne,
     Count,
@@ -47,6 +47,7 @@ class JointBatchSac(Agent):
         initial_temperature: float,
         target_entropy: Any,
         actor_learning_rate: float | None = None,
+        actor_value: str = "lowest",
     ) -> None:
         actor_rate = learning_rate if actor_learning_rate is None else actor_learning_rate
         self.actor, self.critics = actor, critics
@@ -54,7 +55,7 @@ class JointBatchSac(Agent):
         self.actor_optimizer = adam(actor_rate, beta_1=adam_beta1)
         self.critic_optimizer = adam(learning_rate, beta_1=adam_beta1)
         self._temperature_optimizer = adam(actor_rate)
-        self.gamma, self._policy_delay = gamma, policy_delay
+        self.gamma, self._policy_delay, self._actor_value = gamma, policy_delay, actor_value
         self._target_entropy = entropy_goal(target_entropy, action_spec)
         self._generator = tf.random.Generator.from_seed(draw_seed(rng))
         self._last_actor_loss = last_value()
@@ -72,8 +73,8 @@ class JointBatchSac(Agent):
 
     def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
-        q = tf.minimum(*(critic.at(batch.observation, action) for critic in self.critics))
-        return self.temperature * log_pi - q
+        q = [critic.at(batch.observation, action) for critic in self.critics]
+        return self.temperature * log_pi - value_for_actor(q, self._actor_value)
 
     def fit_critics(self, batch: Batch, step: Step, both: Any, log_pi: tf.Tensor) -> Any:
         """One step on `both`, (observations, actions) of [2N, ...]. Returns the loss and errors."""
@@ -128,6 +129,8 @@ class CrossQ(JointBatchSac):
         renorm_warmup: Count,
         initial_temperature: Fixed[Positive],
         target_entropy: Finite | Literal["half"] | None,
+        learning_rate_decay: bool = False,
+        actor_value: Literal["lowest", "mean"] = "lowest",
     ) -> None:
         observation_spec = time_step_spec.observation
         plan = Architecture(observation_spec, action_spec, rng, hidden, renorm_warmup=renorm_warmup)
@@ -145,7 +148,13 @@ class CrossQ(JointBatchSac):
             policy_delay,
             initial_temperature,
             target_entropy,
+            actor_value=actor_value,
         )
+        self._decaying_rate = learning_rate if learning_rate_decay else None
+
+    def set_progress(self, progress: int, budget: int) -> None:
+        for optimizer in (self.actor_optimizer, self.critic_optimizer):
+            decay(optimizer, self._decaying_rate, progress, budget)
 
     def make_actor(self, plan: Architecture) -> Head:
         """Its `at` gives a distribution that has `draw`."""

@@ -108,8 +108,7 @@ class Sac(CriticAgent):
     def actor_losses(self, batch: Batch, action: tf.Tensor, log_pi: tf.Tensor) -> tf.Tensor:
         """Each step's loss, [N], given the actor's own `action`, [N, A], and its log-density."""
         q = [critic.at(batch.observation, action) for critic in self.critics]
-        value = total(q) / len(q) if self._actor_value == "mean" else lowest(q)
-        return self.temperature * log_pi - value
+        return self.temperature * log_pi - value_for_actor(q, self._actor_value)
 
     def update(self, batch: Batch, step: Step) -> LossInfo:
         def actors_objective() -> tuple[tf.Tensor, tf.Tensor]:
@@ -153,6 +152,11 @@ class Sac(CriticAgent):
             return [call() for call in calls]
         order = tf.argsort(self.generator.normal([len(calls)]))
         return [tf.switch_case(order[at], calls) for at in range(self._critics_in_target)]
+
+
+def value_for_actor(q: Sequence[tf.Tensor], setting: str) -> tf.Tensor:
+    """What `agent.actor_value` makes of the critics' values, each [N]."""
+    return total(q) / len(q) if setting == "mean" else lowest(q)
 
 
 def entropy_goal(setting: Any, action_spec: tf.TensorSpec) -> Any:

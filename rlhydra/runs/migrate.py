@@ -69,6 +69,7 @@ _LATER_AGENT_KEYS: dict[str, Values] = {
         "policy_delay": 1,
     },
     "rlhydra.agents.ppo.Ppo": {"squash_mean": False},
+    "rlhydra.agents.crossq.CrossQ": {"learning_rate_decay": False, "actor_value": "lowest"},
     "rlhydra.agents.xqc.Xqc": {"actor_learning_rate": None},
     "rlhydra.agents.td3_bc.Td3Bc": {"exploration_noise": 0.0},
     "rlhydra.agents.iql.Iql": {"actor_learning_rate_decay": False, "first_form": True},

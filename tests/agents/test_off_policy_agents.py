@@ -155,6 +155,25 @@ def test_crossq_normalises_both_halves_as_one_batch_and_has_no_target():
     assert temperatures[0] == temperatures[1] != temperatures[2]
 
 
+@pytest.mark.parametrize(("setting", "combined"), [("lowest", np.min), ("mean", np.mean)])
+def test_crossqs_actor_climbs_the_lower_critic_or_their_mean(setting, combined):
+    agent = steady_agent("crossq", f"agent.actor_value={setting}", "agent.initial_temperature=0.5")
+    batch = Batch(make_batch(0))
+    q = [critic.at(batch.observation, batch.action) for critic in agent.critics]
+    losses = agent.actor_losses(batch, batch.action, tf.constant(WEIGHTS))
+    np.testing.assert_allclose(losses, 0.5 * WEIGHTS - combined(q, 0), atol=1e-6)
+
+
+@pytest.mark.parametrize(("decays", "rate"), [(True, 0.001), (False, 0.004)])
+def test_crossqs_rates_fall_with_the_budget_if_asked(decays, rate):
+    agent = steady_agent(
+        "crossq", "agent.learning_rate=4e-3", f"agent.learning_rate_decay={decays}"
+    )
+    agent.set_progress(750, 1000)
+    for optimizer in (agent.actor_optimizer, agent.critic_optimizer):
+        assert float(optimizer.learning_rate) == pytest.approx(rate)
+
+
 @pytest.mark.parametrize("entropy", [0.5, 0])
 def test_sac_takes_the_lower_of_two_drawn_targets_and_climbs_the_mean_of_all(entropy):
     settings = ("agent.critics=5", "agent.actor_value=mean", "agent.initial_temperature=0.5")
