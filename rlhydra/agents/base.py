@@ -14,7 +14,7 @@ from tf_agents.policies import TFPolicy
 from tf_agents.trajectories import TimeStep, Transition
 
 from rlhydra.agents.updating import Batch, LoggedNumbers, Step, step_counter, total
-from rlhydra.envs.specs import as_time_step
+from rlhydra.envs.specs import first_actions
 from rlhydra.errors import ConfigError
 from rlhydra.networks.architecture import Architecture, Networks
 from rlhydra.networks.heads import ActionScores, Conditioned, Critic, Head
@@ -105,12 +105,11 @@ class Agent(TFAgent):
             )
             raise ValueError(f"needs a batch of observations, as {shapes}") from error
         rows, values = len(tf.nest.flatten(observations)[0]), []
+        greedy = functools.cache(lambda: first_actions(self.policy, observations).mode())
         for critic in self._own_critics():
             inputs = observations
             if isinstance(critic, Conditioned):
-                step = as_time_step(observations, tf.ones(rows, tf.bool))
-                actions = self.policy.distribution(step, self.policy.get_initial_state(rows)).action
-                inputs = observations, tf.clip_by_value(actions.mode(), -1, 1)
+                inputs = observations, tf.clip_by_value(greedy(), -1, 1)
             value = critic(inputs, network_state=critic.get_initial_state(rows))[0]
             values.append(tf.reduce_max(value, -1) if isinstance(critic, ActionScores) else value)
         if not values or any(value.shape.rank != 1 for value in values):

@@ -14,7 +14,7 @@ from rlhydra.agents.base import Agent
 from rlhydra.backend.direct_call import DirectCall
 from rlhydra.engine.observing import at_bounds
 from rlhydra.envs.actions import from_spec
-from rlhydra.envs.specs import as_time_step
+from rlhydra.envs.specs import first_actions
 from rlhydra.runs.metrics import Row
 
 log = logging.getLogger(__name__)
@@ -33,8 +33,11 @@ class Appraisal:
 
     def of(self, firsts: Any, observations: Any) -> Row:
         """`firsts` open episodes, which is where a recurrent network's memory is blank."""
-        later = firsts if self._agent.policy.policy_state_spec else observations
-        actions = functools.cache(lambda: self._actions(later))
+        policy = self._agent.policy
+        later = firsts if policy.policy_state_spec else observations
+        actions = functools.cache(
+            lambda: first_actions(policy, tf.nest.map_structure(tf.constant, later))
+        )
         measures: dict[str, Callable[[], Any]] = {
             "value": lambda: self._agent.predicted_return(firsts),
             "entropy": lambda: _entropy(actions()),
@@ -72,14 +75,6 @@ class Appraisal:
             self._unfit.add(name)
             return math.nan
         return float(np.mean(values, dtype=float))
-
-    def _actions(self, observations: Any) -> Any:
-        """The evaluated policy's distribution."""
-        policy = self._agent.policy
-        observations = tf.nest.map_structure(tf.constant, observations)
-        rows = len(tf.nest.flatten(observations)[0])
-        step = as_time_step(observations, tf.ones(rows, tf.bool))
-        return policy.distribution(step, policy.get_initial_state(rows)).action
 
     def _at_bounds(self, actions: Any) -> np.ndarray | None:
         return at_bounds(from_spec(self._agent.action_spec), np.asarray(actions.mode()))

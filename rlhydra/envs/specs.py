@@ -33,6 +33,13 @@ def as_time_step(observation: Any, first: tf.Tensor) -> time_step.TimeStep:
     return time_step.TimeStep(kind, zeros, zeros + 1, observation)
 
 
+def first_actions(policy: Any, observations: Any) -> Any:
+    """The policy's distribution for observations, [N, ...], that each open an episode."""
+    rows = len(tf.nest.flatten(observations)[0])
+    step = as_time_step(observations, tf.ones(rows, tf.bool))
+    return policy.distribution(step, policy.get_initial_state(rows)).action
+
+
 def _leaf_spec(leaf: Leaf, plain_bytes: bool) -> tf.TensorSpec:
     if leaf.choices:
         first, last = (np.reshape(bound, leaf.shape) for bound in leaf.choices)
