@@ -14,12 +14,8 @@ from rlhydra.runs.directory import RunDirectory
 def diagnose(directories: list[Path]) -> int:
     results, root = read_results(directories), os.path.commonpath(directories)
     for result in results:
-        name = (
-            f"{result.path.relative_to(root)}: "
-            if result.path.is_relative_to(root)
-            else f"{result.path}: "
-        )
-        name = "" if name == ".: " else name
+        path = result.path.relative_to(root) if result.path.is_relative_to(root) else result.path
+        name = f"{path}: " if path.parts else ""
         lines = _lines(result)
         say(name + lines[0] if len(lines) == 1 else "\n".join(filter(None, [name.strip(), *lines])))
     return 0
