@@ -78,6 +78,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="where the runs are kept")
     parser.add_argument("--agents", nargs="+", choices=AGENTS, default=list(AGENTS))
     parser.add_argument("--seeds", type=int, help="how many; by default 2, and 3 for ppo")
+    parser.add_argument("--first-seed", type=int, default=0)
     options = parser.parse_args()
 
     print(f"| Agent | Steps | CPU minutes | {' | '.join(REFERENCES)} | Norm |")
@@ -85,7 +86,11 @@ def main() -> None:
     curves = {}
     for agent in options.agents:
         steps, tasks, seeds = AGENTS[agent]
-        runs = [(task, seed) for seed in range(options.seeds or seeds) for task in tasks]
+        runs = [
+            (task, options.first_seed + at)
+            for at in range(options.seeds or seeds)
+            for task in tasks
+        ]
         curves[agent] = train(options.folder, agent, steps, runs)
         print_line(f"`{agent}`", {run: rows[-1] for run, rows in curves[agent].items()})
 
