@@ -147,7 +147,7 @@ class Costs(Drift):
     def step(self, action):
         *outcome, _ = super().step(action)
         crashed = {"crash": 1} if self.seed % 4 == 1 and self.steps == 1 else {}
-        return *outcome, {"cost": {"holding": 2}} | crashed
+        return *outcome, {"cost": {"holding": 2, "waste": 0}} | crashed
 
     def reset(self, *, seed=None, options=None):
         self.seed = seed

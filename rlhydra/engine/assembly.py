@@ -86,6 +86,8 @@ def _model(config: Config, inputs: Inputs) -> Model:
 
 
 def _warn_of_absent_metrics(config: Config, run: LiveRun, writer: RunWriter) -> None:
+    if config.env.replayable and "absent_metric" not in config.allow:
+        return  # the trials before the run have seen each key, so a 0 is real
     summed = [name for name, how in config.env.info_metrics.items() if how == "sum"]
     rows = run.rows() if summed else []
     for name in summed:

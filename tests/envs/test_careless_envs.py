@@ -223,6 +223,11 @@ def test_nested_and_rare_infos_are_logged_and_one_that_never_comes_is_warned_of(
     assert "crsh was 0 throughout" in warning
 
 
+def test_a_sum_that_is_really_0_is_no_cause_for_a_warning():
+    run = train(*NUMPY, *env("Costs"), "env.info_metrics.cost.waste=sum", SHORT)
+    assert rows(run)[-1]["eval/cost.waste"] == 0 and not run.manifest().warnings
+
+
 def test_instances_that_are_slow_to_make_are_no_hang():
     slow = ("env.eval_kwargs.seconds=0.6", "eval.episodes=10", "compute.worker_timeout=4")
     run = train(
