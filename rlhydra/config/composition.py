@@ -214,6 +214,9 @@ def explain(error: Exception) -> ConfigError:
         return ConfigError(text + invisible_cause(error))
     if "@experiment." in first_line:
         return ConfigError(_NO_PACKAGE_LINE)
+    if nested := re.match(r"In '(.+?)': Could not override '(\w+)@\w+\.\2'", text):
+        file, group = nested.groups()
+        return ConfigError(f"{file}: write it as override /{group}@_global_.{group}: NAME")
     if misspelt := re.match(r"Could not override '(.+?)'\.", text):
         parent = getattr(error.__cause__, "parent_node", None)
         prefix = "".join(misspelt[1].rpartition(".")[:2])

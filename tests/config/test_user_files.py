@@ -65,6 +65,17 @@ def test_a_variant_that_cannot_be_read_is_refused_with_its_cause(content, messag
         compose(content)
 
 
+def test_an_agents_file_is_told_how_to_choose_a_buffer():
+    (file := Path("conf/agent/mine.yaml")).parent.mkdir(parents=True)
+    text = "defaults: [crossq_small, _self_, {}: uniform]\nname: mine"
+    file.write_text(text.format("override /buffer"))
+    with pytest.raises(ConfigError, match="agent/mine: write it as override") as refusal:
+        compose_config(["agent=mine"], "conf")
+    file.write_text(text.format(str(refusal.value).split(" as ")[1].removesuffix(": NAME")))
+    config = compose_config(["agent=mine"], "conf")
+    assert config.agent.name == "mine" and config.buffer.target.endswith("UniformBuffer")
+
+
 ODD = 'my runs/it\'s "100%s" é [a]*? {b} $HOME'
 
 
