@@ -169,6 +169,9 @@ class CrossQ(JointBatchSac):
         return 0.5 * total([tf.square(value - target) for value in q])
 
     def fit_critics(self, batch: Batch, step: Step, both: Any, log_pi: tf.Tensor) -> Any:
+        if self._decaying_rate is not None:
+            self.log("learning_rate", self.critic_optimizer.learning_rate)
+
         def objective() -> tuple[tf.Tensor, tf.Tensor]:
             q, next_q = zip(*(tf.split(c.at(*both), 2) for c in self.critics), strict=True)
             target = tf.stop_gradient(self.td_target(batch, next_q, log_pi))

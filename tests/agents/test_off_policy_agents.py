@@ -172,6 +172,9 @@ def test_crossqs_rates_fall_with_the_budget_if_asked(decays, rate):
     agent.set_progress(750, 1000)
     for optimizer in (agent.actor_optimizer, agent.critic_optimizer):
         assert float(optimizer.learning_rate) == pytest.approx(rate)
+    agent.train(make_batch(0))
+    logged = agent.logged_numbers.peek().get("agent/learning_rate")
+    assert logged == (pytest.approx((rate, 1)) if decays else None)
 
 
 @pytest.mark.parametrize("entropy", [0.5, 0])
