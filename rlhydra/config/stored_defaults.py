@@ -111,7 +111,7 @@ def _unless(typed: Collection[str], key: str, new: Any, old: Any) -> Any:
 
 
 def _is_alike(run: StoredRun, values: Values, now: Origin) -> bool:
-    """Whether the user chose the same files. What ours chose in turn is a default like any other."""
+    """Whether the user chose the same files. What ours chose in turn is only a default."""
     then = run.origin
     said = {key.partition("=")[0] for key in (*then.keys, *now.keys)}
     ours = [group for group, key in _CHOSEN_FOR_USERS.items() if not said & {group, key}]
