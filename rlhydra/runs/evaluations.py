@@ -59,8 +59,8 @@ class Plan(msgspec.Struct, kw_only=True):
     runs: list[Entrant]
 
     def cells(self) -> list[Cell]:
-        places = itertools.product(*(range(len(axis)) for axis in [self.runs, *self.choices]))
-        return [self.cell(place) for place in places]
+        sizes = [len(self.runs), *map(len, self.choices)]
+        return [self.cell(place) for place in itertools.product(*map(range, sizes))]
 
     def cell(self, place: tuple[int, ...]) -> Cell:
         run = self.runs[place[0]]
