@@ -11,6 +11,7 @@ agent:
   cost_episodes: 100  # the latest ones, whose mean cost moves the multiplier
   initial_multiplier: 0.001  # the weight of the cost at first
   multiplier_rate: 0.035  # Adam's, for one step in each iteration
+  multiplier_gain: 0.0  # times the excess cost, added to the multiplier to damp its swings; OmniSafe has none
 
 env:
   extras: [cost]  # for the cost's critic

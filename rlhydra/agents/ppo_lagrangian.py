@@ -19,6 +19,7 @@ class PpoLagrangian(Ppo):
     advantage = (the reward's - multiplier * the cost's) / (1 + multiplier)
 
     Before each rollout's updates, Adam moves the multiplier by the latest episodes' excess cost.
+    `multiplier_gain` times that excess is then added, which damps its swings (Stooke et al. 2020).
     """
 
     valued_extras = ("cost",)
@@ -30,11 +31,13 @@ class PpoLagrangian(Ppo):
         cost_episodes: PositiveInt,
         initial_multiplier: Fixed[NonNegative],
         multiplier_rate: Fixed[Positive],
+        multiplier_gain: Fixed[NonNegative],
         **keys: Any,
     ) -> None:
         super().__init__(*arguments, **keys)
-        self._limit, self._rate = cost_limit, multiplier_rate
+        self._limit, self._rate, self._gain = cost_limit, multiplier_rate, multiplier_gain
         self.multiplier = tf.Variable(initial_multiplier, trainable=False, dtype=tf.float32)
+        self._integral = tf.Variable(self.multiplier, trainable=False)
         self._costs = tf.Variable(np.full(cost_episodes, np.nan), trainable=False)
         self._moments = tf.Variable(np.zeros(2), trainable=False)
         self._steps = tf.Variable(0, trainable=False)
@@ -49,7 +52,8 @@ class PpoLagrangian(Ppo):
         mean, square = moments / (1 - _BETAS ** self._steps.assign_add(1).numpy())
         self._moments.assign(moments)
         change = self._rate * mean / (np.sqrt(square) + 1e-8)
-        self.multiplier.assign(max(0.0, self.multiplier.numpy() + change))
+        self._integral.assign(max(0.0, self._integral.numpy() + change))
+        self.multiplier.assign(max(0.0, self._integral.numpy() + self._gain * excess))
 
     def estimates(self, rollout: Transition) -> dict[str, tf.Tensor]:
         found = super().estimates(rollout)

@@ -60,8 +60,10 @@ def test_the_costs_advantage_ends_with_an_episode_and_is_only_centred():
     np.testing.assert_allclose(found["cost_return"], value + costly, atol=1e-4)
 
 
-def test_the_multiplier_takes_adams_steps_on_the_latest_episodes_and_stays_positive():
-    agent = agent_for(*AGENT, "agent.cost_limit=10", "agent.cost_episodes=3")
+@pytest.mark.parametrize("gain", [0, 0.01])
+def test_the_multiplier_takes_adams_steps_on_the_latest_episodes_and_stays_positive(gain):
+    settings = ("agent.cost_limit=10", "agent.cost_episodes=3", f"agent.multiplier_gain={gain}")
+    agent = agent_for(*AGENT, *settings)
     twin, optimizer = tf.Variable(0.001), tf.keras.optimizers.Adam(0.035, epsilon=1e-8)
     agent.note_episodes([])
     blocks = [([30], 30), ([], 30), ([0, 9, 3], 4), ([0] * 5, 0), *[([], 0)] * 30]
@@ -69,7 +71,8 @@ def test_the_multiplier_takes_adams_steps_on_the_latest_episodes_and_stays_posit
         agent.note_episodes([{"cost": cost} for cost in costs])
         optimizer.apply_gradients([(tf.constant(10.0 - mean), twin)])
         twin.assign(max(0, twin.numpy()))
-        assert agent.multiplier.numpy() == pytest.approx(twin.numpy(), abs=1e-5)
+        expected = max(0, twin.numpy() + gain * (mean - 10))
+        assert agent.multiplier.numpy() == pytest.approx(expected, abs=1e-5)
     assert agent.multiplier.numpy() == 0
 
 
