@@ -5,5 +5,3 @@ defaults:
 
 agent:
   initial_temperature: 0.02  # noisy actions cost the ant more than it earns
-train:
-  updates_per_step: 2.0  # nearly twice the time, for a clearly higher return
