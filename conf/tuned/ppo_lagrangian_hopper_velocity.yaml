@@ -8,4 +8,4 @@ agent:
   learning_rate: 8e-4  # decays to 0
   cost_episodes: 10  # a hundred long episodes would lag by a fifth of the run
   multiplier_rate: 0.04  # the run has only 244 iterations
-  multiplier_gain: 0.02  # without it the cost swings between a third and three times the limit
+  multiplier_gain: 0.02  # without it the cost swings far around the limit

@@ -19,7 +19,7 @@ class PpoLagrangian(Ppo):
     advantage = (the reward's - multiplier * the cost's) / (1 + multiplier)
 
     Before each rollout's updates, Adam moves the multiplier by the latest episodes' excess cost.
-    `multiplier_gain` times that excess is then added, which damps its swings (Stooke et al. 2020).
+    `multiplier_gain` times that excess is then added, which damps its swings.
     """
 
     valued_extras = ("cost",)
